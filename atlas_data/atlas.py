@@ -1,0 +1,70 @@
+"""One card's findings, with the evidence behind each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.finding import Finding, inconclusive
+from gematlas.atlas_data.record import Array, Record
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    card: Card
+    records: Mapping[str, Record] = field(default_factory=dict)
+    """The latest run of each probe, in the order they ran."""
+
+    def with_record(self, record: Record) -> "Atlas":
+        others = {name: kept for name, kept in self.records.items() if name != record.probe}
+        return Atlas(self.card, {**others, record.probe: record})
+
+    def is_current(self, probe: str) -> bool:
+        """False if the probe never ran, or built on a run that has since been replaced."""
+        return probe in self.records and all(
+            self.is_current(name) and self.records[name].run == run
+            for name, run in self.records[probe].inputs.items()
+        )
+
+    @cached_property
+    def findings(self) -> Mapping[str, Finding]:
+        found = self.card.findings()
+        for name, record in self.records.items():
+            for key, finding in record.findings.items():
+                path = f"/probes/{name}" + (f"/evidence/{finding.evidence}" if finding.evidence else "")
+                if self.is_current(name):
+                    found[key] = replace(finding, evidence=path)
+                else:
+                    found[key] = inconclusive(f"it built on a run since replaced: run `{name}` again", path)
+        return found
+
+    def knows(self, *keys: str) -> bool:
+        """Whether all these findings are there and conclusive."""
+        return all(key in self.findings and self.findings[key].conclusive for key in keys)
+
+    def value(self, key: str) -> Any:
+        if key not in self.findings:
+            raise AtlasError(f"This atlas has no finding {key}: its probe has not been run.")
+        if not self.findings[key].conclusive:
+            raise AtlasError(f"{key} is inconclusive in this atlas: {self.findings[key].reason}.")
+        return self.findings[key].value
+
+    def has_map(self, probe: str, name: str) -> bool:
+        return self.is_current(probe) and name in self.records[probe].maps
+
+    def map(self, probe: str, name: str) -> NDArray[Any]:
+        if not self.has_map(probe, name):
+            raise AtlasError(f"This atlas has no {name} map: run the `{probe}` probe.")
+        return self.records[probe].maps[name].data
+
+    def evidence(self, path: str) -> Array:
+        """The array that a finding's `evidence` names."""
+        match path.split("/"):
+            case ["", "probes", probe, "evidence", name] if probe in self.records:
+                if name in self.records[probe].evidence:
+                    return self.records[probe].evidence[name]
+        raise AtlasError(f"{path} is not an array of evidence in this atlas.")

@@ -1,0 +1,183 @@
+"""Atlases as HDF5 files. docs/file-format.md describes the layout."""
+
+import io
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.finding import Finding, Status
+from gematlas.atlas_data.record import Array, Record
+
+FORMAT = "gematlas"
+FORMAT_VERSION = 1
+_BUNDLED = Path(__file__).parent / "bundled"
+_COMPRESS_FROM_BYTES = 4096
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in _BUNDLED.glob("*.h5"))
+
+
+def resolve(source: str | os.PathLike[str]) -> Path:
+    """The file that a path or a bundled name stands for. An existing file wins."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if str(source).lower() in bundled_names():
+        return _BUNDLED / f"{str(source).lower()}.h5"
+    problem = "is a folder" if path.is_dir() else "does not exist"
+    raise AtlasError(f"{source} {problem}. Give an atlas file or one of: {', '.join(bundled_names())}.")
+
+
+def load(source: str | os.PathLike[str]) -> Atlas:
+    """Reads an atlas from a file or by its bundled name."""
+    path = resolve(source)
+    try:
+        # One read of the whole file: a writer's rename can then neither lock us out nor tear it.
+        content = path.read_bytes()
+    except OSError as error:
+        raise AtlasError(f"Cannot read {path}: {error.strerror}.") from error
+    if b"\x89HDF\r\n\x1a\n" not in content[:4096]:
+        raise AtlasError(f"{path} is not an atlas: it is not an HDF5 file.")
+    try:
+        with h5py.File(io.BytesIO(content), "r") as file:
+            _check_format(file, path)
+            records = {name: _read_record(name, group) for name, group in file["probes"].items()}
+            return Atlas(_read_card(file["card"]), records)
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError, OverflowError) as error:
+        raise AtlasError(f"{path} is damaged or cut short: {error}") from error
+
+
+def save(atlas: Atlas, destination: str | os.PathLike[str]) -> None:
+    """Replaces the file in one step, so that a failure leaves the earlier atlas whole."""
+    path = Path(destination).expanduser().resolve()
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
+        file.create_group("card").attrs.update(asdict(atlas.card))
+        probes = file.create_group("probes", track_order=True)
+        for record in atlas.records.values():
+            _write_record(probes.create_group(record.probe), record)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as stream:
+            stream.write(content.getbuffer())
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise AtlasError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def _check_format(file: h5py.File, path: Path) -> None:
+    if str(file.attrs.get("format")) != FORMAT:
+        raise AtlasError(f"{path} is an HDF5 file, but not a GemAtlas atlas.")
+    version = int(file.attrs["format_version"])
+    if version > FORMAT_VERSION:
+        raise AtlasError(
+            f"{path} has format version {version}, and this GemAtlas reads up to {FORMAT_VERSION}. "
+            "Upgrade GemAtlas."
+        )
+
+
+def _plain(value: Any) -> Any:
+    array = np.asarray(value)
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8")
+    return array.tolist()
+
+
+def _attributes(node: h5py.HLObject) -> dict[str, Any]:
+    return {name: _plain(value) for name, value in node.attrs.items()}
+
+
+def _text(value: Any) -> Any:
+    """Text as fixed-length UTF-8, which, unlike variable-length strings, HDF5 can compress."""
+    encoded = np.char.encode(np.asarray(value, np.str_), "utf-8")
+    return encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1)))
+
+
+def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
+    data = np.asarray(value)
+    if data.dtype.kind == "U":
+        data = _text(data)
+    if data.ndim and data.nbytes >= _COMPRESS_FROM_BYTES:
+        return group.create_dataset(
+            name, data=data, chunks=data.shape, compression="gzip", shuffle=data.dtype.kind != "S"
+        )
+    return group.create_dataset(name, data=data)
+
+
+def _read_card(group: h5py.Group) -> Card:
+    stored = _attributes(group)
+    stored["compute_capability"] = tuple(stored["compute_capability"])
+    return Card(**{field.name: stored[field.name] for field in fields(Card)})
+
+
+def _write_record(group: h5py.Group, record: Record) -> None:
+    group.attrs["run"] = record.run
+    for name in ("parameters", "conditions", "inputs"):
+        group.create_group(name).attrs.update(getattr(record, name))
+    _write_arrays(group.create_group("evidence"), record.evidence)
+    _write_arrays(group.create_group("maps"), record.maps)
+    listings = group.create_group("sass")
+    for kernel, listing in record.sass.items():
+        _create(listings, kernel, listing.split("\n"))
+    findings = group.create_group("findings", track_order=True)
+    for key, finding in record.findings.items():
+        stored = {name: value for name, value in asdict(finding).items() if value not in (None, "")}
+        stored.pop("value", None)
+        stored["status"] = finding.status.value
+        if finding.evidence:
+            stored["evidence"] = f"{group.name}/evidence/{finding.evidence}"
+        if finding.conclusive:
+            _create(findings, key, finding.value).attrs.update(stored)
+        else:
+            findings.create_dataset(key, data=h5py.Empty("f")).attrs.update(stored)
+
+
+def _write_arrays(group: h5py.Group, arrays: Mapping[str, Array]) -> None:
+    for name, array in arrays.items():
+        dataset = _create(group, name, array.data)
+        dataset.attrs.update(axes=",".join(array.axes), unit=array.unit, description=array.description)
+
+
+def _read_record(probe: str, group: h5py.Group) -> Record:
+    return Record(
+        probe=probe,
+        findings={key: _read_finding(dataset) for key, dataset in group["findings"].items()},
+        evidence={name: _read_array(dataset) for name, dataset in group["evidence"].items()},
+        maps={name: _read_array(dataset) for name, dataset in group["maps"].items()},
+        parameters=_attributes(group["parameters"]),
+        conditions=_attributes(group["conditions"]),
+        sass={kernel: "\n".join(_plain(lines[()])) for kernel, lines in group["sass"].items()},
+        inputs=_attributes(group["inputs"]),
+        run=str(group.attrs["run"]),
+    )
+
+
+def _read_array(dataset: h5py.Dataset) -> Array:
+    data = np.asarray(dataset[()])
+    if data.dtype.kind == "S":
+        data = np.char.decode(data, "utf-8")
+    stored = _attributes(dataset)
+    axes = tuple(stored["axes"].split(",")) if stored["axes"] else ()
+    return Array(data, axes, stored["unit"], stored["description"])
+
+
+def _read_finding(dataset: h5py.Dataset) -> Finding:
+    stored = {"unit": "", **_attributes(dataset)}
+    stored["status"] = Status(stored["status"])
+    stored["evidence"] = stored.get("evidence", "").rpartition("/")[2]
+    return Finding(value=None if dataset.shape is None else _plain(dataset[()]), **stored)

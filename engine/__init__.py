@@ -1,0 +1,1 @@
+"""Devices, probes and inference."""

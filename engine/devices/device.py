@@ -1,0 +1,107 @@
+"""What a probe can ask of a card. The CUDA device and the twin both answer it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.record import Scalar
+from gematlas.engine.devices.program import Program
+
+
+class DeviceError(GemAtlasError):
+    """A device cannot be opened, or failed at its work."""
+
+
+class UnsupportedError(DeviceError):
+    """The device lacks a feature. A probe that needs it is skipped with this reason."""
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Device memory. What `allocate` returns is zeroed and starts on a page boundary."""
+
+    address: int
+    """Virtual address of offset 0."""
+    size: int
+    owner: Any = field(default=None, repr=False)
+    """Keeps the memory alive."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Some SMs moving data with all their threads, as fast as they can."""
+
+    op: Op
+    """LOAD, LOAD_L1, STORE, or SHARED for shared memory."""
+    sms: NDArray[np.int64]
+    footprint: int
+    """Bytes, from offset 0, in whole lines. The SMs share them out in interleaved blocks."""
+    passes: int
+    """Timed passes, after one that warms the caches."""
+    writes_shared: bool = False
+    lines: NDArray[np.int64] | None = None
+    """Byte offsets of the lines to use instead of a plain range; `footprint` is then their total size."""
+
+
+class Transfer(NamedTuple):
+    """What a stream achieved, from the start of all its SMs to the end of the last."""
+
+    moved_bytes: int
+    cycles: int
+    nanoseconds: int
+
+
+class Device(Protocol):
+    """All timings are raw SM cycles, overhead included. Offsets are bytes from the buffer's start."""
+
+    @property
+    def card(self) -> Card: ...
+
+    def supports(self, op: Op) -> bool: ...
+
+    def conditions(self) -> dict[str, Scalar]:
+        """Driver, compiler and present clocks."""
+
+    def take_sass(self) -> dict[str, str]:
+        """The disassembly of each kernel launched since the last call."""
+
+    def allocate(self, size: int) -> Buffer: ...
+
+    def clocks(self) -> NDArray[np.int64]:
+        """Each SM's cycle counter, read just after a common barrier."""
+
+    def latency_map(
+        self, buffer: Buffer, offsets: NDArray[np.int64], sms: NDArray[np.int64], op: Op, repeats: int
+    ) -> NDArray[np.float32]:
+        """SM × offset: mean latency of a warm LOAD or ATOMIC, with outliers clipped. Changes no data."""
+
+    def run(
+        self, buffer: Buffer, programs: Sequence[Program], *, concurrent: bool = False
+    ) -> list[NDArray[np.uint16]]:
+        """Each program's timed latencies, in order.
+
+        Programs run one after another. With `concurrent`, neighbours in the list that use different SMs
+        may run at once, so they must not disturb each other's lines.
+        """
+
+    def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
+        """For each pair of offsets, the cycles that all SMs take to hammer both with atomics.
+
+        Two lines of one slice take about twice as long as two of different slices. Changes no data.
+        """
+
+    def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
+        """Runs the streams one after another. Stores write zeros."""
+
+    def chain(self, op: Op, length: int) -> int:
+        """Cycles for `length` SHARED or LOAD_L1 hits, each taking its address from the one before."""
+
+    def set_aside(self, size: int) -> AbstractContextManager[int]:
+        """Reserves L2 for persisting lines while the context lasts; gives the bytes granted."""

@@ -1,0 +1,97 @@
+"""The bench that probes work at. It owns warm-up, repeats, outliers and the timing overhead."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.record import Array
+from gematlas.atlas_data.units import GIB, LINE, PAGE
+from gematlas.engine.devices.device import Buffer, Device, Stream
+from gematlas.engine.devices.program import Pace, Program
+
+T = TypeVar("T")
+
+_BUFFER_PER_L2 = 16
+_FLUSH_PER_L2 = 3
+_OVERHEAD_SAMPLES = 256
+_WARM_UP_SAMPLES = 8
+_WARM_UP_ROUNDS = 50
+_STEADY_CLOCK = 0.005
+
+
+@dataclass
+class Bench:
+    """One device during one run. All probes of the run share its buffer."""
+
+    device: Device
+    atlas: Atlas
+    """What is known so far."""
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    progress: Callable[[float, str], None] = lambda fraction, doing: None
+    """Reports how far the present probe is. A cancelled run stops here, so call it often."""
+    allocation: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Names this run's buffer: offsets from runs with different names are unrelated."""
+    _kept: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def buffer(self) -> Buffer:
+        size = min(GIB, _BUFFER_PER_L2 * self.device.card.l2_bytes)
+        return self.device.allocate(max(size // PAGE, 8) * PAGE)
+
+    @property
+    def sms(self) -> NDArray[np.int64]:
+        return np.arange(self.device.card.sms)
+
+    def kept(self, name: str, make: Callable[[], T]) -> T:
+        """Something learnt about this run's buffer, made once for all probes that want it."""
+        if name not in self._kept:
+            self._kept[name] = make()
+        value: T = self._kept[name]
+        return value
+
+    def warm_up(self) -> None:
+        """Works the card until its clock is steady: an idle one runs several times slower."""
+        work = Stream(Op.LOAD, self.sms, self._flush_bytes, 8)
+        earlier = 0.0
+        for _ in range(_WARM_UP_ROUNDS):
+            transfer = self.device.stream(self.buffer, [work] * 4)[-1]
+            rate = transfer.cycles / transfer.nanoseconds
+            if abs(rate - earlier) < _STEADY_CLOCK * rate:
+                return
+            earlier = rate
+
+    def flush_l2(self) -> None:
+        """Pushes everything else out of L2, by reading the start of the buffer."""
+        self.device.stream(self.buffer, [Stream(Op.LOAD, self.sms, self._flush_bytes, 1)])
+
+    @property
+    def cold_offset(self) -> int:
+        """The first page that `flush_l2` does not read."""
+        return -(-self._flush_bytes // PAGE) * PAGE
+
+    @property
+    def _flush_bytes(self) -> int:
+        return min(_FLUSH_PER_L2 * self.device.card.l2_bytes, self.buffer.size // 2) // LINE * LINE
+
+    def sample(self, op: Op, count: int, sm: int = 0) -> NDArray[np.uint16]:
+        """Latencies of one warm access, repeated."""
+        program = Program(np.zeros(_WARM_UP_SAMPLES + count, np.int64)).over(op, sm, Pace.TIMED)
+        return self.device.run(self.buffer, [program])[0][_WARM_UP_SAMPLES:]
+
+    def overhead(self) -> Array:
+        """Evidence of what timing itself costs, for `inference.samples.corrected`."""
+        cycles = self.sample(Op.CONTROL, _OVERHEAD_SAMPLES)
+        return Array(cycles, ("repeat",), "cycles", "The timing window with no access in it")
+
+    def transfers(self, streams: Sequence[Stream], repeats: int, description: str) -> Array:
+        """Evidence of repeated streams, for `inference.samples.rates`."""
+        done = self.device.stream(self.buffer, [stream for stream in streams for _ in range(repeats)])
+        table = np.array(done, np.int64).reshape(len(streams), repeats, 3)
+        return Array(table, ("stream", "repeat", "quantity"), "bytes, cycles, ns", description)

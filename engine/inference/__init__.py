@@ -1,0 +1,1 @@
+"""Pure functions from raw measurements to structure."""

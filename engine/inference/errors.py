@@ -1,0 +1,5 @@
+"""How inference declines to guess."""
+
+
+class InconclusiveError(Exception):
+    """The data support no answer. The message is the reason that the finding will carry."""

@@ -1,0 +1,21 @@
+"""Every probe, each after those that it needs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gematlas.engine.probes.probe import ParameterError, Probe
+
+_IN_ORDER: list[Probe[Any]] = []
+PROBES = {probe.name: probe for probe in _IN_ORDER}
+
+
+def probe_named(name: str) -> Probe[Any]:
+    if name.lower() not in PROBES:
+        raise ParameterError(f"There is no probe {name}. The probes are: {', '.join(PROBES)}.")
+    return PROBES[name.lower()]
+
+
+def providers(keys: Iterable[str]) -> set[str]:
+    """The probes that give these findings."""
+    wanted = set(keys)
+    return {probe.name for probe in PROBES.values() if wanted & set(probe.finds)}

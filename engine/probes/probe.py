@@ -1,0 +1,73 @@
+"""What a probe is: parameters, a measurement, and a pure inference from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, TypeVar
+
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.finding import Finding
+from gematlas.atlas_data.record import Array
+from gematlas.engine.harness import Bench
+
+Evidence = Mapping[str, NDArray[Any]]
+P = TypeVar("P")
+
+
+class ParameterError(GemAtlasError):
+    """A probe or parameter does not exist, or a value is outside its range."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One whole-number setting. The form, the flags and the stored attributes all derive from it."""
+
+    name: str
+    default: int
+    low: int
+    high: int
+    help: str
+
+
+def parameter(default: int, low: int, high: int, help: str) -> int:
+    """Declares a field of a probe's settings dataclass."""
+    return field(default=default, metadata={"low": low, "high": high, "help": help})
+
+
+@dataclass(frozen=True)
+class Result:
+    findings: dict[str, Finding]
+    maps: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Probe(Generic[P]):
+    name: str
+    title: str
+    summary: str
+    needs: tuple[str, ...]
+    """Findings that must be conclusive first. Their probes are run as required."""
+    finds: tuple[str, ...]
+    """Its main findings: those that others may need, and that carry the reason if it cannot conclude."""
+    settings: type[P]
+    measure: Callable[[Bench, P], dict[str, Array]]
+    infer: Callable[[Evidence, Atlas], Result]
+    """Pure: stored evidence and the earlier probes' results give the same result again."""
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        declared = fields(self.settings)  # type: ignore[arg-type]
+        return [Parameter(item.name, item.default, **item.metadata) for item in declared]  # type: ignore[arg-type]
+
+    def configure(self, values: Mapping[str, int]) -> P:
+        known = {item.name: item for item in self.parameters}
+        for name, value in values.items():
+            if name not in known:
+                raise ParameterError(f"{self.name} has no parameter {name}. It has: {', '.join(known)}.")
+            if not known[name].low <= value <= known[name].high:
+                raise ParameterError(
+                    f"{self.name}.{name} must be from {known[name].low} to {known[name].high}, not {value}."
+                )
+        return self.settings(**values)

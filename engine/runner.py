@@ -1,0 +1,138 @@
+"""Runs probes in the order of their needs, saving the atlas after each."""
+
+import time
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gematlas.atlas_data import store
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.finding import inconclusive
+from gematlas.atlas_data.record import Array, Record
+from gematlas.engine.devices.device import Device, UnsupportedError
+from gematlas.engine.events import Event, Kind
+from gematlas.engine.harness import Bench
+from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.probes.catalogue import PROBES, probe_named, providers
+from gematlas.engine.probes.probe import Probe, Result
+
+Settings = Mapping[str, Mapping[str, int]]
+
+
+def plan(names: Iterable[str], atlas: Atlas) -> list[Probe[Any]]:
+    """The probes named (all, if none), those they need and lack, and those they would outdate."""
+    chosen = {probe_named(name).name for name in names} or set(PROBES)
+    while True:
+        before = len(chosen)
+        for probe in PROBES.values():
+            if probe.name in chosen:
+                chosen |= providers(key for key in probe.needs if not atlas.knows(key))
+            elif probe.name in atlas.records and chosen & set(atlas.records[probe.name].inputs):
+                chosen.add(probe.name)
+        if len(chosen) == before:
+            return [probe for probe in PROBES.values() if probe.name in chosen]
+
+
+def run_probes(
+    device: Device,
+    names: Iterable[str] = (),
+    output: Path | None = None,
+    *,
+    settings: Settings | None = None,
+    seed: int = 0,
+    report: Callable[[Event], None] = lambda event: None,
+) -> Atlas:
+    """Probes a device, adding to the atlas at `output` if there is one. `report` may raise to cancel."""
+    chosen = {name: probe_named(name).configure(values) for name, values in (settings or {}).items()}
+    bench = Bench(device, _atlas_to_extend(device, output))
+    probes = plan(names, bench.atlas)
+    report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
+    bench.warm_up()
+    for probe in probes:
+        report(Event(Kind.STARTED, probe.name))
+        record = run_probe(bench, probe, chosen.get(probe.name, probe.settings()), seed, report)
+        bench.atlas = bench.atlas.with_record(record)
+        if output is not None:
+            store.save(bench.atlas, output)
+        seconds = float(record.conditions["seconds"])
+        report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
+    return bench.atlas
+
+
+def run_probe(
+    bench: Bench, probe: Probe[Any], settings: Any, seed: int, report: Callable[[Event], None]
+) -> Record:
+    # Seeded by name, so that a probe draws the same numbers whichever others run beside it.
+    bench.rng = np.random.default_rng([seed, zlib.crc32(probe.name.encode())])
+    bench.progress = lambda fraction, doing: report(Event(Kind.PROGRESS, probe.name, doing, float(fraction)))
+    bench.device.take_sass()
+    started, clock = datetime.now(UTC), time.perf_counter()
+    evidence: dict[str, Array] = {}
+    try:
+        if lacking := [key for key in probe.needs if not bench.atlas.knows(key)]:
+            raise InconclusiveError(f"it needs {lacking[0]}, which is inconclusive")
+        evidence = probe.measure(bench, settings)
+    except (InconclusiveError, UnsupportedError) as error:
+        result = _no_result(probe, error)
+    else:
+        result = infer(probe, evidence, bench.atlas)
+    conditions = {
+        **bench.device.conditions(),
+        "gematlas": _version(),
+        "seed": seed,
+        "allocation": bench.allocation,
+        "started": started.isoformat(timespec="seconds"),
+        "seconds": round(time.perf_counter() - clock, 3),
+    }
+    inputs = {name: bench.atlas.records[name].run for name in providers(probe.needs)}
+    sass = bench.device.take_sass()
+    return Record(
+        probe.name, result.findings, evidence, result.maps, asdict(settings), conditions, sass, inputs
+    )
+
+
+def infer(probe: Probe[Any], evidence: Mapping[str, Array], known: Atlas) -> Result:
+    try:
+        return probe.infer({name: array.data for name, array in evidence.items()}, known)
+    except InconclusiveError as error:
+        return _no_result(probe, error)
+
+
+def _no_result(probe: Probe[Any], reason: Exception) -> Result:
+    return Result(dict.fromkeys(probe.finds, inconclusive(str(reason))))
+
+
+def _doubts(record: Record) -> str:
+    keys_by_reason: dict[str, list[str]] = {}
+    for key, finding in record.findings.items():
+        if not finding.conclusive:
+            keys_by_reason.setdefault(finding.reason, []).append(key)
+    return "; ".join(f"{', '.join(keys)} inconclusive: {reason}" for reason, keys in keys_by_reason.items())
+
+
+def _atlas_to_extend(device: Device, output: Path | None) -> Atlas:
+    if output is not None and not output.parent.is_dir():
+        raise AtlasError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+    if output is None or not output.exists():
+        return Atlas(device.card)
+    atlas = store.load(output)
+    if atlas.card.identity != device.card.identity:
+        raise AtlasError(
+            f"{output} is the atlas of another card ({atlas.card.title}, {atlas.card.identity}) than this "
+            f"{device.card.title} ({device.card.identity}). Choose a new file."
+        )
+    return atlas
+
+
+def _version() -> str:
+    try:
+        return metadata.version("gematlas")
+    except metadata.PackageNotFoundError:
+        return "source checkout"
