@@ -1,0 +1,1 @@
+"""Pictures of an atlas. The window shows them, and `render` writes them to files."""
