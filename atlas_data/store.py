@@ -13,6 +13,7 @@ import numpy as np
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.files import replace_file
 from gematlas.atlas_data.finding import Finding, Status
 from gematlas.atlas_data.record import Array, Record
 
@@ -66,18 +67,10 @@ def save(atlas: Atlas, destination: str | os.PathLike[str]) -> None:
         probes = file.create_group("probes", track_order=True)
         for record in atlas.records.values():
             _write_record(probes.create_group(record.probe), record)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as stream:
-            stream.write(content.getbuffer())
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
+        replace_file(path, content.getvalue())
     except OSError as error:
         raise AtlasError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def _check_format(file: h5py.File, path: Path) -> None:

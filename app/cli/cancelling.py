@@ -1,0 +1,34 @@
+"""Turns SIGINT and SIGTERM into a stop at a point where nothing is half done."""
+
+import signal
+from types import FrameType
+from typing import Any, Self
+
+
+class Cancelled(BaseException):
+    """Like KeyboardInterrupt, it passes every `except Exception` on its way out."""
+
+
+class Cancellation:
+    """While it is entered, a first signal waits for the next `check`, and a second stops at once."""
+
+    def __init__(self) -> None:
+        self._asked = False
+        self._earlier: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self._earlier[number] = signal.signal(number, self._on_signal)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._earlier.items():
+            signal.signal(number, handler)
+
+    def check(self) -> None:
+        if self._asked:
+            raise Cancelled
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self.check()
+        self._asked = True

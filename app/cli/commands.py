@@ -1,0 +1,85 @@
+"""The commands, and what every one of them shares: the exit status and how a failure is told.
+
+Command modules import the engine and Qt inside their functions. Each command then starts quickly, and works
+where the others' libraries cannot load.
+"""
+
+import io
+import sys
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from gematlas.app.cli.devices import devices
+from gematlas.app.cli.export import export
+from gematlas.app.cli.open import open_
+from gematlas.app.cli.probe import probe
+from gematlas.app.cli.render import render
+from gematlas.app.cli.show import show
+from gematlas.app.cli.terminal import complain
+from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.version import installed_version
+
+COMMANDS = {
+    "open": open_,
+    "devices": devices,
+    "probe": probe,
+    "show": show,
+    "render": render,
+    "export": export,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exits with 0 when done, 1 after a failure or when problems were found, 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        _application()(_with_command(sys.argv[1:] if arguments is None else arguments), prog_name="gematlas")
+    except GemAtlasError as error:
+        complain(str(error))
+        sys.exit(1)
+    sys.exit(0)
+
+
+def _application() -> typer.Typer:
+    application = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    application.callback()(_gematlas)
+    for name, command in COMMANDS.items():
+        application.command(name)(command)
+    return application
+
+
+def _with_command(arguments: Sequence[str]) -> list[str]:
+    """`gematlas [ATLAS...]` stands for `gematlas open [ATLAS...]`."""
+    if arguments:
+        first = arguments[0]
+        mistyped = first.isalpha() and not Path(first).is_file() and get_close_matches(first, COMMANDS)
+        if first in COMMANDS or first.startswith("-") or mistyped:
+            return list(arguments)
+    return ["open", *arguments]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"gematlas {installed_version()}")
+        raise typer.Exit
+
+
+def _gematlas(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Recover an NVIDIA GPU's memory hierarchy from timing, see it, and export it to Accel-Sim.
+
+    With no command, `gematlas [ATLAS...]` opens the window.
+    """

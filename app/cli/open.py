@@ -1,0 +1,22 @@
+"""`gematlas [ATLAS...]`: the window."""
+
+from typing import Annotated
+
+import typer
+
+from gematlas.app.qt_check import require_window
+from gematlas.atlas_data import store
+
+
+def open_(
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="ATLAS", help="Atlas files or bundled names.")
+    ] = None,
+) -> None:
+    """Open the window. The word `open` may be left out."""
+    for source in sources or []:
+        store.resolve(source)
+    require_window()
+    from gematlas.app.window.launch import open_window
+
+    raise typer.Exit(open_window(sources or []))

@@ -1,0 +1,113 @@
+"""`gematlas probe`: measure a device into an atlas."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gematlas.app.cli.cancelling import Cancellation, Cancelled
+from gematlas.app.cli.options import DeviceOption, SeedOption
+from gematlas.app.cli.progress import EventLines, ProgressBars
+from gematlas.app.cli.terminal import print_table, say
+from gematlas.atlas_data import GemAtlasError
+from gematlas.engine.events import Event, Kind
+
+
+def probe(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="PROBE", help="Default: all. Probes that these need run too."),
+    ] = None,
+    device: DeviceOption = "cuda:0",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The atlas to make or add to.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="PROBE.PARAM=VALUE", help="Change a parameter. May be repeated."),
+    ] = None,
+    seed: SeedOption = 0,
+    events: Annotated[bool, typer.Option("--events", help="Report in JSON lines instead of bars.")] = False,
+    list_probes: Annotated[
+        bool, typer.Option("--list", help="List the probes and their parameters, and run none.")
+    ] = False,
+) -> None:
+    """Measure a device into an atlas. Ctrl+C stops the run and keeps the probes that finished."""
+    if list_probes:
+        _list_probes()
+        return
+    with Cancellation() as cancellation, EventLines() if events else ProgressBars() as display:
+
+        def report(event: Event) -> None:
+            display.show(event)
+            # A finished probe is already saved, and may have been the last.
+            if event.kind is not Kind.FINISHED:
+                cancellation.check()
+
+        try:
+            if output is None:
+                raise typer.BadParameter("Name the atlas to write: -o FILE.", param_hint="--output")
+            settings = _settings(names or [], assignments or [])
+            from gematlas.engine.devices.opening import open_device
+            from gematlas.engine.runner import run_probes
+
+            cancellation.check()
+            path = output.expanduser()
+            run_probes(open_device(device), names or [], path, settings=settings, seed=seed, report=report)
+        except Cancelled:
+            display.show(Event(Kind.CANCELLED, message=str(output)))
+            raise typer.Exit(1) from None
+        except (GemAtlasError, typer.BadParameter) as error:
+            display.show(Event(Kind.FAILED, message=str(error)))
+            raise
+        except Exception as error:
+            display.show(Event(Kind.FAILED, message=f"Unexpected {type(error).__name__}: {error}"))
+            raise
+        display.show(Event(Kind.DONE, message=str(output)))
+
+
+def _settings(names: list[str], assignments: list[str]) -> dict[str, dict[str, int]]:
+    """The parameters by probe. Every name and value is checked before a device is opened."""
+    from gematlas.engine.probes.catalogue import probe_named
+    from gematlas.engine.probes.probe import ParameterError
+
+    settings: dict[str, dict[str, int]] = {}
+    try:
+        for name in names:
+            probe_named(name)
+        for assignment in assignments:
+            name, parameter, value = _parsed(assignment)
+            probe_named(name).configure({parameter: value})
+            settings.setdefault(probe_named(name).name, {})[parameter] = value
+    except ParameterError as error:
+        raise typer.BadParameter(str(error)) from error
+    return settings
+
+
+def _parsed(assignment: str) -> tuple[str, str, int]:
+    parts = re.fullmatch(r"\s*([\w-]+)\.(\w+)\s*=\s*(-?\d{1,30})\s*", assignment)
+    if not parts:
+        raise typer.BadParameter(
+            f"{assignment} is not PROBE.PARAM=VALUE with a whole number. `gematlas probe --list` names them.",
+            param_hint="--set",
+        )
+    return parts[1], parts[2], int(parts[3])
+
+
+def _list_probes() -> None:
+    from gematlas.engine.probes.catalogue import PROBES, providers
+
+    print_table(
+        ("Probe", "Needs", "Finds"),
+        [(name, ", ".join(sorted(providers(item.needs))), item.summary) for name, item in PROBES.items()],
+    )
+    say("")
+    print_table(
+        ("Parameter", "Default", "Range", "Meaning"),
+        [
+            (f"{name}.{setting.name}", str(setting.default), f"{setting.low} to {setting.high}", setting.help)
+            for name, item in PROBES.items()
+            for setting in item.parameters
+        ],
+    )

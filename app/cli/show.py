@@ -1,0 +1,40 @@
+"""`gematlas show`: an atlas's findings."""
+
+from rich.text import Text
+
+from gematlas.app.cli.options import AtlasArgument, JsonOption
+from gematlas.app.cli.terminal import print_json, print_table, say
+from gematlas.app.formatting import format_trust, format_value
+from gematlas.atlas_data import Finding, Status, load
+from gematlas.atlas_data.exporters.as_json import summary
+from gematlas.atlas_data.text import one_line
+
+_STYLES = {Status.MEASURED: "green", Status.INFERRED: "cyan", Status.DRIVER: "dim"}
+
+
+def show(source: AtlasArgument, as_json: JsonOption = False) -> None:
+    """Print an atlas's findings."""
+    atlas = load(source)
+    if as_json:
+        print_json(summary(atlas))
+        return
+    say(one_line(atlas.card.title), "bold")
+    if atlas.card.simulated:
+        say("Every finding below comes from a twin, not from hardware.", "yellow")
+    say(one_line(f"Probes: {', '.join(atlas.records) or 'none yet'}") + "\n")
+    print_table(
+        ("Finding", "Value", "Status", "Trust"),
+        [
+            (key, format_value(finding), _status(finding, atlas.card.simulated), _trust(finding))
+            for key, finding in atlas.findings.items()
+        ],
+    )
+
+
+def _status(finding: Finding, simulated: bool) -> Text:
+    label = f"{finding.status} (simulated)" if simulated else str(finding.status)
+    return Text(label, _STYLES.get(finding.status, "yellow"))
+
+
+def _trust(finding: Finding) -> str:
+    return "; ".join(part for part in (finding.reason, format_trust(finding)) if part)

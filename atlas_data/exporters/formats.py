@@ -1,0 +1,29 @@
+"""Every format that an atlas can be exported in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.exporters.as_json import json_files
+from gematlas.atlas_data.exporters.writing import ExportError
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    title: str
+    summary: str
+    files: Callable[[Atlas], dict[str, str]]
+    """The text of each file, by its name. It writes nothing."""
+
+
+_ALL = [
+    Format("json", "JSON", "The findings and the inferred maps, for scripts.", json_files),
+]
+FORMATS = {item.name: item for item in _ALL}
+
+
+def format_named(name: str) -> Format:
+    if name.lower() not in FORMATS:
+        raise ExportError(f"There is no format {name}. The formats are: {', '.join(FORMATS)}.")
+    return FORMATS[name.lower()]

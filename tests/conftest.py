@@ -1,0 +1,32 @@
+"""What all tests share: Qt draws off screen, and tests that need a card or a simulator skip, saying why."""
+
+import functools
+import os
+
+import pytest
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+# The tests' matrices are small, and thread pools only fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@functools.cache
+def _why_no_gpu():
+    from gematlas.atlas_data import GemAtlasError
+    from gematlas.engine.devices.opening import cuda_cards
+
+    try:
+        cuda_cards()
+    except GemAtlasError as error:
+        return str(error)
+    return ""
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and _why_no_gpu():
+            item.add_marker(pytest.mark.skip(reason=f"needs an NVIDIA card: {_why_no_gpu()}"))
+        if item.get_closest_marker("accelsim") and not os.environ.get("GEMATLAS_ACCEL_SIM"):
+            reason = "needs Accel-Sim 1.x: set GEMATLAS_ACCEL_SIM to its accel-sim.out"
+            item.add_marker(pytest.mark.skip(reason=reason))
