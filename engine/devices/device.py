@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Scalar
+from gematlas.atlas_data.units import KIB
 from gematlas.engine.devices.program import Program
+
+STREAM_BLOCK = 16 * KIB
+"""What one SM's threads move in one access each."""
 
 
 class DeviceError(GemAtlasError):
@@ -42,12 +46,13 @@ class Stream:
     """LOAD, LOAD_L1, STORE, or SHARED for shared memory."""
     sms: NDArray[np.int64]
     footprint: int
-    """Bytes, from offset 0, in whole lines. The SMs share them out in interleaved blocks."""
+    """Bytes from offset 0, in whole lines. If each SM gets whole STREAM_BLOCKs, it keeps to its own."""
     passes: int
     """Timed passes, after one that warms the caches."""
     writes_shared: bool = False
     lines: NDArray[np.int64] | None = None
     """Byte offsets of the lines to use instead of a plain range; `footprint` is then their total size."""
+    carve_out: int | None = None
 
 
 class Transfer(NamedTuple):
@@ -105,3 +110,25 @@ class Device(Protocol):
 
     def set_aside(self, size: int) -> AbstractContextManager[int]:
         """Reserves L2 for persisting lines while the context lasts; gives the bytes granted."""
+
+
+def check_offsets(buffer: Buffer, offsets: ArrayLike) -> None:
+    """A stray access would fault the card, or worse, not."""
+    values = np.asarray(offsets)
+    if values.size and not (0 <= values.min() <= values.max() < buffer.size):
+        raise DeviceError(
+            f"Offsets {values.min():#x} to {values.max():#x} leave a buffer of {buffer.size:#x} bytes."
+        )
+
+
+def check_programs(device: Device, buffer: Buffer, programs: Sequence[Program]) -> None:
+    for table in {id(program.table): program.table for program in programs}.values():
+        check_offsets(buffer, table)
+    for program in programs:
+        for op, sm, _, first, count, stride in program.steps:
+            limit = buffer.size if stride else len(program.table)
+            if not (0 <= first <= first + (count - 1) * (stride or 1) < limit and 0 <= sm < device.card.sms):
+                raise DeviceError(f"A {op.name} step on SM {sm} leaves its table, the buffer or the card.")
+    for op in {step.op for program in programs for step in program.steps}:
+        if not device.supports(op):
+            raise UnsupportedError(f"this card has no {op.name.lower()} instruction")

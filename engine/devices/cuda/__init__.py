@@ -1,0 +1,1 @@
+"""The CUDA device: kernels compiled, audited and launched through CuPy."""

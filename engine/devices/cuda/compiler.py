@@ -1,0 +1,115 @@
+"""CUDA source to machine code and its disassembly. Needs no GPU."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+from gematlas.engine.devices.cuda.sass import Instruction, parse_listing
+from gematlas.engine.devices.device import DeviceError
+
+INSTALL_HINT = "Install GemAtlas with its `cuda13` extra, or `cuda12` for a driver older than 580."
+
+
+@dataclass(frozen=True)
+class Binary:
+    cubin: bytes
+    kernels: dict[str, list[Instruction]]
+
+
+def read_source(*names: str) -> str:
+    """The named files of kernels/, joined."""
+    folder = resources.files("gematlas.kernels")
+    return "\n".join(f'#line 1 "{name}.cu"\n' + (folder / f"{name}.cu").read_text("utf-8") for name in names)
+
+
+def nvrtc_version() -> str:
+    return "{}.{}".format(*_call("nvrtcVersion"))
+
+
+def build(source: str, architecture: int) -> Binary:
+    """Compiles for sm_`architecture` and disassembles, or takes both from the user's cache."""
+    key = hashlib.sha256(f"{nvrtc_version()} {architecture} {source}".encode()).hexdigest()
+    entry = _cache_folder() / key
+    with suppress(OSError, ValueError):
+        digest, size, content = entry.read_bytes().split(b"\n", 2)
+        if hashlib.sha256(content).hexdigest().encode() == digest:
+            return Binary(content[: int(size)], parse_listing(content[int(size) :].decode()))
+    cubin = _compile(source, architecture)
+    listing = _disassemble(cubin)
+    content = cubin + listing.encode()
+    # The cache only saves time, so a read-only home is no failure, and the digest exposes a torn write.
+    with suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.write_bytes(f"{hashlib.sha256(content).hexdigest()}\n{len(cubin)}\n".encode() + content)
+    return Binary(cubin, parse_listing(listing))
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gematlas" / "kernels"
+
+
+@cache
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(f"The CUDA compiler NVRTC cannot be loaded. {INSTALL_HINT}") from error
+    return nvrtc
+
+
+def _call(function: str, *arguments: Any) -> list[Any]:
+    status, *results = getattr(_nvrtc(), function)(*arguments)
+    if status != 0:
+        raise DeviceError(f"{function} failed with {status.name}.")
+    return results
+
+
+def _compile(source: str, architecture: int) -> bytes:
+    if architecture not in _call("nvrtcGetSupportedArchs")[0]:
+        raise DeviceError(f"NVRTC {nvrtc_version()} cannot compile for this card's sm_{architecture}.")
+    (program,) = _call("nvrtcCreateProgram", source.encode(), b"probe.cu", 0, [], [])
+    try:
+        options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17"]
+        if _nvrtc().nvrtcCompileProgram(program, len(options), options)[0] != 0:
+            log = _fetch(program, "ProgramLog").decode(errors="replace").rstrip("\0\n")
+            raise DeviceError(f"A kernel does not compile for sm_{architecture}:\n{log}")
+        return _fetch(program, "CUBIN")
+    finally:
+        _call("nvrtcDestroyProgram", program)
+
+
+def _fetch(program: Any, what: str) -> bytes:
+    content = bytearray(_call(f"nvrtcGet{what}Size", program)[0])
+    _call(f"nvrtcGet{what}", program, content)
+    return bytes(content)
+
+
+@cache
+def _nvdisasm() -> str:
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("nvidia-cuda-nvdisasm") or []:
+            if file.stem == "nvdisasm":
+                return str(file.locate())
+    if found := shutil.which("nvdisasm"):
+        return found
+    raise DeviceError(f"nvdisasm, which the audit of timed kernels needs, is missing. {INSTALL_HINT}")
+
+
+def _disassemble(cubin: bytes) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "probe.cubin"
+        path.write_bytes(cubin)
+        done = subprocess.run([_nvdisasm(), "--print-code", path], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise DeviceError(f"nvdisasm failed: {done.stderr.strip()}")
+    return done.stdout

@@ -1,0 +1,206 @@
+"""The Device that a real card answers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.record import Scalar
+from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
+from gematlas.engine.devices.cuda import driver
+from gematlas.engine.devices.cuda.compiler import nvrtc_version
+from gematlas.engine.devices.cuda.kernels import CACHE_CONTROL_FROM, CHAIN_LINKS, STREAM_IN_FLIGHT
+from gematlas.engine.devices.cuda.launcher import Launcher, address, upload, zeros
+from gematlas.engine.devices.cuda.packing import pack
+from gematlas.engine.devices.device import (
+    STREAM_BLOCK,
+    Buffer,
+    Stream,
+    Transfer,
+    UnsupportedError,
+    check_offsets,
+    check_programs,
+)
+from gematlas.engine.devices.program import Program
+
+_THREADS = 1024
+_VECTOR = 16
+_CONTENTION_THREADS = 512
+_STREAM_SHARED_BYTES = 32 * KIB
+# These keep a launch near a tenth of a second, far from a display watchdog's limit.
+_ACCESSES_PER_LAUNCH = 300_000
+_PAIRS_PER_LAUNCH = 2048
+_PERSISTING_L2_LIMIT = 6
+
+
+class CudaDevice:
+    def __init__(self, index: int) -> None:
+        self.card = driver.describe(index)
+        self.launcher = Launcher(index, self.card)
+
+    def supports(self, op: Op) -> bool:
+        cache_control = op in (Op.DISCARD, Op.EVICT_FIRST, Op.EVICT_LAST)
+        return not cache_control or self.launcher.architecture >= CACHE_CONTROL_FROM
+
+    def conditions(self) -> dict[str, Scalar]:
+        return {**driver.conditions(self.launcher.index), "nvrtc": nvrtc_version()}
+
+    def take_sass(self) -> dict[str, str]:
+        ran, self.launcher.ran = self.launcher.ran, {}
+        return ran
+
+    def allocate(self, size: int) -> Buffer:
+        with self.launcher.active():
+            # Straight from the driver: CuPy's pool would hand out parts of earlier allocations.
+            memory = cupy.cuda.Memory(size + PAGE)
+            start = memory.ptr + -memory.ptr % PAGE
+            cupy.cuda.runtime.memset(start, 0, size)
+        return Buffer(start, size, memory)
+
+    def clocks(self) -> NDArray[np.int64]:
+        with self.launcher.active(), self.launcher.controls(1) as (control,):
+            out = zeros(self.card.sms, np.int64)
+            self._launch_alone("clocks", 1, (control, out))
+            return np.asarray(out.get())
+
+    def latency_map(
+        self, buffer: Buffer, offsets: NDArray[np.int64], sms: NDArray[np.int64], op: Op, repeats: int
+    ) -> NDArray[np.float32]:
+        check_offsets(buffer, offsets)
+        latencies = np.empty((len(sms), len(offsets)), np.float32)
+        step = max(1, _ACCESSES_PER_LAUNCH // (repeats + 2))
+        with self.launcher.active():
+            rows = upload(self._ranks(sms), np.int32)
+            for start in range(0, len(offsets), step):
+                part = upload(offsets[start : start + step], np.uint64)
+                out = zeros((len(sms), len(part)), np.float32)
+                with self.launcher.controls(1) as (control,):
+                    arguments = (control, np.uint64(buffer.address), part, np.uint32(len(part)), rows)
+                    self._launch_alone("latency_map", 1, (*arguments, *_words(len(sms), op, repeats), out))
+                latencies[:, start : start + step] = out.get()
+        return latencies
+
+    def run(
+        self, buffer: Buffer, programs: Sequence[Program], *, concurrent: bool = False
+    ) -> list[NDArray[np.uint16]]:
+        if not programs:
+            return []
+        check_programs(self, buffer, programs)
+        largest = self.card.shared_bytes_per_block
+        rooms = [
+            largest if p.carve_out is None else self.launcher.shared_within(p.carve_out) for p in programs
+        ]
+        packed = pack(programs, rooms, self.card.sms, concurrent)
+        with self.launcher.active():
+            kernel = self.launcher.kernel("program")
+            words = upload(packed.words, np.uint32)
+            jobs = upload([wave.jobs for wave in packed.waves], np.uint32)
+            out = zeros(packed.result_ends[-1] + 1, np.uint16)
+            with self.launcher.controls(len(packed.waves)) as controls:
+                for row, (wave, control) in enumerate(zip(packed.waves, controls, strict=True)):
+                    arguments = (
+                        control,
+                        np.uint64(buffer.address),
+                        words,
+                        address(jobs, row * self.card.sms),
+                        out,
+                    )
+                    kernel.launch(self.card.sms, _THREADS, arguments, wave.shared_bytes, wave.carve_out)
+            return np.split(out.get(), packed.result_ends)[:-1]
+
+    def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
+        check_offsets(buffer, pairs)
+        starts = range(0, len(pairs), _PAIRS_PER_LAUNCH)
+        with self.launcher.active(), self.launcher.controls(len(starts)) as controls:
+            offsets, out = upload(pairs, np.uint64), zeros(len(pairs), np.int32)
+            for start, control in zip(starts, controls, strict=True):
+                count = min(_PAIRS_PER_LAUNCH, len(pairs) - start)
+                arguments = (
+                    control,
+                    np.uint64(buffer.address),
+                    address(offsets, 2 * start),
+                    *_words(count, 0),
+                )
+                self._launch_alone("contention", _CONTENTION_THREADS, (*arguments, address(out, start)))
+            return np.asarray(out.get())
+
+    def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
+        moved = []
+        with self.launcher.active(), self.launcher.controls(len(streams)) as controls:
+            ranks = upload([self._ranks(stream.sms) for stream in streams], np.int32)
+            out = zeros((len(streams), self.card.sms, 2), np.int64)
+            listed = {
+                stream: upload(stream.lines // LINE, np.uint32)
+                for stream in streams
+                if stream.lines is not None
+            }
+            for row, (stream, control) in enumerate(zip(streams, controls, strict=True)):
+                check_offsets(buffer, [stream.footprint - SECTOR] if stream.lines is None else stream.lines)
+                block = STREAM_BLOCK * len(stream.sms)
+                round_bytes = block * STREAM_IN_FLIGHT
+                warm, rounds = (-(-n * stream.footprint // round_bytes) for n in (1, stream.passes))
+                moved.append(rounds * round_bytes)
+                arguments = (
+                    control,
+                    np.uint64(buffer.address),
+                    listed.get(stream, np.uint64(0)),
+                    address(ranks, row * self.card.sms),
+                    *_words(stream.footprint // _VECTOR, block % stream.footprint // _VECTOR, warm, rounds),
+                    address(out, row * self.card.sms * 2),
+                )
+                shared = _STREAM_SHARED_BYTES if stream.op is Op.SHARED else _VECTOR
+                kernel = self.launcher.kernel(_stream_kernel(stream))
+                kernel.launch(self.card.sms, _THREADS, arguments, shared, stream.carve_out)
+            slowest = out.get().max(axis=1).tolist()
+        return [Transfer(count, *times) for count, times in zip(moved, slowest, strict=True)]
+
+    def chain(self, op: Op, length: int) -> int:
+        if length % CHAIN_LINKS:
+            raise ValueError(f"a chain's length is a multiple of {CHAIN_LINKS}")
+        with self.launcher.active():
+            link, out = zeros(1, np.uint64), zeros(1, np.uint32)
+            link.set(np.array([address(link)]))
+            self.launcher.kernel("chain").launch(
+                1, 1, (link, *_words(op, length // CHAIN_LINKS), out), _VECTOR
+            )
+            return int(out.get()[0])
+
+    @contextmanager
+    def set_aside(self, size: int) -> Iterator[int]:
+        if not self.card.persisting_l2_bytes:
+            raise UnsupportedError("this card cannot set L2 aside for persisting lines")
+        from cuda.bindings.driver import cuCtxResetPersistingL2Cache
+
+        runtime = cupy.cuda.runtime
+        with self.launcher.active():
+            before = runtime.deviceGetLimit(_PERSISTING_L2_LIMIT)
+            runtime.deviceSetLimit(_PERSISTING_L2_LIMIT, min(size, self.card.persisting_l2_bytes))
+            try:
+                yield runtime.deviceGetLimit(_PERSISTING_L2_LIMIT)
+            finally:
+                cuCtxResetPersistingL2Cache()
+                runtime.deviceSetLimit(_PERSISTING_L2_LIMIT, before)
+
+    def _ranks(self, sms: NDArray[np.int64]) -> NDArray[np.int32]:
+        ranks = np.full(self.card.sms, -1, np.int32)
+        ranks[sms] = np.arange(len(sms))
+        return ranks
+
+    def _launch_alone(self, name: str, threads: int, arguments: Sequence[object]) -> None:
+        """Asks for so much shared memory that no SM can take two blocks."""
+        self.launcher.kernel(name).launch(self.card.sms, threads, arguments, self.card.shared_bytes_per_block)
+
+
+def _words(*values: int) -> tuple[np.uint32, ...]:
+    return tuple(np.uint32(value) for value in values)
+
+
+def _stream_kernel(stream: Stream) -> str:
+    if stream.op is Op.SHARED:
+        return "stream_store_shared" if stream.writes_shared else "stream_load_shared"
+    if stream.lines is not None:
+        return {Op.LOAD: "stream_load_lines"}[stream.op]
+    return {Op.LOAD: "stream_load", Op.LOAD_L1: "stream_load_l1", Op.STORE: "stream_store"}[stream.op]

@@ -1,0 +1,88 @@
+"""What the driver says of its cards."""
+
+import hashlib
+import uuid
+from contextlib import suppress
+
+import cupy
+import pynvml
+
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.record import Scalar
+from gematlas.engine.devices.device import DeviceError
+
+_INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
+
+
+def cards() -> list[Card]:
+    runtime = cupy.cuda.runtime
+    try:
+        return [describe(index) for index in range(runtime.getDeviceCount())]
+    except runtime.CUDARuntimeError as error:
+        raise DeviceError(_diagnosis(error.status, runtime.driverGetVersion(), str(error))) from error
+
+
+def _diagnosis(status: int, driver_version: int, text: str) -> str:
+    if driver_version == 0:
+        return "No NVIDIA driver was found. Install one (580 or later), or check that `nvidia-smi` runs."
+    if status == _INSUFFICIENT_DRIVER:
+        return (
+            f"The NVIDIA driver supports only CUDA {_dotted(driver_version)}. Update it to 580 or later, "
+            "or install GemAtlas with the `cuda12` extra in place of `cuda13`."
+        )
+    if status == _NO_DEVICE:
+        return "The NVIDIA driver sees no GPU. Check `nvidia-smi`, and that CUDA_VISIBLE_DEVICES hides none."
+    return f"CUDA cannot start ({text}). Check that `nvidia-smi` runs."
+
+
+def _dotted(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def describe(index: int) -> Card:
+    properties = cupy.cuda.runtime.getDeviceProperties(index)
+    attributes = cupy.cuda.Device(index).attributes
+    return Card(
+        name=properties["name"].decode(),
+        identity=hashlib.sha256(_uuid(index).bytes).hexdigest()[:12],
+        simulated=False,
+        compute_capability=(properties["major"], properties["minor"]),
+        sms=properties["multiProcessorCount"],
+        l2_bytes=properties["l2CacheSize"],
+        memory_bytes=properties["totalGlobalMem"],
+        memory_bus_bits=properties["memoryBusWidth"],
+        sm_clock_mhz=attributes["ClockRate"] // 1000,
+        memory_clock_mhz=attributes["MemoryClockRate"] // 1000,
+        shared_bytes_per_sm=properties["sharedMemPerMultiprocessor"],
+        shared_bytes_per_block=properties["sharedMemPerBlockOptin"],
+        registers_per_sm=properties["regsPerMultiprocessor"],
+        threads_per_sm=properties["maxThreadsPerMultiProcessor"],
+        blocks_per_sm=properties["maxBlocksPerMultiProcessor"],
+        persisting_l2_bytes=properties["persistingL2CacheMaxSize"],
+    )
+
+
+def _uuid(index: int) -> uuid.UUID:
+    from cuda.bindings import driver
+
+    driver.cuInit(0)
+    return uuid.UUID(bytes=bytes(driver.cuDeviceGetUuid(driver.cuDeviceGet(index)[1])[1].bytes))
+
+
+def conditions(index: int) -> dict[str, Scalar]:
+    found: dict[str, Scalar] = {
+        "cuda": _dotted(cupy.cuda.runtime.driverGetVersion()),
+        "cupy": cupy.__version__,
+    }
+    # Containers often lack NVML, and nothing depends on it.
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            found["driver"] = pynvml.nvmlSystemGetDriverVersion()
+            # By UUID, since CUDA_VISIBLE_DEVICES renumbers the cards for CUDA alone.
+            handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{_uuid(index)}")
+            found["sm_clock_mhz"] = pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
+            found["memory_clock_mhz"] = pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM)
+        finally:
+            pynvml.nvmlShutdown()
+    return found

@@ -1,0 +1,53 @@
+"""The fixed kernels: where each one's source is, and what it must be found to time."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from gematlas.engine.devices.cuda.audit import CONTROL, Burst, SingleAccesses, Timestamp
+from gematlas.engine.devices.cuda.compiler import Binary, build, read_source
+from gematlas.engine.devices.cuda.sass import Instruction
+
+CACHE_CONTROL_FROM = 80
+"""The first architecture with `discard` and eviction hints."""
+
+_LOAD = r"LDG\.E\.STRONG\.GPU"
+_LOAD_L1 = r"LDG\.E\.STRONG\.(SM|CTA)"
+_ATOMIC = r"ATOMG\.E\.ADD\.STRONG\.GPU"
+_SHARED = r"LDS(\.U)?"
+_VECTOR_LOAD = r"LDG\.E\.128\.STRONG\.GPU"
+
+CHAIN_LINKS = 32
+STREAM_IN_FLIGHT = 8
+
+
+class Rule(Protocol):
+    def check(self, kernel: str, code: Sequence[Instruction]) -> None:
+        """Raises AuditError."""
+
+
+def rules(architecture: int) -> dict[str, dict[str, Rule]]:
+    """For each file of kernels/, its kernels and their audits."""
+    hinted = (_LOAD, _LOAD) if architecture >= CACHE_CONTROL_FROM else ()
+    return {
+        "clocks": {"clocks": Timestamp()},
+        "latency_map": {"latency_map": SingleAccesses((_LOAD, _ATOMIC))},
+        "program": {"program": SingleAccesses((_LOAD, _LOAD_L1, _ATOMIC, _SHARED, CONTROL, *hinted))},
+        "contention": {"contention": Burst((_ATOMIC,), 4)},
+        "chain": {"chain": Burst((_SHARED, r"LDG\.E\.64\.STRONG\.(SM|CTA)"), CHAIN_LINKS)},
+        "stream": {
+            "stream_load": Burst((_VECTOR_LOAD,), STREAM_IN_FLIGHT),
+            "stream_load_lines": Burst((_VECTOR_LOAD,), STREAM_IN_FLIGHT, ("STS", r"LDG\.E(\.SYS)?")),
+            "stream_load_l1": Burst((r"LDG\.E\.128\.STRONG\.(SM|CTA)",), STREAM_IN_FLIGHT),
+            "stream_store": Burst((r"STG\.E\.128\.STRONG\.(SM|CTA)",), STREAM_IN_FLIGHT),
+            "stream_load_shared": Burst((r"LDS(\.U)?\.128",), STREAM_IN_FLIGHT),
+            "stream_store_shared": Burst((r"STS\.128",), STREAM_IN_FLIGHT),
+        },
+    }
+
+
+def build_audited(file: str, architecture: int) -> Binary:
+    binary = build(read_source("common", "access", file), architecture)
+    audits = rules(architecture)[file]
+    for kernel, code in binary.kernels.items():
+        audits[kernel].check(kernel, code)
+    return binary

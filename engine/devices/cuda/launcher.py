@@ -1,0 +1,110 @@
+"""Loads audited kernels and launches them with one block on every SM."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.units import KIB
+from gematlas.engine.devices.cuda.compiler import Binary
+from gematlas.engine.devices.cuda.kernels import build_audited, rules
+from gematlas.engine.devices.cuda.sass import format_listing
+from gematlas.engine.devices.device import DeviceError
+
+_FAULT, _CLAIMS = 1, 2
+_FAULTS = {
+    1: "Not every SM took part within a second. Is another process using the card?",
+    2: "The SMs could not be given one block each. Is the card shared, or limited by MIG or MPS?",
+}
+_SHARED_SIZE_ATTRIBUTE, _CARVE_OUT_ATTRIBUTE = 8, 9
+_DRIVER_SHARED_BYTES = KIB
+
+
+class Kernel:
+    """A loaded kernel, whose listing goes into the atlas once it has run."""
+
+    def __init__(self, launcher: "Launcher", module: Any, name: str, listing: str) -> None:
+        self._launcher, self._name, self._listing = launcher, name, listing
+        self._function = module.get_function(name)
+        self._memory: tuple[int, int | None] | None = None
+
+    def launch(
+        self,
+        blocks: int,
+        threads: int,
+        arguments: Sequence[Any],
+        shared: int = 0,
+        carve_out: int | None = None,
+    ) -> None:
+        """Queues one launch. `carve_out` is the SM's shared memory in bytes; None leaves it to the driver."""
+        if self._memory != (shared, carve_out):
+            # The driver takes whole per cent, and rounds up to a size that the SM offers.
+            percent = -1 if carve_out is None else 100 * carve_out // self._launcher.card.shared_bytes_per_sm
+            cupy.cuda.driver.funcSetAttribute(self._function.ptr, _SHARED_SIZE_ATTRIBUTE, shared)
+            cupy.cuda.driver.funcSetAttribute(self._function.ptr, _CARVE_OUT_ATTRIBUTE, min(percent, 100))
+            self._memory = (shared, carve_out)
+        self._launcher.ran[self._name] = self._listing
+        self._function((blocks,), (threads,), tuple(arguments), shared_mem=shared)
+
+
+class Launcher:
+    def __init__(self, index: int, card: Card) -> None:
+        self.index, self.card = index, card
+        self.architecture = 10 * card.compute_capability[0] + card.compute_capability[1]
+        self.ran: dict[str, str] = {}
+        self._fixed: dict[str, Kernel] = {}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Makes the card current, and turns CUDA's failures into ours."""
+        try:
+            with cupy.cuda.Device(self.index):
+                yield
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise DeviceError(f"The card has too little free memory. {error}") from error
+        except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+            raise DeviceError(f"CUDA failed: {error}") from error
+
+    def load(self, binary: Binary, listings: Mapping[str, str] | None = None) -> dict[str, Kernel]:
+        """The kernels of an audited binary. `listings` stand in for disassembly too long to keep."""
+        module = cupy.cuda.function.Module()
+        module.load(binary.cubin)
+        return {
+            name: Kernel(self, module, name, (listings or {}).get(name) or format_listing(code))
+            for name, code in binary.kernels.items()
+        }
+
+    def kernel(self, name: str) -> Kernel:
+        """One of the fixed kernels."""
+        if name not in self._fixed:
+            file = next(file for file, kernels in rules(self.architecture).items() if name in kernels)
+            self._fixed |= self.load(build_audited(file, self.architecture))
+        return self._fixed[name]
+
+    def shared_within(self, carve_out: int) -> int:
+        """What a block may ask for under this carve-out: the driver keeps some for itself."""
+        return min(carve_out - _DRIVER_SHARED_BYTES, self.card.shared_bytes_per_block)
+
+    @contextmanager
+    def controls(self, launches: int) -> Iterator[list[np.uint64]]:
+        """The control block (kernels/common.cu) of each launch. Leaving waits for all and checks them."""
+        blocks = zeros((launches, _CLAIMS + self.card.sms), np.uint32)
+        yield [address(blocks, row * blocks.shape[1]) for row in range(launches)]
+        if fault := blocks.get()[:, _FAULT].max(initial=0):
+            raise DeviceError(_FAULTS[fault])
+
+
+def zeros(shape: int | tuple[int, ...], dtype: Any) -> Any:
+    return cupy.zeros(shape, dtype)
+
+
+def upload(values: Any, dtype: Any) -> Any:
+    return cupy.asarray(np.ascontiguousarray(values, dtype))
+
+
+def address(array: Any, index: int = 0) -> np.uint64:
+    """A pointer to an element, as a kernel argument."""
+    return np.uint64(array.data.ptr + index * array.itemsize)
