@@ -1,0 +1,176 @@
+"""What each family of replacement policies does on a hit, a fill and an eviction.
+
+These are plain functions over integer arrays, in the subset of Python that Numba compiles. An atlas calls
+them as they are, and the engine compiles the very same ones for the twin and for inference.
+
+A `code` is a family and three parameters. A `state` has two rows of one entry a way: a rank (0 is the
+newest) and a mark, whose meaning the family gives.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+RANK, MARK = 0, 1
+EMPTY = -1
+
+
+class Family(IntEnum):
+    RECENCY = 0
+    """Parameters: the rank of a new line; the ranks that a hit climbs; the rank that is evicted."""
+    SEGMENTED = 1
+    """Parameters: protected ways; whether a hit on a protected line also demotes. Mark: protected."""
+    TREE = 2
+    """Parameter: whether empty ways wait their turn. Mark w: the side to evict of the split before way w."""
+    MRU_BITS = 3
+    """Mark: recently used."""
+    RRIP = 4
+    """Parameters: the greatest age; a new line's age; what a hit takes off. Mark: age."""
+    RANDOM = 5
+    """Parameter: whether the newest line is spared."""
+
+
+def on_hit(code: Ints, state: Ints, way: int) -> None:
+    family = code[0]
+    if family == Family.RECENCY:
+        move(state, way, max(state[RANK, way] - code[2], 0))
+    elif family == Family.SEGMENTED:
+        protect(state, way, code[1], code[2])
+    elif family == Family.RRIP:
+        state[MARK, way] = max(state[MARK, way] - code[3], 0)
+    else:
+        on_fill(code, state, way)
+
+
+def on_fill(code: Ints, state: Ints, way: int) -> None:
+    family = code[0]
+    if family == Family.RECENCY:
+        move(state, way, code[1])
+    elif family == Family.TREE:
+        point_away(state, way)
+    elif family == Family.MRU_BITS:
+        state[MARK, way] = 1
+        if marked(state) == state.shape[1]:
+            for other in range(state.shape[1]):
+                state[MARK, other] = other == way
+    elif family == Family.RRIP:
+        state[MARK, way] = code[2]
+    else:
+        state[MARK, way] = 0
+        move(state, way, 0)
+
+
+def on_drop(code: Ints, state: Ints, way: int) -> None:
+    """The line left without another taking its place."""
+    if code[0] == Family.RECENCY or code[0] == Family.SEGMENTED:
+        move(state, way, state.shape[1] - 1)
+    if code[0] != Family.TREE:
+        state[MARK, way] = 0
+
+
+def free_way(code: Ints, tags: Ints) -> int:
+    """The empty way that a miss takes, or -1 if the policy has to choose."""
+    if code[0] != Family.TREE or not code[1]:
+        for way in range(len(tags)):
+            if tags[way] == EMPTY:
+                return way
+    return -1
+
+
+def victim(code: Ints, state: Ints, eligible: Ints, roll: int) -> int:
+    """The way to evict among those `eligible`. Only random policies look at `roll`."""
+    family, ways = code[0], state.shape[1]
+    if family == Family.TREE:
+        return follow_tree(state, eligible)
+    best, best_score = -1, -(1 << 40)
+    for way in range(ways):
+        rank, mark = state[RANK, way], state[MARK, way]
+        if family == Family.RECENCY:
+            score = -abs(rank - code[3])
+        elif family == Family.SEGMENTED:
+            score = rank - mark * ways
+        elif family == Family.MRU_BITS:
+            score = -mark
+        elif family == Family.RRIP:
+            score = mark
+        elif code[1]:
+            score = -ways if rank == 0 else -((rank + roll) % max(ways - 1, 1))
+        else:
+            score = -((way + roll) % ways)
+        if eligible[way] and score > best_score:
+            best, best_score = way, score
+    if family == Family.RRIP:
+        for way in range(ways):
+            state[MARK, way] = min(state[MARK, way] + code[1] - best_score, code[1])
+    return best
+
+
+def access(code: Ints, state: Ints, tags: Ints, everywhere: Ints, line: int, roll: int) -> bool:
+    """One load in one set. `everywhere` holds a one for each way."""
+    for way in range(len(tags)):
+        if tags[way] == line:
+            on_hit(code, state, way)
+            return True
+    way = free_way(code, tags)
+    if way < 0:
+        way = victim(code, state, everywhere, roll)
+    tags[way] = line
+    on_fill(code, state, way)
+    return False
+
+
+def move(state: Ints, way: int, rank: int) -> None:
+    before = state[RANK, way]
+    for other in range(state.shape[1]):
+        if rank <= state[RANK, other] < before:
+            state[RANK, other] += 1
+        elif before < state[RANK, other] <= rank:
+            state[RANK, other] -= 1
+    state[RANK, way] = rank
+
+
+def marked(state: Ints) -> int:
+    count = 0
+    for way in range(state.shape[1]):
+        count += state[MARK, way]
+    return count
+
+
+def protect(state: Ints, way: int, protected_ways: int, always_demotes: int) -> None:
+    if marked(state) >= protected_ways and (always_demotes or not state[MARK, way]):
+        oldest = -1
+        for other in range(state.shape[1]):
+            if state[MARK, other] and (oldest < 0 or state[RANK, other] > state[RANK, oldest]):
+                oldest = other
+        state[MARK, oldest] = 0
+        move(state, oldest, 0)
+    state[MARK, way] = 1
+    move(state, way, 0)
+
+
+def point_away(state: Ints, way: int) -> None:
+    low, high = 0, state.shape[1]
+    while high - low > 1:
+        split = (low + high) // 2
+        state[MARK, split] = way < split
+        low, high = (low, split) if way < split else (split, high)
+
+
+def follow_tree(state: Ints, eligible: Ints) -> int:
+    low, high = 0, state.shape[1]
+    while high - low > 1:
+        split = (low + high) // 2
+        left = right = 0
+        for way in range(low, split):
+            left += eligible[way]
+        for way in range(split, high):
+            right += eligible[way]
+        low, high = (split, high) if right and (state[MARK, split] or not left) else (low, split)
+    return int(low)
+
+
+STEPS = (on_hit, on_fill, on_drop, free_way, victim, access, move, marked, protect, point_away, follow_tree)
+"""Every function above, for the engine to compile."""

@@ -1,0 +1,255 @@
+"""The compiled state machine behind `Caches`.
+
+A cache is two arrays: its `setup`, one number a setting, and its `sets`, set × field × way. Records would
+read better, but Numba passes them member by member, which triples both compile time and run time.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.cache_rules import Case, Effect, Served
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.policy_steps import EMPTY, Ints, free_way, on_drop, on_fill, on_hit, victim
+from gematlas.atlas_data.units import SECTOR
+from gematlas.engine.compiled import loop, step
+
+# Fields of a way. The policy's state comes first.
+ELIGIBLE, TAG, SECTORS, SHELTER, DIRTY, IS_COPY, NEXT_COPY, FIELDS = range(2, 10)
+FIRST, NORMAL, LAST = range(3)
+# Settings. The policy's code comes first, and L2's coherence table last.
+LINE_SHIFT, SECTOR_BYTES, FILL_BYTES, DICE = range(4, 8)
+STORE_EFFECT, SETS_PER_SM, SETS_PER_SLICE, LINES_PER_SLICE = range(8, 12)
+COPY_WAYS, COPY_NEEDS_HOME, OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, COHERENCE = range(8, 14)
+
+FILLS, PROMOTES, DROPS = int(Effect.FILLS), int(Effect.PROMOTES), int(Effect.DROPS)
+
+
+@step
+def choose(setup: Ints, ways: Ints) -> int:
+    """The policy's victim among the eligible ways of one set."""
+    setup[DICE] = setup[DICE] * 48271 % 2147483647
+    return victim(setup, ways, ways[ELIGIBLE], setup[DICE] >> 4)
+
+
+@step
+def sector_mask(setup: Ints, address: int, size: int) -> int:
+    """The sectors of the aligned `size` bytes around an address."""
+    start = address & ((1 << setup[LINE_SHIFT]) - 1) & -size
+    return int(((1 << size // SECTOR) - 1) << start // SECTOR)
+
+
+@step
+def find(ways: Ints, tag: int) -> int:
+    for way in range(ways.shape[1]):
+        if ways[TAG, way] == tag:
+            return way
+    return -1
+
+
+@step
+def holds(setup: Ints, ways: Ints, way: int, address: int) -> bool:
+    return way >= 0 and ways[SECTORS, way] & sector_mask(setup, address, SECTOR) != 0
+
+
+@step
+def copy_slot(sets: Ints, copies: Ints, tag: int) -> int:
+    """Where a line's copy is. `copies` is a hash table of slots, chained through NEXT_COPY."""
+    slot, width = copies[tag % len(copies)], sets.shape[2]
+    while slot >= 0 and sets[slot // width, TAG, slot % width] != tag:
+        slot = sets[slot // width, NEXT_COPY, slot % width]
+    return int(slot)
+
+
+@step
+def release(sets: Ints, copies: Ints, index: int, way: int) -> None:
+    """Empties a way of L2."""
+    width = sets.shape[2]
+    if sets[index, IS_COPY, way]:
+        bucket, slot = sets[index, TAG, way] % len(copies), index * width + way
+        before = copies[bucket]
+        if before == slot:
+            copies[bucket] = sets[index, NEXT_COPY, way]
+        else:
+            while sets[before // width, NEXT_COPY, before % width] != slot:
+                before = sets[before // width, NEXT_COPY, before % width]
+            sets[before // width, NEXT_COPY, before % width] = sets[index, NEXT_COPY, way]
+    for field in range(SECTORS, FIELDS):
+        sets[index, field, way] = 0
+    sets[index, TAG, way] = EMPTY
+
+
+@step
+def choose_l2_way(setup: Ints, ways: Ints, is_copy: bool) -> int:
+    copies = 0
+    for way in range(ways.shape[1] if is_copy else 0):
+        copies += ways[IS_COPY, way]
+    among_copies = copies >= setup[COPY_WAYS]
+    way = -1 if among_copies else free_way(setup, ways[TAG])
+    if way >= 0:
+        return way
+    lowest, candidates = LAST, 0
+    for way in range(ways.shape[1]):
+        ways[ELIGIBLE, way] = ways[IS_COPY, way] if among_copies else 1
+        if ways[ELIGIBLE, way] and ways[TAG, way] != EMPTY:
+            lowest = min(lowest, ways[SHELTER, way])
+    for way in range(ways.shape[1]):
+        ways[ELIGIBLE, way] &= ways[SHELTER, way] <= lowest
+        candidates += ways[ELIGIBLE, way]
+    while True:
+        way = choose(setup, ways)
+        if candidates == 1 or not (setup[DIRTY_REPRIEVE] and ways[DIRTY, way]):
+            return way
+        ways[DIRTY, way] = ways[ELIGIBLE, way] = 0
+        candidates -= 1
+
+
+@step
+def allocate_l2(setup: Ints, sets: Ints, copies: Ints, index: int, tag: int, is_copy: bool) -> int:
+    ways, width = sets[index], sets.shape[2]
+    way = choose_l2_way(setup, ways, is_copy)
+    if setup[COPY_NEEDS_HOME] and ways[TAG, way] != EMPTY and not ways[IS_COPY, way]:
+        slot = copy_slot(sets, copies, ways[TAG, way])
+        if slot >= 0:
+            release(sets, copies, slot // width, slot % width)
+            on_drop(setup, sets[slot // width], slot % width)
+    release(sets, copies, index, way)
+    ways[TAG, way], ways[SHELTER, way] = tag, NORMAL
+    if is_copy:
+        ways[IS_COPY, way], ways[NEXT_COPY, way] = 1, copies[tag % len(copies)]
+        copies[tag % len(copies)] = index * width + way
+    on_fill(setup, ways, way)
+    return way
+
+
+@step
+def shelter(setup: Ints, ways: Ints, way: int, op: int) -> None:
+    """Applies an access's eviction hint. A line beyond the set's allowance displaces a sheltered one."""
+    if op == Op.EVICT_FIRST and setup[OBEYS_FIRST]:
+        ways[SHELTER, way] = FIRST
+    elif op == Op.EVICT_LAST and setup[LAST_WAYS] and ways[SHELTER, way] != LAST:
+        sheltered = 0
+        for other in range(ways.shape[1]):
+            ways[ELIGIBLE, other] = ways[SHELTER, other] == LAST
+            sheltered += ways[ELIGIBLE, other]
+        if sheltered >= setup[LAST_WAYS]:
+            ways[SHELTER, choose(setup, ways)] = NORMAL
+        ways[SHELTER, way] = LAST
+    elif ways[SHELTER, way] == FIRST:
+        ways[SHELTER, way] = NORMAL
+
+
+@step
+def access_l2(setup: Ints, sets: Ints, copies: Ints, op: int, address: int, home: int, mirror: int) -> int:
+    tag, far = address >> setup[LINE_SHIFT], mirror >= 0
+    index, way = home, find(sets[home], tag)
+    served = Served.HOME.value if holds(setup, sets[home], way, address) else Served.DRAM.value
+    if op == Op.STORE:
+        case, served = Case.NEAR_STORE.value + far, Served.NOTHING.value
+    elif op == Op.DISCARD:
+        case, served = Case.NEAR_DISCARD.value + far, Served.NOTHING.value
+    elif op == Op.ATOMIC:
+        case = Case.NEAR_ATOMIC.value + far
+    elif far and holds(setup, sets[mirror], find(sets[mirror], tag), address):
+        case, served = Case.COPY_LOAD.value, Served.COPY.value
+    else:
+        case = Case.NEAR_LOAD.value + far
+    for is_copy in range(2):
+        effect = setup[COHERENCE + 2 * case + is_copy]
+        if is_copy and effect:
+            slot = copy_slot(sets, copies, tag)
+            index, way = (slot // sets.shape[2], slot % sets.shape[2]) if slot >= 0 else (mirror, -1)
+        if way >= 0 and effect & DROPS:
+            release(sets, copies, index, way)
+            on_drop(setup, sets[index], way)
+            continue
+        if way >= 0 and effect & PROMOTES:
+            on_hit(setup, sets[index], way)
+        if way < 0 and effect & FILLS and index >= 0:
+            way = allocate_l2(setup, sets, copies, index, tag, is_copy == 1)
+        if way >= 0 and effect:
+            size = setup[SECTOR_BYTES] if op == Op.STORE else setup[FILL_BYTES]
+            sets[index, SECTORS, way] |= sector_mask(setup, address, size)
+            sets[index, DIRTY, way] |= not is_copy and (op == Op.STORE or op == Op.ATOMIC)
+            shelter(setup, sets[index], way, op)
+    return served
+
+
+@step
+def evict_l1(setup: Ints, ways: Ints) -> bool:
+    """Evicts one line from a set of an L1, if it holds any."""
+    held = 0
+    for way in range(ways.shape[1]):
+        ways[ELIGIBLE, way] = ways[TAG, way] != EMPTY
+        held += ways[ELIGIBLE, way]
+    if held:
+        way = choose(setup, ways)
+        ways[TAG, way] = EMPTY
+        on_drop(setup, ways, way)
+    return held > 0
+
+
+@step
+def allocate_l1(setup: Ints, sets: Ints, held: Ints, index: int, tag: int) -> int:
+    ways, span = sets[index], setup[SETS_PER_SLICE]
+    way = free_way(setup, ways[TAG])
+    if way < 0:
+        for other in range(ways.shape[1]):
+            ways[ELIGIBLE, other] = 1
+        way = choose(setup, ways)
+    if ways[TAG, way] == EMPTY and held[index // span] < setup[LINES_PER_SLICE]:
+        held[index // span] += 1
+    elif ways[TAG, way] == EMPTY:
+        # A tag is free but the slice's data array is full: another set pays, or this one if none can.
+        setup[DICE] = setup[DICE] * 48271 % 2147483647
+        start = setup[DICE] >> 4
+        for tried in range(span):
+            distance = 1 + (start + tried) % (span - 1) if tried < span - 1 else 0
+            if evict_l1(setup, sets[index // span * span + (index + distance) % span]):
+                break
+    ways[TAG, way], ways[SECTORS, way] = tag, 0
+    on_fill(setup, ways, way)
+    return way
+
+
+@step
+def access_l1(setup: Ints, sets: Ints, held: Ints, op: int, address: int, index: int) -> bool:
+    """Whether L1 served the access."""
+    ways, tag, loads = sets[index], address >> setup[LINE_SHIFT], op == Op.LOAD_L1
+    effect = FILLS | PROMOTES if loads else setup[STORE_EFFECT]
+    way = find(ways, tag)
+    hit = loads and holds(setup, ways, way, address)
+    if way >= 0 and effect & DROPS:
+        ways[TAG, way] = EMPTY
+        on_drop(setup, ways, way)
+        held[index // setup[SETS_PER_SLICE]] -= 1
+        return False
+    if way >= 0 and effect & PROMOTES:
+        on_hit(setup, ways, way)
+    if way < 0 and effect & FILLS and setup[LINES_PER_SLICE]:
+        way = allocate_l1(setup, sets, held, index, tag)
+    if way >= 0 and effect:
+        ways[SECTORS, way] |= sector_mask(setup, address, setup[FILL_BYTES if loads else SECTOR_BYTES])
+    return hit
+
+
+@loop
+def run(
+    l1: Ints,
+    l1_sets: Ints,
+    l1_held: Ints,
+    l2: Ints,
+    l2_sets: Ints,
+    copies: Ints,
+    accesses: Ints,
+    served: NDArray[np.uint8],
+) -> None:
+    """The rows of `accesses` are operations, SMs, addresses, L1 sets, home sets and copy sets."""
+    for at in range(accesses.shape[1]):
+        op, address = accesses[0, at], accesses[2, at]
+        index = accesses[1, at] * l1[SETS_PER_SM] + accesses[3, at]
+        if op == Op.SHARED or op == Op.CONTROL:
+            served[at] = Served.NOTHING.value
+        elif (op == Op.LOAD_L1 or op == Op.STORE) and access_l1(l1, l1_sets, l1_held, op, address, index):
+            served[at] = Served.L1.value
+        else:
+            served[at] = access_l2(l2, l2_sets, copies, op, address, accesses[4, at], accesses[5, at])

@@ -1,0 +1,120 @@
+"""The twin's caches: which lines they hold. Timing and address hashing are the device's business."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.cache_rules import Case, Rules, Served
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.policies import Policy
+from gematlas.atlas_data.policy_steps import EMPTY, Ints
+from gematlas.engine.devices.twin import cache_steps as steps
+
+__all__ = ["CacheShape", "Caches", "Rules", "Served"]
+
+_PLAIN = Rules()
+_STARTS = np.array([0, 0, 0, 0, 0, -1])
+
+
+@dataclass(frozen=True)
+class CacheShape:
+    sets: int
+    """Counted over the whole cache."""
+    ways: int
+    policy: Policy
+
+    def __post_init__(self) -> None:
+        if self.policy.ways != self.ways:
+            raise ValueError(f"a policy for {self.policy.ways} ways cannot run a set of {self.ways}")
+
+
+class Caches:
+    """One L1 for each SM, and the L2 that they share."""
+
+    def __init__(
+        self, sms: int, l1: CacheShape, l2: CacheShape, l1_slices: int, rules: Rules = _PLAIN, seed: int = 0
+    ) -> None:
+        if l1.sets % l1_slices:
+            raise ValueError(f"{l1.sets} sets do not divide into {l1_slices} slices")
+        self._rules, self._l2_ways, self._used_l1 = rules, l2.ways, False
+        self._ends = np.array([len(Op), sms, np.iinfo(np.int64).max, l1.sets, l2.sets, l2.sets])
+        dice = np.random.default_rng(seed).integers(1, 1 << 30, 2)
+
+        self._l1 = _setup(l1, rules.l1_line_bytes, rules.l1_sector_bytes, rules.l1_fill_bytes, dice[0])
+        self._l1[steps.STORE_EFFECT] = rules.l1_store
+        self._l1[steps.SETS_PER_SM] = l1.sets
+        self._l1[steps.SETS_PER_SLICE] = l1.sets // l1_slices
+        self._l1[steps.LINES_PER_SLICE] = l1.sets // l1_slices * l1.ways
+        self._empty_l1 = _empty_sets(l1)
+        self._l1_sets = np.tile(self._empty_l1, (sms, 1, 1))
+        self._l1_held = np.zeros(sms * l1_slices, np.int64)
+
+        self._l2 = _setup(l2, rules.l2_line_bytes, rules.l2_sector_bytes, rules.l2_fill_bytes, dice[1])
+        self._l2[steps.COPY_WAYS] = rules.copy_ways or l2.ways
+        self._l2[steps.COPY_NEEDS_HOME] = rules.copy_needs_home
+        self._l2[steps.OBEYS_FIRST] = rules.evict_first
+        self._l2[steps.LAST_WAYS] = rules.evict_last_ways
+        self._l2[steps.DIRTY_REPRIEVE] = rules.dirty_reprieve
+        self._l2[steps.COHERENCE :] = np.ravel(rules.coherence)
+        self._l2_sets = _empty_sets(l2)
+        self._copies = np.full(l2.sets * l2.ways | 1, -1, np.int64)
+
+    def start_launch(self, l1_lines_per_slice: int) -> None:
+        """Empties every L1 and sets how many lines of data each of its slices has room for."""
+        self._l1[steps.LINES_PER_SLICE] = max(l1_lines_per_slice, 0)
+        if self._used_l1:
+            by_sm = self._l1_sets.reshape(-1, *self._empty_l1.shape)
+            by_sm[self._l1_held.reshape(len(by_sm), -1).any(axis=1)] = self._empty_l1
+            self._l1_held[:] = 0
+            self._used_l1 = False
+
+    def set_aside(self, fraction: float) -> None:
+        """Reserves this share of each L2 set for `evict_last` lines; 0 ends the reservation."""
+        self._l2[steps.LAST_WAYS] = max(self._rules.evict_last_ways, round(fraction * self._l2_ways))
+
+    def access(
+        self,
+        ops: ArrayLike,
+        sms: ArrayLike,
+        addresses: ArrayLike,
+        l1_sets: ArrayLike,
+        home_sets: ArrayLike,
+        copy_sets: ArrayLike,
+    ) -> NDArray[np.uint8]:
+        """Where each access was `Served`. Addresses are physical; a copy set of -1 marks a near access."""
+        accesses = np.empty((6, np.size(addresses)), np.int64)
+        for row, values in enumerate((ops, sms, addresses, l1_sets, home_sets, copy_sets)):
+            accesses[row] = values
+        served = np.empty(accesses.shape[1], np.uint8)
+        if served.size:
+            # The compiled loop checks no index.
+            if (accesses.min(axis=1) < _STARTS).any() or (accesses.max(axis=1) >= self._ends).any():
+                raise ValueError("an access names an operation, SM, address or set that does not exist")
+            self._used_l1 = True
+            steps.run(
+                self._l1,
+                self._l1_sets,
+                self._l1_held,
+                self._l2,
+                self._l2_sets,
+                self._copies,
+                accesses,
+                served,
+            )
+        return served
+
+
+def _setup(shape: CacheShape, line_bytes: int, sector_bytes: int, fill_bytes: int, dice: int) -> Ints:
+    setup = np.zeros(steps.COHERENCE + 2 * len(Case), np.int64)
+    setup[: steps.LINE_SHIFT] = shape.policy.code
+    setup[steps.LINE_SHIFT] = int(line_bytes).bit_length() - 1
+    setup[steps.SECTOR_BYTES], setup[steps.FILL_BYTES], setup[steps.DICE] = sector_bytes, fill_bytes, dice
+    return setup
+
+
+def _empty_sets(shape: CacheShape) -> Ints:
+    sets = np.zeros((shape.sets, steps.FIELDS, shape.ways), np.int64)
+    sets[:, : steps.ELIGIBLE] = shape.policy.empty_state()
+    sets[:, steps.TAG] = EMPTY
+    return sets
