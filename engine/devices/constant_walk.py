@@ -1,0 +1,96 @@
+"""Walks through constant memory and code, which a card and a twin run alike."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.units import KIB
+
+BANK_BYTES = 64 * KIB
+"""The constant memory that CUDA gives a module."""
+WORD = 4
+CODE_BYTES = 384 * KIB
+CODE_BLOCK = KIB
+"""Code is laid out in blocks of straight-line arithmetic, each ending in a return."""
+INSTRUCTION_BYTES = 16
+LONGEST_TURN = 12_000
+WARPS = 16
+
+
+class Path(IntEnum):
+    """How an access reaches memory. Offsets count from the start of the bank, or of the code."""
+
+    CONTROL = 0
+    """The timing window with no access in it."""
+    IMMEDIATE = 1
+    """A constant as an operand of an arithmetic instruction."""
+    UNIFORM = 2
+    """ULDC, or LDCU where that replaces it."""
+    INDEXED = 3
+    """LDC."""
+    FETCH = 4
+    """A call of a block's last instruction."""
+    RUN = 5
+    """A call of a whole block."""
+
+
+Accesses = NDArray[np.int64]
+"""One row an access: its path and its offset."""
+
+
+class Turn(NamedTuple):
+    """Accesses by one warp, one at a time. A turn starts when the one before it has finished."""
+
+    accesses: Accesses
+    sm: int = 0
+    warp: int = 0
+
+
+Walk = Sequence[Turn]
+
+
+class ConstantCaches(Protocol):
+    def require(self, path: Path) -> None:
+        """Raises UnsupportedError if the card has no such instruction."""
+
+    def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
+        """The raw cycles of every access of each walk.
+
+        A walk starts with none of the bank or the code cached, though other lines may be: those of kernel
+        parameters, say. Within a turn, no constant is read but those asked for. One call cannot mix code
+        with IMMEDIATE or UNIFORM accesses, which need instructions of their own.
+        """
+
+
+def through(path: Path, offsets: ArrayLike) -> Accesses:
+    flat = np.ravel(np.asarray(offsets, np.int64))
+    return np.stack([np.full_like(flat, path), flat], axis=1)
+
+
+def alone(*parts: Accesses, sm: int = 0) -> Walk:
+    """A walk of one turn."""
+    return [Turn(np.concatenate(parts), sm)]
+
+
+def checked_accesses(caches: ConstantCaches, walks: Sequence[Walk], sms: int) -> Accesses:
+    """The accesses of all these walks, joined, once it is clear that they can run."""
+    turns = [turn for walk in walks for turn in walk]
+    for turn in turns:
+        if not (0 <= turn.sm < sms and 0 <= turn.warp < WARPS and len(turn.accesses) <= LONGEST_TURN):
+            raise ValueError(f"no turn has {len(turn.accesses)} accesses by warp {turn.warp} of SM {turn.sm}")
+    accesses = np.concatenate([turn.accesses for turn in turns])
+    paths, offsets = accesses.T
+    code = paths >= Path.FETCH
+    if np.any(offsets < 0) or np.any(offsets >= np.where(code, CODE_BYTES, BANK_BYTES)):
+        raise ValueError("an offset lies outside the bank or the code")
+    if np.any(offsets % np.where(code, CODE_BLOCK, WORD)):
+        raise ValueError("an offset is not that of a word of the bank or of a block of code")
+    used = {Path(path) for path in np.unique(paths)}
+    if code.any() and used & {Path.IMMEDIATE, Path.UNIFORM}:
+        raise ValueError("one batch mixes code with accesses that need instructions of their own")
+    for path in used:
+        caches.require(path)
+    return accesses
