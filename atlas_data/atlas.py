@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.finding import Finding, inconclusive
+from gematlas.atlas_data.l2 import L2
 from gematlas.atlas_data.record import Array, Record
 
 
@@ -41,6 +42,10 @@ class Atlas:
                 else:
                     found[key] = inconclusive(f"it built on a run since replaced: run `{name}` again", path)
         return found
+
+    @cached_property
+    def l2(self) -> L2:
+        return L2(self)
 
     def knows(self, *keys: str) -> bool:
         """Whether all these findings are there and conclusive."""

@@ -15,6 +15,7 @@ import typer
 
 from gematlas.app.cli.devices import devices
 from gematlas.app.cli.export import export
+from gematlas.app.cli.locate import locate
 from gematlas.app.cli.open import open_
 from gematlas.app.cli.probe import probe
 from gematlas.app.cli.render import render
@@ -30,6 +31,7 @@ COMMANDS = {
     "show": show,
     "render": render,
     "export": export,
+    "locate": locate,
 }
 
 
