@@ -21,7 +21,8 @@ def format_trust(finding: Finding) -> str:
     """The uncertainty and the held-out agreement, as far as the finding has them."""
     parts = []
     if finding.uncertainty is not None:
-        parts.append(f"± {format_quantity(float(f'{finding.uncertainty:.2g}'), finding.unit)}")
+        spread = finding.uncertainty if finding.unit == "B" else float(f"{finding.uncertainty:.2g}")
+        parts.append(f"± {format_quantity(spread, finding.unit)}")
     if finding.agreement is not None:
         tested = "" if finding.held_out is None else f" of {finding.held_out:,}"
         parts.append(f"{format_share(finding.agreement)}{tested} held out")

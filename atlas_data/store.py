@@ -21,6 +21,8 @@ FORMAT = "gematlas"
 FORMAT_VERSION = 1
 _BUNDLED = Path(__file__).parent / "bundled"
 _COMPRESS_FROM_BYTES = 4096
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SIGNATURE_WITHIN_BYTES = 4096
 
 
 def bundled_names() -> list[str]:
@@ -29,9 +31,12 @@ def bundled_names() -> list[str]:
 
 def resolve(source: str | os.PathLike[str]) -> Path:
     """The file that a path or a bundled name stands for. An existing file wins."""
-    path = Path(source).expanduser()
-    if path.is_file():
-        return path
+    try:
+        path = Path(source).expanduser()
+        if path.is_file():
+            return path
+    except (OSError, RuntimeError) as error:
+        raise AtlasError(f"Cannot read {source}: {getattr(error, 'strerror', error)}.") from error
     if str(source).lower() in bundled_names():
         return _BUNDLED / f"{str(source).lower()}.h5"
     problem = "is a folder" if path.is_dir() else "does not exist"
@@ -42,12 +47,14 @@ def load(source: str | os.PathLike[str]) -> Atlas:
     """Reads an atlas from a file or by its bundled name."""
     path = resolve(source)
     try:
-        # One read of the whole file: a writer's rename can then neither lock us out nor tear it.
-        content = path.read_bytes()
+        # All from one open file: a writer's rename can then neither lock us out nor tear it.
+        with path.open("rb") as stream:
+            start = stream.read(_SIGNATURE_WITHIN_BYTES)
+            if _HDF5_SIGNATURE not in start:
+                raise AtlasError(f"{path} is not an atlas: it is {'not an HDF5 file' if start else 'empty'}.")
+            content = start + stream.read()
     except OSError as error:
         raise AtlasError(f"Cannot read {path}: {error.strerror}.") from error
-    if b"\x89HDF\r\n\x1a\n" not in content[:4096]:
-        raise AtlasError(f"{path} is not an atlas: it is not an HDF5 file.")
     try:
         with h5py.File(io.BytesIO(content), "r") as file:
             _check_format(file, path)
@@ -114,7 +121,11 @@ def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
 
 def _read_card(group: h5py.Group) -> Card:
     stored = _attributes(group)
-    stored["compute_capability"] = tuple(stored["compute_capability"])
+    major, minor = map(int, stored["compute_capability"])
+    stored["compute_capability"] = (major, minor)
+    for field in fields(Card):
+        if isinstance(field.type, type) and not isinstance(stored[field.name], field.type):
+            raise TypeError(f"the card's {field.name} is {stored[field.name]!r}")
     return Card(**{field.name: stored[field.name] for field in fields(Card)})
 
 
@@ -170,7 +181,10 @@ def _read_array(dataset: h5py.Dataset) -> Array:
 
 
 def _read_finding(dataset: h5py.Dataset) -> Finding:
-    stored = {"unit": "", **_attributes(dataset)}
+    # People annotate files in HDFView: attributes that are not ours are passed over.
+    known = {field.name for field in fields(Finding)} - {"value"}
+    stored = {name: value for name, value in _attributes(dataset).items() if name in known}
+    stored.setdefault("unit", "")
     stored["status"] = Status(stored["status"])
     stored["evidence"] = stored.get("evidence", "").rpartition("/")[2]
     return Finding(value=None if dataset.shape is None else _plain(dataset[()]), **stored)

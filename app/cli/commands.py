@@ -6,7 +6,7 @@ where the others' libraries cannot load.
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -24,7 +24,7 @@ from gematlas.app.cli.terminal import complain
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.version import installed_version
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "open": open_,
     "devices": devices,
     "probe": probe,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
 from gematlas.atlas_data.exporters.as_json import json_files
 from gematlas.atlas_data.exporters.writing import ExportError
 
@@ -18,6 +19,12 @@ class Format:
 
 
 _ALL = [
+    Format(
+        "accel-sim-1",
+        "Accel-Sim 1.x",
+        "A gpgpusim.config in which every option names its source. Latencies are not calibrated.",
+        accel_sim_1_files,
+    ),
     Format("json", "JSON", "The findings and the inferred maps, for scripts.", json_files),
 ]
 FORMATS = {item.name: item for item in _ALL}

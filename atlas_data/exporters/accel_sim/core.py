@@ -1,0 +1,110 @@
+"""The SMs and their pipelines. No probe times arithmetic, so past the driver's limits all is assumed."""
+
+from gematlas.atlas_data.exporters.accel_sim.facts import Facts
+from gematlas.atlas_data.exporters.accel_sim.options import Section, assumed, driver
+
+_WARP = 32
+_SCHEDULERS = 4
+# Arrays in the simulator have these sizes.
+_MOST_THREADS = 2048
+_MOST_BLOCKS = 32
+_NEWEST_TARGET = 86
+"""The last that the simulator has an instruction set for."""
+
+_ALU_LATENCY = 4
+_SFU = (20, 8)
+_TENSOR = (32, 16)
+# The trace front end sends these classes of instructions to the special units of these numbers.
+_SPECIAL_UNITS = {"BRA": (4, 4), "TEX": (128, 4), "TENSOR": _TENSOR, "UDP": (4, 1)}
+
+
+def sms(facts: Facts) -> Section:
+    card, section = facts.card, Section("SMs")
+    major, minor = card.compute_capability
+    section.set("gpgpu_compute_capability_major", major, facts.cite("card.compute_capability"))
+    section.set("gpgpu_compute_capability_minor", minor, facts.cite("card.compute_capability"))
+    target = min(10 * major + minor, _NEWEST_TARGET)
+    section.assume("gpgpu_ptx_force_max_capability", target, "the nearest target that the simulator knows")
+    section.assume("gpgpu_occupancy_sm_number", target, "the nearest target that the simulator knows")
+    if facts.knows("topology.sms"):
+        section.set("gpgpu_n_clusters", facts.count("topology.sms"), facts.cite("topology.sms"))
+    else:
+        section.set("gpgpu_n_clusters", card.sms, driver(f"{card.sms} SMs"))
+    section.assume("gpgpu_n_cores_per_cluster", 1, "each SM has a crossbar port of its own")
+    if grouping := facts.quote("topology.tpcs", "topology.gpcs", "topology.gpc_sizes"):
+        section.limits.append(f"{grouping}. There are no TPCs or GPCs: all SMs are alike.")
+
+    threads, blocks = min(card.threads_per_sm, _MOST_THREADS), min(card.blocks_per_sm, _MOST_BLOCKS)
+    capped = assumed("the most that the simulator holds")
+    section.set(
+        "gpgpu_shader_core_pipeline",
+        f"{threads}:{_WARP}",
+        driver("threads per SM") if threads == card.threads_per_sm else capped,
+    )
+    section.set(
+        "gpgpu_shader_cta", blocks, driver("blocks per SM") if blocks == card.blocks_per_sm else capped
+    )
+    section.set("gpgpu_shader_registers", card.registers_per_sm, driver("registers per SM"))
+    section.assume("gpgpu_registers_per_block", card.registers_per_sm, "a block may take all registers")
+    section.assume("gpgpu_kernel_launch_latency", 0, "no probe times a launch")
+    return section
+
+
+def pipelines(facts: Facts) -> Section:
+    section = Section("Pipelines")
+    section.assume("gpgpu_sub_core_model", 1, "each scheduler has its own registers and units")
+    section.assume("gpgpu_num_sched_per_core", _SCHEDULERS, "four schedulers an SM")
+    section.assume("gpgpu_max_insn_issue_per_warp", 1, "single issue")
+    section.assume("gpgpu_scheduler", "gto", "greedy, then oldest")
+    section.assume("gpgpu_inst_fetch_throughput", _SCHEDULERS, "a fetch for each scheduler")
+    section.assume("gpgpu_tensor_core_avail", 1, "the card has tensor cores")
+    for unit in ("sp", "int", "dp", "sfu", "tensor_core"):
+        section.assume(f"gpgpu_num_{unit}_units", _SCHEDULERS, "one for each scheduler")
+    widths = [_SCHEDULERS] * 10 + [2 * _SCHEDULERS] + [_SCHEDULERS] * 2
+    section.assume("gpgpu_pipeline_widths", _joined(*widths), "a slot for each scheduler, two to write back")
+    section.assume("gpgpu_enable_specialized_operand_collector", 0, "collectors serve all units")
+    for part in ("units", "in_ports", "out_ports"):
+        section.assume(f"gpgpu_operand_collector_num_{part}_gen", 2 * _SCHEDULERS, "two for each scheduler")
+    section.assume("gpgpu_num_reg_banks", 2 * _SCHEDULERS, "two for each scheduler")
+    section.assume("gpgpu_reg_file_port_throughput", 2, "two operands a bank and cycle")
+    _instruction_timings(section, facts.card.compute_capability)
+    return section
+
+
+def _instruction_timings(section: Section, capability: tuple[int, int]) -> None:
+    """Latency and initiation interval of each class, the same for traces and for PTX.
+
+    The PTX values size the pipelines in both modes, and a latency below its interval crashes the simulator.
+    """
+    fast_fp64 = capability[1] == 0 and capability < (12, 0)
+    timings = {
+        "int": (_ALU_LATENCY, 2),
+        "sp": (_ALU_LATENCY, 1 if capability >= (8, 6) else 2),
+        "dp": (8, 4) if fast_fp64 else (64, 64),
+        "sfu": _SFU,
+        "tensor": _TENSOR,
+    }
+    for unit, timing in timings.items():
+        section.assume(f"trace_opcode_latency_initiation_{unit}", _joined(*timing), "latency, interval")
+    for number, (name, timing) in enumerate(_SPECIAL_UNITS.items(), start=1):
+        layout = _joined(1, _SCHEDULERS, timing[0], _SCHEDULERS, _SCHEDULERS, name)
+        section.assume(f"specialized_unit_{number}", layout, "one for each scheduler")
+        section.assume(
+            f"trace_opcode_latency_initiation_spec_op_{number}", _joined(*timing), "latency, interval"
+        )
+
+    for index, kind in enumerate(("latency", "initiation")):
+        integer, single, double, sfu, tensor = (timing[index] for timing in timings.values())
+        simple = "add, max, multiply, multiply-add, divide"
+        section.assume(f"ptx_opcode_{kind}_int", _joined(*[integer] * 4, sfu, integer), f"{simple}, shuffle")
+        section.assume(f"ptx_opcode_{kind}_fp", _joined(*[single] * 4, sfu), simple)
+        section.assume(f"ptx_opcode_{kind}_dp", _joined(*[double] * 4, 4 * double), simple)
+        section.assume(f"ptx_opcode_{kind}_sfu", sfu, "as for traces")
+        # The simulator's parser spells one of the two names this way.
+        section.assume(
+            f"ptx_opcode_{kind}_{'tesnor' if kind == 'latency' else 'tensor'}", tensor, "as for traces"
+        )
+
+
+def _joined(*values: int | str) -> str:
+    return ",".join(map(str, values))
