@@ -11,24 +11,27 @@ class ViewError(GemAtlasError):
     """A view does not exist, or cannot be drawn or saved."""
 
 
+class NothingToDrawError(ViewError):
+    """The atlas lacks what a view shows. The message says which probe to run."""
+
+
 @dataclass(frozen=True)
 class ViewEntry:
     name: str
+    """Also the module of this package whose `draw(atlas, figure, choices)` makes the picture."""
     title: str
     summary: str
-    widget: str
-    """`module:Class` in this package, imported on first use."""
 
 
 VIEWS = {
     entry.name: entry
     for entry in (
-        ViewEntry("topology", "Topology", "SMs, GPCs, partitions, slices and DRAM", "topology:TopologyView"),
-        ViewEntry("slices", "Slices", "The L2 slice of every line, and the hash", "slices:SlicesView"),
-        ViewEntry("matrix", "Latency matrix", "Latency from each SM to each slice", "matrix:MatrixView"),
-        ViewEntry("curves", "Curves", "Latency and bandwidth against footprint", "curves:CurvesView"),
-        ViewEntry("sets", "Sets", "The cache set of every line", "sets:SetsView"),
-        ViewEntry("evictions", "Evictions", "One set's ways against time", "evictions:EvictionsView"),
+        ViewEntry("topology", "Topology", "SMs, GPCs, partitions, slices and DRAM"),
+        ViewEntry("slices", "Slices", "The L2 slice of every line, and the hash"),
+        ViewEntry("matrix", "Latency matrix", "Latency from each SM to each slice"),
+        ViewEntry("curves", "Curves", "Latency and bandwidth against footprint"),
+        ViewEntry("sets", "Sets", "The cache set of every line"),
+        ViewEntry("evictions", "Evictions", "One set's ways against time"),
     )
 }
 

@@ -1,0 +1,57 @@
+"""Axes in the units of memory: hexadecimal addresses, binary sizes, and groups of units."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.units import format_bytes
+
+
+class BinaryAxis(pg.AxisItem):  # type: ignore[misc]
+    """Ticks at whole multiples of a power of two, at least `room` pixels apart."""
+
+    def __init__(self, side: str, name: Callable[[int], str], room: int) -> None:
+        super().__init__(side)
+        self._name, self._room = name, room
+
+    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[int]]]:
+        low, high = sorted((low, high))
+        step = 1 << math.ceil(math.log2(max((high - low) * self._room / max(pixels, 1), 1)))
+        return [(step, list(range(math.ceil(low / step) * step, math.floor(high) + 1, step)))]
+
+    def tickStrings(self, values: list[int], scale: float, spacing: float) -> list[str]:
+        return [self._name(int(value)) for value in values]
+
+
+def address(offset: int) -> str:
+    return f"0x{offset:X}"
+
+
+def address_axis(side: str, step: int, origin: int = 0) -> BinaryAxis:
+    """For cells that are `step` bytes apart."""
+    return BinaryAxis(side, lambda cell: address(origin + cell * step), 80 if side == "bottom" else 36)
+
+
+def count_axis(side: str) -> BinaryAxis:
+    return BinaryAxis(side, str, 48 if side == "bottom" else 28)
+
+
+def size_axis() -> BinaryAxis:
+    """For positions that are the base-2 logarithm of a number of bytes."""
+    return BinaryAxis("bottom", lambda power: format_bytes(2.0 ** min(power, 60)), 62)
+
+
+def runs(labels: NDArray[Any]) -> list[tuple[int, int, int]]:
+    """The label, start and end of each stretch of equal labels."""
+    edges = [0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(labels)]
+    return [(int(labels[start]), start, end) for start, end in pairwise(edges)]
+
+
+def name_groups(axis: Any, labels: NDArray[Any], prefix: str = "") -> None:
+    """One tick in the middle of each group."""
+    axis.setTicks([[((start + end) / 2, f"{prefix}{label}") for label, start, end in runs(labels)]])

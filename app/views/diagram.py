@@ -1,0 +1,112 @@
+"""Boxes, wires and words on a sheet that zooms as a whole."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPainterPath, QPen
+
+from gematlas.app.views.colours import ink_on
+from gematlas.app.views.figure import Figure
+from gematlas.app.views.theme import font
+
+CENTRE = Qt.AlignmentFlag.AlignCenter
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+_DEEPEST_ZOOM = 12
+
+
+class Diagram(pg.GraphicsObject):  # type: ignore[misc]
+    def __init__(self, figure: Figure) -> None:
+        super().__init__()
+        self.theme = figure.theme
+        self.words: list[str] = []
+        """Everything written on the sheet."""
+        self._figure = figure
+        self._sheet = QRectF()
+        self._strokes: list[Callable[[QPainter], object]] = []
+        self._tips: list[tuple[QRectF, str]] = []
+
+    def box(
+        self, area: QRectF, fill: QColor | str, outline: str = "", radius: float = 4, tip: str = ""
+    ) -> None:
+        def stroke(painter: QPainter) -> None:
+            painter.setPen(QPen(QColor(outline), 1) if outline else QPen(Qt.PenStyle.NoPen))
+            painter.setBrush(QColor(fill))
+            painter.drawRoundedRect(area, radius, radius)
+
+        self._add(area, stroke)
+        if tip:
+            self._tips.append((area, tip))
+
+    def cell(self, area: QRectF, fill: QColor, text: str, tip: str) -> None:
+        self.box(area, fill, radius=2, tip=tip)
+        self.text(area, text, 11, colour=ink_on(fill))
+
+    def text(
+        self,
+        area: QRectF,
+        text: str,
+        pixels: int = 12,
+        *,
+        bold: bool = False,
+        fixed: bool = False,
+        colour: QColor | str = "",
+        align: Qt.AlignmentFlag = CENTRE,
+        upright: bool = False,
+    ) -> None:
+        """One line, made smaller where it would not fit. `upright` text reads from bottom to top."""
+        width, height = (area.height(), area.width()) if upright else (area.width(), area.height())
+        face = font(pixels, bold=bold, fixed=fixed)
+        shrink = min(1, width / max(QFontMetricsF(face).horizontalAdvance(text), 1))
+
+        def stroke(painter: QPainter) -> None:
+            painter.save()
+            painter.translate(area.center())
+            painter.rotate(-90 if upright else 0)
+            painter.scale(shrink, shrink)
+            painter.setFont(face)
+            painter.setPen(QColor(colour or self.theme.ink))
+            room = QRectF(-width / 2 / shrink, -height / 2, width / shrink, height)
+            painter.drawText(room, align | Qt.TextFlag.TextDontClip, text)
+            painter.restore()
+
+        self._add(area, stroke)
+        self.words.append(text)
+
+    def wire(self, *points: QPointF, colour: str = "", width: float = 1.5, dashed: bool = False) -> None:
+        path = QPainterPath(points[0])
+        for point in points[1:]:
+            path.lineTo(point)
+        style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
+        pen = QPen(QColor(colour or self.theme.faint_ink), width, style, Qt.PenCapStyle.FlatCap)
+        self._add(path.boundingRect(), lambda painter: painter.strokePath(path, pen))
+
+    def _add(self, area: QRectF, stroke: Callable[[QPainter], object]) -> None:
+        self._sheet = self._sheet.united(area.adjusted(-2, -2, 2, 2))
+        self._strokes.append(stroke)
+
+    def present(self) -> None:
+        """Puts the finished sheet into its figure."""
+        plot = self._figure.plot("", "")
+        plot.hideAxis("left")
+        plot.hideAxis("bottom")
+        plot.invertY()
+        plot.setAspectLocked()
+        plot.addItem(self)
+        plot.setLimits(minYRange=self._sheet.height() / _DEEPEST_ZOOM)
+        self._figure.frame(plot, self._sheet)
+        self._figure.read_out(plot, self._tip_at)
+
+    def _tip_at(self, x: float, y: float) -> str:
+        return next((tip for area, tip in reversed(self._tips) if area.contains(x, y)), "")
+
+    def boundingRect(self) -> QRectF:
+        return self._sheet
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for stroke in self._strokes:
+            stroke(painter)

@@ -1,0 +1,180 @@
+"""One picture: a heading that names the card, plots, and legends and notes beneath."""
+
+import html
+from collections.abc import Callable
+from typing import Any
+
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QPainter, QResizeEvent
+from PySide6.QtWidgets import QGraphicsItem
+
+from gematlas.app.views.blocks import Block, Text
+from gematlas.app.views.theme import Theme, font
+from gematlas.atlas_data.card import Card
+
+ReadOut = Callable[[float, float], str]
+"""What stands at a point of a plot, or nothing."""
+
+_MARGIN = 14
+_GAP = 5
+_LEAST_PLOT_SHARE = 0.5
+
+
+class _Margins(QGraphicsItem):
+    """Paints the blocks where the figure has placed them."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self._theme = theme
+        self._area = QRectF()
+        self.placed: list[tuple[Block, QRectF]] = []
+
+    def place(self, area: QRectF, placed: list[tuple[Block, QRectF]]) -> None:
+        self.prepareGeometryChange()
+        self._area, self.placed = area, placed
+
+    def boundingRect(self) -> QRectF:
+        return self._area
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        for block, area in self.placed:
+            block.paint(painter, area, self._theme)
+
+
+class Figure(pg.GraphicsView):  # type: ignore[misc]
+    pointed = Signal(str)
+    """The read-out under the cursor."""
+
+    def __init__(self, card: Card, theme: Theme) -> None:
+        super().__init__(background=theme.paper)
+        self.theme = theme
+        self.plots: list[Any] = []
+        self._card = card
+        self._above: list[Block] = []
+        self._below: list[Block] = []
+        self._read_outs: list[tuple[Any, ReadOut]] = []
+        self._homes: list[tuple[Any, QRectF]] = []
+        self._margins = _Margins(theme)
+        self._grid = pg.GraphicsLayout()
+        self._grid.setContentsMargins(0, 4, 16, 0)
+        self._grid.setSpacing(14)
+        self.addItem(self._margins)
+        self.addItem(self._grid)
+        self.setAntialiasing(True)
+        self.scene().sigMouseMoved.connect(self._point)
+
+    def heading(self, subject: str) -> None:
+        self._above = [Text(f"{self._card.title}: {subject}", font(16, bold=True), self.theme.ink)]
+        if self._card.simulated:
+            warning = "SIMULATED: these figures come from a software twin, not from a card."
+            self._above.append(Text(warning, font(bold=True), self.theme.warning))
+
+    def legend(self, block: Block) -> None:
+        self._below.append(block)
+
+    def note(self, text: str) -> None:
+        self._below.append(Text(text, font(), self.theme.faint_ink))
+
+    @property
+    def text(self) -> str:
+        """The heading, legends and notes, for screen readers."""
+        return "\n".join(map(str, self._above + self._below))
+
+    def plot(
+        self, x_label: str, y_label: str, *, row: int = 0, column: int = 0, title: str = "", **axes: Any
+    ) -> Any:
+        """Adds a plot. `bottom` and `left` replace its axes."""
+        # Without the menu: it offers pyqtgraph's SVG exporter, which crashes.
+        plot = self._grid.addPlot(row, column, axisItems=axes, enableMenu=False)
+        plot.hideButtons()
+        self.axis(plot, "bottom", x_label)
+        self.axis(plot, "left", y_label)
+        if title:
+            plot.setTitle(html.escape(title), color=self.theme.ink, size="13px", bold=True, justify="left")
+            # A long title must not widen its plot beyond the figure.
+            plot.titleLabel.updateMin = lambda: None
+            plot.titleLabel.setMinimumWidth(0)
+        self.plots.append(plot)
+        return plot
+
+    def axis(self, plot: Any, side: str, label: str = "") -> Any:
+        plot.showAxis(side)
+        axis = plot.getAxis(side)
+        axis.setPen(self.theme.rule)
+        axis.setTextPen(self.theme.ink)
+        axis.setStyle(tickFont=font(11), tickLength=4, maxTickLevel=0, hideOverlappingLabels=False)
+        axis.enableAutoSIPrefix(False)
+        if label:
+            axis.setLabel(html.escape(label), **{"color": self.theme.ink, "font-size": "12px"})
+        return axis
+
+    def frame(self, plot: Any, home: QRectF, limits: QRectF | None = None) -> None:
+        """Shows `home` now and after `reset_zoom`, and keeps panning within `limits`."""
+        if limits is not None:
+            plot.setLimits(xMin=limits.left(), xMax=limits.right(), yMin=limits.top(), yMax=limits.bottom())
+        plot.setRange(home, padding=0)
+        self._homes.append((plot, home))
+
+    def reset_zoom(self) -> None:
+        for plot, home in self._homes:
+            plot.setRange(home, padding=0)
+
+    def keep_zoom_of(self, earlier: "Figure") -> None:
+        """Goes on showing the same place, if both figures are of the same ground."""
+        if [home for _, home in self._homes] == [home for _, home in earlier._homes]:
+            for (plot, _), (before, _) in zip(self._homes, earlier._homes, strict=True):
+                plot.setRange(before.vb.targetRect(), padding=0)
+
+    def read_out(self, plot: Any, describe: ReadOut) -> None:
+        self._read_outs.append((plot.vb, describe))
+
+    def _point(self, place: QPointF) -> None:
+        text = ""
+        for box, describe in self._read_outs:
+            if box.sceneBoundingRect().contains(place):
+                point = box.mapSceneToView(place)
+                text = describe(point.x(), point.y())
+        self.pointed.emit(text)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self.pointed.emit("")
+
+    def mouseDoubleClickEvent(self, event: QEvent) -> None:
+        self.reset_zoom()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        super().resizeEvent(event)
+        if event is not None:
+            self.arrange()
+
+    def arrange(self) -> None:
+        width = max(self.width() - 2 * _MARGIN, 1)
+        placed, top = [], float(_MARGIN - 4)
+        for block in self._above:
+            placed.append((block, QRectF(_MARGIN, top, width, block.height(width))))
+            top += block.height(width) + _GAP
+        below = self._blocks_that_fit(width, (self.height() - top) * (1 - _LEAST_PLOT_SHARE))
+        y = self.height() - _GAP - sum(block.height(width) + _GAP for block in below)
+        self._grid.setGeometry(QRectF(_MARGIN, top + _GAP, width, max(y - top - 2 * _GAP, 1)))
+        for block in below:
+            placed.append((block, QRectF(_MARGIN, y, width, block.height(width))))
+            y += block.height(width) + _GAP
+        self._margins.place(QRectF(self.rect()), placed)
+        self.setAccessibleDescription(self.text)
+
+    def _blocks_that_fit(self, width: float, room: float) -> list[Block]:
+        """In a small window the last notes give way to the plots, and a line says so."""
+        kept = list(self._below)
+        more: list[Block] = []
+        while kept and sum(block.height(width) + _GAP for block in kept + more) > room:
+            kept.pop()
+            more = [Text("Enlarge the picture to see all of its notes.", font(), self.theme.warning)]
+        return kept + more
+
+    def paint_onto(self, painter: QPainter, target: QRectF) -> None:
+        self.scene().prepareForPaint()
+        painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
+        painter.fillRect(target, self.theme.paper)
+        self.scene().render(painter, target, QRectF(self.rect()), Qt.AspectRatioMode.IgnoreAspectRatio)

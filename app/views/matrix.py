@@ -1,0 +1,49 @@
+"""The latency from every SM to every slice, in the order of the wiring."""
+
+import numpy as np
+import pyqtgraph as pg
+
+from gematlas.app.views.axes import name_groups, runs
+from gematlas.app.views.blocks import ColourBar
+from gematlas.app.views.choices import Choices
+from gematlas.app.views.colours import Scale
+from gematlas.app.views.figure import Figure
+from gematlas.app.views.raster import add_raster
+from gematlas.app.views.reading import Slices, Sms, needed
+from gematlas.atlas_data import Atlas
+
+_ACCESSES = {
+    "atomic": ("slice_latency", "Atomic", "An atomic is served at the line's home slice, however far."),
+    "load": ("load_latency", "Warm load", "A warm load of a far line is served by its copy nearby."),
+}
+
+
+def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
+    slices, sms = Slices.of(atlas), Sms.of(atlas)
+    access = choices.pick("Access", {word: title for word, (_, title, _) in _ACCESSES.items()})
+    name, title, remark = _ACCESSES[access]
+    order = sms.order
+    cycles = needed(atlas, "slices", name, "latency matrix")[order]
+    figure.heading(f"{title.lower()} latency from each SM to each L2 slice")
+    scale = Scale.over(cycles)
+    pixels = scale.colours(cycles, figure.theme.unknown)
+
+    def describe(row: int, column: int) -> str:
+        value = f"{cycles[row, column]:.1f} cycles" if np.isfinite(cycles[row, column]) else "not measured"
+        return f"{sms.describe(int(order[row]))} to {slices.describe(column)}: {value}"
+
+    plot = figure.plot("L2 slices, by FBP", "SMs, by GPC")
+    add_raster(figure, plot, cycles.shape, lambda rows, columns: pixels[rows, columns], describe)
+    name_groups(plot.getAxis("left"), sms.gpc[order])
+    name_groups(plot.getAxis("bottom"), slices.fbp)
+    for side, groups, partitions, angle in (
+        ("right", sms.gpc[order], sms.partition[order], 0),
+        ("top", slices.fbp, slices.partition, 90),
+    ):
+        for labels, width in ((groups, 1), (partitions, 4)):
+            for _, start, _ in runs(labels)[1:]:
+                plot.addItem(pg.InfiniteLine(start, angle, pg.mkPen(figure.theme.paper, width=width)))
+        if len(np.unique(partitions)) > 1:
+            name_groups(figure.axis(plot, side), partitions, "partition " if side == "top" else "P")
+    figure.legend(ColourBar(scale, "Cycles", "" if np.isfinite(cycles).all() else "not measured"))
+    figure.note(f"{remark} Cycles are as timed, with the timing overhead.")

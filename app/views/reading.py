@@ -1,0 +1,73 @@
+"""What several views read from an atlas, and what they say when it is not there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.app.formatting import format_value
+from gematlas.app.views.names import NothingToDrawError
+from gematlas.atlas_data import Atlas
+
+
+def missing(atlas: Atlas, probe: str, what: str) -> NothingToDrawError:
+    if probe not in atlas.records:
+        return NothingToDrawError(f"This atlas has no {what} yet. Run the `{probe}` probe.")
+    if not atlas.is_current(probe):
+        return NothingToDrawError(f"The {what} built on a run since replaced. Run the `{probe}` probe again.")
+    reasons = [finding.reason for finding in atlas.records[probe].findings.values() if finding.reason]
+    return NothingToDrawError(
+        f"The `{probe}` probe found no {what}" + (f": {reasons[0]}." if reasons else ".")
+    )
+
+
+def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
+    if not atlas.has_map(probe, name):
+        raise missing(atlas, probe, what)
+    return atlas.map(probe, name)
+
+
+def stated(atlas: Atlas, label: str, key: str) -> list[str]:
+    """`label value` for a conclusive finding, and nothing for any other."""
+    return [f"{label} {format_value(atlas.findings[key])}".strip()] if atlas.knows(key) else []
+
+
+@dataclass(frozen=True)
+class Sms:
+    tpc: NDArray[Any]
+    gpc: NDArray[Any]
+    partition: NDArray[Any]
+
+    @staticmethod
+    def of(atlas: Atlas) -> "Sms":
+        names = ("sm_tpc", "sm_gpc", "sm_partition")
+        return Sms(*(needed(atlas, "topology", name, "map of the SMs") for name in names))
+
+    @property
+    def order(self) -> NDArray[np.intp]:
+        return np.lexsort((self.tpc, self.gpc, self.partition))
+
+    def describe(self, sm: int) -> str:
+        return f"SM {sm} (TPC {self.tpc[sm]}, GPC {self.gpc[sm]}, partition {self.partition[sm]})"
+
+
+@dataclass(frozen=True)
+class Slices:
+    fbp: NDArray[Any]
+    partition: NDArray[Any]
+
+    @staticmethod
+    def of(atlas: Atlas) -> "Slices":
+        return Slices(
+            *(needed(atlas, "slices", name, "slice map") for name in ("slice_fbp", "slice_partition"))
+        )
+
+    @property
+    def fbp_partition(self) -> NDArray[np.int64]:
+        partitions = np.zeros(int(self.fbp.max()) + 1, np.int64)
+        partitions[self.fbp] = self.partition
+        return partitions
+
+    def describe(self, index: int) -> str:
+        return f"slice {index} (FBP {self.fbp[index]}, partition {self.partition[index]})"

@@ -1,0 +1,163 @@
+"""The L2 slice of every line: as measured, or as the hash predicts it over the whole probed buffer."""
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor
+
+from gematlas.app.formatting import format_trust
+from gematlas.app.views.axes import address, address_axis
+from gematlas.app.views.blocks import ColourBar, Columns, Swatches
+from gematlas.app.views.choices import Choices
+from gematlas.app.views.colours import (
+    Colours,
+    Scale,
+    fbp_colours,
+    partition_colours,
+    qcolor,
+    slice_colours,
+    with_unknown,
+)
+from gematlas.app.views.diagram import LEFT, Diagram
+from gematlas.app.views.figure import Figure
+from gematlas.app.views.raster import MOST_SAMPLES, add_raster
+from gematlas.app.views.reading import Slices, needed, stated
+from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.units import KIB, LINE, MIB, PAGE, format_bytes
+
+_SPANS = {"2m": (PAGE, 16 * KIB), "128k": (128 * KIB, 4 * KIB), "32m": (32 * MIB, 64 * KIB)}
+"""The bytes in view at first, and in one row."""
+_COLOURINGS = {"slice": "Slice", "fbp": "FBP", "partition": "Partition", "latency": "Latency"}
+_EQUATION_COLUMNS = 150
+
+
+@dataclass(frozen=True)
+class _Source:
+    size: int
+    slices_at: Callable[[NDArray[np.int64]], NDArray[Any]]
+    origin: str
+    """How a line's slice is known."""
+
+
+def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
+    slices = Slices.of(atlas)
+    form = atlas.l2.hash
+    shown = {"hash": "Predicted by the hash"} if form else {}
+    shown |= {"measured": "Measured lines"} | ({"equations": "The hash in full"} if form else {})
+    show = choices.pick("Show", shown)
+    if form and show == "equations":
+        _all_equations(atlas, figure, form.equations())
+        return
+    source = _predicted(atlas) if show == "hash" else _measured(atlas)
+    colouring = choices.pick("Colour by", _COLOURINGS)
+    spans = {word: span for word, span in _SPANS.items() if span[0] < source.size or word == "2m"}
+    if source.size > PAGE:
+        spans["whole"] = (source.size, PAGE if source.size > 64 * MIB else 64 * KIB)
+    titles = {word: "All " * (word == "whole") + format_bytes(span) for word, (span, _) in spans.items()}
+    span, row_bytes = spans[choices.pick("Span", titles)]
+    table, extra = _colour_table(atlas, figure, choices, slices, colouring)
+    subject = {"fbp": "FBP", "latency": "latency to the slice"}.get(colouring, f"L2 {colouring}")
+    figure.heading(f"{subject} of each {LINE} B line, {source.origin}")
+
+    def describe(row: int, column: int) -> str:
+        offset = row * row_bytes + column * LINE
+        index = int(source.slices_at(np.array([offset]))[0])
+        found = f"{slices.describe(index)}{extra(index)}, {source.origin}" if index >= 0 else "not measured"
+        return f"Offset {address(offset)}: {found}"
+
+    axes = {"bottom": address_axis("bottom", LINE), "left": address_axis("left", row_bytes)}
+    plot = figure.plot("Offset within the row", "Offset in the probed buffer", **axes)
+    shape = (-(-source.size // row_bytes), row_bytes // LINE)
+    add_raster(
+        figure,
+        plot,
+        shape,
+        lambda rows, columns: table[source.slices_at(rows * row_bytes + columns * LINE)],
+        describe,
+        -(-span // row_bytes),
+    )
+    notes = [
+        f"Partition mask {mask}, over the bits within a page."
+        for mask in stated(atlas, "", "l2.partition_mask")
+    ]
+    if form and show == "hash":
+        figure.legend(Columns([line for line in form.equations() if not line.startswith(("table", "shift"))]))
+        notes = [_hash_note(atlas)]
+    elif not form:
+        notes.append("Run the `slice_hash` probe to see the whole buffer and the hash's equations.")
+    if max(shape[1], span // row_bytes) > MOST_SAMPLES:
+        notes.append("At this span a pixel shows one sampled line: zoom in to see them all.")
+    figure.note(" ".join(notes))
+
+
+def _predicted(atlas: Atlas) -> _Source:
+    return _Source(atlas.l2.size, lambda offsets: atlas.l2.locate(offsets).slice, "predicted by the hash")
+
+
+def _measured(atlas: Atlas) -> _Source:
+    # The hash's own labels come from the allocation that its predictions are for.
+    probe = "slice_hash" if atlas.has_map("slice_hash", "line_slice") else "slices"
+    labels = needed(atlas, probe, "line_slice", "slice map")
+    if labels.max() >= len(atlas.map("slices", "slice_fbp")):
+        raise ValueError("line_slice names a slice that slice_fbp lacks")
+    padded = np.append(labels, -1)
+    origin = "as timed on the twin" if atlas.card.simulated else "as measured"
+    return _Source(len(labels) * LINE, lambda offsets: padded.take(offsets // LINE, mode="clip"), origin)
+
+
+def _colour_table(
+    atlas: Atlas, figure: Figure, choices: Choices, slices: Slices, colouring: str
+) -> tuple[Colours, Callable[[int], str]]:
+    """The colour of each slice, and what the read-out adds for it. Also gives the figure its legend."""
+    unknown = figure.theme.unknown
+    if colouring == "latency":
+        matrix = needed(atlas, "slices", "slice_latency", "latency matrix")
+        sm = choices.pick("From", {f"sm{index}": f"SM {index}" for index in range(len(matrix))})[2:]
+        cycles = matrix[int(sm)]
+        scale = Scale.over(cycles)
+        figure.legend(ColourBar(scale, f"Atomic from SM {sm}, cycles with overhead", "not measured"))
+        table = with_unknown(scale.colours(cycles, unknown), unknown)
+        return table, lambda index: f", {cycles[index]:.1f} cycles from SM {sm}"
+    groups, name = (slices.partition, "Partition") if colouring == "partition" else (slices.fbp, "FBP")
+    colours = {
+        "partition": partition_colours(slices.partition),
+        "fbp": fbp_colours(slices.fbp_partition)[slices.fbp],
+        "slice": slice_colours(slices.fbp, slices.fbp_partition),
+    }[colouring]
+    entries = []
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        if colouring == "slice":
+            entries.append((f"{members[0]}–{members[-1]} (FBP {group})", [*map(qcolor, colours[members])]))
+        else:
+            entries.append((f"{name} {group}", [qcolor(colours[members[0]])]))
+    figure.legend(Swatches([*entries, ("not measured", [QColor(unknown)])]))
+    return with_unknown(colours, unknown), lambda index: ""
+
+
+def _hash_note(atlas: Atlas) -> str:
+    finding = atlas.findings.get("l2.slice_hash")
+    trust = format_trust(finding) if finding else ""
+    return (
+        f"a12 is bit 12 of the physical address. {f'Agreement: {trust}. ' if trust else ''}"
+        "The equations hold for the card; where each page lies holds only for the probed allocation."
+    )
+
+
+def _all_equations(atlas: Atlas, figure: Figure, equations: list[str]) -> None:
+    figure.heading("the L2 slice hash")
+    sheet = Diagram(figure)
+    lines = [
+        part
+        for line in equations
+        for part in textwrap.wrap(line, _EQUATION_COLUMNS, subsequent_indent="    ")
+    ]
+    for row, line in enumerate(lines):
+        sheet.text(QRectF(0, 17 * row, 7.3 * _EQUATION_COLUMNS, 17), line, align=LEFT, fixed=True)
+    sheet.present()
+    figure.note(_hash_note(atlas))

@@ -1,0 +1,86 @@
+"""The command line as a child process. A CUDA fault then costs one job, never the window."""
+
+import signal
+import sys
+
+from PySide6.QtCore import QObject, QProcess, QProcessEnvironment, QTimer, Signal
+
+COMMAND = (sys.executable, "-m", "gematlas.app")
+GRACE_MS = 5000
+"""How long a child may take to stop before it is killed."""
+
+_COMPLAINT_BYTES = 8192
+_COMPLAINT_LINES = 6
+
+
+class Child(QObject):
+    printed = Signal(str)
+    """One line of its output."""
+    ended = Signal(str)
+    """Why it failed, or nothing if it did not."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._complaint = b""
+        self._process = QProcess(self)
+        environment = QProcessEnvironment.systemEnvironment()
+        # Otherwise `-m` lets any Python file in the working folder shadow a module.
+        environment.insert("PYTHONSAFEPATH", "1")
+        self._process.setProcessEnvironment(environment)
+        self._process.setStandardInputFile(QProcess.nullDevice())
+        self._process.readyReadStandardOutput.connect(self._read_output)
+        self._process.readyReadStandardError.connect(self._read_complaint)
+        self._process.errorOccurred.connect(self._on_error)
+        self._process.finished.connect(self._on_finished)
+        self._patience = QTimer(self, singleShot=True)
+        self._patience.timeout.connect(self._process.kill)
+
+    @property
+    def process_id(self) -> int:
+        """0 unless it runs."""
+        return self._process.processId()
+
+    def start(self, arguments: list[str]) -> None:
+        self._complaint = b""
+        self._process.start(COMMAND[0], [*COMMAND[1:], *arguments])
+
+    def stop(self) -> None:
+        if self._process.state() is not QProcess.ProcessState.NotRunning:
+            self._process.terminate()
+            self._patience.start(GRACE_MS)
+
+    def stop_and_wait(self) -> None:
+        self.stop()
+        if not self._process.waitForFinished(GRACE_MS):
+            self._process.kill()
+            self._process.waitForFinished(GRACE_MS)
+
+    def _read_output(self) -> None:
+        while self._process.canReadLine():
+            self.printed.emit(bytes(self._process.readLine().data()).decode(errors="replace"))
+
+    def _read_complaint(self) -> None:
+        self._complaint += bytes(self._process.readAllStandardError().data())
+        self._complaint = self._complaint[-_COMPLAINT_BYTES:]
+
+    def _on_error(self, error: QProcess.ProcessError) -> None:
+        if error is QProcess.ProcessError.FailedToStart:
+            self.ended.emit(f"{COMMAND[0]} could not be started: {self._process.errorString()}.")
+
+    def _on_finished(self, code: int, status: QProcess.ExitStatus) -> None:
+        self._patience.stop()
+        self._read_output()
+        self._read_complaint()
+        if status is QProcess.ExitStatus.CrashExit:
+            cause = f"The process was ended by {_signal_name(code)}."
+        else:
+            cause = f"The process ended with status {code}." if code else ""
+        last_words = self._complaint.decode(errors="replace").strip().splitlines()[-_COMPLAINT_LINES:]
+        self.ended.emit("\n".join([cause, *last_words]) if cause else "")
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return f"{signal.Signals(number).name} ({signal.strsignal(number)})"
+    except ValueError:
+        return f"a crash with code {number:#x}"

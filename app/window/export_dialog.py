@@ -1,0 +1,118 @@
+"""Shows what an export will hold, then writes it."""
+
+import os
+from pathlib import Path
+
+from PySide6.QtGui import QFontDatabase
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QPushButton,
+    QTabWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gematlas.app.window.library import Opened
+from gematlas.app.window.plain import Label, confirm
+from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.exporters import FORMATS, existing_files, write_files
+
+_PREVIEW_CHARACTERS = 200_000
+_PREVIEW_COLUMNS = 400
+
+
+def _preview(text: str) -> QPlainTextEdit:
+    """Qt takes seconds to lay out one line of a megabyte, so long files are cut, and say so."""
+    lines = text[:_PREVIEW_CHARACTERS].split("\n")
+    shown = "\n".join(line[:_PREVIEW_COLUMNS] for line in lines)
+    if shown != text:
+        shown += f"\n\n[The preview is cut short. The file has {len(text):,} characters.]"
+    view = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
+    view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    view.setPlainText(shown)
+    return view
+
+
+class ExportDialog(QDialog):
+    def __init__(self, opened: Opened, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Export")
+        self.written: list[Path] = []
+        self._atlas = opened.atlas
+        self._files: dict[str, str] = {}
+        self.format = QComboBox()
+        for item in FORMATS.values():
+            self.format.addItem(f"{item.title} ({item.name})", item.name)
+        self.summary = Label()
+        self.folder = QLineEdit(str(Path.cwd() / f"{opened.path.stem}-export"))
+        browse = QPushButton("Choose…", autoDefault=False)
+        self.previews = QTabWidget()
+        self.problem = Label()
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.write = buttons.addButton("Export", QDialogButtonBox.ButtonRole.AcceptRole)
+        self.write.setDefault(True)
+
+        place = QHBoxLayout()
+        place.addWidget(self.folder, 1)
+        place.addWidget(browse)
+        form = QFormLayout()
+        form.addRow("Atlas", Label(opened.label))
+        form.addRow("Format", self.format)
+        form.addRow("", self.summary)
+        form.addRow("Folder", place)
+        column = QVBoxLayout(self)
+        column.addLayout(form)
+        column.addWidget(self.previews, 1)
+        column.addWidget(self.problem)
+        column.addWidget(buttons)
+        self.resize(min(1000, parent.width()), min(700, parent.height()))
+
+        self.format.currentIndexChanged.connect(self._prepare)
+        browse.clicked.connect(self._browse)
+        buttons.accepted.connect(self._write)
+        buttons.rejected.connect(self.reject)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        chosen = FORMATS[self.format.currentData()]
+        self.summary.say(chosen.summary)
+        self.problem.say("")
+        try:
+            self._files = chosen.files(self._atlas)
+        except GemAtlasError as error:
+            self._files = {}
+            self.problem.say(str(error), warning=True)
+        while (earlier := self.previews.widget(0)) is not None:
+            self.previews.removeTab(0)
+            earlier.deleteLater()
+        for name, text in self._files.items():
+            self.previews.addTab(_preview(text), name)
+        self.write.setEnabled(bool(self._files))
+
+    def _browse(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "Folder to export to", self.folder.text()):
+            self.folder.setText(name)
+
+    def _write(self) -> None:
+        if not self.folder.text().strip():
+            self.problem.say("Name the folder to write to.", warning=True)
+            return
+        # Not Path.expanduser, which raises for an unknown user.
+        folder = Path(os.path.expanduser(self.folder.text().strip())).absolute()  # noqa: PTH111
+        there = existing_files(self._files, folder)
+        question = f"{folder} already holds {', '.join(path.name for path in there)}. Replace?"
+        if there and not confirm(self, "Replace files", question, "Replace"):
+            return
+        try:
+            self.written = write_files(self._files, folder, overwrite=bool(there))
+        except GemAtlasError as error:
+            self.problem.say(str(error), warning=True)
+        else:
+            self.accept()

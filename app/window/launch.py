@@ -1,0 +1,37 @@
+"""Opens the window, and runs it until it closes."""
+
+import signal
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+from gematlas.app.window.library import Library
+from gematlas.app.window.main_window import MainWindow
+from gematlas.atlas_data.store import bundled_names
+
+_SIGNAL_POLL_MS = 200
+
+
+def make_window(sources: list[str]) -> MainWindow:
+    """Shows the first source or, given none, the first bundled atlas. Raises AtlasError for a bad one."""
+    library = Library()
+    for source in sources or bundled_names():
+        library.open(source, show=False)
+    window = MainWindow(library)
+    window.devices.search()
+    return window
+
+
+def open_window(sources: list[str]) -> int:
+    application = QApplication.instance() or QApplication(["gematlas"])
+    application.setApplicationName("GemAtlas")
+    window = make_window(sources)
+    window.show()
+    # Closing, unlike dying, also stops a running probe.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: QTimer.singleShot(0, QApplication.closeAllWindows))
+    # Python handles a signal only while it runs, and Qt's loop does not run it unasked.
+    poll = QTimer(window, interval=_SIGNAL_POLL_MS)
+    poll.timeout.connect(lambda: None)
+    poll.start()
+    return application.exec()

@@ -1,0 +1,63 @@
+"""Widgets that never read their text as markup. Qt's own guess would let an atlas file style the window."""
+
+import html
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication, QComboBox, QLabel, QMessageBox, QWidget
+
+from gematlas.app.views.theme import theme_of
+
+_LIST_CHARACTERS = 12
+
+
+class Label(QLabel):
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)
+        self.setText(text)
+
+    def say(self, text: str, *, warning: bool = False) -> None:
+        """Shows a remark, or hides for want of one."""
+        theme, palette = theme_of(QApplication.palette()), self.palette()
+        palette.setColor(QPalette.ColorRole.WindowText, QColor(theme.warning if warning else theme.faint_ink))
+        self.setPalette(palette)
+        self.setText(text)
+        self.setVisible(bool(text))
+
+
+def narrow_list() -> QComboBox:
+    """A drop-down list that long entries do not widen."""
+    box = QComboBox()
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(_LIST_CHARACTERS)
+    return box
+
+
+def tool_tip(text: str) -> str:
+    """Tool tips have no plain mode. Markup also makes a long one wrap."""
+    return f"<p>{html.escape(text)}</p>".replace("\n", "<br>") if text else ""
+
+
+def _box(parent: QWidget, icon: QMessageBox.Icon, title: str, text: str) -> QMessageBox:
+    box = QMessageBox(icon, title, "", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(text)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return box
+
+
+def complain(parent: QWidget, title: str, text: str) -> None:
+    _box(parent, QMessageBox.Icon.Warning, title, text).open()
+
+
+def confirm(parent: QWidget, title: str, question: str, action: str) -> bool:
+    """Enter and Escape both decline."""
+    box = _box(parent, QMessageBox.Icon.Question, title, question)
+    box.setStandardButtons(QMessageBox.StandardButton.Yes | QMessageBox.StandardButton.Cancel)
+    box.button(QMessageBox.StandardButton.Yes).setText(action)
+    box.setDefaultButton(QMessageBox.StandardButton.Cancel)
+    return box.exec() == QMessageBox.StandardButton.Yes
