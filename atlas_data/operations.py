@@ -20,3 +20,8 @@ class Op(IntEnum):
     """A shared-memory load; the address is ignored."""
     CONTROL = 8
     """The timing window with no access in it."""
+
+    @property
+    def controls_cache(self) -> bool:
+        """Older cards lack these."""
+        return self in (Op.DISCARD, Op.EVICT_FIRST, Op.EVICT_LAST)

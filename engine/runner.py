@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.finding import inconclusive
 from gematlas.atlas_data.record import Array, Record
+from gematlas.atlas_data.version import installed_version
 from gematlas.engine.devices.device import Device, UnsupportedError
 from gematlas.engine.events import Event, Kind
 from gematlas.engine.harness import Bench
@@ -85,7 +85,7 @@ def run_probe(
         result = infer(probe, evidence, bench.atlas)
     conditions = {
         **bench.device.conditions(),
-        "gematlas": _version(),
+        "gematlas": installed_version(),
         "seed": seed,
         "allocation": bench.allocation,
         "started": started.isoformat(timespec="seconds"),
@@ -129,10 +129,3 @@ def _atlas_to_extend(device: Device, output: Path | None) -> Atlas:
             f"{device.card.title} ({device.card.identity}). Choose a new file."
         )
     return atlas
-
-
-def _version() -> str:
-    try:
-        return metadata.version("gematlas")
-    except metadata.PackageNotFoundError:
-        return "source checkout"

@@ -42,8 +42,7 @@ class CudaDevice:
         self.launcher = Launcher(index, self.card)
 
     def supports(self, op: Op) -> bool:
-        cache_control = op in (Op.DISCARD, Op.EVICT_FIRST, Op.EVICT_LAST)
-        return not cache_control or self.launcher.architecture >= CACHE_CONTROL_FROM
+        return not op.controls_cache or self.launcher.architecture >= CACHE_CONTROL_FROM
 
     def conditions(self) -> dict[str, Scalar]:
         return {**driver.conditions(self.launcher.index), "nvrtc": nvrtc_version()}

@@ -1,0 +1,176 @@
+"""The Device that a twin answers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.cache_rules import Served
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.record import Scalar
+from gematlas.atlas_data.units import LINE
+from gematlas.engine.devices.device import (
+    Buffer,
+    Stream,
+    Transfer,
+    UnsupportedError,
+    check_offsets,
+    check_programs,
+)
+from gematlas.engine.devices.program import Program
+from gematlas.engine.devices.twin import throughput
+from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
+from gematlas.engine.devices.twin.caches import Caches, CacheShape
+from gematlas.engine.devices.twin.memory import Memory, physical
+
+_BARRIER_SKEW = 20
+_GPC_CLOCK_GAP = 300_000
+_HAMMERING_CYCLES = 20_000
+_OUTLIER_CYCLES = 400
+
+
+class Twin:
+    def __init__(self, blueprint: Blueprint, seed: int = 0) -> None:
+        self.blueprint = blueprint
+        self.card = replace(blueprint.card, simulated=True)
+        self._rng = np.random.default_rng(seed)
+        self._memory = Memory(blueprint, self._rng)
+        self._gpc_clocks = _GPC_CLOCK_GAP * self._rng.permutation(blueprint.sm_gpc.max() + 1)
+        self._live_caches: Caches | None = None
+        self._set_aside = 0.0
+
+    def supports(self, op: Op) -> bool:
+        return self.blueprint.cache_control or not op.controls_cache
+
+    def conditions(self) -> dict[str, Scalar]:
+        return {"driver": "simulated", "sm_clock_mhz": self.card.sm_clock_mhz}
+
+    def take_sass(self) -> dict[str, str]:
+        return {}
+
+    def allocate(self, size: int) -> Buffer:
+        return self._memory.allocate(size)
+
+    def clocks(self) -> NDArray[np.int64]:
+        skew = self._rng.exponential(_BARRIER_SKEW, self.card.sms).astype(np.int64)
+        return np.asarray(self._gpc_clocks[self.blueprint.sm_gpc] + skew)
+
+    def latency_map(
+        self, buffer: Buffer, offsets: NDArray[np.int64], sms: NDArray[np.int64], op: Op, repeats: int
+    ) -> NDArray[np.float32]:
+        check_offsets(buffer, offsets)
+        latencies = self.blueprint.latencies
+        table = (latencies.atomic if op is Op.ATOMIC else latencies.load).astype(np.float32)
+        mean = table[sms][:, self._slices(buffer, offsets)]
+        spread = np.float32(self.blueprint.noise.cycles / np.sqrt(repeats))
+        return np.asarray(mean + spread * self._rng.standard_normal(mean.shape, np.float32))
+
+    def run(
+        self, buffer: Buffer, programs: Sequence[Program], *, concurrent: bool = False
+    ) -> list[NDArray[np.uint16]]:
+        check_programs(self, buffer, programs)
+        return [self._run(buffer, program) for program in programs]
+
+    def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
+        check_offsets(buffer, pairs)
+        slices = self._slices(buffer, np.ravel(pairs)).reshape(-1, 2)
+        cycles = _HAMMERING_CYCLES * np.where(slices[:, 0] == slices[:, 1], 1.9, 1.0)
+        return (cycles * self._stretch(len(cycles))).astype(np.int32)
+
+    def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
+        transfers = []
+        for stream, stretch in zip(streams, self._stretch(len(streams)), strict=True):
+            check_offsets(buffer, [stream.footprint - 1] if stream.lines is None else stream.lines)
+            slices = (
+                self.blueprint.l2.slice_fbp
+                if stream.lines is None
+                else np.unique(self._slices(buffer, stream.lines))
+            )
+            moved = stream.footprint * stream.passes
+            cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, len(slices)) * stretch
+            transfers.append(Transfer(moved, round(cycles), round(1000 * cycles / self.card.sm_clock_mhz)))
+            # Streams are not played line by line; one that overflows L2 just leaves nothing of what was there.
+            if stream.op is not Op.SHARED and throughput.l2_load(self.blueprint, stream) > 1:
+                self._live_caches = None
+        return transfers
+
+    def chain(self, op: Op, length: int) -> int:
+        latencies = self.blueprint.latencies
+        link = (latencies.shared if op is Op.SHARED else latencies.l1) - latencies.overhead
+        return round(latencies.overhead + length * link)
+
+    @contextmanager
+    def set_aside(self, size: int) -> Iterator[int]:
+        if not self.card.persisting_l2_bytes:
+            raise UnsupportedError("this card cannot set L2 aside for persisting lines")
+        granted = min(size, self.card.persisting_l2_bytes)
+        self._set_aside = granted / self.card.l2_bytes
+        try:
+            yield granted
+        finally:
+            self._set_aside = 0.0
+
+    def serve(self, buffer: Buffer, program: Program) -> NDArray[np.uint8]:
+        """Runs a program, and tells where each timed access was `Served` in place of how long it took."""
+        return self._play(buffer, program)[-1]
+
+    def _run(self, buffer: Buffer, program: Program) -> NDArray[np.uint16]:
+        ops, sms, slices, served = self._play(buffer, program)
+        latencies, noise = self.blueprint.latencies, self.blueprint.noise
+        far = self.blueprint.sm_partition[sms] != self.blueprint.l2.slice_partition[slices]
+        atomic = ops == Op.ATOMIC
+        to_home = (far & (served != Served.COPY)) | atomic
+        cycles = np.where(to_home, latencies.atomic[sms, slices], latencies.load[sms, slices])
+        cycles += (to_home & ~atomic) * latencies.far_load_extra
+        cycles += (served == Served.DRAM) * np.where(far, latencies.far_miss_extra, latencies.near_miss_extra)
+        cycles += self._rng.normal(0, noise.cycles, len(cycles))
+        cycles += (self._rng.random(len(cycles)) < noise.outliers) * _OUTLIER_CYCLES
+        cycles[served == Served.NOTHING] = 0
+        cycles[served == Served.L1] = latencies.l1
+        cycles[ops == Op.SHARED] = latencies.shared
+        cycles[ops == Op.CONTROL] = latencies.overhead
+        return np.asarray(np.rint(cycles), np.uint16)
+
+    def _play(self, buffer: Buffer, program: Program) -> tuple[Ints, Ints, Ints, NDArray[np.uint8]]:
+        """The operation, SM, home slice and outcome of each timed access."""
+        l1, l2 = self.blueprint.l1, self.blueprint.l2
+        steps = np.array([(s.op, s.sm, s.timed, s.count) for s in program.steps], np.int64).reshape(-1, 4)
+        ops, sms, timed = np.repeat(steps[:, :3].T, steps[:, 3], axis=1)
+        offsets = np.concatenate([program.table[:0], *map(program.offsets, program.steps)])
+        addresses = physical(buffer, offsets)
+        slices = l2.route(addresses).astype(np.int64)
+        sets = l2.set_index(addresses)
+        far = self.blueprint.sm_partition[sms] != l2.slice_partition[slices]
+        copy_sets = l2.copy_set_index(addresses) if l2.copy_set_index and far.any() else sets
+        copies = np.where(far, l2.copy_slice[slices] * l2.sets + copy_sets, -1)
+        uses_l1 = any(step.op in (Op.LOAD_L1, Op.STORE) for step in program.steps)
+        l1_sets = l1.index(buffer.address + offsets) if uses_l1 else 0
+        caches = self._caches()
+        caches.start_launch(l1.data_bytes(program.carve_out) // LINE // l1.slices)
+        served = caches.access(ops, sms, addresses, l1_sets, slices * l2.sets + sets, copies)
+        keep = timed.astype(bool)
+        return ops[keep], sms[keep], slices[keep], served[keep]
+
+    def _caches(self) -> Caches:
+        if self._live_caches is None:
+            l1, l2 = self.blueprint.l1, self.blueprint.l2
+            self._live_caches = Caches(
+                self.card.sms,
+                CacheShape(l1.slices * l1.sets, l1.policy.ways, l1.policy),
+                CacheShape(len(l2.slice_fbp) * l2.sets, l2.policy.ways, l2.policy),
+                l1.slices,
+                self.blueprint.rules,
+                int(self._rng.integers(1 << 30)),
+            )
+        self._live_caches.set_aside(self._set_aside)
+        return self._live_caches
+
+    def _slices(self, buffer: Buffer, offsets: Ints) -> NDArray[np.integer]:
+        return self.blueprint.l2.route(physical(buffer, offsets))
+
+    def _stretch(self, count: int) -> NDArray[np.float64]:
+        """What noise makes of whole kernels' times: an outlier doubles one."""
+        noise = self.blueprint.noise
+        return self._rng.normal(1, noise.share, count) + (self._rng.random(count) < noise.outliers)

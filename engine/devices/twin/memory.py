@@ -1,0 +1,30 @@
+"""The twin's page tables."""
+
+import numpy as np
+
+from gematlas.atlas_data.units import PAGE, format_bytes
+from gematlas.engine.devices.device import Buffer, DeviceError
+from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
+
+_FIRST_VIRTUAL_ADDRESS = 0x7F12_3460_0000
+
+
+class Memory:
+    def __init__(self, blueprint: Blueprint, rng: np.random.Generator) -> None:
+        frames = blueprint.first_frame + np.arange(blueprint.card.memory_bytes // PAGE)
+        self._free = rng.permutation(frames) if blueprint.shuffled_pages else frames
+        self._next_address = _FIRST_VIRTUAL_ADDRESS
+
+    def allocate(self, size: int) -> Buffer:
+        pages = -(-size // PAGE)
+        if pages > len(self._free):
+            raise DeviceError(f"The twin has too little free memory for {format_bytes(size)}.")
+        frames, self._free = np.split(self._free, [pages])
+        buffer = Buffer(self._next_address, size, frames)
+        self._next_address += (pages + 1) * PAGE
+        return buffer
+
+
+def physical(buffer: Buffer, offsets: Ints) -> Ints:
+    offsets = np.asarray(offsets, np.int64)
+    return np.asarray(buffer.owner[offsets // PAGE] * PAGE + (offsets & PAGE - 1))

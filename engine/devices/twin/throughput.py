@@ -1,0 +1,38 @@
+"""How fast the twin moves data: at the pace of the narrowest part on the way."""
+
+import numpy as np
+
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.units import LINE
+from gematlas.engine.devices.device import Stream
+from gematlas.engine.devices.twin.blueprint import Blueprint
+
+
+def l2_load(blueprint: Blueprint, stream: Stream) -> float:
+    """How full the stream makes the fullest partition, which holds its own lines and its SMs' copies."""
+    l2 = blueprint.l2
+    partitions = l2.slice_partition.max() + 1
+    capacity = len(l2.slice_partition) * l2.sets * l2.policy.ways * LINE / partitions
+    readers = np.bincount(blueprint.sm_partition[stream.sms]).max() / len(stream.sms)
+    copies = 0 if stream.op is Op.STORE else readers * (partitions - 1) / partitions
+    return float(stream.footprint * (1 / partitions + copies) / capacity)
+
+
+def bytes_per_cycle(blueprint: Blueprint, stream: Stream, slices: int) -> float:
+    """`slices` is the number that the stream's lines lie in."""
+    rates, sms = blueprint.rates, len(stream.sms)
+    if stream.op is Op.SHARED:
+        return sms * (rates.shared_write if stream.writes_shared else rates.shared_read)
+    if stream.op is Op.LOAD_L1 and stream.footprint <= sms * blueprint.l1.data_bytes(stream.carve_out):
+        return sms * rates.l1_read
+    misses = l2_load(blueprint, stream) > 1
+    if stream.op is Op.STORE:
+        tpcs = len(np.unique(blueprint.sm_tpc[stream.sms]))
+        return min(
+            sms * rates.sm_write, tpcs * rates.tpc_write, rates.dram_write if misses else rates.l2_write
+        )
+    # An SM has only so many loads in flight, so a longer way slows it.
+    latencies = blueprint.latencies
+    slowdown = 1 + misses * latencies.near_miss_extra / float(latencies.load.mean())
+    per_gpc = np.minimum(np.bincount(blueprint.sm_gpc[stream.sms]) * rates.sm_read / slowdown, rates.gpc_read)
+    return float(min(per_gpc.sum(), slices * rates.slice_read, rates.dram_read if misses else rates.l2_read))
