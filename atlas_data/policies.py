@@ -34,6 +34,10 @@ class Policy:
         return self.family is not Family.RANDOM
 
     @property
+    def fills_empty_ways(self) -> bool:
+        return self.family is not Family.TREE or not self.parameters[0]
+
+    @property
     def code(self) -> Ints:
         return np.array([self.family, *self.parameters], np.int64)
 

@@ -21,6 +21,7 @@ from gematlas.app.cli.probe import probe
 from gematlas.app.cli.render import render
 from gematlas.app.cli.show import show
 from gematlas.app.cli.terminal import complain
+from gematlas.app.cli.verify import verify
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.version import installed_version
 
@@ -31,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": show,
     "render": render,
     "export": export,
+    "verify": verify,
     "locate": locate,
 }
 

@@ -1,0 +1,1 @@
+"""What `gematlas verify` asks of a device: each check tests one of an atlas's predictions afresh."""

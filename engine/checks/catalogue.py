@@ -1,0 +1,57 @@
+"""Every check, and how they are run."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.engine.cache_sets import SET_FINDERS
+from gematlas.engine.checks.check import Check, Outcome, Subject, Verdict
+from gematlas.engine.checks.policy import policy_check
+from gematlas.engine.devices.device import UnsupportedError
+from gematlas.engine.inference.errors import InconclusiveError
+
+CHECKS: list[Check] = [
+    *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
+]
+
+
+class CheckError(GemAtlasError):
+    """A check does not exist."""
+
+
+def checks_named(names: Iterable[str]) -> list[Check]:
+    """A name selects a check or a group of them, as `l2` does. No name selects all."""
+    wanted = [name.lower() for name in names]
+
+    def selects(name: str, check: Check) -> bool:
+        return f"{check.name}.".startswith(f"{name}.")
+
+    for name in wanted:
+        if not any(selects(name, check) for check in CHECKS):
+            raise CheckError(
+                f"There is no check {name}. The checks are: {', '.join(c.name for c in CHECKS)}."
+            )
+    return [check for check in CHECKS if not wanted or any(selects(name, check) for name in wanted)]
+
+
+def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator[tuple[str, Verdict]]:
+    subject.bench.warm_up()
+    for check in checks:
+        subject.bench.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
+        yield check.name, _verdict(check, subject)
+
+
+def _verdict(check: Check, subject: Subject) -> Verdict:
+    atlas = subject.bench.atlas
+    for key in check.needs:
+        if not atlas.knows(key):
+            state = "is inconclusive in" if key in atlas.findings else "is not in"
+            return Verdict(Outcome.SKIPPED, f"{key} {state} the atlas")
+    try:
+        return check.run(subject)
+    except UnsupportedError as error:
+        return Verdict(Outcome.SKIPPED, str(error))
+    except InconclusiveError as error:
+        return Verdict(Outcome.FAILED, str(error))
