@@ -13,7 +13,7 @@ from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.units import GIB, LINE, PAGE
-from gematlas.engine.devices.device import Buffer, Device, Stream
+from gematlas.engine.devices.device import STREAM_BLOCK, Buffer, Device, Stream
 from gematlas.engine.devices.program import Pace, Program
 
 T = TypeVar("T")
@@ -23,6 +23,7 @@ _FLUSH_PER_L2 = 3
 _OVERHEAD_SAMPLES = 256
 _WARM_UP_SAMPLES = 8
 _WARM_UP_ROUNDS = 50
+_SUSTAINED_BLOCKS = 1024
 _STEADY_CLOCK = 0.005
 
 
@@ -89,6 +90,12 @@ class Bench:
         """Evidence of what timing itself costs, for `inference.samples.corrected`."""
         cycles = self.sample(Op.CONTROL, _OVERHEAD_SAMPLES)
         return Array(cycles, ("repeat",), "cycles", "The timing window with no access in it")
+
+    def sustained(self, op: Op, sms: NDArray[np.int64], footprint: int, *, exact: bool = False) -> Stream:
+        """A stream long enough to hide its start and end. Unless `exact` or tiny, SMs share no line of it."""
+        block = STREAM_BLOCK * len(sms)
+        footprint = int(footprint if exact or footprint < block else footprint // block * block)
+        return Stream(op, sms, footprint, max(2, _SUSTAINED_BLOCKS * block // footprint))
 
     def transfers(self, streams: Sequence[Stream], repeats: int, description: str) -> Array:
         """Evidence of repeated streams, for `inference.samples.rates`."""

@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
+from gematlas.engine.probes import bandwidth, footprint, latency, slices, topology
 from gematlas.engine.probes.probe import ParameterError, Probe
 
-_IN_ORDER: list[Probe[Any]] = []
+_IN_ORDER: list[Probe[Any]] = [
+    topology.PROBE,
+    slices.PROBE,
+    latency.PROBE,
+    bandwidth.PROBE,
+    footprint.PROBE,
+]
 PROBES = {probe.name: probe for probe in _IN_ORDER}
 
 

@@ -1,6 +1,7 @@
 """What a probe is: parameters, a measurement, and a pure inference from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.finding import Finding
+from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.record import Array
 from gematlas.engine.harness import Bench
+from gematlas.engine.inference.errors import InconclusiveError
 
 Evidence = Mapping[str, NDArray[Any]]
 P = TypeVar("P")
@@ -40,6 +42,14 @@ def parameter(default: int, low: int, high: int, help: str) -> int:
 class Result:
     findings: dict[str, Finding]
     maps: dict[str, Array] = field(default_factory=dict)
+
+    @contextmanager
+    def attempt(self, *keys: str, evidence: str = "") -> Iterator[None]:
+        """If the block cannot conclude, these findings carry the reason and the others stand."""
+        try:
+            yield
+        except InconclusiveError as error:
+            self.findings.update(dict.fromkeys(keys, inconclusive(str(error), evidence)))
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def build(source: str, architecture: int) -> Binary:
         if hashlib.sha256(content).hexdigest().encode() == digest:
             return Binary(content[: int(size)], parse_listing(content[int(size) :].decode()))
     cubin = _compile(source, architecture)
-    listing = _disassemble(cubin)
+    listing = disassemble(cubin)
     content = cubin + listing.encode()
     # The cache only saves time, so a read-only home is no failure, and the digest exposes a torn write.
     with suppress(OSError):
@@ -105,7 +105,7 @@ def _nvdisasm() -> str:
     raise DeviceError(f"nvdisasm, which the audit of timed kernels needs, is missing. {INSTALL_HINT}")
 
 
-def _disassemble(cubin: bytes) -> str:
+def disassemble(cubin: bytes) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "probe.cubin"
         path.write_bytes(cubin)

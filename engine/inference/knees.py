@@ -1,0 +1,34 @@
+"""Where a curve against footprint leaves one level for the next."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_FLAT = 0.08
+"""How far, in natural logarithms, a level may wander."""
+_STEP = 0.2
+"""How far apart two levels must be."""
+_SHORTEST = 3
+
+
+def plateaus(curve: NDArray[Any]) -> list[slice]:
+    """The stretches in which the curve holds a level, each clearly apart from the one before."""
+    height = np.log(curve)
+    found: list[slice] = []
+    start = 0
+    while start < len(height):
+        stop = start + 1
+        while stop < len(height) and abs(height[stop] - np.median(height[start:stop])) < _FLAT:
+            stop += 1
+        if stop - start < _SHORTEST:
+            start += 1
+            continue
+        if found and abs(np.median(height[start:stop]) - np.median(height[found[-1]])) < _STEP:
+            # The same level again: a stray point came between, or it drifts.
+            if abs(np.median(height[start:stop]) - np.median(height[found[-1]])) < _FLAT:
+                found[-1] = slice(found[-1].start, stop)
+        else:
+            found.append(slice(start, stop))
+        start = stop
+    return found

@@ -1,0 +1,73 @@
+"""Which SMs belong together."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
+
+from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.inference.samples import two_levels
+
+Labels = NDArray[np.int16]
+
+_BARRIER_SKEW = 1000
+"""Cycles by which SMs may leave one barrier apart."""
+_CROSSING = 50
+"""Fewer cycles than any link between partitions adds, and more than an atomic costs over a load."""
+_SHARED_PORT = 0.2
+"""The least share by which two writers slow each other when they have one port."""
+_CLEAN = 0.99
+
+
+def groups(linked: NDArray[np.bool_], fault: str) -> Labels:
+    """Numbers the groups by their first members. Within a group, all must be linked to all."""
+    labels = connected_components(linked, directed=False)[1]
+    if ((labels[:, None] == labels) != linked).any():
+        raise InconclusiveError(fault)
+    return np.asarray(labels, np.int16)
+
+
+def gpcs(clocks: NDArray[np.int64]) -> Labels:
+    """From round × SM clock readings: the SMs of a GPC share a cycle counter."""
+    apart = np.median(np.abs(clocks[:, :, None] - clocks[:, None, :]), axis=0)
+    labels = groups(apart < _BARRIER_SKEW, "the SMs' clocks do not fall into clean groups")
+    if labels.max() == 0:
+        raise InconclusiveError("all SMs show one clock, so clocks cannot tell GPCs apart")
+    if np.bincount(labels).min() == 1:
+        raise InconclusiveError("an SM shares its clock with no other, so clocks do not follow GPCs")
+    return labels
+
+
+def tpcs(sms: int, pairs: NDArray[np.integer], together: NDArray[Any], alone: NDArray[Any]) -> Labels:
+    """From the write rates of pairs of SMs and of each alone: the SMs of a TPC share a port."""
+    efficiency = together / alone[pairs].sum(axis=1)
+    threshold = two_levels(efficiency, _SHARED_PORT)
+    if threshold is None:
+        raise InconclusiveError("no pairs of SMs slow each other's writes more than the rest")
+    linked = np.eye(sms, dtype=bool)
+    linked[tuple(pairs[efficiency < threshold].T)] = True
+    labels = groups(linked | linked.T, "the SMs that slow each other's writes do not form clean groups")
+    if len(set(np.bincount(labels))) > 1:
+        raise InconclusiveError("the groups of SMs that share a port differ in size")
+    return labels
+
+
+def double_centred(matrix: NDArray[Any]) -> NDArray[np.float64]:
+    """What is left of latencies without each row's and each column's own share."""
+    return np.asarray(matrix - matrix.mean(axis=0) - matrix.mean(axis=1, keepdims=True) + matrix.mean())
+
+
+def partitions(atomic: NDArray[Any], load: NDArray[Any]) -> Labels:
+    """From SM × line latencies: only from the far side does an atomic take much longer than a load."""
+    excess = atomic.astype(np.float64) - load
+    threshold = two_levels(excess, _CROSSING)
+    if threshold is None:
+        if two_levels(double_centred(atomic), 2 * _CROSSING) is not None:
+            raise InconclusiveError("atomics see near and far lines, but loads find no nearer copies")
+        return np.zeros(len(atomic), np.int16)
+    far = excess > threshold
+    side = (far != far[0]).mean(axis=1) > 0.5
+    if not side.any() or (far == (far[0] ^ side[:, None])).mean() < _CLEAN:
+        raise InconclusiveError("near and far lines do not divide the SMs into two sides")
+    return side.astype(np.int16)
