@@ -19,9 +19,11 @@ class Choices:
         self._wanted = list(wanted)
         self.offered: list[Choice] = []
 
-    def pick(self, label: str, options: Mapping[str, str]) -> str:
-        """The option that was asked for last, or else the first."""
-        picked = next((word for word in reversed(self._wanted) if word in options), next(iter(options)))
+    def pick(self, label: str, options: Mapping[str, str], default: str = "") -> str:
+        """The option that was asked for last, or else the default, or else the first."""
+        if not options:
+            raise ValueError(f"there is nothing to choose from for {label}")
+        picked = next(word for word in (*reversed(self._wanted), default, *options) if word in options)
         self.offered.append(Choice(label, options, picked))
         return picked
 

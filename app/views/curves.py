@@ -1,7 +1,7 @@
 """Every curve against footprint, with its knees named.
 
-A probe gives curves by leaving a map `footprints` and others along the same axis. The knees of the map NAME
-are the findings `knee.NAME.LEVEL`.
+A probe gives curves by leaving a map whose name ends in `footprints`, and others along the same axis. The
+knees of the map NAME are the findings `knee.NAME.LEVEL`.
 """
 
 import math
@@ -37,13 +37,17 @@ class _Curve:
 
 
 def _curves(atlas: Atlas) -> list[_Curve]:
-    return [
-        _Curve(probe, name, record.maps["footprints"].data, values)
-        for probe, record in atlas.records.items()
-        if atlas.has_map(probe, "footprints") and record.maps["footprints"].data.size
-        for name, values in sorted(record.maps.items(), key=lambda item: item[1].unit != "cycles")
-        if name != "footprints" and values.axes == record.maps["footprints"].axes
-    ]
+    curves = []
+    for probe in filter(atlas.is_current, atlas.records):
+        maps = atlas.records[probe].maps
+        sizes = {x.axes: x.data for name, x in maps.items() if name.endswith("footprints") and x.data.size}
+        found = [
+            _Curve(probe, name, sizes[values.axes], values)
+            for name, values in maps.items()
+            if values.axes in sizes and not name.endswith("footprints")
+        ]
+        curves += sorted(found, key=lambda curve: (curve.values.unit != "cycles", curve.values.unit))
+    return curves
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
@@ -72,12 +76,12 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
             title=curve.values.description,
             bottom=size_axis(),
         )
-        _plot_curve(figure, plot, curve)
+        _plot_curve(figure, plot, curve, [other for other in curves if other.probe == curve.probe])
         doubts += _mark_knees(atlas, figure, plot, curve)
     figure.note(" ".join(["Dashed lines are the knees, each named for the level that ends there.", *doubts]))
 
 
-def _plot_curve(figure: Figure, plot: Any, curve: _Curve) -> None:
+def _plot_curve(figure: Figure, plot: Any, curve: _Curve, alongside: list[_Curve]) -> None:
     x, y, colour = np.log2(curve.footprints), curve.values.data.astype(float), figure.theme.accent
     top = _HEADROOM * (float(y[np.isfinite(y)].max(initial=0)) or 1)
     plot.getAxis("left").setWidth(62)
@@ -86,7 +90,8 @@ def _plot_curve(figure: Figure, plot: Any, curve: _Curve) -> None:
     plot.showGrid(x=True, y=True, alpha=0.22)
     dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
     plot.plot(x, y, pen=pg.mkPen(colour, width=1.6), connect="finite", antialias=True, **dots)
-    home = QRectF(x.min() - 0.4, 0, np.ptp(x) + 0.8, top)
+    reach = np.log2(np.concatenate([other.footprints for other in alongside]))
+    home = QRectF(reach.min() - 0.4, 0, np.ptp(reach) + 0.8, top)
     figure.frame(plot, home, home)
 
     def describe(at: float, _: float) -> str:

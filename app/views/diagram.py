@@ -88,8 +88,10 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         self._sheet = self._sheet.united(area.adjusted(-2, -2, 2, 2))
         self._strokes.append(stroke)
 
-    def present(self) -> None:
-        """Puts the finished sheet into its figure."""
+    def present(self, least_width: float = 0) -> None:
+        """Puts the finished sheet into its figure. Margins keep a narrow one from being blown up."""
+        margin = max(least_width - self._sheet.width(), 0) / 2
+        self._sheet.adjust(-margin, 0, margin, 0)
         plot = self._figure.plot("", "")
         plot.hideAxis("left")
         plot.hideAxis("bottom")

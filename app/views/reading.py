@@ -28,6 +28,11 @@ def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
     return atlas.map(probe, name)
 
 
+def cache_title(cache: str) -> str:
+    """`const.l1` reads `constant L1`."""
+    return " ".join("constant" if part == "const" else part.upper() for part in cache.split("."))
+
+
 def stated(atlas: Atlas, label: str, key: str) -> list[str]:
     """`label value` for a conclusive finding, and nothing for any other."""
     return [f"{label} {format_value(atlas.findings[key])}".strip()] if atlas.knows(key) else []

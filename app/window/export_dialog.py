@@ -57,7 +57,6 @@ class ExportDialog(QDialog):
         self.problem = Label()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.write = buttons.addButton("Export", QDialogButtonBox.ButtonRole.AcceptRole)
-        self.write.setDefault(True)
 
         place = QHBoxLayout()
         place.addWidget(self.folder, 1)
@@ -72,6 +71,7 @@ class ExportDialog(QDialog):
         column.addWidget(self.previews, 1)
         column.addWidget(self.problem)
         column.addWidget(buttons)
+        self.write.setDefault(True)
         self.resize(min(1000, parent.width()), min(700, parent.height()))
 
         self.format.currentIndexChanged.connect(self._prepare)

@@ -17,7 +17,6 @@ class Label(QLabel):
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setWordWrap(True)
-        self.setMinimumWidth(1)
         self.setText(text)
 
     def say(self, text: str, *, warning: bool = False) -> None:

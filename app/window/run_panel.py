@@ -104,7 +104,7 @@ class RunPanel(QWidget):
         whole.addWidget(self.progress)
         whole.addWidget(self.message)
         whole.addLayout(_row(self.run, self.cancel))
-        self.setMinimumWidth(18 * self.fontMetrics().height())
+        self.setMinimumWidth(20 * self.fontMetrics().height())
 
     def _connect(self) -> None:
         self._devices.changed.connect(self._list_devices)
