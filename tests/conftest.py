@@ -11,6 +11,17 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure():
+    """Before pytest-qt imports Qt, which ends in a traceback where a system library is missing."""
+    from gematlas.app.qt_check import QtError, require_drawing
+
+    try:
+        require_drawing()
+    except QtError as error:
+        raise pytest.UsageError(str(error)) from error
+
+
 @functools.cache
 def _why_no_gpu():
     from gematlas.atlas_data import GemAtlasError

@@ -16,8 +16,8 @@ _PREFACE = (
     "  driver    reported by the CUDA driver",
     "  assumed   chosen by this export, and not known of the card",
     "",
-    "Latencies are not calibrated against the simulator. It adds cycles of its own to each latency option,",
-    "so simulated accesses take longer than the card's. Measured bandwidths are not used.",
+    "Latencies are not calibrated against the simulator. Its queues and pipelines add cycles of their own,",
+    "so simulated accesses do not take exactly as long as the card's. Measured bandwidths are not used.",
 )
 
 

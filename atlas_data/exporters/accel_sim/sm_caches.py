@@ -39,7 +39,9 @@ def l1_and_shared(facts: Facts) -> Section:
     else:
         section.assume("gpgpu_l1_banks", LINE // SECTOR, "a line a cycle")
     section.set("gpgpu_l1_latency", *l1_latency(facts))
-    section.assume("gpgpu_l1_cache_write_ratio", 25, "written lines take up to a quarter of L1")
+    section.assume(
+        "gpgpu_l1_cache_write_ratio", 0, "more would pin written lines: a set full of them deadlocks"
+    )
     section.assume("gpgpu_flush_l1_cache", 1, "a launch starts with an empty L1")
     section.assume("gpgpu_coalesce_arch", 70, "a warp's accesses are coalesced into sectors")
 
@@ -101,11 +103,11 @@ def read_only_caches(facts: Facts) -> Section:
     letter, policy_source = facts.policy("const.l1.policy", section.limits)
     section.set(
         "gpgpu_const_cache:l1",
-        f"N:{sets}:{line}:{ways},{letter}:R:f:N:L,A:8:32,8",
+        f"N:{sets}:{line}:{ways},{letter}:R:f:N:L,S:8:32,8",
         *sources,
         policy_source,
         assumed("the index, the queues"),
     )
-    section.assume("gpgpu_cache:il1", f"N:128:{LINE}:8,L:R:f:N:L,A:8:64,8", "128 KiB")
+    section.assume("gpgpu_cache:il1", f"N:128:{LINE}:8,L:R:f:N:L,S:8:64,8", "128 KiB")
     section.assume("gpgpu_tex_cache:l1", f"N:32:{LINE}:8,L:R:m:N:L,T:256:16,256:4", "32 KiB")
     return section

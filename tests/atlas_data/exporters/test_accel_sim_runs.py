@@ -78,3 +78,12 @@ def test_a_kernel_runs_to_its_end_and_reaches_every_slice(name, largest_carve_ou
     assert min(accesses) > 0
     if atlas.knows("l2.slices"):
         assert len(accesses) == atlas.value("l2.slices")
+
+
+def test_the_instruction_cache_works_when_switched_on(tmp_path):
+    files = FORMATS["accel-sim-1"].files(ATLASES["32 slices"])
+    files["gpgpusim.config"] += "-gpgpu_perfect_inst_const_cache 0\n"
+    write_files(files, tmp_path)
+    write_kernel(tmp_path, LINE)
+
+    assert re.search(r"L1I_total_cache_misses = [1-9]", simulate(tmp_path))
