@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from gematlas.engine.devices.constant_walk import INSTRUCTION_BYTES, WORD, Path
-from gematlas.engine.devices.cuda.compiler import Binary, _disassemble, build, read_source
+from gematlas.engine.devices.cuda.compiler import Binary, disassemble, build, read_source
 from gematlas.engine.devices.cuda.constant_audit import (
     FETCH_BYTES,
     KERNEL,
@@ -90,7 +90,7 @@ def _build(
     if architecture < _OPERANDS_UNUSED_FROM or all(path is not Path.IMMEDIATE for path, _ in stubs):
         return binary
     cubin = _literals_to_operands(binary.cubin)
-    return Binary(cubin, parse_listing(_disassemble(cubin)))
+    return Binary(cubin, parse_listing(disassemble(cubin)))
 
 
 def _idle(instructions: int) -> str:
