@@ -7,7 +7,7 @@ from typing import Any
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QResizeEvent
-from PySide6.QtWidgets import QGraphicsItem
+from PySide6.QtWidgets import QGraphicsItem, QWidget
 
 from gematlas.app.views.blocks import Block, Text
 from gematlas.app.views.theme import Theme, font
@@ -136,6 +136,10 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
                 point = box.mapSceneToView(place)
                 text = describe(point.x(), point.y())
         self.pointed.emit(text)
+
+    def close(self) -> bool:
+        # pyqtgraph's own clears the scene, which crashes under PySide6. Deleting the figure frees it safely.
+        return QWidget.close(self)
 
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
