@@ -31,10 +31,8 @@ class Path(IntEnum):
     """ULDC, or LDCU where that replaces it."""
     INDEXED = 3
     """LDC."""
-    FETCH = 4
-    """A call of a block's last instruction."""
-    RUN = 5
-    """A call of a whole block."""
+    CODE = 4
+    """A call of an instruction, which runs to the end of its block."""
 
 
 Accesses = NDArray[np.int64]
@@ -59,8 +57,8 @@ class ConstantCaches(Protocol):
     def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
         """The raw cycles of every access of each walk.
 
-        A walk starts with none of the bank or the code cached, though other lines may be: those of kernel
-        parameters, say. Within a turn, no constant is read but those asked for. One call cannot mix code
+        A walk starts with none of the bank cached. Other lines may be, such as code that earlier walks ran.
+        Within a turn, no constant is read but those asked for. One call cannot mix code
         with IMMEDIATE or UNIFORM accesses, which need instructions of their own.
         """
 
@@ -83,11 +81,11 @@ def checked_accesses(caches: ConstantCaches, walks: Sequence[Walk], sms: int) ->
             raise ValueError(f"no turn has {len(turn.accesses)} accesses by warp {turn.warp} of SM {turn.sm}")
     accesses = np.concatenate([turn.accesses for turn in turns])
     paths, offsets = accesses.T
-    code = paths >= Path.FETCH
+    code = paths == Path.CODE
     if np.any(offsets < 0) or np.any(offsets >= np.where(code, CODE_BYTES, BANK_BYTES)):
         raise ValueError("an offset lies outside the bank or the code")
-    if np.any(offsets % np.where(code, CODE_BLOCK, WORD)):
-        raise ValueError("an offset is not that of a word of the bank or of a block of code")
+    if np.any(offsets % np.where(code, INSTRUCTION_BYTES, WORD)):
+        raise ValueError("an offset is not that of a word of the bank or of an instruction")
     used = {Path(path) for path in np.unique(paths)}
     if code.any() and used & {Path.IMMEDIATE, Path.UNIFORM}:
         raise ValueError("one batch mixes code with accesses that need instructions of their own")

@@ -100,7 +100,7 @@ def _timed_by(stub: Code) -> Target:
 
 
 def _check_block(block: Code) -> None:
-    if block[0].address % FETCH_BYTES or len(block) * INSTRUCTION_BYTES != CODE_BLOCK:
+    if block[0].address % CODE_BLOCK or len(block) * INSTRUCTION_BYTES != CODE_BLOCK:
         raise AuditError(KERNEL, "a block of code is not in its place", block)
     if any(item.mnemonic != "FFMA" or _CONSTANT.search(item.operands) for item in block[:-1]):
         raise AuditError(KERNEL, "a block of code holds more than arithmetic on registers", block)

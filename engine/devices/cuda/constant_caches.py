@@ -1,4 +1,4 @@
-"""Runs constant walks on a card, one launch each: a launch drops the module's constants and code from the caches."""
+"""Runs constant walks on a card, one launch each: a launch drops the bank from the caches."""
 
 from collections.abc import Sequence
 
@@ -53,12 +53,12 @@ class CudaConstantCaches:
                     threads = _WARP_THREADS * (1 + max(turn.warp for turn in walk))
                     kernel.launch(card.sms, threads, arguments, card.shared_bytes_per_block)
             results = steps.get()
-        cycles = np.where(accesses[:, 0] >= Path.FETCH, results >> 16, results & 0xFFFF).astype(np.uint16)
+        cycles = np.where(accesses[:, 0] == Path.CODE, results >> 16, results & 0xFFFF).astype(np.uint16)
         return np.split(cycles, firsts[starts[1:-1]])
 
     def _kernel_for(self, accesses: Accesses) -> tuple[WalkKernel, Kernel]:
         targets = _targets(accesses)
-        with_code = bool(np.any(accesses[:, 0] >= Path.FETCH))
+        with_code = bool(np.any(accesses[:, 0] == Path.CODE))
         for generated, kernel in self._loaded:
             if targets <= generated.stubs.keys() and with_code == bool(generated.first_block):
                 return generated, kernel
@@ -79,7 +79,6 @@ def _steps(generated: WalkKernel, accesses: Accesses) -> NDArray[np.int64]:
     """Each access as kernels/constant_walk.cu takes it."""
     paths, offsets = accesses.T
     callees = generated.first_block + offsets // INSTRUCTION_BYTES
-    callees[paths == Path.FETCH] += CODE_BLOCK // INSTRUCTION_BYTES - 1
     for (path, offset), callee in generated.stubs.items():
         any_offset = path in (Path.CONTROL, Path.INDEXED)
         callees[(paths == path) & (any_offset | (offsets == offset))] = callee

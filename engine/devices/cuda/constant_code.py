@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from gematlas.engine.devices.constant_walk import INSTRUCTION_BYTES, WORD, Path
+from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES, WORD, Path
 from gematlas.engine.devices.cuda.compiler import Binary, disassemble, build, read_source
 from gematlas.engine.devices.cuda.constant_audit import (
     FETCH_BYTES,
@@ -26,6 +26,7 @@ _OPERANDS_UNUSED_FROM = 90
 _OPERANDS_GONE_FROM = 100
 _ALWAYS = ((Path.CONTROL, 0), (Path.INDEXED, 0))
 _FETCH_INSTRUCTIONS = FETCH_BYTES // INSTRUCTION_BYTES
+_BLOCK_INSTRUCTIONS = CODE_BLOCK // INSTRUCTION_BYTES
 # An unpredicated LOP3 with a literal: its opcode, two registers, and a literal that reads as bank and offset.
 _LITERAL_XOR = re.compile(rb"\x12\x78..(?=\x00.[\xc0-\xff]\x00)", re.DOTALL)
 _OPERAND_IS_CONSTANT = 0x02
@@ -50,7 +51,10 @@ def generate(targets: Iterable[Target], blocks: int, architecture: int) -> WalkK
     stubs = [*_ALWAYS, *sorted(set(targets) - set(_ALWAYS))]
     for path, _ in stubs:
         require(path, architecture)
-    binary = _build(stubs, blocks, architecture, *_padding(architecture))
+    caller, lengths = _lengths(architecture)
+    padding = {path: -length % _FETCH_INSTRUCTIONS for path, length in lengths.items()}
+    before_blocks = caller + sum(lengths[path] + padding[path] for path, _ in stubs)
+    binary = _build(stubs, blocks, architecture, -before_blocks % _BLOCK_INSTRUCTIONS, padding)
     (code,) = binary.kernels.values()
     audit(code, stubs, blocks)
     kernel, callees = split(code)
@@ -64,14 +68,13 @@ def generate(targets: Iterable[Target], blocks: int, architecture: int) -> WalkK
 
 
 @cache
-def _padding(architecture: int) -> tuple[int, dict[Path, int]]:
-    """Instructions to add before the first stub and to each kind, learnt from a kernel without any."""
+def _lengths(architecture: int) -> tuple[int, dict[Path, int]]:
+    """The instructions before the first stub and in each kind of stub, in a kernel without padding."""
     stubs = [*_ALWAYS, (Path.UNIFORM, WORD)]
     if architecture < _OPERANDS_GONE_FROM:
         stubs.append((Path.IMMEDIATE, WORD))
     kernel, callees = split(*_build(stubs, 0, architecture, 0, {}).kernels.values())
-    lengths = {path: len(callee) for (path, _), callee in zip(stubs, callees, strict=False)}
-    return -len(kernel) % _FETCH_INSTRUCTIONS, {path: -n % _FETCH_INSTRUCTIONS for path, n in lengths.items()}
+    return len(kernel), {path: len(callee) for (path, _), callee in zip(stubs, callees, strict=False)}
 
 
 def _build(
