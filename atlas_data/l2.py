@@ -55,7 +55,7 @@ class L2:
         return self.pages.size if self.pages else len(self._atlas.map("slices", "line_slice")) * LINE
 
     def locate(self, offsets: ArrayLike) -> Location:
-        """Where these byte offsets of the probed buffer live. Without a hash, only its first page is known."""
+        """Where these byte offsets of the probed buffer live. Without a hash, only one page is known."""
         offsets = whole_offsets(offsets)
         if self.pages:
             slices = self.pages.slices(offsets)

@@ -35,8 +35,8 @@ class PageMap:
     def slices(self, offsets: ArrayLike) -> NDArray[np.int16]:
         """The slice at each byte offset; -1 outside the allocation and on pages that are not fixed."""
         offsets = np.asarray(offsets, np.int64)
-        flat, slices = offsets.ravel(), np.empty(offsets.size, np.int16)
-        for start in range(0, len(flat), _BATCH):
+        flat, slices = offsets.ravel(), np.full(offsets.size, -1, np.int16)
+        for start in range(0, len(flat) if self.size else 0, _BATCH):
             batch = flat[start : start + _BATCH]
             pages = batch >> PAGE_BITS
             keys = self.keys.take(pages, mode="clip")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.record import Array
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.units import PAGE, format_bytes
 
 _LOOKUP_BITS = 14
 
@@ -63,6 +63,11 @@ class SliceHash:
         return self.row_masks + self.term_masks + self.shift_masks
 
     @property
+    def address_bits(self) -> int:
+        """The masks hold nothing from this bit up: there, a page's key stands in for them."""
+        return max(self.masks, default=0).bit_length()
+
+    @property
     def entries(self) -> int:
         """How many numbers the form looks up."""
         return self.table.size + (len(self.shifts) if self.shift_masks else 0)
@@ -81,7 +86,7 @@ class SliceHash:
     def distinct_keys(self) -> NDArray[np.int64]:
         """One key for each way in which the address bits above a page can change the XOR bits."""
         keys = np.zeros(1, np.int64)
-        for bit in range(self.window_bits):
+        for bit in range(PAGE.bit_length() - 1):
             if xor_bits(1 << bit, self.masks) not in xor_bits(keys, self.masks):
                 keys = np.concatenate([keys, keys | 1 << bit])
         return keys
@@ -146,7 +151,7 @@ class SliceHash:
         values = np.arange(1 << _LOOKUP_BITS)
         return [
             (low, xor_bits(values << low, self.masks).astype(np.int32))
-            for low in range(lowest, max(self.masks, default=0).bit_length(), _LOOKUP_BITS)
+            for low in range(lowest, self.address_bits, _LOOKUP_BITS)
         ]
 
     @cached_property

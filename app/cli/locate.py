@@ -14,7 +14,8 @@ from gematlas.atlas_data.units import GIB, KIB, MIB, format_bytes
 
 _ADDRESS = re.compile(
     r"(?P<hex>0x[0-9a-f]+(?:_[0-9a-f]+)*)"
-    r"|(?P<whole>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*)(?:\.(?P<fraction>[0-9]+))? ?(?:(?P<unit>[kmg])(?:ib)?|b)?"
+    r"|(?P<whole>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*)(?:\.(?P<fraction>[0-9]+))?"
+    r" ?(?:(?P<unit>[kmg])(?:ib)?|b)?"
 )
 _UNITS = {None: 1, "k": KIB, "m": MIB, "g": GIB}
 _LONGEST = 80
