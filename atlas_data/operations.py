@@ -19,7 +19,7 @@ class Op(IntEnum):
     SHARED = 7
     """A shared-memory load; the address is ignored."""
     CONTROL = 8
-    """The timing window with no access in it."""
+    """Two shared-memory loads, the second waiting for the first: against SHARED, it gives the overhead."""
 
     @property
     def controls_cache(self) -> bool:

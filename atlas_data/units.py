@@ -5,7 +5,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 
 SECTOR = 32
-"""The finest step at which probes address memory."""
+"""The unit in which memory is moved."""
 LINE = 128
 """The step at which probes sample addresses. The caches' own line sizes are findings."""
 PAGE = 2 * MIB

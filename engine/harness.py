@@ -87,9 +87,13 @@ class Bench:
         return self.device.run(self.buffer, [program])[0][_WARM_UP_SAMPLES:]
 
     def overhead(self) -> Array:
-        """Evidence of what timing itself costs, for `inference.samples.corrected`."""
-        cycles = self.sample(Op.CONTROL, _OVERHEAD_SAMPLES)
-        return Array(cycles, ("repeat",), "cycles", "The timing window with no access in it")
+        """Evidence of what timing itself costs, for `inference.samples.corrected`.
+
+        An empty window would miss most of it: the wait of the dependent store arises only behind a load.
+        """
+        one, two = (self.sample(op, _OVERHEAD_SAMPLES).astype(np.int32) for op in (Op.SHARED, Op.CONTROL))
+        description = "A window with one shared-memory load, less what a second, dependent one adds"
+        return Array(one - (two - one), ("repeat",), "cycles", description)
 
     def sustained(self, op: Op, sms: NDArray[np.int64], footprint: int, *, exact: bool = False) -> Stream:
         """A stream long enough to hide its start and end. Unless `exact` or tiny, SMs share no line of it."""

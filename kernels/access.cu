@@ -1,8 +1,13 @@
 // One timed access: a clock read, the access, a shared-memory store that waits for its result, a clock read.
 // engine/devices/cuda/audit.py checks that the compiler left just that.
 
-// scratch[0..1] takes those stores, and scratch[2] stays zero.
+// scratch[0..1] takes those stores, scratch[2] stays zero and scratch[3] points to it.
 constexpr int SINK_WORDS = 4;
+
+__device__ __forceinline__ void prepare_sink() {
+  scratch[2] = 0;
+  scratch[3] = shared_address(scratch + 2);
+}
 
 // An address that is mixed with a loaded zero and stored is finished before the clock is read. The loads are
 // scoped, since ptxas moves a plain or .cg load above the clock read even when it is volatile.
@@ -40,7 +45,9 @@ __device__ __forceinline__ u32 timed(const char* address) {
   if constexpr (op == LOAD_L1) TIMED("ld.relaxed.cta.global.u32 value, [target];\n");
   if constexpr (op == ATOMIC) TIMED("atom.relaxed.gpu.global.add.u32 value, [target], value;\n");
   if constexpr (op == SHARED) TIMED("ld.volatile.shared.u32 value, [%3 + 8];\n");
-  if constexpr (op == CONTROL) TIMED("");
+  if constexpr (op == CONTROL)
+    TIMED("ld.volatile.shared.u32 value, [%3 + 12];\n"
+          "ld.volatile.shared.u32 value, [value];\n");
 #if __CUDA_ARCH__ >= 800
   if constexpr (op == EVICT_FIRST || op == EVICT_LAST)
     TIMED("ld.relaxed.gpu.global.L2::cache_hint.u32 value, [target], %4;\n");

@@ -38,6 +38,13 @@ __device__ __forceinline__ u32 shared_address(const void* pointer) {
   return (u32)__cvta_generic_to_shared(pointer);
 }
 
+// Data with no pattern. Zeros would flatter the card, which moves them faster than real data.
+__device__ __forceinline__ u32 noise(u32 seed) {
+  seed = (seed + 1) * 0x9E3779B1u;
+  seed = (seed ^ seed >> 15) * 0x85EBCA6Bu;
+  return seed ^ seed >> 13;
+}
+
 // Spins until `counter` reaches `count`. Gives up, so that a block that never came cannot hang the card.
 __device__ __forceinline__ void await(u32* control, const volatile u32* counter, u32 count, u32 pause_ns = 0) {
   const u64 start = nanoseconds();

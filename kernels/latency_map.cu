@@ -18,7 +18,7 @@ __device__ __forceinline__ float mean_latency(const char* address, u32 repeats) 
 extern "C" __global__ void latency_map(u32* control, const char* base, const u64* offsets, u32 count,
                                        const int* row_of_sm, u32 rows, u32 op, u32 repeats, float* out) {
   if (!claim_sm(control) || row_of_sm[sm_id()] < 0) return;
-  scratch[2] = 0;
+  prepare_sink();
   const u64 row = row_of_sm[sm_id()];
   // Each SM starts at another line, so that they seldom meet in a slice.
   u32 i = row * count / rows;

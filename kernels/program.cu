@@ -3,12 +3,12 @@
 
 enum Pace { TIMED, SERIAL, BULK, TIMED_BULK };
 constexpr u32 TIMED_BULK_WARPS = 8;
-constexpr u32 SECTOR = 32;
+constexpr u32 WORD = 4;
 constexpr u32 POLL_NS = 200;  // a waiting SM must not crowd the one at work
 
 // engine/devices/cuda/packing.py lays these out. Positions count words of the upload.
 struct Step {
-  u32 first, count, stride;  // in sectors; a stride of 0 makes `first` an index into the table
+  u32 first, count, stride;  // in words; a stride of 0 makes `first` an index into the table
   u16 sm;
   u8 op, pace;
 };
@@ -28,9 +28,9 @@ struct Addresses {
   __device__ __forceinline__ u32 word(u32 index) const { return staged ? table[index] : __ldcg(table + index); }
 
   __device__ __forceinline__ const char* at(const Step& step, u32 i) const {
-    if (step.stride) return base + SECTOR * (step.first + (u64)i * step.stride);
+    if (step.stride) return base + WORD * (step.first + (u64)i * step.stride);
     i += step.first;
-    return base + SECTOR * (wide ? word(2 * i) | (u64)word(2 * i + 1) << 32 : word(i));
+    return base + WORD * (wide ? word(2 * i) | (u64)word(2 * i + 1) << 32 : word(i));
   }
 };
 
@@ -90,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(1024)
   u32* const steps = scratch + SINK_WORDS;
   u32* const table = steps + 4 * job.step_count;
   u16* const results = (u16*)(table + (job.staged ? job.table_words : 0));
-  for (u32 i = threadIdx.x; i < SINK_WORDS; i += blockDim.x) scratch[i] = 0;
+  prepare_sink();
   for (u32 i = threadIdx.x; i < 4 * job.step_count; i += blockDim.x) steps[i] = __ldcg(upload + job.steps + i);
   for (u32 i = threadIdx.x; job.staged && i < job.table_words; i += blockDim.x)
     table[i] = __ldcg(upload + job.table + i);

@@ -2,25 +2,27 @@
 
 constexpr u32 THREADS = 1024;
 constexpr u32 IN_FLIGHT = 8;
-constexpr u32 SHARED_VECTORS = 2048;
 
 enum Path { PAST_L1, THROUGH_L1, TO_GLOBAL, FROM_SHARED, TO_SHARED };
 
 template <Path path>
-__device__ __forceinline__ uint4 move(char* address, u32 shared) {
+__device__ __forceinline__ uint4 move(char* address, u32 shared, uint4 data) {
   uint4 v = {};
 #define VECTOR "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+#define DATA "r"(data.x), "r"(data.y), "r"(data.z), "r"(data.w)
   if (path == PAST_L1) asm volatile("ld.relaxed.gpu.global.v4.u32 {%0,%1,%2,%3}, [%4];" : VECTOR : "l"(address));
   if (path == THROUGH_L1) asm volatile("ld.relaxed.cta.global.v4.u32 {%0,%1,%2,%3}, [%4];" : VECTOR : "l"(address));
   if (path == FROM_SHARED) asm volatile("ld.volatile.shared.v4.u32 {%0,%1,%2,%3}, [%4];" : VECTOR : "r"(shared));
-  if (path == TO_GLOBAL) asm volatile("st.relaxed.cta.global.v4.u32 [%0], {0,0,0,0};" ::"l"(address));
-  if (path == TO_SHARED) asm volatile("st.volatile.shared.v4.u32 [%0], {0,0,0,0};" ::"r"(shared));
+  if (path == TO_GLOBAL) asm volatile("st.relaxed.cta.global.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(address), DATA);
+  if (path == TO_SHARED) asm volatile("st.volatile.shared.v4.u32 [%0], {%1,%2,%3,%4};" ::"r"(shared), DATA);
   return v;
 }
 
 // Every thread makes `rounds` × IN_FLIGHT accesses, wrapping round the footprint's `vectors`.
 template <Path path, bool listed>
 __device__ __forceinline__ void flow(char* base, const u32* lines, u32 vectors, u32 hop, u32 rounds, u32& at) {
+  const u32 seed = 4 * threadIdx.x;
+  const uint4 data = {noise(seed), noise(seed + 1), noise(seed + 2), noise(seed + 3)};
   u32 seen = 0;
 #pragma unroll 1
   for (u32 round = 0; round < rounds; round++) {
@@ -28,7 +30,7 @@ __device__ __forceinline__ void flow(char* base, const u32* lines, u32 vectors, 
 #pragma unroll
     for (u32 i = 0; i < IN_FLIGHT; i++) {
       char* const address = base + 16ull * (listed ? 8ull * lines[at / 8] + at % 8 : at);
-      values[i] = move<path>(address, shared_address(scratch) + 16 * (threadIdx.x + i % 2 * THREADS));
+      values[i] = move<path>(address, shared_address(scratch) + 16 * (threadIdx.x + i % 2 * THREADS), data);
       at += hop;
       at = min(at, at - vectors);
     }

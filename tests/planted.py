@@ -69,7 +69,10 @@ def planted_latencies(rng, sm_tpc, sm_gpc, sm_partition, slice_fbp, slice_partit
     own_way = 7.0 * (np.arange(len(slice_fbp)) - first_of_fbp)
     for first in np.unique(first_of_fbp)[:lookalikes]:
         own_way[first + 1] = own_way[first]
-    near = 240 + wires[sm_gpc][:, slice_fbp] + rng.uniform(0, 15, sm_tpc.max() + 1)[sm_tpc, None] + own_way
+    tpc_rank = np.array(
+        [len(set(sm_tpc[(sm_gpc == gpc) & (sm_tpc < tpc)])) for tpc, gpc in zip(sm_tpc, sm_gpc, strict=True)]
+    )
+    near = 240 + wires[sm_gpc][:, slice_fbp] + 1.5 * tpc_rank[:, None] + own_way
     far = sm_partition[:, None] != slice_partition
     return Latencies(
         overhead=OVERHEAD,
@@ -101,7 +104,7 @@ def planted(
     l1=None,
     **changes,
 ):
-    """A small card. `fbps` is per partition and `slices` per FBP; `changes` replace fields of the blueprint."""
+    """A small card. `fbps` is per partition, `slices` per FBP; `changes` replace the blueprint's fields."""
     rng = np.random.default_rng(seed)
     tpc_gpc = rng.permutation(np.repeat(np.arange(len(gpc_sizes)), np.array(gpc_sizes) // 2))
     sm_tpc = np.repeat(np.arange(len(tpc_gpc)), 2)
@@ -151,7 +154,7 @@ def planted(
         latencies=planted_latencies(
             rng, sm_tpc, sm_gpc, sm_partition, slice_fbp, slice_partition, copy_slice, lookalikes
         ),
-        rates=Rates(128, 120, 110, 60, 32, 36, l2_rate, l2_rate / 2, l2_rate / 3, l2_rate / 4),
+        rates=Rates(128, 120, 110, 60, 32, l2_rate, l2_rate / 2, l2_rate / 3, l2_rate / 4),
         noise=Noise(outliers=1e-4),
         first_frame=int(rng.integers(1, 500)),
     )

@@ -29,7 +29,7 @@ class UnsupportedError(DeviceError):
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Device memory. What `allocate` returns is zeroed and starts on a page boundary."""
+    """Device memory. What `allocate` returns holds noise and starts on a page boundary."""
 
     address: int
     """Virtual address of offset 0."""
@@ -48,11 +48,13 @@ class Stream:
     footprint: int
     """Bytes from offset 0, in whole lines. If each SM gets whole STREAM_BLOCKs, it keeps to its own."""
     passes: int
-    """Timed passes, after one that warms the caches."""
+    """Timed passes."""
     writes_shared: bool = False
     lines: NDArray[np.int64] | None = None
     """Byte offsets of the lines to use instead of a plain range; `footprint` is then their total size."""
     carve_out: int | None = None
+    warm: bool = True
+    """Whether an untimed pass comes first."""
 
 
 class Transfer(NamedTuple):
@@ -103,7 +105,7 @@ class Device(Protocol):
         """
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
-        """Runs the streams one after another. Stores write zeros."""
+        """Runs the streams one after another."""
 
     def chain(self, op: Op, length: int) -> int:
         """Cycles for `length` SHARED or LOAD_L1 hits, each taking its address from the one before."""

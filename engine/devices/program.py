@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Program:
-    """Steps over a table of byte offsets in a buffer, each a multiple of 32.
+    """Steps over a table of byte offsets in a buffer, each a multiple of 4.
 
     A program starts with empty L1 caches, while L2 keeps what earlier programs left. Programs that share
     one table object upload it once.
@@ -67,7 +67,7 @@ class Program:
         return self.over(op, sm, pace, start)
 
     def sweep(self, op: Op, sm: int, pace: Pace, offset: int, count: int, stride: int) -> "Program":
-        """Adds a step over evenly spaced offsets, which need no room in the table."""
+        """Adds a step over evenly spaced offsets below 16 GiB, which need no room in the table."""
         if count > 0:
             self.steps.append(Step(op, int(sm), pace, int(offset), int(count), int(stride)))
         return self

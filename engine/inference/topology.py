@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.samples import two_levels
@@ -15,8 +16,6 @@ _BARRIER_SKEW = 1000
 """Cycles by which SMs may leave one barrier apart."""
 _CROSSING = 50
 """Fewer cycles than any link between partitions adds, and more than an atomic costs over a load."""
-_SHARED_PORT = 0.2
-"""The least share by which two writers slow each other when they have one port."""
 _CLEAN = 0.99
 
 
@@ -39,18 +38,20 @@ def gpcs(clocks: NDArray[np.int64]) -> Labels:
     return labels
 
 
-def tpcs(sms: int, pairs: NDArray[np.integer], together: NDArray[Any], alone: NDArray[Any]) -> Labels:
-    """From the write rates of pairs of SMs and of each alone: the SMs of a TPC share a port."""
-    efficiency = together / alone[pairs].sum(axis=1)
-    threshold = two_levels(efficiency, _SHARED_PORT)
-    if threshold is None:
-        raise InconclusiveError("no pairs of SMs slow each other's writes more than the rest")
-    linked = np.eye(sms, dtype=bool)
-    linked[tuple(pairs[efficiency < threshold].T)] = True
-    labels = groups(linked | linked.T, "the SMs that slow each other's writes do not form clean groups")
-    if len(set(np.bincount(labels))) > 1:
-        raise InconclusiveError("the groups of SMs that share a port differ in size")
-    return labels
+def tpcs(latency: NDArray[Any]) -> Labels:
+    """From SM × line latencies: the two SMs of a TPC share their way to L2, so each is most like the other.
+
+    Each half of the lines must give the same pairs.
+    """
+    partners = []
+    for half in (latency[:, ::2], latency[:, 1::2]):
+        distance = cdist(half, half)
+        np.fill_diagonal(distance, np.inf)
+        partners.append(distance.argmin(axis=1))
+    partner, sms = partners[0], np.arange(len(latency))
+    if (partner != partners[1]).any() or (partner[partner] != sms).any():
+        raise InconclusiveError("the SMs' latencies do not pair them up")
+    return np.asarray(np.unique(np.minimum(sms, partner), return_inverse=True)[1], np.int16)
 
 
 def double_centred(matrix: NDArray[Any]) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """Latency and bandwidth against footprint, with the knees named.
 
-SMs go round a footprint again and again. While it fits a cache the curve holds that cache's level, and the last
-footprint on a level is its knee.
+SMs go round a footprint again and again. While it fits a cache the curve holds that cache's level, and the
+last footprint on a level is its knee.
 """
 
 from dataclasses import dataclass

@@ -1,8 +1,8 @@
 """Latency of shared memory, L1, L2 and DRAM, near and far.
 
-After L2 is flushed, every SM reads fresh lines twice: first from DRAM, then from the home slice or from the copy
-that a far read leaves. Lines that an SM across has just read give far hits with no copy. Chains of dependent
-hits check the overhead correction: their slope owes nothing to the clock reads.
+After L2 is flushed, every SM reads fresh lines twice: first from DRAM, then from the home slice or from the
+copy that a far read leaves. Lines that an SM across has just read give far hits with no copy. Chains of
+dependent hits check the overhead correction: their slope owes nothing to the clock reads.
 """
 
 from dataclasses import dataclass
@@ -78,7 +78,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
     overhead = estimate(evidence["overhead"])
-    method = "Two clock reads around the dependent store alone."
+    method = "The timing window around one shared-memory load, less what a second, dependent load adds."
     findings = {
         "timing.overhead": measured(
             round(overhead.mean, 1), "cycles", method, "overhead", uncertainty=overhead.spread

@@ -1,9 +1,9 @@
 """The partition, FBP and slice of every line of a page.
 
 A line's atomic latencies from many SMs are a fingerprint of its slice, but some slices look alike. So
-fingerprints only propose, and contention decides: two lines share a slice when atomics on both take as long as
-on one. A line that contends with no anchor found so far becomes the anchor of a new slice. The slices of an FBP
-are far from the same SMs, and a far SM's loads show the pattern of the FBP that holds its copies.
+fingerprints only propose, and contention decides: two lines share a slice when atomics on both take as long
+as on one. A line that contends with no anchor found so far becomes the anchor of a new slice. The slices of
+an FBP are far from the same SMs, and a far SM's loads show the pattern of the FBP that holds its copies.
 """
 
 from dataclasses import dataclass

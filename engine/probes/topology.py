@@ -1,13 +1,11 @@
 """SM to TPC, GPC and partition.
 
-The SMs of a GPC share a cycle counter. Within a GPC, two SMs that halve each other's write rate share a TPC's
-port. An atomic is served at its line's home, a load by the nearest copy, so the lines for which an SM's atomics
-take much longer than its loads are those of the other partition.
+The SMs of a GPC share a cycle counter. The two SMs of a TPC share their way to L2, so their latencies to
+every line are nearly equal. An atomic is served at its line's home and a load by the nearest copy, so the
+lines for which an SM's atomics take much longer than its loads are those of the other partition.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -16,23 +14,16 @@ from gematlas.atlas_data.finding import inconclusive, inferred, measured
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.units import LINE, PAGE
-from gematlas.engine.devices.device import STREAM_BLOCK, Stream
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference import topology
-from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.inference.samples import rates
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
-
-_WRITE_BYTES = 16 * STREAM_BLOCK
-_WRITE_PASSES = 8
-_WRITE_REPEATS = 3
 
 
 @dataclass(frozen=True)
 class Settings:
     rounds: int = parameter(9, 3, 99, "Readings of all SMs' clocks")
-    lines: int = parameter(128, 32, 2048, "Lines timed from every SM")
-    repeats: int = parameter(16, 4, 256, "Timed accesses to each line")
+    lines: int = parameter(256, 32, 2048, "Lines timed from every SM")
+    repeats: int = parameter(128, 4, 1024, "Timed accesses to each line")
 
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
@@ -46,37 +37,23 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     for name, op in (("atomic_latency", Op.ATOMIC), ("load_latency", Op.LOAD)):
         cycles = bench.device.latency_map(bench.buffer, offsets, bench.sms, op, settings.repeats)
         evidence[name] = Array(cycles, ("sm", "line"), "cycles", f"Mean time of a warm {op.name.lower()}")
-
-    bench.progress(0.4, "writing from pairs of SMs")
-    with suppress(InconclusiveError):
-        gpc = topology.gpcs(clocks)
-        pairs = np.array([pair for pair in combinations(bench.sms, 2) if gpc[pair[0]] == gpc[pair[1]]])
-        evidence["sm_pairs"] = Array(
-            pairs.astype(np.int16), ("stream", "member"), "", "SMs that wrote together"
-        )
-        for name, writers in (("writes_alone", bench.sms[:, None]), ("writes_together", pairs)):
-            streams = [Stream(Op.STORE, sms, _WRITE_BYTES, _WRITE_PASSES) for sms in writers]
-            evidence[name] = bench.transfers(streams, _WRITE_REPEATS, "Writes to L2")
     return evidence
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
     sms = evidence["clocks"].shape[1]
     result = Result({"topology.sms": measured(sms, "", "SMs that each ran one block of a launch.", "clocks")})
-    with result.attempt("topology.gpcs", "topology.gpc_sizes", "topology.tpcs", evidence="clocks"):
+    with result.attempt("topology.gpcs", "topology.gpc_sizes", evidence="clocks"):
         gpc = topology.gpcs(evidence["clocks"])
         method = "Groups of SMs that share a cycle counter."
         result.maps["sm_gpc"] = Array(gpc, ("sm",), "", "GPC of each SM")
         result.findings["topology.gpcs"] = inferred(gpc.max() + 1, "", method, "clocks")
         result.findings["topology.gpc_sizes"] = inferred(np.bincount(gpc), "SMs", method, "clocks")
-        with result.attempt("topology.tpcs", evidence="writes_together"):
-            together, alone = (
-                rates(evidence[name], "B/cycle").max(axis=1) for name in ("writes_together", "writes_alone")
-            )
-            tpc = topology.tpcs(sms, evidence["sm_pairs"], together, alone)
-            result.maps["sm_tpc"] = Array(tpc, ("sm",), "", "TPC of each SM")
-            method = "Groups of SMs that slow each other's writes."
-            result.findings["topology.tpcs"] = inferred(tpc.max() + 1, "", method, "writes_together")
+    with result.attempt("topology.tpcs", evidence="atomic_latency"):
+        tpc = topology.tpcs(evidence["atomic_latency"])
+        result.maps["sm_tpc"] = Array(tpc, ("sm",), "", "TPC of each SM")
+        method = "Pairs of SMs whose latencies are most like each other's, in both halves of the lines."
+        result.findings["topology.tpcs"] = inferred(tpc.max() + 1, "", method, "atomic_latency")
     with result.attempt("l2.partitions", evidence="atomic_latency"):
         side = topology.partitions(evidence["atomic_latency"], evidence["load_latency"])
         result.maps["sm_partition"] = Array(side, ("sm",), "", "Partition of each SM")

@@ -8,12 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gematlas.engine.devices.cuda.sass import Instruction, format_listing
 from gematlas.engine.devices.device import DeviceError
-
-CONTROL = ""
-"""Stands for the access of a window that is meant to be empty."""
 
 _MEMORY = frozenset({"LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG"})
 _LOCAL = frozenset({"LDL", "STL"})
@@ -62,19 +60,16 @@ class SingleAccesses:
             raise AuditError(kernel, "it reads the clock by the slow path", window)
         if any(instruction.label for instruction in window[1:]):
             raise AuditError(kernel, "a branch leads into a timing window", window)
-        match _without_hint_setup(window[1:-1]):
-            case [store] if store.mnemonic == "STS" and CONTROL in self.accesses:
-                return CONTROL
-            case [access, store] if store.mnemonic == "STS":
-                if access.registers[0] != store.registers[-1]:
-                    raise AuditError(kernel, "the second clock read does not wait for the access", window)
-                for pattern in self.accesses:
-                    if re.fullmatch(pattern, access.opcode):
-                        return pattern
-                raise AuditError(kernel, f"it times an unintended {access.opcode}", window)
-            case [] | [_]:
-                raise AuditError(kernel, "an access has moved out from between the clock reads", window)
-        raise AuditError(kernel, "other instructions stand between the clock reads", window)
+        inside = _without_hint_setup(window[1:-1])
+        if len(inside) < 2:
+            raise AuditError(kernel, "an access has moved out from between the clock reads", window)
+        timed = " ".join(instruction.opcode for instruction in inside[:-1])
+        pattern = next((pattern for pattern in self.accesses if re.fullmatch(pattern, timed)), None)
+        if pattern is None or inside[-1].mnemonic != "STS":
+            raise AuditError(kernel, "other instructions than intended stand between the clock reads", window)
+        if any(first.registers[0] != then.registers[-1] for first, then in pairwise(inside)):
+            raise AuditError(kernel, "the second clock read does not wait for the access", window)
+        return pattern
 
 
 def _without_hint_setup(inside: Sequence[Instruction]) -> list[Instruction]:
@@ -110,9 +105,11 @@ class Burst:
 
 
 @dataclass(frozen=True)
-class Timestamp:
-    """The kernel reads the clock once, and times nothing."""
+class Untimed:
+    """The kernel times nothing, and reads the clock just so often."""
+
+    clock_reads: int = 0
 
     def check(self, kernel: str, code: Sequence[Instruction]) -> None:
-        if sum(instruction.reads_clock for instruction in code) != 1:
-            raise AuditError(kernel, "it does not read the clock exactly once")
+        if sum(instruction.reads_clock for instruction in code) != self.clock_reads:
+            raise AuditError(kernel, f"it does not read the clock {self.clock_reads} times")

@@ -56,7 +56,7 @@ class CudaDevice:
             # Straight from the driver: CuPy's pool would hand out parts of earlier allocations.
             memory = cupy.cuda.Memory(size + PAGE)
             start = memory.ptr + -memory.ptr % PAGE
-            cupy.cuda.runtime.memset(start, 0, size)
+            self.launcher.fill(start, size)
         return Buffer(start, size, memory)
 
     def clocks(self) -> NDArray[np.int64]:
@@ -140,7 +140,7 @@ class CudaDevice:
                 check_offsets(buffer, [stream.footprint - SECTOR] if stream.lines is None else stream.lines)
                 block = STREAM_BLOCK * len(stream.sms)
                 round_bytes = block * STREAM_IN_FLIGHT
-                warm, rounds = (-(-n * stream.footprint // round_bytes) for n in (1, stream.passes))
+                warm, rounds = (-(-n * stream.footprint // round_bytes) for n in (stream.warm, stream.passes))
                 moved.append(rounds * round_bytes)
                 arguments = (
                     control,

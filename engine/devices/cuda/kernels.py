@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from gematlas.engine.devices.cuda.audit import CONTROL, Burst, SingleAccesses, Timestamp
+from gematlas.engine.devices.cuda.audit import Burst, SingleAccesses, Untimed
 from gematlas.engine.devices.cuda.compiler import Binary, build, read_source
 from gematlas.engine.devices.cuda.sass import Instruction
 
@@ -14,6 +14,7 @@ _LOAD = r"LDG\.E\.STRONG\.GPU"
 _LOAD_L1 = r"LDG\.E\.STRONG\.(SM|CTA)"
 _ATOMIC = r"ATOMG\.E\.ADD\.STRONG\.GPU"
 _SHARED = r"LDS(\.U)?"
+_CONTROL = f"{_SHARED} {_SHARED}"
 _VECTOR_LOAD = r"LDG\.E\.128\.STRONG\.GPU"
 
 CHAIN_LINKS = 32
@@ -29,9 +30,10 @@ def rules(architecture: int) -> dict[str, dict[str, Rule]]:
     """For each file of kernels/, its kernels and their audits."""
     hinted = (_LOAD, _LOAD) if architecture >= CACHE_CONTROL_FROM else ()
     return {
-        "clocks": {"clocks": Timestamp()},
+        "clocks": {"clocks": Untimed(clock_reads=1)},
+        "fill": {"fill": Untimed()},
         "latency_map": {"latency_map": SingleAccesses((_LOAD, _ATOMIC))},
-        "program": {"program": SingleAccesses((_LOAD, _LOAD_L1, _ATOMIC, _SHARED, CONTROL, *hinted))},
+        "program": {"program": SingleAccesses((_LOAD, _LOAD_L1, _ATOMIC, _SHARED, _CONTROL, *hinted))},
         "contention": {"contention": Burst((_ATOMIC,), 4)},
         "chain": {"chain": Burst((_SHARED, r"LDG\.E\.64\.STRONG\.(SM|CTA)"), CHAIN_LINKS)},
         "stream": {

@@ -8,7 +8,6 @@ import cupy
 import numpy as np
 
 from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.units import KIB
 from gematlas.engine.devices.cuda.compiler import Binary
 from gematlas.engine.devices.cuda.kernels import build_audited, rules
 from gematlas.engine.devices.cuda.sass import format_listing
@@ -20,7 +19,7 @@ _FAULTS = {
     2: "The SMs could not be given one block each. Is the card shared, or limited by MIG or MPS?",
 }
 _SHARED_SIZE_ATTRIBUTE, _CARVE_OUT_ATTRIBUTE = 8, 9
-_DRIVER_SHARED_BYTES = KIB
+_DRIVER_CHOOSES = -1
 
 
 class Kernel:
@@ -40,11 +39,14 @@ class Kernel:
         carve_out: int | None = None,
     ) -> None:
         """Queues one launch. `carve_out` is the SM's shared memory in bytes; None leaves it to the driver."""
+        if carve_out is not None:
+            # The driver's per-cent preference is only a hint. Asking for nearly all of the carve-out, and
+            # preferring the least that will do, leaves it no choice.
+            shared = self._launcher.shared_within(carve_out)
         if self._memory != (shared, carve_out):
-            # The driver takes whole per cent, and rounds up to a size that the SM offers.
-            percent = -1 if carve_out is None else 100 * carve_out // self._launcher.card.shared_bytes_per_sm
+            preference = _DRIVER_CHOOSES if carve_out is None else 0
             cupy.cuda.driver.funcSetAttribute(self._function.ptr, _SHARED_SIZE_ATTRIBUTE, shared)
-            cupy.cuda.driver.funcSetAttribute(self._function.ptr, _CARVE_OUT_ATTRIBUTE, min(percent, 100))
+            cupy.cuda.driver.funcSetAttribute(self._function.ptr, _CARVE_OUT_ATTRIBUTE, preference)
             self._memory = (shared, carve_out)
         self._launcher.ran[self._name] = self._listing
         self._function((blocks,), (threads,), tuple(arguments), shared_mem=shared)
@@ -86,7 +88,11 @@ class Launcher:
 
     def shared_within(self, carve_out: int) -> int:
         """What a block may ask for under this carve-out: the driver keeps some for itself."""
-        return min(carve_out - _DRIVER_SHARED_BYTES, self.card.shared_bytes_per_block)
+        kept = self.card.shared_bytes_per_sm - self.card.shared_bytes_per_block
+        return max(0, min(carve_out, self.card.shared_bytes_per_sm) - kept)
+
+    def fill(self, start: int, size: int) -> None:
+        self.kernel("fill").launch(8 * self.card.sms, 256, (np.uint64(start), np.uint64(size // 4)))
 
     @contextmanager
     def controls(self, launches: int) -> Iterator[list[np.uint64]]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.units import SECTOR, format_bytes
+from gematlas.atlas_data.units import format_bytes
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.program import Program
 
+_WORD = 4
 _JOB_WORDS = 12
 _SINK_BYTES = 16
 _STEP_BYTES = 16
@@ -45,9 +46,9 @@ class Packed:
 
     def _table(self, table: NDArray[np.int64]) -> tuple[int, int, bool]:
         if id(table) not in self._tables:
-            sectors = np.asarray(table, np.int64) // SECTOR
-            wide = bool((sectors >> 32).any())
-            words = sectors.view(np.uint32) if wide else sectors.astype(np.uint32)
+            entries = np.asarray(table, np.int64) // _WORD
+            wide = bool((entries >> 32).any())
+            words = entries.view(np.uint32) if wide else entries.astype(np.uint32)
             self._tables[id(table)] = (self._append(words), len(words), wide)
         return self._tables[id(table)]
 
@@ -64,9 +65,9 @@ class Packed:
         staged = needed + 4 * table_words <= room
         op, sm, pace, first, count, stride = np.array(program.steps, np.int64).reshape(-1, 6).T
         columns = (
-            np.where(stride, first // SECTOR, first),
+            np.where(stride, first // _WORD, first),
             count,
-            stride // SECTOR,
+            stride // _WORD,
             sm | op << 16 | pace << 24,
         )
         steps = self._append(np.stack(columns, 1).astype(np.uint32).ravel())

@@ -88,13 +88,14 @@ class Rates:
     l1_read: float
     sm_read: float
     sm_write: float
-    tpc_write: float
     l2_read: float
     l2_write: float
     dram_read: float
     dram_write: float
     gpc_read: float = np.inf
     slice_read: float = np.inf
+    partition_read: float = np.inf
+    """One way over the link between the partitions."""
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Twin:
             moved = stream.footprint * stream.passes
             cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, len(slices)) * stretch
             transfers.append(Transfer(moved, round(cycles), round(1000 * cycles / self.card.sm_clock_mhz)))
-            # Streams are not played line by line; one that overflows L2 just leaves nothing of what was there.
+            # Streams are not played line by line: one that overflows L2 just empties it.
             if stream.op is not Op.SHARED and throughput.l2_load(self.blueprint, stream) > 1:
                 self._live_caches = None
         return transfers
@@ -130,7 +130,7 @@ class Twin:
         cycles[served == Served.NOTHING] = 0
         cycles[served == Served.L1] = latencies.l1
         cycles[ops == Op.SHARED] = latencies.shared
-        cycles[ops == Op.CONTROL] = latencies.overhead
+        cycles[ops == Op.CONTROL] = 2 * latencies.shared - latencies.overhead
         return np.asarray(np.rint(cycles), np.uint16)
 
     def _play(self, buffer: Buffer, program: Program) -> tuple[Ints, Ints, Ints, NDArray[np.uint8]]:

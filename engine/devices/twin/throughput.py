@@ -27,10 +27,7 @@ def bytes_per_cycle(blueprint: Blueprint, stream: Stream, slices: int) -> float:
         return sms * rates.l1_read
     misses = l2_load(blueprint, stream) > 1
     if stream.op is Op.STORE:
-        tpcs = len(np.unique(blueprint.sm_tpc[stream.sms]))
-        return min(
-            sms * rates.sm_write, tpcs * rates.tpc_write, rates.dram_write if misses else rates.l2_write
-        )
+        return min(sms * rates.sm_write, rates.dram_write if misses else rates.l2_write)
     # An SM has only so many loads in flight, so a longer way slows it.
     latencies = blueprint.latencies
     slowdown = 1 + misses * latencies.near_miss_extra / float(latencies.load.mean())

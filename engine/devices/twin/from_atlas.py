@@ -1,0 +1,144 @@
+"""The blueprint of the card that an atlas describes.
+
+What the atlas lacks gets a plain stand-in, so that the twin runs. Whatever is probed from a twin is marked
+simulated, stand-ins included.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.policies import policy_named
+from gematlas.atlas_data.units import KIB, LINE, PAGE
+from gematlas.engine.devices.twin.blueprint import (
+    AddressFunction,
+    Blueprint,
+    Ints,
+    L1Blueprint,
+    L2Blueprint,
+    Latencies,
+    Rates,
+    scrambled,
+)
+
+_NEEDS = ("topology.gpcs", "l2.partitions", "l2.slices", "l2.fbps")
+_STAND_IN_WAYS = 8
+
+
+def blueprint_of(atlas: Atlas) -> Blueprint:
+    if not atlas.knows(*_NEEDS):
+        raise AtlasError("A twin needs an atlas in which the `topology` and `slices` probes concluded.")
+    card, sms = atlas.card, np.arange(atlas.card.sms)
+    return Blueprint(
+        card=replace(card, identity=f"twin-{card.identity.removeprefix('twin-')}", simulated=True),
+        sm_tpc=_ints(atlas, "topology", "sm_tpc") if atlas.knows("topology.tpcs") else sms // 2,
+        sm_gpc=_ints(atlas, "topology", "sm_gpc"),
+        sm_partition=_ints(atlas, "topology", "sm_partition"),
+        l1=_l1(atlas),
+        l2=_l2(atlas),
+        latencies=_latencies(atlas),
+        rates=_rates(atlas),
+        cache_control=card.compute_capability >= (8, 0),
+    )
+
+
+def _ints(atlas: Atlas, probe: str, name: str) -> Ints:
+    return atlas.map(probe, name).astype(np.int64)
+
+
+def _known(atlas: Atlas, key: str, stand_in: Any) -> Any:
+    return atlas.value(key) if atlas.knows(key) else stand_in
+
+
+def _l1(atlas: Atlas) -> L1Blueprint:
+    shared = atlas.card.shared_bytes_per_sm
+    sets = 1 << (shared // LINE // _STAND_IN_WAYS).bit_length()
+    return L1Blueprint(
+        slices=1,
+        sets=sets,
+        policy=policy_named("lru", _STAND_IN_WAYS),
+        index=lambda addresses: addresses // LINE % sets,
+        unified_bytes=shared + 16 * KIB,
+        carve_outs=(8 * KIB, shared),
+        default_carve_out=8 * KIB,
+    )
+
+
+def _l2(atlas: Atlas) -> L2Blueprint:
+    slice_fbp = _ints(atlas, "slices", "slice_fbp")
+    ways = _known(atlas, "l2.ways", _STAND_IN_WAYS)
+    sets = _known(atlas, "l2.sets", max(1, atlas.card.l2_bytes // LINE // len(slice_fbp) // ways))
+    return L2Blueprint(
+        slice_partition=_ints(atlas, "slices", "slice_partition"),
+        slice_fbp=slice_fbp,
+        copy_slice=_copy_slices(atlas, slice_fbp),
+        sets=sets,
+        policy=policy_named("lru", ways),
+        route=_route(atlas),
+        set_index=scrambled(sets),
+    )
+
+
+def _route(atlas: Atlas) -> AddressFunction:
+    """The one page that was mapped stands in for all."""
+    page = np.maximum(atlas.map("slices", "line_slice"), 0)
+    return lambda addresses: page[addresses % PAGE // LINE]
+
+
+def _copy_slices(atlas: Atlas, slice_fbp: Ints) -> Ints:
+    """The slice in the same place of the mirror FBP."""
+    if atlas.value("l2.partitions") == 1:
+        return np.full(len(slice_fbp), -1)
+    sizes = np.bincount(slice_fbp)
+    firsts = np.cumsum(sizes) - sizes
+    mirror = np.array(_known(atlas, "l2.mirror_fbps", np.roll(np.arange(len(sizes)), len(sizes) // 2)))
+    place = np.arange(len(slice_fbp)) - firsts[slice_fbp]
+    return np.asarray(firsts[mirror[slice_fbp]] + place % sizes[mirror[slice_fbp]])
+
+
+def _latencies(atlas: Atlas) -> Latencies:
+    atomic, load = (
+        atlas.map("slices", name).astype(np.float64) for name in ("slice_latency", "load_latency")
+    )
+    far = atlas.map("topology", "sm_partition")[:, None] != atlas.map("slices", "slice_partition")
+    overhead = _known(atlas, "timing.overhead", 10.0)
+    near_hit = load[~far].mean() - overhead
+    far_atomic = atomic[far].mean() - overhead if far.any() else near_hit
+    far_hit = _known(atlas, "l2.latency.far", far_atomic)
+    near_miss_extra = _known(atlas, "dram.latency.near", 2 * near_hit) - near_hit
+    return Latencies(
+        overhead=overhead,
+        shared=overhead + _known(atlas, "shared.latency", near_hit / 10),
+        l1=overhead + _known(atlas, "l1.latency", near_hit / 8),
+        atomic=atomic,
+        load=load,
+        far_load_extra=far_hit - far_atomic,
+        near_miss_extra=near_miss_extra,
+        far_miss_extra=_known(atlas, "dram.latency.far", far_hit + near_miss_extra) - far_hit,
+    )
+
+
+def _rates(atlas: Atlas) -> Rates:
+    card = atlas.card
+
+    def per_cycle(key: str, stand_in: float) -> float:
+        return float(1000 * atlas.value(key) / card.sm_clock_mhz) if atlas.knows(key) else stand_in
+
+    pins = card.memory_bus_bits / 4 * card.memory_clock_mhz / card.sm_clock_mhz
+    return Rates(
+        shared_read=_known(atlas, "shared.bandwidth.read", LINE),
+        shared_write=_known(atlas, "shared.bandwidth.write", LINE),
+        l1_read=_known(atlas, "l1.bandwidth.read", LINE),
+        sm_read=per_cycle("link.sm.bandwidth", LINE / 2),
+        sm_write=_known(atlas, "l1.bandwidth.write", LINE / 4),
+        l2_read=per_cycle("l2.bandwidth.read", 2 * pins),
+        l2_write=per_cycle("l2.bandwidth.write", 2 * pins),
+        dram_read=per_cycle("dram.bandwidth.read", pins),
+        dram_write=per_cycle("dram.bandwidth.write", pins),
+        gpc_read=per_cycle("link.gpc.bandwidth", np.inf),
+        slice_read=per_cycle("link.slice.bandwidth", np.inf),
+        partition_read=per_cycle("link.partition.bandwidth", np.inf),
+    )
