@@ -15,12 +15,12 @@ _IPOLY_SLICES = (16, 32, 64)
 _IPOLY, _RANDOM = 2, 4
 _PACKET_HEADER_BYTES = 8
 
-_BANKS, _BANK_GROUPS = 16, 4
+_BANKS, _BANK_GROUPS = 64, 4
 _DRAM_NANOSECONDS = {
     "RRD": 2, "RCD": 14, "RAS": 32, "RP": 14, "RC": 46, "CL": 14, "WL": 4, "CDLR": 4, "WR": 14, "RTPL": 4,
 }  # fmt: skip
 # From the top bit down: row, bank, column, and the byte in the sector. The channel is taken out at bit 9.
-_ADDRESS_BITS = ("R" * 22 + "BBB" + "CC" + "B" + "CCC" + "S" * 5).rjust(64, "0")
+_ADDRESS_BITS = ("R" * 22 + "BBBBB" + "CC" + "B" + "CCC" + "S" * 5).rjust(64, "0")
 
 
 @dataclass(frozen=True)
