@@ -162,7 +162,7 @@ class SliceHash:
         for place, weight in enumerate(self.weights):
             start += weight * (above >> place & 1)
         positions = (start[:, None] + self.step * np.arange(self.period)) % self.period
-        return self.table[rows[:, None], positions].astype(np.int16).ravel()
+        return np.asarray(self.table[rows[:, None], positions], np.int16).ravel()
 
 
 def _times(weight: int, name: str) -> str:

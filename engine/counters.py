@@ -18,7 +18,7 @@ from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.store import load, resolve
 from gematlas.atlas_data.units import LINE
-from gematlas.engine.devices.device import DeviceError, UnsupportedError
+from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.harness import Bench
@@ -43,26 +43,26 @@ class CounterCheck:
     """The same for the lines of two slices together, where it must be a half."""
 
     @property
+    def single(self) -> int:
+        return sum(share >= _SINGLE for share in self.shares.values())
+
+    @property
     def passed(self) -> bool:
-        return min(self.shares.values()) >= _SINGLE and abs(self.control - 0.5) <= _CONTROL_SPREAD
+        return self.single == len(self.shares) and abs(self.control - 0.5) <= _CONTROL_SPREAD
 
 
-def check_counters(source: str | PathLike[str], device: str, slices: int | None = None) -> CounterCheck:
-    """Tries all slices, or so many with the look-alikes first. Unsupported where counters cannot be read."""
+def check_counters(source: str | PathLike[str], device: str) -> CounterCheck:
+    """Tries every slice. Raises UnsupportedError where counters cannot be read."""
     if device.strip().lower().startswith("twin"):
         raise UnsupportedError("a twin has no hardware counters")
     if (profiler := shutil.which("ncu")) is None:
         raise UnsupportedError("Nsight Compute (ncu) is not on the PATH")
     atlas = load(source)
     known_hash(atlas)
-    slice_class = atlas.map("slices", "slice_class")
-    chosen = np.argsort(-np.bincount(slice_class)[slice_class], kind="stable")[
-        : slices and max(slices, 2)
-    ].tolist()
     command = [
         *(profiler, "--clock-control", "none", "--cache-control", "none", "--csv", "--print-units", "base"),
         *("--kernel-name", "program", "--metrics", f"{_COUNTER}.max,{_COUNTER}.sum"),
-        *(sys.executable, "-P", "-m", __name__, str(resolve(source)), device, *map(str, chosen)),
+        *(sys.executable, "-P", "-m", __name__, str(resolve(source)), device),
     ]
     try:
         done = subprocess.run(
@@ -70,8 +70,8 @@ def check_counters(source: str | PathLike[str], device: str, slices: int | None 
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UnsupportedError(f"Nsight Compute did not run to its end: {error}") from error
-    *shares, control = _read_shares(done.stdout + "\n" + done.stderr, len(chosen) + 1)
-    return CounterCheck(dict(zip(chosen, shares, strict=True)), control)
+    *shares, control = _read_shares(done.stdout + "\n" + done.stderr, atlas.value("l2.slices") + 1)
+    return CounterCheck(dict(enumerate(shares)), control)
 
 
 def _read_shares(output: str, launches: int) -> list[float]:
@@ -79,7 +79,7 @@ def _read_shares(output: str, launches: int) -> list[float]:
     if "ERR_NVGPUCTRPERM" in output:
         raise UnsupportedError("the driver keeps performance counters from this user (ERR_NVGPUCTRPERM)")
     if ours := [line.removeprefix(_OUR_FAILURE) for line in lines if line.startswith(_OUR_FAILURE)]:
-        raise DeviceError(f"Under Nsight Compute: {ours[0]}")
+        raise InconclusiveError(f"under Nsight Compute: {ours[0]}")
     counts: dict[str, list[float]] = {f"{_COUNTER}.max": [], f"{_COUNTER}.sum": []}
     for row in csv.DictReader(line for line in lines if line.startswith('"')):
         digits = (row.get("Metric Value") or "").replace(",", "")
@@ -94,11 +94,13 @@ def _read_shares(output: str, launches: int) -> list[float]:
     return [most / every for most, every in zip(busiest, total, strict=True)]
 
 
-def hammering(bench: Bench, slices: list[int]) -> list[Program]:
+def hammering(bench: Bench) -> list[Program]:
     """Atomics on predicted lines from all over the buffer: for each slice, and last for two together."""
     pages, atlas = bench_map(bench), bench.atlas
-    offsets = np.arange(0, pages.size, LINE)
+    slices, offsets = range(atlas.value("l2.slices")), np.arange(0, pages.size, LINE)
     predicted = pages.slices(offsets)
+    if not np.isin(slices, predicted).all():
+        raise InconclusiveError("the hash gives no line to one of the slices")
     lines = [bench.rng.choice(offsets[predicted == slice], _LINES) for slice in slices]
     programs = []
     for slice, table in zip([*slices, slices[0]], [*lines, np.concatenate(lines[:2])], strict=True):
@@ -112,11 +114,11 @@ def _home_sm(atlas: Atlas, slice: int) -> int:
     return int(atlas.map("slices", "slice_latency")[:, slice].argmin())
 
 
-def _profiled(source: str, device: str, *slices: str) -> None:
+def _profiled(source: str, device: str) -> None:
     try:
         bench = Bench(open_device(device), load(source))
         bench.warm_up()
-        for program in hammering(bench, [int(slice) for slice in slices]):
+        for program in hammering(bench):
             bench.device.run(bench.buffer, [program])
     except (GemAtlasError, InconclusiveError) as error:
         sys.exit(f"{_OUR_FAILURE}{error}")

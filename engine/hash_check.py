@@ -16,6 +16,8 @@ from gematlas.engine.inference.page_fit import anchor_lines, fix_pages
 from gematlas.engine.labelling import REPEATS, Labeller
 from gematlas.engine.mapping import known_hash
 
+TARGET = 0.999
+"""Share of fresh lines that a hash must place."""
 _SHARE_OF_MEMORY = 4
 
 

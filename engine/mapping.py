@@ -115,7 +115,7 @@ def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin:
             f"{device.card.title} ({device.card.identity}). Even cards of one model differ in their timings: "
             "run `gematlas probe slice_hash -o FILE` on this one."
         )
-    atlas.value("l2.slice_hash")
+    atlas.value("l2.slice_hash")  # Raises, with the reason, if there is none.
     hash, slice_class = known_hash(atlas), atlas.map("slices", "slice_class")
     bench = Bench(device, atlas)
     bench.buffer = device.allocate(_WARM_UP_BYTES)

@@ -188,7 +188,9 @@ def _linear_parts(
         raise _NoFitError
     more, names = 0, turns
     for free in annihilator(chosen, first_page + pages):
-        finer = 2 * names + [free >> unknown & 1 for unknown in range(first_prototype, first_page)]
+        finer = 2 * names + np.array(
+            [free >> unknown & 1 for unknown in range(first_prototype, first_page)], np.int64
+        )
         if len(set(finer)) == 2 * len(set(names)):
             values = [value | (free >> unknown & 1) << bits + more for unknown, value in enumerate(values)]
             more, names = more + 1, finer

@@ -19,7 +19,7 @@ from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.slice_hash import SliceHash
 from gematlas.atlas_data.units import LINE, MIB, PAGE
 from gematlas.engine.harness import Bench
-from gematlas.engine.hash_check import measure_fresh, score_fresh
+from gematlas.engine.hash_check import TARGET, measure_fresh, score_fresh
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.hash_fit import fit_hash
 from gematlas.engine.inference.hash_score import renaming, score
@@ -31,7 +31,6 @@ from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 _PAGE_LINES = np.arange(0, PAGE, LINE)
 _FIRST_PAGES = 4
 _MOST_PAGES_FIXED = 0.99
-_ENOUGH = 0.999
 _SAME_NUMBERING = 0.98
 _UPPER_BITS = "l2.slice_hash.address_bits"
 
@@ -101,7 +100,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     hash = _numbered_as_slices(fit_hash(evidence["fitted_slices"]), known)
     fresh = score_fresh(hash, evidence, known)
     trust: dict[str, Any] = {"agreement": fresh.share, "held_out": fresh.total}
-    if fresh.share < _ENOUGH:
+    if fresh.share < TARGET:
         reason = f"the best closed form places only {fresh.agreed} of {fresh.total} fresh lines"
         return Result({"l2.slice_hash": inconclusive(reason, "fresh_slices", **trust)})
 
