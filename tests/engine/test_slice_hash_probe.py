@@ -7,6 +7,9 @@ from gematlas.atlas_data import load, store
 from gematlas.atlas_data.units import KIB, LINE, PAGE
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import Noise, scrambled
+from gematlas.engine.devices.twin.from_atlas import blueprint_of
+from gematlas.engine.harness import Bench
+from gematlas.engine.hash_check import check_hash
 from gematlas.engine.probes import slice_hash
 from gematlas.engine.runner import infer, run_probes
 from tests import planted_hashes as forms
@@ -123,3 +126,11 @@ def test_stored_evidence_gives_the_same_result(tmp_path):
     assert again.findings == record.findings
     assert all((array.data == record.maps[name].data).all() for name, array in again.maps.items())
     assert atlas.l2.hash.equations() == small_card()[1].l2.hash.equations()
+
+
+def test_the_twin_of_an_atlas_has_its_hash():
+    atlas = small_card()[1]
+    twin = Twin(blueprint_of(atlas))
+    assert check_hash(Bench(twin, atlas), 4000, 16 * PAGE).share >= 0.999
+    again = run_probes(twin, ["slice_hash"], settings={"slice_hash": SMALL})
+    assert again.value("l2.slice_hash") == atlas.value("l2.slice_hash")

@@ -83,7 +83,9 @@ def _l2(atlas: Atlas) -> L2Blueprint:
 
 
 def _route(atlas: Atlas) -> AddressFunction:
-    """The one page that was mapped stands in for all."""
+    """The slice hash. Without one, the page that was mapped stands in for all."""
+    if atlas.l2.hash is not None:
+        return atlas.l2.hash.slices
     page = np.maximum(atlas.map("slices", "line_slice"), 0)
     return lambda addresses: page[addresses % PAGE // LINE]
 
