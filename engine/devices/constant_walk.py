@@ -54,6 +54,9 @@ class ConstantCaches(Protocol):
     def require(self, path: Path) -> None:
         """Raises UnsupportedError if the card has no such instruction."""
 
+    def prepare(self, accesses: Accesses) -> None:
+        """Announces accesses of several calls to come, so that their code is generated in one go."""
+
     def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
         """The raw cycles of every access of each walk.
 

@@ -13,6 +13,7 @@ from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Scalar
 from gematlas.atlas_data.units import KIB
+from gematlas.engine.devices.constant_walk import ConstantCaches
 from gematlas.engine.devices.program import Program
 
 STREAM_BLOCK = 16 * KIB
@@ -71,6 +72,10 @@ class Device(Protocol):
     @property
     def card(self) -> Card: ...
 
+    @property
+    def constant_caches(self) -> ConstantCaches:
+        """Raises UnsupportedError on a twin that does not model them."""
+
     def supports(self, op: Op) -> bool: ...
 
     def conditions(self) -> dict[str, Scalar]:
@@ -110,6 +115,21 @@ class Device(Protocol):
     def chain(self, op: Op, length: int) -> int:
         """Cycles for `length` SHARED or LOAD_L1 hits, each taking its address from the one before."""
 
+    def lap(
+        self, buffer: Buffer, basis: Sequence[int], counts: Sequence[int], carve_out: int | None
+    ) -> NDArray[np.int32]:
+        """For each count, how much longer a warm lap through L1 takes than as many hits on one line.
+
+        A lap goes over the first XORs of up to 16 offsets in `basis`, in Gray-code order. With no carve-out,
+        the kernel asks for no shared memory at all.
+        """
+
+    def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
+        """A virtual range in which only a `chunk` at each of `starts` may be touched: all the same memory."""
+
+    def cluster_loads(self) -> NDArray[np.int32]:
+        """Rows of a reading SM, the SM whose shared memory it read, and the cycles that this took."""
+
     def set_aside(self, size: int) -> AbstractContextManager[int]:
         """Reserves L2 for persisting lines while the context lasts; gives the bytes granted."""
 
@@ -132,5 +152,5 @@ def check_programs(device: Device, buffer: Buffer, programs: Sequence[Program]) 
             if not (0 <= first <= first + (count - 1) * (stride or 1) < limit and 0 <= sm < device.card.sms):
                 raise DeviceError(f"A {op.name} step on SM {sm} leaves its table, the buffer or the card.")
     for op in {step.op for program in programs for step in program.steps}:
-        if not device.supports(op):
+        if isinstance(op, Op) and not device.supports(op):
             raise UnsupportedError(f"this card has no {op.name.lower()} instruction")

@@ -21,6 +21,7 @@ from gematlas.engine.devices.cuda.launcher import Kernel, Launcher, address, upl
 
 _WARP_THREADS = 32
 _TURN_WORDS = 4
+_FEW_STUBS = 200
 
 
 class CudaConstantCaches:
@@ -31,6 +32,10 @@ class CudaConstantCaches:
 
     def require(self, path: Path) -> None:
         constant_code.require(path, self._launcher.architecture)
+
+    def prepare(self, accesses: Accesses) -> None:
+        with self._launcher.active():
+            self._kernel_for(accesses)
 
     def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
         card = self._launcher.card
@@ -62,6 +67,9 @@ class CudaConstantCaches:
         for generated, kernel in self._loaded:
             if targets <= generated.stubs.keys() and with_code == bool(generated.first_block):
                 return generated, kernel
+        if self._loaded and not with_code and len(targets | self._loaded[-1][0].stubs.keys()) <= _FEW_STUBS:
+            # A search tends to go back to the addresses of its last step.
+            targets |= self._loaded[-1][0].stubs.keys()
         blocks = CODE_BYTES // CODE_BLOCK if with_code else 0
         generated = constant_code.generate(targets, blocks, self._launcher.architecture)
         (name,) = generated.binary.kernels

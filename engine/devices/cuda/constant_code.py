@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES, WORD, Path
-from gematlas.engine.devices.cuda.compiler import Binary, disassemble, build, read_source
+from gematlas.engine.devices.cuda.compiler import Binary, build, disassemble, read_source
 from gematlas.engine.devices.cuda.constant_audit import (
     FETCH_BYTES,
     KERNEL,

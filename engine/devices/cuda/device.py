@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import cupy
 import numpy as np
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Scalar
 from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
-from gematlas.engine.devices.cuda import driver
+from gematlas.engine.devices.cuda import aliasing, driver
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
-from gematlas.engine.devices.cuda.kernels import CACHE_CONTROL_FROM, CHAIN_LINKS, STREAM_IN_FLIGHT
+from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
+from gematlas.engine.devices.cuda.kernels import CACHE_CONTROL_FROM, CHAIN_LINKS, CLUSTER_MEMBERS, CLUSTERS_FROM, LAP_VECTORS, STREAM_IN_FLIGHT
 from gematlas.engine.devices.cuda.launcher import Launcher, address, upload, zeros
 from gematlas.engine.devices.cuda.packing import pack
 from gematlas.engine.devices.device import (
@@ -33,6 +35,7 @@ _STREAM_SHARED_BYTES = 32 * KIB
 # These keep a launch near a tenth of a second, far from a display watchdog's limit.
 _ACCESSES_PER_LAUNCH = 300_000
 _PAIRS_PER_LAUNCH = 2048
+_CLUSTERS = 2048
 _PERSISTING_L2_LIMIT = 6
 
 
@@ -40,6 +43,10 @@ class CudaDevice:
     def __init__(self, index: int) -> None:
         self.card = driver.describe(index)
         self.launcher = Launcher(index, self.card)
+
+    @cached_property
+    def constant_caches(self) -> CudaConstantCaches:
+        return CudaConstantCaches(self.launcher)
 
     def supports(self, op: Op) -> bool:
         return not op.controls_cache or self.launcher.architecture >= CACHE_CONTROL_FROM
@@ -166,6 +173,36 @@ class CudaDevice:
                 1, 1, (link, *_words(op, length // CHAIN_LINKS), out), _VECTOR
             )
             return int(out.get()[0])
+
+    def lap(
+        self, buffer: Buffer, basis: Sequence[int], counts: Sequence[int], carve_out: int | None
+    ) -> NDArray[np.int32]:
+        check_offsets(buffer, np.bitwise_or.reduce(basis))
+        vectors = np.zeros(1, [("vectors", np.uint32, LAP_VECTORS)])
+        vectors["vectors"][0, : len(basis)] = basis
+        with self.launcher.active():
+            out = zeros(len(counts), np.int32)
+            for row, count in enumerate(counts):
+                arguments = (np.uint64(buffer.address), vectors, *_words(count, 0), address(out, row))
+                self.launcher.kernel("lap").launch(1, 1, arguments, 0, carve_out)
+            return np.asarray(out.get())
+
+    def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
+        with self.launcher.active():
+            cupy.cuda.runtime.deviceSynchronize()  # also makes the context current
+            buffer = aliasing.alias(self.launcher.index, span, starts, chunk)
+            self.launcher.fill(buffer.address + int(starts[0]), chunk)
+        return buffer
+
+    def cluster_loads(self) -> NDArray[np.int32]:
+        if self.launcher.architecture < CLUSTERS_FROM:
+            raise UnsupportedError("this card has no distributed shared memory")
+        shape = (_CLUSTERS, CLUSTER_MEMBERS)
+        with self.launcher.active():
+            sms, out = zeros(shape, np.int32), zeros((*shape, CLUSTER_MEMBERS), np.int32)
+            self.launcher.kernel("cluster").launch(sms.size, 1, (sms, out), self.card.shared_bytes_per_block)
+            members, cycles = sms.get(), out.get()
+        return np.stack(np.broadcast_arrays(members[:, :, None], members[:, None], cycles), -1).reshape(-1, 3)
 
     @contextmanager
     def set_aside(self, size: int) -> Iterator[int]:

@@ -10,6 +10,7 @@ from gematlas.atlas_data.cache_rules import Rules
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.policies import Policy
 from gematlas.atlas_data.units import LINE
+from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint
 
 Ints = NDArray[np.int64]
 AddressFunction = Callable[[Ints], NDArray[np.integer]]
@@ -77,6 +78,8 @@ class Latencies:
     """What a far load that finds no copy takes beyond a far atomic."""
     near_miss_extra: float
     far_miss_extra: float
+    remote_shared: NDArray[np.floating] | None = None
+    """SM × SM: a load from another's shared memory, on a card that allows it."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,13 @@ class Rates:
     slice_read: float = np.inf
     partition_read: float = np.inf
     """One way over the link between the partitions."""
+
+
+@dataclass(frozen=True)
+class Tlb:
+    entries: int
+    entry_bytes: int
+    miss_cycles: float
 
 
 @dataclass(frozen=True)
@@ -120,9 +130,11 @@ class Blueprint:
     rates: Rates
     rules: Rules = field(default_factory=Rules)
     noise: Noise = field(default_factory=Noise)
+    tlbs: tuple[Tlb, ...] = ()
     first_frame: int = 0
     """The physical page at which allocations start."""
     shuffled_pages: bool = False
     """Whether an allocation's pages lie scattered in physical memory."""
+    constants: ConstantBlueprint | None = None
     cache_control: bool = True
     """Whether the card has `discard` and eviction hints."""

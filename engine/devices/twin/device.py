@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache_rules import Served
-from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.operations import Op, Operator
 from gematlas.atlas_data.record import Scalar
 from gematlas.atlas_data.units import LINE
 from gematlas.engine.devices.device import (
@@ -19,16 +21,45 @@ from gematlas.engine.devices.device import (
     check_offsets,
     check_programs,
 )
-from gematlas.engine.devices.program import Program
+from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.devices.twin import throughput
 from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
 from gematlas.engine.devices.twin.caches import Caches, CacheShape
+from gematlas.engine.devices.twin.constant_caches import TwinConstantCaches
 from gematlas.engine.devices.twin.memory import Memory, physical
+from gematlas.engine.devices.twin.translation import translation_cycles
+from gematlas.engine.inference.xor_algebra import span
 
 _BARRIER_SKEW = 20
 _GPC_CLOCK_GAP = 300_000
 _HAMMERING_CYCLES = 20_000
 _OUTLIER_CYCLES = 400
+
+
+class _Played(NamedTuple):
+    """One entry for each access of a program."""
+
+    ops: Ints
+    sms: Ints
+    addresses: Ints
+    slices: Ints
+    served: NDArray[np.uint8]
+    timed: NDArray[np.bool_]
+
+
+def _peeked(played: _Played) -> list[int]:
+    """The value that each PEEK read: an L1 hit gives what that SM last saw."""
+    memory: dict[int, int] = {}
+    seen: dict[tuple[int, int], int] = {}
+    values = []
+    for op, sm, address, served in zip(played.ops, played.sms, played.addresses, played.served, strict=True):
+        if op in (Op.STORE, Operator.MARK):
+            memory[address] = int(op == Operator.MARK)
+        if served != Served.L1:
+            seen[sm, address] = memory.get(address, 0)
+        if op == Operator.PEEK:
+            values.append(seen[sm, address])
+    return values
 
 
 class Twin:
@@ -40,6 +71,10 @@ class Twin:
         self._gpc_clocks = _GPC_CLOCK_GAP * self._rng.permutation(blueprint.sm_gpc.max() + 1)
         self._live_caches: Caches | None = None
         self._set_aside = 0.0
+
+    @cached_property
+    def constant_caches(self) -> TwinConstantCaches:
+        return TwinConstantCaches(self.blueprint, self._rng)
 
     def supports(self, op: Op) -> bool:
         return self.blueprint.cache_control or not op.controls_cache
@@ -83,13 +118,9 @@ class Twin:
         transfers = []
         for stream, stretch in zip(streams, self._stretch(len(streams)), strict=True):
             check_offsets(buffer, [stream.footprint - 1] if stream.lines is None else stream.lines)
-            slices = (
-                self.blueprint.l2.slice_fbp
-                if stream.lines is None
-                else np.unique(self._slices(buffer, stream.lines))
-            )
+            slices = None if stream.lines is None else np.unique(self._slices(buffer, stream.lines))
             moved = stream.footprint * stream.passes
-            cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, len(slices)) * stretch
+            cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, slices) * stretch
             transfers.append(Transfer(moved, round(cycles), round(1000 * cycles / self.card.sm_clock_mhz)))
             # Streams are not played line by line: one that overflows L2 just empties it.
             if stream.op is not Op.SHARED and throughput.l2_load(self.blueprint, stream) > 1:
@@ -100,6 +131,27 @@ class Twin:
         latencies = self.blueprint.latencies
         link = (latencies.shared if op is Op.SHARED else latencies.l1) - latencies.overhead
         return round(latencies.overhead + length * link)
+
+    def lap(
+        self, buffer: Buffer, basis: Sequence[int], counts: Sequence[int], carve_out: int | None
+    ) -> NDArray[np.int32]:
+        excess = []
+        for count in counts:
+            order = np.arange(count)
+            program = Program(span(basis)[order ^ order >> 1], carve_out=carve_out)
+            program.over(Op.LOAD_L1, 0, Pace.SERIAL).over(Op.LOAD_L1, 0, Pace.TIMED)
+            excess.append((self._run(buffer, program) - round(self.blueprint.latencies.l1)).sum())
+        return np.array(excess, np.int32)
+
+    def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
+        return self._memory.alias(span, starts, chunk)
+
+    def cluster_loads(self) -> NDArray[np.int32]:
+        latency, gpc = self.blueprint.latencies.remote_shared, self.blueprint.sm_gpc
+        if latency is None:
+            raise UnsupportedError("this card has no distributed shared memory")
+        readers, owners = np.nonzero(gpc[:, None] == gpc)
+        return np.stack([readers, owners, np.rint(latency[readers, owners])], axis=1).astype(np.int32)
 
     @contextmanager
     def set_aside(self, size: int) -> Iterator[int]:
@@ -114,10 +166,12 @@ class Twin:
 
     def serve(self, buffer: Buffer, program: Program) -> NDArray[np.uint8]:
         """Runs a program, and tells where each timed access was `Served` in place of how long it took."""
-        return self._play(buffer, program)[-1]
+        played = self._play(buffer, program)
+        return played.served[played.timed]
 
     def _run(self, buffer: Buffer, program: Program) -> NDArray[np.uint16]:
-        ops, sms, slices, served = self._play(buffer, program)
+        played = self._play(buffer, program)
+        ops, sms, _, slices, served, _ = (column[played.timed] for column in played)
         latencies, noise = self.blueprint.latencies, self.blueprint.noise
         far = self.blueprint.sm_partition[sms] != self.blueprint.l2.slice_partition[slices]
         atomic = ops == Op.ATOMIC
@@ -125,16 +179,19 @@ class Twin:
         cycles = np.where(to_home, latencies.atomic[sms, slices], latencies.load[sms, slices])
         cycles += (to_home & ~atomic) * latencies.far_load_extra
         cycles += (served == Served.DRAM) * np.where(far, latencies.far_miss_extra, latencies.near_miss_extra)
+        cycles += translation_cycles(self.blueprint.tlbs, played.addresses)[played.timed]
         cycles += self._rng.normal(0, noise.cycles, len(cycles))
         cycles += (self._rng.random(len(cycles)) < noise.outliers) * _OUTLIER_CYCLES
         cycles[served == Served.NOTHING] = 0
         cycles[served == Served.L1] = latencies.l1
         cycles[ops == Op.SHARED] = latencies.shared
         cycles[ops == Op.CONTROL] = 2 * latencies.shared - latencies.overhead
+        cycles[ops >= min(Operator)] = 0
+        if (peeks := ops == Operator.PEEK).any():
+            cycles[peeks] = np.array(_peeked(played))[played.timed[played.ops == Operator.PEEK]]
         return np.asarray(np.rint(cycles), np.uint16)
 
-    def _play(self, buffer: Buffer, program: Program) -> tuple[Ints, Ints, Ints, NDArray[np.uint8]]:
-        """The operation, SM, home slice and outcome of each timed access."""
+    def _play(self, buffer: Buffer, program: Program) -> _Played:
         l1, l2 = self.blueprint.l1, self.blueprint.l2
         steps = np.array([(s.op, s.sm, s.timed, s.count) for s in program.steps], np.int64).reshape(-1, 4)
         ops, sms, timed = np.repeat(steps[:, :3].T, steps[:, 3], axis=1)
@@ -145,13 +202,12 @@ class Twin:
         far = self.blueprint.sm_partition[sms] != l2.slice_partition[slices]
         copy_sets = l2.copy_set_index(addresses) if l2.copy_set_index and far.any() else sets
         copies = np.where(far, l2.copy_slice[slices] * l2.sets + copy_sets, -1)
-        uses_l1 = any(step.op in (Op.LOAD_L1, Op.STORE) for step in program.steps)
+        uses_l1 = any(step.op in (Op.LOAD_L1, Operator.PEEK) for step in program.steps)
         l1_sets = l1.index(buffer.address + offsets) if uses_l1 else 0
         caches = self._caches()
         caches.start_launch(l1.data_bytes(program.carve_out) // LINE // l1.slices)
         served = caches.access(ops, sms, addresses, l1_sets, slices * l2.sets + sets, copies)
-        keep = timed.astype(bool)
-        return ops[keep], sms[keep], slices[keep], served[keep]
+        return _Played(ops, sms, buffer.address + offsets, slices, served, timed.astype(bool))
 
     def _caches(self) -> Caches:
         if self._live_caches is None:
