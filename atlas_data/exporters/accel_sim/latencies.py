@@ -15,27 +15,28 @@ _UNCALIBRATED = assumed("not calibrated")
 
 
 class _Level(NamedTuple):
+    name: str
     key: str
     other_side: str
     """The same access to a line of the other partition. Half of all lines are there, where there are two."""
     usual_cycles: int
 
 
-_SHARED = _Level("shared.latency", "", 30)
-_L1 = _Level("l1.latency", "", 30)
+_SHARED = _Level("shared memory", "shared.latency", "", 30)
+_L1 = _Level("L1", "l1.latency", "", 30)
 # A line that is read again comes from the reader's own partition: from its home or from a copy.
-_L2 = _Level("l2.latency.near", "l2.latency.copy", 200)
-_DRAM = _Level("dram.latency.near", "dram.latency.far", 500)
+_L2 = _Level("L2", "l2.latency.near", "l2.latency.copy", 200)
+_DRAM = _Level("DRAM", "dram.latency.near", "dram.latency.far", 500)
 
 Latency = tuple[int, Source, *tuple[Source, ...]]
 
 
 def shared_latency(facts: Facts) -> Latency:
-    return _share(facts, _SHARED)
+    return _share(facts, _load_to_use(facts, _SHARED))
 
 
 def l1_latency(facts: Facts) -> Latency:
-    return _share(facts, _L1)
+    return _share(facts, _load_to_use(facts, _L1))
 
 
 def l2_latency(facts: Facts) -> Latency:
@@ -46,6 +47,15 @@ def dram_latency(facts: Facts) -> Latency:
     return _share(facts, _DRAM, _L2)
 
 
+def _load_to_use(facts: Facts, level: _Level) -> _Level:
+    """A chain of loads gives what a dependent instruction waits, which is what the option means.
+
+    The outer levels are differences of single accesses, in which the timing's own cost cancels.
+    """
+    chained = f"{level.key}.chained"
+    return level._replace(key=chained) if facts.knows(chained) else level
+
+
 def _share(facts: Facts, level: _Level, above: _Level | None = None) -> Latency:
     cycles, source = _total(facts, level)
     choices = []
@@ -54,7 +64,7 @@ def _share(facts: Facts, level: _Level, above: _Level | None = None) -> Latency:
     if above is not None:
         before, _ = _total(facts, above)
         cycles -= before
-        choices.append(assumed(f"less the {before} cycles of the level above"))
+        choices.append(assumed(f"less {before} cycles for a single {above.name} hit"))
     if cycles < _SHORTEST:
         return _SHORTEST, assumed("the least that runs"), source, *choices
     choices.append(_UNCALIBRATED)

@@ -71,6 +71,12 @@ def test_findings_reach_their_options():
     assert origin(text, "gpgpu_clock_domains").startswith("driver: ")
 
 
+def test_a_chained_latency_is_preferred_but_differences_compare_like_with_like():
+    found = options(config(atlas_of({"l1.latency": 40, "l1.latency.chained": 32, "l2.latency.near": 280})))
+
+    assert (found["gpgpu_l1_latency"], found["gpgpu_l2_rop_latency"]) == ("32", "240")
+
+
 def test_what_the_dialect_lacks_is_named_and_its_stand_in_is_not_called_measured():
     text = config(ATLASES["94 slices"])
 
