@@ -9,6 +9,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 
+from gematlas.app.views.reading import number
 from gematlas.atlas_data.units import format_bytes
 
 
@@ -54,4 +55,4 @@ def runs(labels: NDArray[Any]) -> list[tuple[int, int, int]]:
 
 def name_groups(axis: Any, labels: NDArray[Any], prefix: str = "") -> None:
     """One tick in the middle of each group."""
-    axis.setTicks([[((start + end) / 2, f"{prefix}{label}") for label, start, end in runs(labels)]])
+    axis.setTicks([[((start + end) / 2, prefix + number(label)) for label, start, end in runs(labels)]])

@@ -28,6 +28,10 @@ def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
     return atlas.map(probe, name)
 
 
+def number(label: int) -> str:
+    return str(label) if label >= 0 else "?"
+
+
 def cache_title(cache: str) -> str:
     """`const.l1` reads `constant L1`."""
     return " ".join("constant" if part == "const" else part.upper() for part in cache.split("."))
@@ -46,15 +50,21 @@ class Sms:
 
     @staticmethod
     def of(atlas: Atlas) -> "Sms":
+        """What the probe could not tell is -1."""
         names = ("sm_tpc", "sm_gpc", "sm_partition")
-        return Sms(*(needed(atlas, "topology", name, "map of the SMs") for name in names))
+        known = {name: atlas.map("topology", name) for name in names if atlas.has_map("topology", name)}
+        if not known:
+            raise missing(atlas, "topology", "map of the SMs")
+        unknown = np.full(len(next(iter(known.values()))), -1)
+        return Sms(*(known.get(name, unknown) for name in names))
 
     @property
     def order(self) -> NDArray[np.intp]:
         return np.lexsort((self.tpc, self.gpc, self.partition))
 
     def describe(self, sm: int) -> str:
-        return f"SM {sm} (TPC {self.tpc[sm]}, GPC {self.gpc[sm]}, partition {self.partition[sm]})"
+        tpc, gpc, partition = (number(labels[sm]) for labels in (self.tpc, self.gpc, self.partition))
+        return f"SM {sm} (TPC {tpc}, GPC {gpc}, partition {partition})"
 
 
 @dataclass(frozen=True)

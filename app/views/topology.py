@@ -5,16 +5,15 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor
 
-from gematlas.app.formatting import format_quantity
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import ink_on, partition_colours, qcolor, slice_colours
 from gematlas.app.views.diagram import LEFT, RIGHT, Diagram
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.reading import Slices, Sms, stated
+from gematlas.app.views.reading import Slices, Sms, number, stated
 from gematlas.atlas_data import Atlas
 
-_SM = QRectF(0, 0, 29, 17)
+_SM_WIDTH, _TPC_HEIGHT = 29, 36
 _SLICE = QRectF(0, 0, 24, 22)
 _GPC_PITCH, _FBP_PITCH = 56, 39
 _NAME_WIDTH = 54
@@ -36,13 +35,14 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     known = [f"{atlas.value(key)} {name}" for key, name in counted.items() if atlas.knows(key)]
     figure.heading(", ".join(known) or "topology")
     sheet.draw()
-    notes = ["Numbers are SM ids and slices; stacked SMs share a TPC."]
+    pairing = "stacked SMs share a TPC" if sheet.paired else "which SMs share a TPC is not known"
+    notes = [f"Numbers are SM ids and slices; {pairing}."]
     if sheet.slices is None:
         notes.append("Run the `slices` probe to see the L2.")
-    elif sheet.hits is not None:
+    elif sheet.detours is not None:
         notes.append(
-            "An edge at a crossbar gives the whole round trip of a near L2 hit, averaged over the paths "
-            f"through that edge, {'less' if sheet.corrected else 'including'} the timing overhead."
+            "An edge at a crossbar says how much longer (+) or shorter (−) than the mean the near L2 hits "
+            "through it take."
         )
     if sheet.mirrors:
         notes.append("Dashed lines join mirror FBPs: each holds the copies of the other's lines.")
@@ -58,22 +58,29 @@ class _Sheet:
         self.atlas, self.diagram, self.theme = atlas, diagram, diagram.theme
         self.sms = Sms.of(atlas)
         self.slices = Slices.of(atlas) if atlas.has_map("slices", "slice_fbp") else None
-        self.hits = atlas.map("slices", "load_latency") if atlas.has_map("slices", "load_latency") else None
-        near = atlas.findings.get("l2.latency.near")
-        self.corrected = False
-        if self.hits is not None and near is not None and near.conclusive and near.raw is not None:
-            self.hits, self.corrected = self.hits - (near.raw - near.value), True
+        self.detours = self._detours()
         mirror = atlas.map("slices", "fbp_mirror") if atlas.has_map("slices", "fbp_mirror") else np.empty(0)
         self.mirrors = sorted({(min(a, b), max(a, b)) for a, b in enumerate(map(int, mirror)) if b >= 0})
         self._fbp_heights: dict[int, float] = {}
 
-        most_tpcs = max(len(set(self.sms.tpc[self.sms.gpc == gpc])) for gpc in set(self.sms.gpc))
+        self.paired = bool((self.sms.tpc >= 0).all())
+        columns = max(
+            len(self._columns(*unit)) for unit in set(zip(self.sms.gpc, self.sms.partition, strict=True))
+        )
         most_slices = int(np.bincount(self.slices.fbp).max()) if self.slices else 8
-        self.gpc_width = _NAME_WIDTH + most_tpcs * (_SM.width() + 4) + 3
+        self.gpc_width = _NAME_WIDTH + columns * (_SM_WIDTH + 4) + 3
         self.fbp_width = _NAME_WIDTH + most_slices * (_SLICE.width() + 2) + 4
         self.crossbar_x = self.gpc_width + _EDGE
         self.fbp_x = self.crossbar_x + _BAR + _EDGE
         self.dram_x = self.fbp_x + self.fbp_width + 40 + _MIRROR_STEP * max(len(self.mirrors), 4)
+
+    def _detours(self) -> NDArray[np.float64] | None:
+        """SM × slice: a near hit's cycles beyond the mean. A difference is free of the timing overhead."""
+        if self.slices is None or not self.atlas.has_map("slices", "load_latency"):
+            return None
+        near = self.sms.partition[:, None] == self.slices.partition
+        cycles = np.where(near, self.atlas.map("slices", "load_latency"), np.nan)
+        return cycles - np.nanmean(cycles) if np.isfinite(cycles).any() else None
 
     def draw(self) -> None:
         self._column_heads()
@@ -140,19 +147,20 @@ class _Sheet:
         label = QRectF(area.x() + 6, area.y(), _NAME_WIDTH - 9, area.height())
         self.diagram.text(label, name, bold=True, align=LEFT)
 
+    def _columns(self, gpc: int, partition: int) -> list[NDArray[np.intp]]:
+        """A GPC's SMs, by TPC. Where TPCs are not known, each SM stands alone."""
+        sms = np.flatnonzero((self.sms.gpc == gpc) & (self.sms.partition == partition))
+        keys = self.sms.tpc[sms] if self.paired else sms
+        return [sms[keys == key] for key in np.unique(keys)]
+
     def _gpc(self, gpc: int, partition: int, y: float) -> None:
         members = (self.sms.gpc == gpc) & (self.sms.partition == partition)
-        tpcs = np.unique(self.sms.tpc[members])
-        self._unit(
-            QRectF(0, y - 23, self.gpc_width, 46), f"GPC {gpc}", f"{members.sum()} SMs in {len(tpcs)} TPCs"
-        )
+        self._unit(QRectF(0, y - 23, self.gpc_width, 46), f"GPC {number(gpc)}", f"{members.sum()} SMs")
         fill = qcolor(partition_colours(partition, 0.86)) if partition >= 0 else QColor(self.theme.unknown)
-        for column, tpc in enumerate(tpcs):
-            pair = np.flatnonzero(members & (self.sms.tpc == tpc))
-            step = 2 * (_SM.height() + 1) / max(len(pair), 2)
-            for row, sm in enumerate(map(int, pair)):
-                x = _NAME_WIDTH + column * (_SM.width() + 4)
-                area = QRectF(x, y - _SM.height() - 0.5 + row * step, _SM.width(), step - 1)
+        for column, sms in enumerate(self._columns(gpc, partition)):
+            x, step = _NAME_WIDTH + column * (_SM_WIDTH + 4), _TPC_HEIGHT / len(sms)
+            for row, sm in enumerate(map(int, sms)):
+                area = QRectF(x, y - _TPC_HEIGHT / 2 + row * step + 0.5, _SM_WIDTH, step - 1)
                 self.diagram.cell(area, fill, str(sm), self.sms.describe(sm))
         near = self.slices.partition == partition if self.slices else None
         self._edge(self.gpc_width, y, members, near)
@@ -172,10 +180,10 @@ class _Sheet:
 
     def _edge(self, x: float, y: float, sms: NDArray[np.bool_], slices: NDArray[np.bool_] | None) -> None:
         self.diagram.wire(QPointF(x, y), QPointF(x + _EDGE, y))
-        if self.hits is not None and slices is not None:
-            paths = self.hits[np.ix_(sms, slices)]
+        if self.detours is not None and slices is not None:
+            paths = self.detours[np.ix_(sms, slices)]
             if np.isfinite(paths).any():
-                mean = format_quantity(round(float(np.nanmean(paths))), "cycles")
+                mean = f"{np.nanmean(paths):+z.1f} cycles".replace("-", "−")
                 self.diagram.text(QRectF(x + 4, y - _LINE, _EDGE - 8, _LINE), mean)
 
     def _partition_link(self, top: float) -> None:

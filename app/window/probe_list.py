@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QBrush, QColor
 from PySide6.QtWidgets import (
     QFormLayout,
@@ -44,6 +44,7 @@ class ProbeList(QTreeWidget):
         self.header().resizeSection(_PROGRESS, self.fontMetrics().horizontalAdvance("✓ 100.0 s") + 12)
         for name, probe in PROBES.items():
             row = self.rows[name] = QTreeWidgetItem(self, [probe.title])
+            row.setSizeHint(_NAME, QSize(0, self.fontMetrics().height() + 6))
             row.setData(_NAME, Qt.ItemDataRole.UserRole, name)
             row.setToolTip(_NAME, tool_tip(f"{name}: {probe.summary}"))
         self.tick(list(PROBES))
@@ -105,7 +106,8 @@ class ParameterForm(QWidget):
         self.boxes: dict[str, QSpinBox] = {}
         form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
-        summary = Label()
+        title, summary = Label(f"{probe.title} ({probe.name})"), Label()
+        form.addRow(title)
         form.addRow(summary)
         summary.say(probe.summary)
         for parameter in probe.parameters:
