@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gematlas.engine.probes import bandwidth, footprint, latency, slice_hash, slices, topology
+from gematlas.engine.probes import bandwidth, footprint, geometry, latency, slice_hash, slices, topology
 from gematlas.engine.probes.probe import ParameterError, Probe
 
 _IN_ORDER: list[Probe[Any]] = [
@@ -13,6 +13,7 @@ _IN_ORDER: list[Probe[Any]] = [
     bandwidth.PROBE,
     footprint.PROBE,
     slice_hash.PROBE,
+    geometry.PROBE,
 ]
 PROBES = {probe.name: probe for probe in _IN_ORDER}
 

@@ -1,0 +1,1 @@
+"""Eviction sets: finding them, and sorting lines into sets with them."""
