@@ -67,32 +67,36 @@ def pipelines(facts: Facts) -> Section:
         section.assume(f"gpgpu_operand_collector_num_{part}_gen", 2 * _SCHEDULERS, "two for each scheduler")
     section.assume("gpgpu_num_reg_banks", 2 * _SCHEDULERS, "two for each scheduler")
     section.assume("gpgpu_reg_file_port_throughput", 2, "two operands a bank and cycle")
-    _instruction_timings(section, facts.card.compute_capability)
+    for number, (name, (latency, _)) in enumerate(_SPECIAL_UNITS.items(), start=1):
+        layout = _joined(1, _SCHEDULERS, latency, _SCHEDULERS, _SCHEDULERS, name)
+        section.assume(f"specialized_unit_{number}", layout, "one for each scheduler")
     return section
 
 
-def _instruction_timings(section: Section, capability: tuple[int, int]) -> None:
-    """Latency and initiation interval of each class, the same for traces and for PTX.
-
-    The PTX values size the pipelines in both modes, and a latency below its interval crashes the simulator.
-    """
+def _timings(facts: Facts) -> dict[str, tuple[int, int]]:
+    """Latency and initiation interval of each class. A latency below its interval crashes the simulator."""
+    capability = facts.card.compute_capability
     fast_fp64 = capability[1] == 0 and capability < (12, 0)
-    timings = {
+    return {
         "int": (_ALU_LATENCY, 2),
         "sp": (_ALU_LATENCY, 1 if capability >= (8, 6) else 2),
         "dp": (8, 4) if fast_fp64 else (64, 64),
         "sfu": _SFU,
         "tensor": _TENSOR,
     }
-    for unit, timing in timings.items():
-        section.assume(f"trace_opcode_latency_initiation_{unit}", _joined(*timing), "latency, interval")
-    for number, (name, timing) in enumerate(_SPECIAL_UNITS.items(), start=1):
-        layout = _joined(1, _SCHEDULERS, timing[0], _SCHEDULERS, _SCHEDULERS, name)
-        section.assume(f"specialized_unit_{number}", layout, "one for each scheduler")
-        section.assume(
-            f"trace_opcode_latency_initiation_spec_op_{number}", _joined(*timing), "latency, interval"
-        )
 
+
+def trace_timings(facts: Facts) -> Section:
+    section = Section("Instruction timings of SASS traces")
+    special = {f"spec_op_{number}": timing for number, timing in enumerate(_SPECIAL_UNITS.values(), start=1)}
+    for unit, timing in (_timings(facts) | special).items():
+        section.assume(f"trace_opcode_latency_initiation_{unit}", _joined(*timing), "latency, interval")
+    return section
+
+
+def ptx_timings(facts: Facts) -> Section:
+    """These also size the pipelines that traces run in, so they must be no shorter than the traces' own."""
+    section, timings = Section("Instruction timings of PTX"), _timings(facts)
     for index, kind in enumerate(("latency", "initiation")):
         integer, single, double, sfu, tensor = (timing[index] for timing in timings.values())
         simple = "add, max, multiply, multiply-add, divide"
@@ -104,6 +108,7 @@ def _instruction_timings(section: Section, capability: tuple[int, int]) -> None:
         section.assume(
             f"ptx_opcode_{kind}_{'tesnor' if kind == 'latency' else 'tensor'}", tensor, "as for traces"
         )
+    return section
 
 
 def _joined(*values: int | str) -> str:

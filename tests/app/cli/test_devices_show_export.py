@@ -99,7 +99,7 @@ def test_show_prints_atlas_text_as_it_stands_but_for_control_characters(saved):
 def test_export_replaces_a_file_only_with_force(saved, tmp_path):
     config = tmp_path / "out" / "gpgpusim.config"
     command = ("export", saved(FINDINGS), "--format", "accel-sim-1", "-o", config.parent)
-    assert gematlas(*command) == (0, f"Wrote {config}\n", "")
+    assert gematlas(*command) == (0, f"Wrote {config}\nWrote {config.with_name('trace.config')}\n", "")
     config.write_text("edited by hand")
 
     refused = gematlas(*command)

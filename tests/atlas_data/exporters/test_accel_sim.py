@@ -12,7 +12,7 @@ from tests.atlases import atlas_of
 
 
 def config(atlas):
-    return FORMATS["accel-sim-1"].files(atlas)["gpgpusim.config"]
+    return "".join(FORMATS["accel-sim-1"].files(atlas).values())
 
 
 def options(text):
@@ -47,6 +47,13 @@ def test_every_option_names_its_origin(name):
         assert re.fullmatch(r"-\S+ \S+ +# (measured|driver|assumed): \S.*", line)
     assert "Latencies are not calibrated against the simulator" in text
     assert "simulated)" not in text
+
+
+def test_the_options_that_ptx_mode_aborts_on_stand_apart():
+    files = FORMATS["accel-sim-1"].files(ATLASES["80 slices"])
+
+    assert {name.startswith("trace_") for name in options(files["gpgpusim.config"])} == {False}
+    assert {name.startswith("trace_") for name in options(files["trace.config"])} == {True}
 
 
 def test_findings_reach_their_options():
@@ -110,7 +117,7 @@ def test_a_twins_export_is_marked_on_every_line_that_cites_it():
     text = config(atlas_of(EIGHTY_SLICES, simulated=True))
 
     assert text.startswith("# Test card (simulated)")
-    assert "# SIMULATED" in text
+    assert text.count("# SIMULATED") == 2
     assert "measured (simulated): l2.slices = 80" in text
     assert not re.search("(measured|driver):", text)
 

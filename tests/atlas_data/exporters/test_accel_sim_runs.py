@@ -55,8 +55,9 @@ def write_kernel(folder, shared_bytes):
     return BLOCKS * WARPS * len(steps) * 32
 
 
-def simulate(folder):
-    command = [os.environ["GEMATLAS_ACCEL_SIM"], "-config", "gpgpusim.config", "-trace", "./kernelslist.g"]
+def simulate(folder, configs=("gpgpusim.config", "trace.config")):
+    command = [os.environ["GEMATLAS_ACCEL_SIM"], "-trace", "./kernelslist.g"]
+    command += [word for name in configs for word in ("-config", name)]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
     # The simulator can give up with status 0.
     assert re.search(r"^gpu_sim_cycle = [1-9]", run.stdout, re.MULTILINE), run.stdout[-2000:] + run.stderr
@@ -87,3 +88,10 @@ def test_the_instruction_cache_works_when_switched_on(tmp_path):
     write_kernel(tmp_path, LINE)
 
     assert re.search(r"L1I_total_cache_misses = [1-9]", simulate(tmp_path))
+
+
+def test_traces_also_run_without_the_trace_timings(tmp_path):
+    write_files(FORMATS["accel-sim-1"].files(ATLASES["32 slices"]), tmp_path)
+    instructions = write_kernel(tmp_path, LINE)
+
+    assert f"gpu_sim_insn = {instructions}\n" in simulate(tmp_path, ["gpgpusim.config"])
