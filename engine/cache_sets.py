@@ -1,9 +1,16 @@
 """How to get at one set of each cache on a live device. `replay` and `verify` serve every cache listed."""
 
 from collections.abc import Callable
+from functools import partial
 
+from gematlas.engine.constant_sets import sm_cache_set
+from gematlas.engine.gcc_sets import gcc_set
 from gematlas.engine.harness import Bench
 from gematlas.engine.policy_search import CacheSet
 
-SET_FINDERS: dict[str, Callable[[Bench], CacheSet]] = {}
+SET_FINDERS: dict[str, Callable[[Bench], CacheSet]] = {
+    "const.l0": partial(sm_cache_set, cache="const.l0"),
+    "const.l1": partial(sm_cache_set, cache="const.l1"),
+    "const.gcc": gcc_set,
+}
 """By the prefix of the cache's findings."""

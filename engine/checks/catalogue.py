@@ -8,6 +8,7 @@ import numpy as np
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.engine.cache_sets import SET_FINDERS
 from gematlas.engine.checks.check import Check, Outcome, Subject, Verdict
+from gematlas.engine.checks.constants import CONSTANT_CHECKS
 from gematlas.engine.checks.policy import policy_check
 from gematlas.engine.checks.slice_hash import SLICE_HASH_CHECKS
 from gematlas.engine.devices.device import UnsupportedError
@@ -15,6 +16,7 @@ from gematlas.engine.inference.errors import InconclusiveError
 
 CHECKS: list[Check] = [
     *SLICE_HASH_CHECKS,
+    *CONSTANT_CHECKS,
     *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
 ]
 

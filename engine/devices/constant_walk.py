@@ -72,8 +72,9 @@ def through(path: Path, offsets: ArrayLike) -> Accesses:
 
 
 def alone(*parts: Accesses, sm: int = 0) -> Walk:
-    """A walk of one turn."""
-    return [Turn(np.concatenate(parts), sm)]
+    """A walk by one warp, in as few turns as it fits."""
+    accesses = np.concatenate(parts)
+    return [Turn(accesses[at : at + LONGEST_TURN], sm) for at in range(0, len(accesses), LONGEST_TURN)]
 
 
 def checked_accesses(caches: ConstantCaches, walks: Sequence[Walk], sms: int) -> Accesses:

@@ -1,7 +1,7 @@
 """Reads the shape of a cache off small groups of lines that are read in laps.
 
-A group with more lines in one set than the set has ways misses at least once in every lap, whatever the policy.
-Any other group soon stops missing.
+A group with more lines in one set than the set has ways misses at least once in every lap, whatever the
+policy. Any other group soon stops missing.
 """
 
 from typing import Any
@@ -29,7 +29,7 @@ def line_and_threshold(flipped: Ints, cycles: NDArray[Any]) -> tuple[int, float]
 
 def overflows(cycles: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
     """For each group of a group × lap × member table, whether every lap has a miss."""
-    return np.asarray((cycles > threshold).any(axis=2).all(axis=1))
+    return np.asarray(cycles.max(axis=2).min(axis=1) > threshold)
 
 
 def capacity(overflowed: NDArray[np.bool_]) -> int:

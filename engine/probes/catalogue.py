@@ -3,7 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gematlas.engine.probes import bandwidth, footprint, geometry, latency, slice_hash, slices, topology
+from gematlas.engine.probes import (
+    bandwidth,
+    constants,
+    footprint,
+    gcc,
+    geometry,
+    icache,
+    latency,
+    slice_hash,
+    slices,
+    topology,
+)
 from gematlas.engine.probes.probe import ParameterError, Probe
 
 _IN_ORDER: list[Probe[Any]] = [
@@ -14,6 +25,9 @@ _IN_ORDER: list[Probe[Any]] = [
     footprint.PROBE,
     slice_hash.PROBE,
     geometry.PROBE,
+    constants.PROBE,
+    icache.PROBE,
+    gcc.PROBE,
 ]
 PROBES = {probe.name: probe for probe in _IN_ORDER}
 

@@ -76,8 +76,8 @@ class TwinConstantCaches:
         l0, l1 = _Caches(plan.l0, blueprint, rng), _Caches(plan.l1, blueprint, rng)
         uniform = l0 if plan.uniform_shares_l0 else _Caches(plan.l0, blueprint, rng)
         self._first = {Path.IMMEDIATE: l0, Path.UNIFORM: uniform, Path.INDEXED: l1}
-        self._gcc = plan.gcc and _Caches(plan.gcc, blueprint, rng)
-        self._instructions = plan.instructions and _Caches(plan.instructions, blueprint, rng)
+        self._gcc = _Caches(plan.gcc, blueprint, rng) if plan.gcc else None
+        self._instructions = _Caches(plan.instructions, blueprint, rng) if plan.instructions else None
         hits = (0, plan.immediate_cycles or 0, plan.uniform_cycles, plan.indexed_cycles, plan.call_cycles)
         self._hit_cycles = plan.overhead + np.array(hits, np.float64)
 
@@ -102,7 +102,7 @@ class TwinConstantCaches:
             caches.empty()
             for sm, warp in {(turn.sm, turn.warp) for turn in walk} if len(own) else ():
                 caches.misses(sm, warp, own)
-        return np.rint(np.concatenate([self._turn(*turn) for turn in walk])).astype(np.uint16)
+        return np.asarray(np.rint(np.concatenate([self._turn(*turn) for turn in walk])), np.uint16)
 
     def _turn(self, accesses: Accesses, sm: int, warp: int) -> NDArray[np.float64]:
         paths, offsets = accesses.T

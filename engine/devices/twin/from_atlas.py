@@ -23,6 +23,7 @@ from gematlas.engine.devices.twin.blueprint import (
     Rates,
     scrambled,
 )
+from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 
 _NEEDS = ("topology.gpcs", "l2.partitions", "l2.slices", "l2.fbps")
 _STAND_IN_WAYS = 8
@@ -41,6 +42,7 @@ def blueprint_of(atlas: Atlas) -> Blueprint:
         l2=_l2(atlas),
         latencies=_latencies(atlas),
         rates=_rates(atlas),
+        constants=constants_of(atlas),
         cache_control=card.compute_capability >= (8, 0),
     )
 
