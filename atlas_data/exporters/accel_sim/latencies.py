@@ -58,7 +58,7 @@ def _load_to_use(facts: Facts, level: _Level) -> _Level:
 
 def _share(facts: Facts, level: _Level, above: _Level | None = None) -> Latency:
     cycles, source = _total(facts, level)
-    choices = []
+    choices: list[Source] = []
     if len(_keys(facts, level)) > 1:
         choices.append(assumed("their mean"))
     if above is not None:
@@ -66,9 +66,9 @@ def _share(facts: Facts, level: _Level, above: _Level | None = None) -> Latency:
         cycles -= before
         choices.append(assumed(f"less {before} cycles for a single {above.name} hit"))
     if cycles < _SHORTEST:
-        return _SHORTEST, assumed("the least that runs"), source, *choices
-    choices.append(_UNCALIBRATED)
-    return cycles, source, *choices
+        cycles, source, choices = _SHORTEST, assumed("the least that runs"), [source, *choices]
+    sources: tuple[Source, ...] = (*choices, _UNCALIBRATED)
+    return (cycles, source, *sources)
 
 
 def _total(facts: Facts, level: _Level) -> tuple[int, Source]:
