@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from gematlas.engine.devices.constant_walk import (
     CODE_BLOCK,
     CODE_BYTES,
-    INSTRUCTION_BYTES,
     Accesses,
     Path,
     Walk,
@@ -49,7 +48,7 @@ class CudaConstantCaches:
         ]
         with self._launcher.active():
             generated, kernel = self._kernel_for(accesses)
-            table, steps = upload(rows, np.uint32), upload(_steps(generated, accesses), np.uint32)
+            table, steps = upload(rows, np.uint32), upload(generated.steps(accesses), np.uint32)
             done = zeros(len(walks), np.uint32)
             with self._launcher.controls(len(walks)) as controls:
                 for number, (walk, control) in enumerate(zip(walks, controls, strict=True)):
@@ -81,14 +80,3 @@ class CudaConstantCaches:
 def _targets(accesses: Accesses) -> set[Target]:
     own_stub = np.isin(accesses[:, 0], (Path.IMMEDIATE, Path.UNIFORM))
     return {(Path(path), offset) for path, offset in np.unique(accesses[own_stub], axis=0).tolist()}
-
-
-def _steps(generated: WalkKernel, accesses: Accesses) -> NDArray[np.int64]:
-    """Each access as kernels/constant_walk.cu takes it."""
-    paths, offsets = accesses.T
-    callees = generated.first_block + offsets // INSTRUCTION_BYTES
-    for (path, offset), callee in generated.stubs.items():
-        any_offset = path in (Path.CONTROL, Path.INDEXED)
-        callees[(paths == path) & (any_offset | (offsets == offset))] = callee
-    steps: NDArray[np.int64] = callees << 16 | np.where(paths == Path.INDEXED, offsets, 0)
-    return steps

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES, WORD, Path
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES, WORD, Accesses, Path
 from gematlas.engine.devices.cuda.compiler import Binary, build, disassemble, read_source
 from gematlas.engine.devices.cuda.constant_audit import (
     FETCH_BYTES,
@@ -39,6 +42,14 @@ class WalkKernel:
     """Each stub's distance from the first, in instructions."""
     first_block: int
     listing: str
+
+    def steps(self, accesses: Accesses) -> NDArray[np.int64]:
+        """Each access as kernels/constant_walk.cu takes it."""
+        paths, offsets = accesses.T
+        callees = self.first_block + offsets // INSTRUCTION_BYTES
+        for (path, offset), callee in self.stubs.items():
+            callees[(paths == path) & (((path, offset) in _ALWAYS) | (offsets == offset))] = callee
+        return np.asarray(callees << 16 | np.where(paths == Path.INDEXED, offsets, 0))
 
 
 def require(path: Path, architecture: int) -> None:
