@@ -1,5 +1,6 @@
 """The L2 cache as an atlas knows it: where each address lives."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.page_map import PageMap
+from gematlas.atlas_data.policies import policy_named
 from gematlas.atlas_data.slice_hash import SliceHash
 from gematlas.atlas_data.units import LINE
 
@@ -63,6 +65,10 @@ class L2:
             measured, inside = self._atlas.map("slices", "line_slice"), (offsets >= 0) & (offsets < self.size)
             slices = np.where(inside, measured.take(offsets // LINE, mode="clip").astype(np.int16), -1)
         return self.describe(slices)
+
+    def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
+        """Whether each load hits, for lines of one empty set that are read from their home partition."""
+        return policy_named(self._atlas.value("l2.policy"), self._atlas.value("l2.ways")).replay(lines)
 
     def describe(self, slices: NDArray[np.int16]) -> Location:
         """Adds the partition and FBP of these slices."""

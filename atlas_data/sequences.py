@@ -4,16 +4,22 @@ docs/replay.md has the grammar. The same sequence runs on a card, on a twin and 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from string import ascii_uppercase
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
 
 LONGEST = 4000
 """Accesses in a sequence: a card stages the whole of it in shared memory."""
+
+Table = NDArray[Any]
+TABLE_FIELDS = ("line", "op", "sm", "mirrored")
 
 _OPERATIONS = {
     "load": Op.LOAD,
@@ -26,14 +32,15 @@ _OPERATIONS = {
 _SHORT = {"ld": "load", "st": "store", "atom": "atomic", "first": "evict_first", "last": "evict_last"}
 _LINE = r"[A-Za-z][0-9]{0,4}|[0-9]{1,6}"
 _TOKEN = re.compile(
-    rf"""(?P<gap>[\s,;]+)
+    rf"""(?P<gap>[\s,;\ufeff]+)
     | (?P<open>\()
     | (?P<op>[A-Za-z_][A-Za-z_-]+)\s*:\s*
     | (?P<word>(?![A-Z]+(?![A-Za-z_]))[A-Za-z_]{{2,}}|(?i:{"|".join(_OPERATIONS)})\b)
-    | (?: (?P<close>\)) | (?P<line>{_LINE})(?![0-9]) (?:'?(?:\.\.+|…|-)(?P<last>{_LINE})(?![0-9]))? )
+    | (?: (?P<close>\)) | (?P<line>{_LINE})(?![0-9]) (?:'?(?:\.\.+|…)(?P<last>{_LINE})(?![0-9]))? )
       (?P<marks>(?:['?+−-]|@\w*|\s*\*\s*[0-9]*)*)""",
     re.VERBOSE,
 )
+_BARE_LINE = re.compile(rf"(?:{_LINE})(?![0-9+−-])")
 _MARK = re.compile(r"['?+−-]|@\w*|\*\s*[0-9]*")
 
 
@@ -97,7 +104,9 @@ def parse(text: str) -> list[Access]:
         elif not token["gap"]:
             if token["close"] and len(groups) == 1:
                 _fail(text, token.start(), "this bracket closes nothing")
-            _, op, found = groups.pop() if token["close"] else (0, op, _lines(text, token))
+            opened, op, found = groups.pop() if token["close"] else (0, op, _lines(text, token))
+            if not found:
+                _fail(text, opened, "these brackets are empty")
             if op is not None:
                 found = [access._replace(op=op) if access.op is Op.LOAD else access for access in found]
             groups[-1][2].extend(_marked(text, token, found))
@@ -145,8 +154,8 @@ def _number(name: str) -> int:
 
 def _lines(text: str, token: re.Match[str]) -> list[Access]:
     first, last = _number(token["line"]), _number(token["last"] or token["line"])
-    if token["last"] and ".." not in token[0] and "…" not in token[0]:
-        _fail(text, token.end("line"), "write A..D for a range, or A- D for a miss and then a load")
+    if token["marks"] == "-" and _BARE_LINE.match(text, token.end()):
+        _fail(text, token.start("marks"), "write A..D for a range, or A- D for a miss and then a load")
     if abs(last - first) >= LONGEST:
         _fail(text, token.start(), f"a sequence has at most {LONGEST} accesses")
     step = 1 if last >= first else -1
@@ -158,7 +167,7 @@ def _marked(text: str, token: re.Match[str], found: list[Access]) -> list[Access
     for mark in _MARK.finditer(token["marks"]):
         place, sign, rest = token.start("marks") + mark.start(), mark[0][0], mark[0][1:].strip()
         if sign == "*":
-            if not 0 < len(rest) < 10 or not 0 < int(rest) * max(len(found), 1) <= LONGEST:
+            if not 0 < len(rest) < 10 or not 0 < int(rest) * len(found) <= LONGEST:
                 _fail(
                     text, place, f"* needs a count from 1 up, and a sequence has at most {LONGEST} accesses"
                 )
@@ -190,3 +199,16 @@ def _fail(text: str, place: int, problem: str) -> NoReturn:
     raise SequenceError(
         f"In the sequence, at character {place + 1}: {problem}.\n  {shown}\n  {'^':>{place - start + 1}}"
     )
+
+
+def as_table(sequences: Iterable[Sequence[Access]]) -> Table:
+    """Field × sequence × access, with the fields of `TABLE_FIELDS`. Short sequences end in CONTROL."""
+    rows = [[access[: len(TABLE_FIELDS)] for access in sequence] for sequence in sequences]
+    length = max(map(len, rows))
+    padded = [row + [(0, Op.CONTROL, Side.NEAR, False)] * (length - len(row)) for row in rows]
+    return np.ascontiguousarray(np.moveaxis(np.array(padded, np.int32), 2, 0))
+
+
+def is_far(table: Table) -> NDArray[np.bool_]:
+    """Whether each access comes from outside its line's home partition. SMs must be given as sides."""
+    return np.asarray((table[2] == Side.FAR) != table[3].astype(bool))

@@ -6,9 +6,13 @@ from functools import partial
 from gematlas.engine.constant_sets import sm_cache_set
 from gematlas.engine.gcc_sets import gcc_set
 from gematlas.engine.harness import Bench
+from gematlas.engine.l1_trials import l1_set
+from gematlas.engine.l2_sequences import l2_set
 from gematlas.engine.policy_search import CacheSet
 
 SET_FINDERS: dict[str, Callable[[Bench], CacheSet]] = {
+    "l2": l2_set,
+    "l1": l1_set,
     "const.l0": partial(sm_cache_set, cache="const.l0"),
     "const.l1": partial(sm_cache_set, cache="const.l1"),
     "const.gcc": gcc_set,

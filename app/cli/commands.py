@@ -19,6 +19,7 @@ from gematlas.app.cli.locate import locate
 from gematlas.app.cli.open import open_
 from gematlas.app.cli.probe import probe
 from gematlas.app.cli.render import render
+from gematlas.app.cli.replay import replay
 from gematlas.app.cli.show import show
 from gematlas.app.cli.terminal import complain
 from gematlas.app.cli.verify import verify
@@ -32,6 +33,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": show,
     "render": render,
     "export": export,
+    "replay": replay,
     "verify": verify,
     "locate": locate,
 }

@@ -11,6 +11,7 @@ from gematlas.engine.checks.check import Check, Outcome, Subject, Verdict
 from gematlas.engine.checks.constants import CONSTANT_CHECKS
 from gematlas.engine.checks.policy import policy_check
 from gematlas.engine.checks.slice_hash import SLICE_HASH_CHECKS
+from gematlas.engine.checks.twin import TWIN_CHECKS
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.inference.errors import InconclusiveError
 
@@ -18,6 +19,7 @@ CHECKS: list[Check] = [
     *SLICE_HASH_CHECKS,
     *CONSTANT_CHECKS,
     *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
+    *TWIN_CHECKS,
 ]
 
 

@@ -8,9 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.policies import policy_named
 from gematlas.atlas_data.units import KIB, LINE, PAGE
 from gematlas.engine.devices.twin.blueprint import (
@@ -24,6 +26,8 @@ from gematlas.engine.devices.twin.blueprint import (
     scrambled,
 )
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
+from gematlas.engine.devices.twin.l1_from_atlas import l1_of, tlbs_of, with_l1_rules
+from gematlas.atlas_data.cache_rules import Rules
 
 _NEEDS = ("topology.gpcs", "l2.partitions", "l2.slices", "l2.fbps")
 _STAND_IN_WAYS = 8
@@ -38,10 +42,12 @@ def blueprint_of(atlas: Atlas) -> Blueprint:
         sm_tpc=_ints(atlas, "topology", "sm_tpc") if atlas.knows("topology.tpcs") else sms // 2,
         sm_gpc=_ints(atlas, "topology", "sm_gpc"),
         sm_partition=_ints(atlas, "topology", "sm_partition"),
-        l1=_l1(atlas),
+        l1=l1_of(atlas),
+        tlbs=tlbs_of(atlas),
         l2=_l2(atlas),
         latencies=_latencies(atlas),
         rates=_rates(atlas),
+        rules=with_l1_rules(known_rules(atlas), atlas),
         constants=constants_of(atlas),
         cache_control=card.compute_capability >= (8, 0),
     )
@@ -51,34 +57,16 @@ def _ints(atlas: Atlas, probe: str, name: str) -> Ints:
     return atlas.map(probe, name).astype(np.int64)
 
 
-def _known(atlas: Atlas, key: str, stand_in: Any) -> Any:
-    return atlas.value(key) if atlas.knows(key) else stand_in
-
-
-def _l1(atlas: Atlas) -> L1Blueprint:
-    shared = atlas.card.shared_bytes_per_sm
-    sets = 1 << (shared // LINE // _STAND_IN_WAYS).bit_length()
-    return L1Blueprint(
-        slices=1,
-        sets=sets,
-        policy=policy_named("lru", _STAND_IN_WAYS),
-        index=lambda addresses: addresses // LINE % sets,
-        unified_bytes=shared + 16 * KIB,
-        carve_outs=(8 * KIB, shared),
-        default_carve_out=8 * KIB,
-    )
-
-
 def _l2(atlas: Atlas) -> L2Blueprint:
     slice_fbp = _ints(atlas, "slices", "slice_fbp")
-    ways = _known(atlas, "l2.ways", _STAND_IN_WAYS)
-    sets = _known(atlas, "l2.sets", max(1, atlas.card.l2_bytes // LINE // len(slice_fbp) // ways))
+    ways = atlas.value_or("l2.ways", _STAND_IN_WAYS)
+    sets = atlas.value_or("l2.sets", max(1, atlas.card.l2_bytes // LINE // len(slice_fbp) // ways))
     return L2Blueprint(
         slice_partition=_ints(atlas, "slices", "slice_partition"),
         slice_fbp=slice_fbp,
         copy_slice=_copy_slices(atlas, slice_fbp),
         sets=sets,
-        policy=policy_named("lru", ways),
+        policy=policy_named(atlas.value_or("l2.policy", "lru"), ways),
         route=_route(atlas),
         set_index=scrambled(sets),
     )
@@ -93,12 +81,14 @@ def _route(atlas: Atlas) -> AddressFunction:
 
 
 def _copy_slices(atlas: Atlas, slice_fbp: Ints) -> Ints:
-    """The slice in the same place of the mirror FBP."""
+    """As measured, or else the slice in the same place of the mirror FBP."""
     if atlas.value("l2.partitions") == 1:
         return np.full(len(slice_fbp), -1)
+    if atlas.has_map("coherence", "copy_slice") and (atlas.map("coherence", "copy_slice") >= 0).all():
+        return _ints(atlas, "coherence", "copy_slice")
     sizes = np.bincount(slice_fbp)
     firsts = np.cumsum(sizes) - sizes
-    mirror = np.array(_known(atlas, "l2.mirror_fbps", np.roll(np.arange(len(sizes)), len(sizes) // 2)))
+    mirror = np.array(atlas.value_or("l2.mirror_fbps", np.roll(np.arange(len(sizes)), len(sizes) // 2)))
     place = np.arange(len(slice_fbp)) - firsts[slice_fbp]
     return np.asarray(firsts[mirror[slice_fbp]] + place % sizes[mirror[slice_fbp]])
 
@@ -108,21 +98,30 @@ def _latencies(atlas: Atlas) -> Latencies:
         atlas.map("slices", name).astype(np.float64) for name in ("slice_latency", "load_latency")
     )
     far = atlas.map("topology", "sm_partition")[:, None] != atlas.map("slices", "slice_partition")
-    overhead = _known(atlas, "timing.overhead", 10.0)
+    overhead = atlas.value_or("timing.overhead", 10.0)
     near_hit = load[~far].mean() - overhead
     far_atomic = atomic[far].mean() - overhead if far.any() else near_hit
-    far_hit = _known(atlas, "l2.latency.far", far_atomic)
-    near_miss_extra = _known(atlas, "dram.latency.near", 2 * near_hit) - near_hit
+    far_hit = atlas.value_or("l2.latency.far", far_atomic)
+    near_miss_extra = atlas.value_or("dram.latency.near", 2 * near_hit) - near_hit
     return Latencies(
         overhead=overhead,
-        shared=overhead + _known(atlas, "shared.latency", near_hit / 10),
-        l1=overhead + _known(atlas, "l1.latency", near_hit / 8),
+        shared=overhead + atlas.value_or("shared.latency", near_hit / 10),
+        l1=overhead + atlas.value_or("l1.latency", near_hit / 8),
         atomic=atomic,
         load=load,
         far_load_extra=far_hit - far_atomic,
         near_miss_extra=near_miss_extra,
-        far_miss_extra=_known(atlas, "dram.latency.far", far_hit + near_miss_extra) - far_hit,
+        far_miss_extra=atlas.value_or("dram.latency.far", far_hit + near_miss_extra) - far_hit,
+        remote_shared=_remote_shared(atlas),
     )
+
+
+def _remote_shared(atlas: Atlas) -> NDArray[np.float64] | None:
+    if not atlas.knows("link.sm_to_sm.latency"):
+        return None
+    finding = atlas.findings["link.sm_to_sm.latency"]
+    cycles = atlas.evidence(finding.evidence).data.astype(np.float64)
+    return np.where(cycles > 0, cycles, finding.raw or finding.value)
 
 
 def _rates(atlas: Atlas) -> Rates:
@@ -133,11 +132,11 @@ def _rates(atlas: Atlas) -> Rates:
 
     pins = card.memory_bus_bits / 4 * card.memory_clock_mhz / card.sm_clock_mhz
     return Rates(
-        shared_read=_known(atlas, "shared.bandwidth.read", LINE),
-        shared_write=_known(atlas, "shared.bandwidth.write", LINE),
-        l1_read=_known(atlas, "l1.bandwidth.read", LINE),
+        shared_read=atlas.value_or("shared.bandwidth.read", LINE),
+        shared_write=atlas.value_or("shared.bandwidth.write", LINE),
+        l1_read=atlas.value_or("l1.bandwidth.read", LINE),
         sm_read=per_cycle("link.sm.bandwidth", LINE / 2),
-        sm_write=_known(atlas, "l1.bandwidth.write", LINE / 4),
+        sm_write=atlas.value_or("l1.bandwidth.write", LINE / 4),
         l2_read=per_cycle("l2.bandwidth.read", 2 * pins),
         l2_write=per_cycle("l2.bandwidth.write", 2 * pins),
         dram_read=per_cycle("dram.bandwidth.read", pins),

@@ -1,0 +1,111 @@
+"""`gematlas replay`: the hits and misses of a sequence in one cache set."""
+
+from typing import Annotated, Any
+
+import typer
+from rich.text import Text
+
+from gematlas.app.cli.options import DEVICE_HELP, AtlasArgument, JsonOption
+from gematlas.app.cli.terminal import print_json, print_table, say
+from gematlas.atlas_data import Atlas, GemAtlasError, load
+from gematlas.atlas_data.policies import Policy, PolicyError, policy_named
+from gematlas.atlas_data.sequences import Access, SequenceError, parse
+
+_CACHES = {name: name for name in ("l1", "l2", "const.l0", "const.l1", "const.gcc")} | {"const": "const.l1"}
+
+SequenceArgument = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SEQUENCE",
+        help="Letters are lines of one set, and `?` reports an access: `A B A C A?`. There are also ranges "
+        "`A..P`, repeats `(A B)*3` and, in L2, `store:A`, `atomic:A`, `evict_first:A` and `A@far`.",
+    ),
+]
+CacheOption = Annotated[str, typer.Option("--cache", metavar="CACHE", help=f"One of: {', '.join(_CACHES)}.")]
+PolicyOption = Annotated[
+    str | None, typer.Option("--policy", metavar="NAME", help="Predict with this policy, not the atlas's.")
+]
+AlsoDeviceOption = Annotated[
+    str | None, typer.Option("--device", "-d", metavar="DEVICE", help=f"Also run it: {DEVICE_HELP}")
+]
+
+
+def replay(
+    source: AtlasArgument,
+    words: SequenceArgument,
+    cache: CacheOption = "l2",
+    device: AlsoDeviceOption = None,
+    policy_name: PolicyOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Predict the hits and misses of a sequence in one set. Exits with 1 if a device, + or - disagrees."""
+    from gematlas.engine.devices.opening import open_device
+    from gematlas.engine.harness import Bench
+    from gematlas.engine.inference.errors import InconclusiveError
+    from gematlas.engine.replay import Replay
+
+    if cache.lower() not in _CACHES:
+        raise typer.BadParameter(f"{cache} is not one of: {', '.join(_CACHES)}.", param_hint="--cache")
+    cache, atlas = _CACHES[cache.lower()], load(source)
+    try:
+        accesses = parse(" ".join(words))
+        played = Replay(atlas, cache, accesses)
+    except SequenceError as error:
+        raise typer.BadParameter(str(error), param_hint="SEQUENCE") from error
+    policy = _policy(atlas, cache, policy_name, needed=device is None)
+    columns: dict[str, list[Any]] = {}
+    document: dict[str, Any] = {"atlas": atlas.card.title, "cache": cache, "policy": policy and policy.name}
+    if device is not None:
+        bench = Bench(open_device(device), atlas)
+        bench.warm_up()
+        document |= {"device": bench.device.card.title}
+        try:
+            columns["device"], columns["cycles"] = played.observe(bench)
+        except InconclusiveError as error:
+            raise GemAtlasError(f"The sequence could not be run on {document['device']}: {error}.") from error
+    if policy is not None:
+        columns = {"model": played.predict(policy)} | columns
+    rows = _rows(accesses, columns)
+    if as_json:
+        print_json(document | {"starts_empty": played.starts_empty, "accesses": rows})
+    else:
+        model = f"{policy.name}, {policy.ways} ways" if policy else "no policy that predicts"
+        start = "an empty set" if played.starts_empty else "a set full of other lines"
+        say(f"{atlas.card.title}, {cache}: {model}, from {start}", "bold")
+        if device is not None:
+            say(f"Run on {document['device']}")
+        headings = ("#", "Access", *map(str.capitalize, columns), "")
+        print_table(headings, [_cells(row, list(columns)) for row in rows])
+    if not all(row["agrees"] for row in rows):
+        raise typer.Exit(1)
+
+
+def _policy(atlas: Atlas, cache: str, name: str | None, *, needed: bool) -> Policy | None:
+    """A device can run a sequence that no model predicts."""
+    if name is not None:
+        try:
+            return policy_named(name, atlas.value(f"{cache}.ways"))
+        except PolicyError as error:
+            raise typer.BadParameter(str(error), param_hint="--policy") from error
+    if not (needed or atlas.knows(f"{cache}.policy")):
+        return None
+    policy = policy_named(atlas.value(f"{cache}.policy"), atlas.value(f"{cache}.ways"))
+    return policy if needed or policy.deterministic else None
+
+
+def _rows(accesses: list[Access], columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """The accesses that are marked, or all if none is."""
+    everything = not any(access.timed for access in accesses)
+    rows = []
+    for at, access in enumerate(accesses):
+        if everything or access.timed:
+            row = {name: values[at] if access.returns_data else None for name, values in columns.items()}
+            results = {row[name] for name in ("model", "device") if row.get(name)}
+            agrees = len(results) <= 1 and all(access.expected in (None, result.hit) for result in results)
+            rows.append({"position": at + 1, "access": str(access), **row, "agrees": agrees})
+    return rows
+
+
+def _cells(row: dict[str, Any], columns: list[str]) -> list[str | Text]:
+    cells = [str(row[name] or "") for name in ("position", "access", *columns)]
+    return [*cells, Text("" if row["agrees"] else "differs", "bold red")]

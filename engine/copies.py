@@ -1,0 +1,89 @@
+"""Finds where copies land, by evicting them: a copy falls only to lines of its own slice and set."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.policy_steps import Ints
+from gematlas.atlas_data.units import LINE
+from gematlas.engine.devices.program import Pace, Program
+from gematlas.engine.eviction.l2 import SliceTester, grip, members, search
+from gematlas.engine.eviction.tester import POOL_PER_CAPACITY
+from gematlas.engine.harness import Bench
+from gematlas.engine.inference.copies import copy_threshold
+from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.l2_sequences import SetLines, SetPair, home_set, with_mirror
+from gematlas.engine.mapping import bench_map
+
+_KNOWN_LINES = 24
+_FLOOD_PASSES = 3
+
+
+def flood_slices(bench: Bench, lines: int) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+    """Floods each slice with its own lines, while it may hold copies of `lines` lines of each far slice.
+
+    Gives the two arrays that `inference.copies.copy_slices` takes.
+    """
+    partition = bench.atlas.map("slices", "slice_partition")
+    nearest = bench.atlas.map("slices", "slice_latency").argmin(axis=0)
+    flooded = POOL_PER_CAPACITY * bench.device.card.l2_bytes
+    offsets = np.arange(0, min(2 * flooded, bench.buffer.size), LINE)
+    slices = bench_map(bench).slices(offsets)
+    own = np.split(offsets[np.argsort(slices, kind="stable")], np.cumsum(np.bincount(slices + 1))[:-1])[1:]
+    size = flooded // LINE // len(partition)
+    if len(own) < len(partition) or min(map(len, own)) < size + lines:
+        raise InconclusiveError("too few lines of some slices are known to overflow them")
+    victims = np.array([bench.rng.choice(pool[size:], lines, replace=False) for pool in own])
+    passes, touches = grip(SliceTester.of(bench, 0)).traversal
+
+    after = np.zeros((len(partition), *victims.shape), np.uint16)
+    known = np.zeros((len(partition), 2, _KNOWN_LINES), np.uint16)
+    for flooding, sm in enumerate(nearest):
+        bench.progress(0.3 * flooding / len(nearest), "finding the slices of copies")
+        across = partition != partition[flooding]
+        far, home_sm = victims[across].ravel(), nearest[across][0]
+        sample = np.resize(far, _KNOWN_LINES)
+        program = _first_and_second_reads(sample, home_sm, sm).then(Op.LOAD, sm, Pace.SERIAL, far)
+        start = len(program.table)
+        program.then(Op.LOAD, sm, Pace.BULK, np.repeat(own[flooding][:size], touches))
+        for _ in range(min(passes, _FLOOD_PASSES) - 1):
+            program.over(Op.LOAD, sm, Pace.BULK, start)
+        (cycles,) = bench.device.run(bench.buffer, [program.then(Op.LOAD, sm, Pace.TIMED, far)])
+        known[flooding] = cycles[: 2 * len(sample)].reshape(-1, 2).T
+        after[flooding, across] = cycles[2 * len(sample) :].reshape(-1, lines)
+    return after, known
+
+
+def mirrored_set(bench: Bench, slice_: int, copy_slice: int, lines: int = 0) -> SetPair:
+    """A set of `slice_`, paired with the set of `copy_slice` in which the copy of its first line lands."""
+    pair = home_set(bench, slice_, lines)
+    home, tester = pair.sets[0], SliceTester.of(bench, copy_slice)
+    (reads,) = bench.device.run(bench.buffer, [_first_and_second_reads(home.offsets, home.sm, tester.sm)])
+    tests_copies = replace(tester, threshold=round(copy_threshold(reads[::2], reads[1::2])))
+    cover = search(tests_copies, int(home.offsets[0]), tester.lines)
+    if cover is None:
+        raise InconclusiveError(f"no set of slice {copy_slice} evicts a copy from slice {slice_}")
+    found = np.union1d(cover, members(tester, cover, tester.lines))
+    if len(found) < len(home.offsets):
+        raise InconclusiveError(f"the buffer has only {len(found)} lines of one set, not {len(home.offsets)}")
+    bench.device.run(bench.buffer, [Program(tester.lines).over(Op.DISCARD, tester.sm, Pace.BULK)])
+    return with_mirror(pair, SetLines(found[: len(home.offsets)], copy_slice, tester.sm))
+
+
+def known_pair(bench: Bench, lines: int = 0) -> SetPair:
+    """Two sets in slices that the atlas says go together, other than those that it was fitted on."""
+    copy_slice = bench.atlas.map("coherence", "copy_slice")
+    slice_ = int(np.flatnonzero(copy_slice >= 0)[-1])
+    return mirrored_set(bench, slice_, int(copy_slice[slice_]), lines)
+
+
+def _first_and_second_reads(lines: Ints, home_sm: int, far_sm: int) -> Program:
+    """Each line is brought home without a copy, and then read twice from afar."""
+    program = Program(np.repeat(lines, 2))
+    for at in range(0, len(program.table), 2):
+        for op, sm in ((Op.DISCARD, far_sm), (Op.ATOMIC, home_sm), (Op.LOAD, home_sm)):
+            program.over(op, sm, Pace.SERIAL, at, at + 1)
+        program.over(Op.LOAD, far_sm, Pace.TIMED, at, at + 2)
+    return program
