@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.finding import Finding, inconclusive
+from gematlas.atlas_data.l1 import L1
 from gematlas.atlas_data.l2 import L2
 from gematlas.atlas_data.record import Array, Record
 
@@ -47,6 +48,10 @@ class Atlas:
     def l2(self) -> L2:
         return L2(self)
 
+    @cached_property
+    def l1(self) -> L1:
+        return L1(self)
+
     def knows(self, *keys: str) -> bool:
         """Whether all these findings are there and conclusive."""
         return all(key in self.findings and self.findings[key].conclusive for key in keys)
@@ -57,6 +62,9 @@ class Atlas:
         if not self.findings[key].conclusive:
             raise AtlasError(f"{key} is inconclusive in this atlas: {self.findings[key].reason}.")
         return self.findings[key].value
+
+    def value_or(self, key: str, otherwise: Any) -> Any:
+        return self.findings[key].value if self.knows(key) else otherwise
 
     def has_map(self, probe: str, name: str) -> bool:
         return self.is_current(probe) and name in self.records[probe].maps

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum, IntFlag
 
+from gematlas.atlas_data.operations import Op, Operator
 from gematlas.atlas_data.units import LINE, SECTOR
 
 
@@ -29,6 +30,30 @@ class Effect(IntFlag):
     DROPS = 4
     USES = 3
 
+    @property
+    def title(self) -> str:
+        return " and ".join(str(effect.name).lower() for effect in self) or "leaves alone"
+
+
+class L1Effect(IntFlag):
+    """What an operation does to its SM's L1."""
+
+    NONE = 0
+    FILLS = 1
+    PROMOTES = 2
+    """A present line stays, counts a hit, and serves a load."""
+    DROPS = 4
+    CLEARS = 8
+    """All other lines go too."""
+    FIRST = 16
+    """The line that it brings is the next victim."""
+    LAST = 32
+    """The line that it brings outlives plain ones."""
+    USES = 3
+
+
+_PLAIN_L1 = ((Op.LOAD_L1, L1Effect.USES), (Operator.PEEK, L1Effect.USES))
+
 
 class Case(IntEnum):
     """The rows of the coherence table. Near is the line's home partition."""
@@ -44,6 +69,10 @@ class Case(IntEnum):
     FAR_DISCARD = 7
     COPY_LOAD = 8
     """A far load that the copy serves."""
+
+    @property
+    def title(self) -> str:
+        return "hit on the copy" if self is Case.COPY_LOAD else self.name.lower().replace("_", " ")
 
 
 _PLAIN_COHERENCE = {
@@ -69,13 +98,18 @@ class Rules:
     l1_line_bytes: int = LINE
     l1_sector_bytes: int = SECTOR
     l1_fill_bytes: int = SECTOR
-    l1_store: Effect = Effect.NONE
+    l1_effects: tuple[tuple[Op | Operator, L1Effect], ...] = _PLAIN_L1
+    """Operations that are not listed leave L1 alone."""
     coherence: tuple[tuple[Effect, Effect], ...] = tuple(_PLAIN_COHERENCE[case] for case in Case)
     """For each `Case`, its effect on the home line and on the copy."""
     copy_ways: int | None = None
     """The most ways of a set that copies can hold; by default all."""
     copy_needs_home: bool = False
     """Whether a copy goes when its home line is evicted."""
+    copy_needs_whole_fill: bool = False
+    """Whether a far load misses unless the home line has every sector of a fill."""
+    far_atomic_one_sector: bool = False
+    """Whether a far atomic that misses fetches its own sector alone."""
     evict_first: bool = True
     """Whether a line with this hint is the next victim."""
     evict_last_ways: int = 1

@@ -20,6 +20,10 @@ struct Job {
   u32 results, unused;
 };
 
+__device__ __forceinline__ u32 reported(const Step& step) {
+  return step.pace == TIMED || step.pace == TIMED_BULK ? step.count : 0;
+}
+
 struct Addresses {
   const char* base;
   const u32* table;
@@ -34,14 +38,13 @@ struct Addresses {
   }
 };
 
-// Waits for this thread's writes. Unlike __threadfence, it leaves L1 as it is.
-__device__ __forceinline__ void release() {
-  asm volatile("st.release.gpu.shared.u32 [%0], 0;" ::"r"(shared_address(scratch)) : "memory");
-}
-
 template <Op op>
 __device__ __forceinline__ u32 perform(const char* address) {
-  if constexpr (op == STORE) asm volatile("st.relaxed.gpu.global.u32 [%0], 0;" ::"l"(address) : "memory");
+  if constexpr (op == STORE)
+    asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {0,0,0,0}; st.relaxed.gpu.global.v4.u32 [%0 + 16], {0,0,0,0};"
+                 :
+                 : "l"((u64)address & ~31ull)
+                 : "memory");
 #if __CUDA_ARCH__ >= 800
   if constexpr (op == DISCARD) asm volatile("discard.global.L2 [%0], 128;" ::"l"((u64)address & ~127ull) : "memory");
 #endif
@@ -51,7 +54,7 @@ __device__ __forceinline__ u32 perform(const char* address) {
 template <Op op>
 __device__ __forceinline__ void run_step(const Step& step, const Addresses& addresses, u16* results) {
   const u32 warp = threadIdx.x / 32, warps = step.pace == TIMED_BULK ? TIMED_BULK_WARPS : 1;
-  const bool bulk = step.pace == BULK, reports = step.pace == TIMED || step.pace == TIMED_BULK;
+  const bool bulk = step.pace == BULK, reports = reported(step);
   if (!bulk && (threadIdx.x % 32 != 0 || warp >= warps)) return;
 #pragma unroll 1
   for (u32 i = bulk ? threadIdx.x : warp; i < step.count; i += bulk ? blockDim.x : warps) {
@@ -74,10 +77,11 @@ __device__ __forceinline__ void dispatch(const Step& step, const Addresses& addr
     case SHARED: return run_step<SHARED>(step, addresses, results);
     case CONTROL: return run_step<CONTROL>(step, addresses, results);
   }
-}
-
-__device__ __forceinline__ u32 reported(const Step& step) {
-  return step.pace == TIMED || step.pace == TIMED_BULK ? step.count : 0;
+#pragma unroll 1
+  for (u32 i = 0; threadIdx.x == 0 && i < step.count; i++) {
+    const u32 value = operate(step.op, addresses.at(step, i));
+    if (reported(step)) results[i] = value;
+  }
 }
 
 // jobs[sm] is the position of the SM's job in the upload, which starts with an empty one. A job's next word

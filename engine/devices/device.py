@@ -18,6 +18,8 @@ from gematlas.engine.devices.program import Program
 
 STREAM_BLOCK = 16 * KIB
 """What one SM's threads move in one access each."""
+STREAM_ROUND = 8 * STREAM_BLOCK
+"""What they have in flight. A card rounds a stream up to whole rounds."""
 
 
 class DeviceError(GemAtlasError):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.operations import Op, Operator
 
 
 class Pace(IntEnum):
@@ -26,7 +26,7 @@ class Pace(IntEnum):
 class Step(NamedTuple):
     """`count` accesses by one SM. A step starts when the one before it has finished."""
 
-    op: Op
+    op: Op | Operator
     sm: int
     pace: Pace
     first: int
@@ -53,14 +53,16 @@ class Program:
     carve_out: int | None = None
     """Bytes of shared memory that each SM is to set aside; by default, what the program needs."""
 
-    def over(self, op: Op, sm: int, pace: Pace, start: int = 0, stop: int | None = None) -> "Program":
+    def over(
+        self, op: Op | Operator, sm: int, pace: Pace, start: int = 0, stop: int | None = None
+    ) -> "Program":
         """Adds a step over `table[start:stop]`."""
         stop = len(self.table) if stop is None else stop
         if stop > start:
             self.steps.append(Step(op, int(sm), pace, int(start), int(stop - start)))
         return self
 
-    def then(self, op: Op, sm: int, pace: Pace, offsets: ArrayLike) -> "Program":
+    def then(self, op: Op | Operator, sm: int, pace: Pace, offsets: ArrayLike) -> "Program":
         """Adds a step over new offsets."""
         start = len(self.table)
         self.table = np.concatenate([self.table, np.atleast_1d(np.asarray(offsets, np.int64))])

@@ -17,10 +17,10 @@ from gematlas.engine.probes import (
     l1_policy,
     latency,
     links,
-    tlb,
     replacement,
     slice_hash,
     slices,
+    tlb,
     topology,
 )
 from gematlas.engine.probes.probe import ParameterError, Probe

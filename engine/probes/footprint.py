@@ -90,7 +90,6 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     # All SMs together can only take footprints that divide among them, so theirs are coarser.
     card_footprints, first = np.unique(evidence["card_footprints"], return_index=True)
     card_rate = np.median(rates(evidence["card_streams"], "GB/s"), axis=1)[first]
-    card_curve = np.interp(footprints, card_footprints, card_rate, left=np.nan)
     findings = {
         **_knees("latency", ("l1", "l2"), footprints, latency, "latencies"),
         **_knees("sm_bandwidth", ("l1", "l2"), footprints, sm_rate, "sm_streams"),
@@ -101,7 +100,8 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         "footprints": Array(footprints, axis, "B", "Footprint"),
         "latency": Array(latency, axis, "cycles", "Load latency, one SM"),
         "sm_bandwidth": Array(sm_rate, axis, "B/cycle", "Read bandwidth, one SM"),
-        "card_bandwidth": Array(card_curve, axis, "GB/s", "Read bandwidth, all SMs past L1"),
+        "card_footprints": Array(card_footprints, ("card_footprint",), "B", "Footprint"),
+        "card_bandwidth": Array(card_rate, ("card_footprint",), "GB/s", "Read bandwidth, all SMs past L1"),
     }
     return Result(findings, maps)
 

@@ -14,11 +14,18 @@ from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
 from gematlas.engine.devices.cuda import aliasing, driver
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
-from gematlas.engine.devices.cuda.kernels import CACHE_CONTROL_FROM, CHAIN_LINKS, CLUSTER_MEMBERS, CLUSTERS_FROM, LAP_VECTORS, STREAM_IN_FLIGHT
+from gematlas.engine.devices.cuda.kernels import (
+    CACHE_CONTROL_FROM,
+    CHAIN_LINKS,
+    CLUSTER_MEMBERS,
+    CLUSTERS_FROM,
+    LAP_VECTORS,
+)
 from gematlas.engine.devices.cuda.launcher import Launcher, address, upload, zeros
 from gematlas.engine.devices.cuda.packing import pack
 from gematlas.engine.devices.device import (
     STREAM_BLOCK,
+    STREAM_ROUND,
     Buffer,
     Stream,
     Transfer,
@@ -146,7 +153,7 @@ class CudaDevice:
             for row, (stream, control) in enumerate(zip(streams, controls, strict=True)):
                 check_offsets(buffer, [stream.footprint - SECTOR] if stream.lines is None else stream.lines)
                 block = STREAM_BLOCK * len(stream.sms)
-                round_bytes = block * STREAM_IN_FLIGHT
+                round_bytes = STREAM_ROUND * len(stream.sms)
                 warm, rounds = (-(-n * stream.footprint // round_bytes) for n in (stream.warm, stream.passes))
                 moved.append(rounds * round_bytes)
                 arguments = (

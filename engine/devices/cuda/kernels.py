@@ -6,9 +6,11 @@ from typing import Protocol
 from gematlas.engine.devices.cuda.audit import Burst, SingleAccesses, Untimed
 from gematlas.engine.devices.cuda.compiler import Binary, build, read_source
 from gematlas.engine.devices.cuda.sass import Instruction
+from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND
 
 CACHE_CONTROL_FROM = 80
 """The first architecture with `discard` and eviction hints."""
+CLUSTERS_FROM = 90
 
 _LOAD = r"LDG\.E\.STRONG\.GPU"
 _LOAD_L1 = r"LDG\.E\.STRONG\.(SM|CTA)"
@@ -18,7 +20,9 @@ _CONTROL = f"{_SHARED} {_SHARED}"
 _VECTOR_LOAD = r"LDG\.E\.128\.STRONG\.GPU"
 
 CHAIN_LINKS = 32
-STREAM_IN_FLIGHT = 8
+CLUSTER_MEMBERS = 8
+LAP_VECTORS = 16
+_IN_FLIGHT = STREAM_ROUND // STREAM_BLOCK
 
 
 class Rule(Protocol):
@@ -29,7 +33,10 @@ class Rule(Protocol):
 def rules(architecture: int) -> dict[str, dict[str, Rule]]:
     """For each file of kernels/, its kernels and their audits."""
     hinted = (_LOAD, _LOAD) if architecture >= CACHE_CONTROL_FROM else ()
+    clustered: dict[str, dict[str, Rule]] = {"cluster": {"cluster": SingleAccesses((r"LD\.E\.STRONG\.GPU",))}}
     return {
+        **(clustered if architecture >= CLUSTERS_FROM else {}),
+        "lap": {"lap": Burst((_LOAD_L1,), 1, also=())},
         "clocks": {"clocks": Untimed(clock_reads=1)},
         "fill": {"fill": Untimed()},
         "latency_map": {"latency_map": SingleAccesses((_LOAD, _ATOMIC))},
@@ -37,18 +44,18 @@ def rules(architecture: int) -> dict[str, dict[str, Rule]]:
         "contention": {"contention": Burst((_ATOMIC,), 4)},
         "chain": {"chain": Burst((_SHARED, r"LDG\.E\.64\.STRONG\.(SM|CTA)"), CHAIN_LINKS)},
         "stream": {
-            "stream_load": Burst((_VECTOR_LOAD,), STREAM_IN_FLIGHT),
-            "stream_load_lines": Burst((_VECTOR_LOAD,), STREAM_IN_FLIGHT, ("STS", r"LDG\.E(\.SYS)?")),
-            "stream_load_l1": Burst((r"LDG\.E\.128\.STRONG\.(SM|CTA)",), STREAM_IN_FLIGHT),
-            "stream_store": Burst((r"STG\.E\.128\.STRONG\.(SM|CTA)",), STREAM_IN_FLIGHT),
-            "stream_load_shared": Burst((r"LDS(\.U)?\.128",), STREAM_IN_FLIGHT),
-            "stream_store_shared": Burst((r"STS\.128",), STREAM_IN_FLIGHT),
+            "stream_load": Burst((_VECTOR_LOAD,), _IN_FLIGHT),
+            "stream_load_lines": Burst((_VECTOR_LOAD,), _IN_FLIGHT, ("STS", r"LDG\.E(\.SYS)?")),
+            "stream_load_l1": Burst((r"LDG\.E\.128\.STRONG\.(SM|CTA)",), _IN_FLIGHT),
+            "stream_store": Burst((r"STG\.E\.128\.STRONG\.(SM|CTA)",), _IN_FLIGHT),
+            "stream_load_shared": Burst((r"LDS(\.U)?\.128",), _IN_FLIGHT),
+            "stream_store_shared": Burst((r"STS\.128",), _IN_FLIGHT),
         },
     }
 
 
 def build_audited(file: str, architecture: int) -> Binary:
-    binary = build(read_source("common", "access", file), architecture)
+    binary = build(read_source("common", "access", "operators", file), architecture)
     audits = rules(architecture)[file]
     for kernel, code in binary.kernels.items():
         audits[kernel].check(kernel, code)

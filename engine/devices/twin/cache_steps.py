@@ -7,7 +7,7 @@ read better, but Numba passes them member by member, which triples both compile 
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache_rules import Case, Effect, Served
+from gematlas.atlas_data.cache_rules import Case, Effect, L1Effect, Served
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.policy_steps import EMPTY, Ints, free_way, on_drop, on_fill, on_hit, victim
 from gematlas.atlas_data.units import SECTOR
@@ -18,10 +18,12 @@ ELIGIBLE, TAG, SECTORS, SHELTER, DIRTY, IS_COPY, NEXT_COPY, FIELDS = range(2, 10
 FIRST, NORMAL, LAST = range(3)
 # Settings. The policy's code comes first, and L2's coherence table last.
 LINE_SHIFT, SECTOR_BYTES, FILL_BYTES, DICE = range(4, 8)
-STORE_EFFECT, SETS_PER_SM, SETS_PER_SLICE, LINES_PER_SLICE = range(8, 12)
-COPY_WAYS, COPY_NEEDS_HOME, OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, COHERENCE = range(8, 14)
+SETS_PER_SM, SETS_PER_SLICE, LINES_PER_SLICE = range(8, 11)
+COPY_WAYS, COPY_NEEDS_HOME, COPY_NEEDS_FILL, FAR_ATOMIC_BYTES = range(8, 12)
+OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, COHERENCE = range(12, 16)
 
 FILLS, PROMOTES, DROPS = int(Effect.FILLS), int(Effect.PROMOTES), int(Effect.DROPS)
+CLEARS, AS_FIRST, AS_LAST = int(L1Effect.CLEARS), int(L1Effect.FIRST), int(L1Effect.LAST)
 
 
 @step
@@ -143,16 +145,19 @@ def access_l2(setup: Ints, sets: Ints, copies: Ints, op: int, address: int, home
     tag, far = address >> setup[LINE_SHIFT], mirror >= 0
     index, way = home, find(sets[home], tag)
     served = Served.HOME.value if holds(setup, sets[home], way, address) else Served.DRAM.value
+    size = setup[FILL_BYTES]
     if op == Op.STORE:
-        case, served = Case.NEAR_STORE.value + far, Served.NOTHING.value
+        case, served, size = Case.NEAR_STORE.value + far, Served.NOTHING.value, setup[SECTOR_BYTES]
     elif op == Op.DISCARD:
         case, served = Case.NEAR_DISCARD.value + far, Served.NOTHING.value
     elif op == Op.ATOMIC:
-        case = Case.NEAR_ATOMIC.value + far
+        case, size = Case.NEAR_ATOMIC.value + far, setup[FAR_ATOMIC_BYTES] if far else size
     elif far and holds(setup, sets[mirror], find(sets[mirror], tag), address):
         case, served = Case.COPY_LOAD.value, Served.COPY.value
     else:
         case = Case.NEAR_LOAD.value + far
+        if far and setup[COPY_NEEDS_FILL] and sector_mask(setup, address, size) & ~sets[home, SECTORS, way]:
+            served = Served.DRAM.value
     for is_copy in range(2):
         effect = setup[COHERENCE + 2 * case + is_copy]
         if is_copy and effect:
@@ -167,8 +172,8 @@ def access_l2(setup: Ints, sets: Ints, copies: Ints, op: int, address: int, home
         if way < 0 and effect & FILLS and index >= 0:
             way = allocate_l2(setup, sets, copies, index, tag, is_copy == 1)
         if way >= 0 and effect:
-            size = setup[SECTOR_BYTES] if op == Op.STORE else setup[FILL_BYTES]
-            sets[index, SECTORS, way] |= sector_mask(setup, address, size)
+            if served == Served.DRAM or not holds(setup, sets[index], way, address):
+                sets[index, SECTORS, way] |= sector_mask(setup, address, size)
             sets[index, DIRTY, way] |= not is_copy and (op == Op.STORE or op == Op.ATOMIC)
             shelter(setup, sets[index], way, op)
     return served
@@ -193,8 +198,11 @@ def allocate_l1(setup: Ints, sets: Ints, held: Ints, index: int, tag: int) -> in
     ways, span = sets[index], setup[SETS_PER_SLICE]
     way = free_way(setup, ways[TAG])
     if way < 0:
+        lowest = LAST
         for other in range(ways.shape[1]):
-            ways[ELIGIBLE, other] = 1
+            lowest = min(lowest, ways[SHELTER, other])
+        for other in range(ways.shape[1]):
+            ways[ELIGIBLE, other] = ways[SHELTER, other] == lowest
         way = choose(setup, ways)
     if ways[TAG, way] == EMPTY and held[index // span] < setup[LINES_PER_SLICE]:
         held[index // span] += 1
@@ -212,12 +220,18 @@ def allocate_l1(setup: Ints, sets: Ints, held: Ints, index: int, tag: int) -> in
 
 
 @step
-def access_l1(setup: Ints, sets: Ints, held: Ints, op: int, address: int, index: int) -> bool:
+def clear_l1(setup: Ints, sets: Ints, held: Ints, first: int) -> None:
+    for index in range(first, first + setup[SETS_PER_SM]):
+        while evict_l1(setup, sets[index]):
+            held[index // setup[SETS_PER_SLICE]] -= 1
+
+
+@step
+def access_l1(setup: Ints, sets: Ints, held: Ints, op: int, effect: int, address: int, index: int) -> bool:
     """Whether L1 served the access."""
-    ways, tag, loads = sets[index], address >> setup[LINE_SHIFT], op == Op.LOAD_L1
-    effect = FILLS | PROMOTES if loads else setup[STORE_EFFECT]
+    ways, tag, loads = sets[index], address >> setup[LINE_SHIFT], op != Op.STORE
     way = find(ways, tag)
-    hit = loads and holds(setup, ways, way, address)
+    hit = loads and effect & PROMOTES != 0 and holds(setup, ways, way, address)
     if way >= 0 and effect & DROPS:
         ways[TAG, way] = EMPTY
         on_drop(setup, ways, way)
@@ -227,6 +241,7 @@ def access_l1(setup: Ints, sets: Ints, held: Ints, op: int, address: int, index:
         on_hit(setup, ways, way)
     if way < 0 and effect & FILLS and setup[LINES_PER_SLICE]:
         way = allocate_l1(setup, sets, held, index, tag)
+        ways[SHELTER, way] = FIRST if effect & AS_FIRST else LAST if effect & AS_LAST else NORMAL
     if way >= 0 and effect:
         ways[SECTORS, way] |= sector_mask(setup, address, setup[FILL_BYTES if loads else SECTOR_BYTES])
     return hit
@@ -243,13 +258,16 @@ def run(
     accesses: Ints,
     served: NDArray[np.uint8],
 ) -> None:
-    """The rows of `accesses` are operations, SMs, addresses, L1 sets, home sets and copy sets."""
+    """The rows of `accesses` are operations, SMs, addresses, L1 sets, home sets, copy sets and L1 effects."""
     for at in range(accesses.shape[1]):
-        op, address = accesses[0, at], accesses[2, at]
+        op, address, effect = accesses[0, at], accesses[2, at], accesses[6, at]
         index = accesses[1, at] * l1[SETS_PER_SM] + accesses[3, at]
+        if effect & CLEARS:
+            clear_l1(l1, l1_sets, l1_held, index - accesses[3, at])
+            effect = 0
         if op == Op.SHARED or op == Op.CONTROL:
             served[at] = Served.NOTHING.value
-        elif (op == Op.LOAD_L1 or op == Op.STORE) and access_l1(l1, l1_sets, l1_held, op, address, index):
+        elif effect and access_l1(l1, l1_sets, l1_held, op, effect, address, index):
             served[at] = Served.L1.value
         else:
             served[at] = access_l2(l2, l2_sets, copies, op, address, accesses[4, at], accesses[5, at])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache_rules import Case, Rules, Served
-from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.operations import Operator
 from gematlas.atlas_data.policies import Policy
 from gematlas.atlas_data.policy_steps import EMPTY, Ints
 from gematlas.engine.devices.twin import cache_steps as steps
@@ -14,6 +14,7 @@ from gematlas.engine.devices.twin import cache_steps as steps
 __all__ = ["CacheShape", "Caches", "Rules", "Served"]
 
 _PLAIN = Rules()
+_IN_L2 = np.array([*range(min(Operator)), *(operator.in_l2 for operator in Operator)])
 _STARTS = np.array([0, 0, 0, 0, 0, -1])
 
 
@@ -38,11 +39,13 @@ class Caches:
         if l1.sets % l1_slices:
             raise ValueError(f"{l1.sets} sets do not divide into {l1_slices} slices")
         self._rules, self._l2_ways, self._used_l1 = rules, l2.ways, False
-        self._ends = np.array([len(Op), sms, np.iinfo(np.int64).max, l1.sets, l2.sets, l2.sets])
+        self._ends = np.array([len(_IN_L2), sms, np.iinfo(np.int64).max, l1.sets, l2.sets, l2.sets])
         dice = np.random.default_rng(seed).integers(1, 1 << 30, 2)
 
         self._l1 = _setup(l1, rules.l1_line_bytes, rules.l1_sector_bytes, rules.l1_fill_bytes, dice[0])
-        self._l1[steps.STORE_EFFECT] = rules.l1_store
+        self._l1_effects = np.zeros(len(_IN_L2), np.int64)
+        for op, effect in rules.l1_effects:
+            self._l1_effects[op] = effect
         self._l1[steps.SETS_PER_SM] = l1.sets
         self._l1[steps.SETS_PER_SLICE] = l1.sets // l1_slices
         self._l1[steps.LINES_PER_SLICE] = l1.sets // l1_slices * l1.ways
@@ -53,6 +56,9 @@ class Caches:
         self._l2 = _setup(l2, rules.l2_line_bytes, rules.l2_sector_bytes, rules.l2_fill_bytes, dice[1])
         self._l2[steps.COPY_WAYS] = rules.copy_ways or l2.ways
         self._l2[steps.COPY_NEEDS_HOME] = rules.copy_needs_home
+        self._l2[steps.COPY_NEEDS_FILL] = rules.copy_needs_whole_fill
+        one_sector = rules.far_atomic_one_sector
+        self._l2[steps.FAR_ATOMIC_BYTES] = rules.l2_sector_bytes if one_sector else rules.l2_fill_bytes
         self._l2[steps.OBEYS_FIRST] = rules.evict_first
         self._l2[steps.LAST_WAYS] = rules.evict_last_ways
         self._l2[steps.DIRTY_REPRIEVE] = rules.dirty_reprieve
@@ -83,14 +89,15 @@ class Caches:
         copy_sets: ArrayLike,
     ) -> NDArray[np.uint8]:
         """Where each access was `Served`. Addresses are physical; a copy set of -1 marks a near access."""
-        accesses = np.empty((6, np.size(addresses)), np.int64)
+        accesses = np.empty((7, np.size(addresses)), np.int64)
         for row, values in enumerate((ops, sms, addresses, l1_sets, home_sets, copy_sets)):
             accesses[row] = values
         served = np.empty(accesses.shape[1], np.uint8)
         if served.size:
             # The compiled loop checks no index.
-            if (accesses.min(axis=1) < _STARTS).any() or (accesses.max(axis=1) >= self._ends).any():
+            if (accesses[:6].min(axis=1) < _STARTS).any() or (accesses[:6].max(axis=1) >= self._ends).any():
                 raise ValueError("an access names an operation, SM, address or set that does not exist")
+            accesses[6], accesses[0] = self._l1_effects[accesses[0]], _IN_L2[accesses[0]]
             self._used_l1 = True
             steps.run(
                 self._l1,

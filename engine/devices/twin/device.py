@@ -47,9 +47,8 @@ class _Played(NamedTuple):
     timed: NDArray[np.bool_]
 
 
-def _peeked(played: _Played) -> list[int]:
+def _peeked(played: _Played, memory: dict[int, int]) -> list[int]:
     """The value that each PEEK read: an L1 hit gives what that SM last saw."""
-    memory: dict[int, int] = {}
     seen: dict[tuple[int, int], int] = {}
     values = []
     for op, sm, address, served in zip(played.ops, played.sms, played.addresses, played.served, strict=True):
@@ -70,6 +69,7 @@ class Twin:
         self._memory = Memory(blueprint, self._rng)
         self._gpc_clocks = _GPC_CLOCK_GAP * self._rng.permutation(blueprint.sm_gpc.max() + 1)
         self._live_caches: Caches | None = None
+        self._words: dict[int, int] = {}
         self._set_aside = 0.0
 
     @cached_property
@@ -188,7 +188,7 @@ class Twin:
         cycles[ops == Op.CONTROL] = 2 * latencies.shared - latencies.overhead
         cycles[ops >= min(Operator)] = 0
         if (peeks := ops == Operator.PEEK).any():
-            cycles[peeks] = np.array(_peeked(played))[played.timed[played.ops == Operator.PEEK]]
+            cycles[peeks] = np.array(_peeked(played, self._words))[played.timed[played.ops == Operator.PEEK]]
         return np.asarray(np.rint(cycles), np.uint16)
 
     def _play(self, buffer: Buffer, program: Program) -> _Played:

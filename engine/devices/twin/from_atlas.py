@@ -5,7 +5,6 @@ simulated, stand-ins included.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +13,11 @@ from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.policies import policy_named
-from gematlas.atlas_data.units import KIB, LINE, PAGE
+from gematlas.atlas_data.units import LINE, PAGE
 from gematlas.engine.devices.twin.blueprint import (
     AddressFunction,
     Blueprint,
     Ints,
-    L1Blueprint,
     L2Blueprint,
     Latencies,
     Rates,
@@ -27,7 +25,6 @@ from gematlas.engine.devices.twin.blueprint import (
 )
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.devices.twin.l1_from_atlas import l1_of, tlbs_of, with_l1_rules
-from gematlas.atlas_data.cache_rules import Rules
 
 _NEEDS = ("topology.gpcs", "l2.partitions", "l2.slices", "l2.fbps")
 _STAND_IN_WAYS = 8

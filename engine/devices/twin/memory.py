@@ -1,5 +1,8 @@
 """The twin's page tables."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from gematlas.atlas_data.units import PAGE, format_bytes
@@ -7,6 +10,21 @@ from gematlas.engine.devices.device import Buffer, DeviceError
 from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
 
 _FIRST_VIRTUAL_ADDRESS = 0x7F12_3460_0000
+_RESERVATIONS_ADDRESS = 0x100_0400_0000
+
+
+@dataclass(frozen=True)
+class _Aliases:
+    """A page table, indexed like an allocation's array of frames."""
+
+    first_pages: Ints
+    frames: Ints
+
+    def __getitem__(self, pages: Ints) -> Ints:
+        within = pages - self.first_pages[np.searchsorted(self.first_pages, pages, "right") - 1]
+        if ((within < 0) | (within >= len(self.frames))).any():
+            raise DeviceError("The twin faulted on an address that is not mapped.")
+        return self.frames[within]
 
 
 class Memory:
@@ -23,6 +41,10 @@ class Memory:
         buffer = Buffer(self._next_address, size, frames)
         self._next_address += (pages + 1) * PAGE
         return buffer
+
+    def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
+        pages = _Aliases(np.sort(starts) // PAGE, self.allocate(chunk).owner)
+        return Buffer(_RESERVATIONS_ADDRESS, span, pages)
 
 
 def physical(buffer: Buffer, offsets: Ints) -> Ints:

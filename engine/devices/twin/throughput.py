@@ -1,6 +1,7 @@
 """How fast the twin moves data: at the pace of the narrowest part on the way."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.units import LINE
@@ -18,18 +19,22 @@ def l2_load(blueprint: Blueprint, stream: Stream) -> float:
     return float(stream.footprint * (1 / partitions + copies) / capacity)
 
 
-def bytes_per_cycle(blueprint: Blueprint, stream: Stream, slices: int) -> float:
-    """`slices` is the number that the stream's lines lie in."""
+def bytes_per_cycle(blueprint: Blueprint, stream: Stream, slices: NDArray[np.integer] | None) -> float:
+    """`slices` are those that the stream's lines lie in, if not all."""
     rates, sms = blueprint.rates, len(stream.sms)
     if stream.op is Op.SHARED:
         return sms * (rates.shared_write if stream.writes_shared else rates.shared_read)
     if stream.op is Op.LOAD_L1 and stream.footprint <= sms * blueprint.l1.data_bytes(stream.carve_out):
         return sms * rates.l1_read
-    misses = l2_load(blueprint, stream) > 1
+    misses = stream.warm and l2_load(blueprint, stream) > 1
     if stream.op is Op.STORE:
         return min(sms * rates.sm_write, rates.dram_write if misses else rates.l2_write)
     # An SM has only so many loads in flight, so a longer way slows it.
     latencies = blueprint.latencies
     slowdown = 1 + misses * latencies.near_miss_extra / float(latencies.load.mean())
     per_gpc = np.minimum(np.bincount(blueprint.sm_gpc[stream.sms]) * rates.sm_read / slowdown, rates.gpc_read)
-    return float(min(per_gpc.sum(), slices * rates.slice_read, rates.dram_read if misses else rates.l2_read))
+    sides = blueprint.l2.slice_partition if slices is None else blueprint.l2.slice_partition[slices]
+    limits = [per_gpc.sum(), len(sides) * rates.slice_read, rates.dram_read if misses else rates.l2_read]
+    if not stream.warm and not np.isin(sides, blueprint.sm_partition[stream.sms]).any():
+        limits.append(rates.partition_read)  # no copies yet, so every line crosses
+    return float(min(limits))

@@ -1,0 +1,84 @@
+"""The L1 cache as an atlas knows it: where each virtual address lives, and what a set keeps."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.l2 import whole_offsets
+from gematlas.atlas_data.policies import policy_named
+from gematlas.atlas_data.units import LINE, PAGE
+
+if TYPE_CHECKING:
+    from gematlas.atlas_data.atlas import Atlas
+
+
+class L1Location(NamedTuple):
+    """Arrays in the shape of the addresses asked for; -1 is unknown."""
+
+    slice: NDArray[np.int16]
+    set: NDArray[np.int16]
+    """Counted within the slice."""
+
+
+@dataclass(frozen=True)
+class XorIndex:
+    """Bit i of the index is the parity of the address under mask i."""
+
+    masks: Sequence[int]
+
+    def __len__(self) -> int:
+        return 1 << len(self.masks)
+
+    def __call__(self, addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+        index = np.zeros(np.shape(addresses), np.int64)
+        for bit, mask in enumerate(self.masks):
+            index |= (np.bitwise_count(addresses & int(mask)) & 1).astype(np.int64) << bit
+        return index
+
+    @cached_property
+    def toggles(self) -> NDArray[np.int64]:
+        """For each change of index, the smallest offset that makes it when XORed into an address."""
+        return LINE * np.unique(self(np.arange(0, PAGE, LINE)), return_index=True)[1]
+
+    def moved(self, addresses: NDArray[np.int64], wanted: ArrayLike) -> NDArray[np.int64]:
+        """Nearby addresses, in the same pages, that have the wanted index."""
+        return np.asarray(addresses ^ self.toggles[self(addresses) ^ np.asarray(wanted)])
+
+
+class L1:
+    def __init__(self, atlas: "Atlas") -> None:
+        self._atlas = atlas
+
+    @cached_property
+    def index(self) -> XorIndex:
+        """Virtual address to slice × sets + set."""
+        self._atlas.value("l1.index_bits")
+        masks = [*self._atlas.map("l1_index", "set_masks"), *self._atlas.map("l1_index", "slice_masks")]
+        return XorIndex(masks)
+
+    def locate(self, addresses: ArrayLike) -> L1Location:
+        """Where these virtual addresses live. Those with bits that the probe could not reach are unknown."""
+        addresses = whole_offsets(addresses)
+        known = addresses >> self._atlas.value("l1.index_bits") == 0
+        parts = np.divmod(self.index(addresses), self._atlas.value("l1.sets"))
+        return L1Location(*(np.where(known, part, -1).astype(np.int16) for part in parts))
+
+    def equations(self) -> list[str]:
+        def equation(name: str, bit: int, mask: int) -> str:
+            return f"{name}[{bit}] = " + " ^ ".join(
+                f"a{n}" for n in range(mask.bit_length()) if mask >> n & 1
+            )
+
+        return [
+            equation(name, bit, mask)
+            for name in ("slice", "set")
+            for bit, mask in enumerate(self._atlas.map("l1_index", f"{name}_masks").tolist())
+        ]
+
+    def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
+        """Whether each load hits, for lines of one set that starts empty."""
+        return policy_named(self._atlas.value("l1.policy"), self._atlas.value("l1.ways")).replay(lines)

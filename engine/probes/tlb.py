@@ -1,0 +1,118 @@
+"""TLB levels: entries, entry size, reach and miss cost.
+
+One chunk of memory is mapped again and again over a vast virtual range, so that every load hits L2 however far
+it goes. One SM goes round ever more pages at several strides, and what a load takes beyond the same line's warm
+time is translation.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.finding import inconclusive, inferred
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.record import Array
+from gematlas.atlas_data.units import MIB, PAGE, format_bytes
+from gematlas.engine.devices.program import Pace, Program
+from gematlas.engine.harness import Bench
+from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.inference.tlb import levels
+from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
+
+_CHUNK = 64 * MIB
+_STRIDES = PAGE << np.arange(6)
+_STEPS_PER_DOUBLING = 8
+_TIMED = 512
+_WARM_REPEATS = 128
+_SLOWEST = 0.99
+
+
+@dataclass(frozen=True)
+class Settings:
+    pages: int = parameter(8192, 64, 16_384, "Pages in the longest lap")
+
+
+def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
+    span = settings.pages * _CHUNK
+    buffer = bench.device.alias(span, range(0, span, _CHUNK), _CHUNK)
+    octaves = np.arange(int(np.log2(settings.pages) * _STEPS_PER_DOUBLING) + 1) / _STEPS_PER_DOUBLING
+    counts = np.unique(np.rint(2**octaves).astype(np.int64))
+    lines = np.repeat(np.arange(0, _CHUNK, PAGE), _WARM_REPEATS)
+    warm_lap = Program(lines).over(Op.LOAD, 0, Pace.SERIAL).over(Op.LOAD, 0, Pace.TIMED)
+    warm = _mean(bench.device.run(buffer, [warm_lap])[0].reshape(-1, _WARM_REPEATS))
+    excess = np.empty((len(_STRIDES), len(counts)), np.float32)
+    for row, stride in enumerate(_STRIDES):
+        bench.progress(row / len(_STRIDES), f"a stride of {format_bytes(stride)}")
+        programs = [
+            Program(stride * (np.arange(max(_TIMED // count, 1) * count) % count)) for count in counts
+        ]
+        for program in programs:
+            program.over(Op.LOAD, 0, Pace.SERIAL).over(Op.LOAD, 0, Pace.SERIAL).over(Op.LOAD, 0, Pace.TIMED)
+        for column, cycles in enumerate(bench.device.run(buffer, programs)):
+            excess[row, column] = _mean(cycles - warm[programs[column].table % _CHUNK // PAGE])
+    return {
+        "strides": Array(_STRIDES, ("stride",), "B", "From one page of a lap to the next"),
+        "counts": Array(counts, ("count",), "pages", "Pages in a lap"),
+        "warm": Array(warm, ("line",), "cycles", "The chunk's lines, each loaded again and again"),
+        "excess": Array(
+            excess, ("stride", "count"), "cycles", "Mean time of a load beyond its line's warm time"
+        ),
+    }
+
+
+def _mean(cycles: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(np.minimum(cycles, np.quantile(cycles, _SLOWEST, axis=-1, keepdims=True)).mean(axis=-1))
+
+
+def infer(evidence: Evidence, known: Atlas) -> Result:
+    strides, counts, excess = evidence["strides"], evidence["counts"], evidence["excess"]
+    found = levels(strides, counts, excess)
+    method = f"Steps in the time of a load, in laps of up to {counts[-1]} pages."
+    result = Result({"tlb.levels": inferred(len(found), "", method, "excess")})
+    if not found:
+        result.findings["tlb.levels"] = inconclusive(
+            f"no lap of up to {counts[-1]} pages shows a step", "excess"
+        )
+    for number, level in enumerate(found, 1):
+        key, grid = f"tlb.l{number}", counts[np.searchsorted(counts, level.entries) + 1] - level.entries
+        method = "The longest lap before the step, at a stride at which each page takes an entry."
+        result.findings[f"{key}.entries"] = inferred(
+            level.entries, "", method, "excess", uncertainty=grid - 1
+        )
+        method = "The height of the step."
+        result.findings[f"{key}.miss_cycles"] = inferred(
+            round(level.miss_cycles, 1), "cycles", method, "excess"
+        )
+        with result.attempt(f"{key}.entry_bytes", f"{key}.reach", evidence="excess"):
+            if level.entry_bytes == strides[-1]:
+                raise InconclusiveError(f"an entry covers {format_bytes(strides[-1])} or more")
+            method = "The smallest stride at which so many pages overflow the level."
+            result.findings[f"{key}.entry_bytes"] = inferred(level.entry_bytes, "B", method, "excess")
+            reach = level.entries * level.entry_bytes
+            result.findings[f"{key}.reach"] = inferred(reach, "B", "Entries times entry size.", "excess")
+    row = int(np.searchsorted(strides, max((level.entry_bytes for level in found), default=strides[-1])))
+    axis = ("tlb_footprint",)
+    result.maps["tlb_footprints"] = Array(counts * strides[row], axis, "B", "Virtual range")
+    title = f"Translation time, at a stride of {format_bytes(strides[row])}"
+    result.maps["tlb_latency"] = Array(excess[row], axis, "cycles", title)
+    for number, level in enumerate(found, 1):
+        method = "The longest lap of this curve that the level holds."
+        result.findings[f"knee.tlb_latency.l{number}"] = inferred(
+            level.entries * strides[row], "B", method, "excess"
+        )
+    return result
+
+
+PROBE = Probe(
+    name="tlb",
+    title="TLBs",
+    summary="Each TLB level's entries, entry size, reach and miss cost.",
+    needs=(),
+    finds=("tlb.levels",),
+    settings=Settings,
+    measure=measure,
+    infer=infer,
+)
