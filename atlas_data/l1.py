@@ -44,6 +44,11 @@ class XorIndex:
         """For each change of index, the smallest offset that makes it when XORed into an address."""
         return LINE * np.unique(self(np.arange(0, PAGE, LINE)), return_index=True)[1]
 
+    @property
+    def period(self) -> int:
+        """The smallest aligned range of addresses that covers every index."""
+        return 1 << int(self.toggles.max()).bit_length()
+
     def moved(self, addresses: NDArray[np.int64], wanted: ArrayLike) -> NDArray[np.int64]:
         """Nearby addresses, in the same pages, that have the wanted index."""
         return np.asarray(addresses ^ self.toggles[self(addresses) ^ np.asarray(wanted)])

@@ -71,7 +71,10 @@ def conflict_tests(
     """
     rng = bench.rng
     chosen = rng.permuted(np.tile(pages, (count, 1)), axis=1)[:, : ways + 1]
-    addresses = buffer.address + chosen + LINE * rng.integers(PAGE // LINE, size=chosen.shape)
+    # The pages may be one and the same memory, so the members of a row also differ within the page.
+    ranks = rng.permuted(np.tile(np.arange(PAGE // index.period), (count, 1)), axis=1)[:, : ways + 1]
+    addresses = buffer.address + chosen + index.period * ranks
+    addresses += LINE * rng.integers(index.period // LINE, size=chosen.shape)
     wanted = np.repeat(index(addresses[:, :1]), ways + 1, axis=1)
     wanted[1::4, 1] ^= 1 << rng.integers(len(index.masks), size=len(wanted[1::4]))
     wanted[3::4, -1] ^= rng.integers(1, len(index), size=len(wanted[3::4]))
@@ -87,13 +90,12 @@ def predicted_conflicts(index: XorIndex, addresses: Ints) -> NDArray[np.bool_]:
 
 def lines_at(bench: Bench, index: XorIndex, places: Ints, ranks: Ints) -> Ints:
     """Offsets in the bench's buffer of lines with these indices. Lines of different rank differ."""
-    stride = 1 << int(index.toggles.max()).bit_length()
-    return index.moved(bench.buffer.address + stride * ranks, places) - bench.buffer.address
+    return index.moved(bench.buffer.address + index.period * ranks, places) - bench.buffer.address
 
 
 def balanced_basis(index: XorIndex, first: Sequence[int]) -> list[int]:
     """For `Device.lap`: offsets that make these changes of index, and then offsets that make none."""
-    span = 1 << int(index.toggles.max()).bit_length()
+    span = index.period
     same_set = [int(index.moved(np.array(span << bit), 0)) for bit in range((PAGE // span).bit_length() - 1)]
     return [*index.toggles[list(first)].tolist(), *same_set][: _MOST_LINES.bit_length() + 1]
 

@@ -42,7 +42,7 @@ def levels(strides: NDArray[Any], counts: NDArray[Any], excess: NDArray[Any]) ->
             return found
         step = float(np.nanmedian(settled)) - floor
         entries = int(counts[np.argmax(lowest_ahead > floor + _RISING * step) - 1])
-        # Laps just past the knee of the widest stride overflow this level only at strides of an entry or more.
+        # Laps just past the knee overflow this level only at strides of an entry or more.
         past = (counts > 1.4 * entries) & (counts < 1.9 * entries)
         overflows = np.nanmean(excess[:, past], axis=1) > floor + _FULL_COST * (
             np.nanmean(widest[past]) - floor

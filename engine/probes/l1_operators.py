@@ -1,8 +1,9 @@
 """What stores and cache operators do to L1, and when another SM's write becomes visible.
 
-Each operation is tried on an absent line, on a present one and beside a bystander, and a timed load then tells
-what L1 holds. New lines in the set tell how long what it brought survives. For visibility an SM reads a word,
-another overwrites it, and the first does one thing and reads the word again: the value tells, not the time.
+Each operation is tried on an absent line, on a present one and beside a bystander, and a timed load then
+tells what L1 holds. New lines in the set tell how long what it brought survives. For visibility an SM reads
+a word, another overwrites it, and the first does one thing and reads the word again: the value tells, not
+the time.
 """
 
 from dataclasses import dataclass

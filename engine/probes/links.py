@@ -146,7 +146,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         readers = np.bincount(
             known.map("topology", "sm_gpc")[evidence["crossing_readers"]], minlength=len(each["gpc"])
         )
-        # The timer ticks too coarsely for so short a stream, so cycles are converted at the SMs' measured clock.
+        # The timer is too coarse for so short a stream, so its cycles are converted at the measured clock.
         clock = evidence["sm_streams"][..., 1].sum() / evidence["sm_streams"][..., 2].sum()
         added = long - np.median(short, axis=0)
         method = "First reads of lines in the other partition, one way, without the start-up."

@@ -1,8 +1,8 @@
 """TLB levels: entries, entry size, reach and miss cost.
 
-One chunk of memory is mapped again and again over a vast virtual range, so that every load hits L2 however far
-it goes. One SM goes round ever more pages at several strides, and what a load takes beyond the same line's warm
-time is translation.
+One chunk of memory is mapped again and again over a vast virtual range, so that every load hits L2 however
+far it goes. One SM goes round ever more pages at several strides, and what a load takes beyond the same
+line's warm time is translation.
 """
 
 from dataclasses import dataclass

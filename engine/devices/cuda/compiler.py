@@ -15,7 +15,7 @@ from typing import Any
 from gematlas.engine.devices.cuda.sass import Instruction, parse_listing
 from gematlas.engine.devices.device import DeviceError
 
-INSTALL_HINT = "Install GemAtlas with its `cuda13` extra, or `cuda12` for a driver older than 580."
+INSTALL_HINT = "Install GemAtlas in a fresh environment with its `cuda13` extra, or `cuda12` for a driver older than 580."
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import uuid
 from contextlib import suppress
 
 import cupy
+import cupy.cuda  # fails if two CuPys, one removed, have left an empty package
 import pynvml
 
 from gematlas.atlas_data.card import Card

@@ -54,9 +54,9 @@ def _peeked(played: _Played, memory: dict[int, int]) -> list[int]:
     for op, sm, address, served in zip(played.ops, played.sms, played.addresses, played.served, strict=True):
         if op in (Op.STORE, Operator.MARK):
             memory[address] = int(op == Operator.MARK)
-        if served != Served.L1:
-            seen[sm, address] = memory.get(address, 0)
         if op == Operator.PEEK:
+            if served != Served.L1 or (sm, address) not in seen:
+                seen[sm, address] = memory.get(address, 0)
             values.append(seen[sm, address])
     return values
 
