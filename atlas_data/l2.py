@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.errors import AtlasError
+from gematlas.atlas_data.l2_sets import L2Sets
 from gematlas.atlas_data.page_map import PageMap
 from gematlas.atlas_data.policies import policy_named
 from gematlas.atlas_data.slice_hash import SliceHash
@@ -51,6 +52,10 @@ class L2:
             self.hash, *(self._atlas.map("slice_hash", f"page_{n}") for n in ("key", "phase", "frame"))
         )
 
+    @cached_property
+    def sets(self) -> L2Sets:
+        return L2Sets(self._atlas)
+
     @property
     def size(self) -> int:
         """Bytes of the probed buffer that `locate` covers."""
@@ -64,7 +69,7 @@ class L2:
         else:
             measured, inside = self._atlas.map("slices", "line_slice"), (offsets >= 0) & (offsets < self.size)
             slices = np.where(inside, measured.take(offsets // LINE, mode="clip").astype(np.int16), -1)
-        return self.describe(slices)
+        return self.describe(slices)._replace(set=self.sets.locate(offsets))
 
     def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
         """Whether each load hits, for lines of one empty set that are read from their home partition."""

@@ -1,6 +1,7 @@
 """Carries an atlas's slice hash over to live memory, by timing a few lines of each page."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -75,7 +76,12 @@ class BufferMap:
         for page, labels in self._ends.items():
             inside = (places // PAGE == page) & (places >= self._extent.start) & (places < self._extent.stop)
             slices = np.where(inside, labels[places % PAGE // LINE], slices)
-        return self.atlas.l2.describe(slices)
+        sets = self.atlas.l2.sets.predict(self._frames, places - self._first_whole_page * PAGE)
+        return self.atlas.l2.describe(slices)._replace(set=sets)
+
+    @cached_property
+    def _frames(self) -> NDArray[np.int64]:
+        return self.atlas.l2.sets.page_frames(self._whole_pages)
 
 
 def map_buffer(array: Any, atlas: Atlas | str | PathLike[str]) -> BufferMap:

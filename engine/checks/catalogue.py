@@ -5,22 +5,27 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.engine.cache_sets import SET_FINDERS
 from gematlas.engine.checks.check import Check, Outcome, Subject, Verdict
 from gematlas.engine.checks.constants import CONSTANT_CHECKS
 from gematlas.engine.checks.policy import policy_check
+from gematlas.engine.checks.sets import SET_CHECKS
 from gematlas.engine.checks.slice_hash import SLICE_HASH_CHECKS
 from gematlas.engine.checks.twin import TWIN_CHECKS
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.other_card import is_own_card, placement_findings, transplant
 
 CHECKS: list[Check] = [
     *SLICE_HASH_CHECKS,
+    *SET_CHECKS,
     *CONSTANT_CHECKS,
     *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
     *TWIN_CHECKS,
 ]
+_OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.fbps", "l2.slices", "l2.partition_mask")
 
 
 class CheckError(GemAtlasError):
@@ -43,10 +48,29 @@ def checks_named(names: Iterable[str]) -> list[Check]:
 
 
 def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator[tuple[str, Verdict]]:
+    atlas, bound = subject.bench.atlas, set[str]()
     subject.bench.warm_up()
+    if not is_own_card(atlas, subject.bench.device.card):
+        transplant(subject.bench)
+        bound = placement_findings(atlas)
+        yield "layout", _same_layout(atlas, subject.bench.atlas)
     for check in checks:
+        if bound.intersection(check.needs):
+            yield check.name, Verdict(Outcome.SKIPPED, "where addresses live holds for the atlas's own card only")
+            continue
         subject.bench.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
         yield check.name, _verdict(check, subject)
+
+
+def _same_layout(atlas: Atlas, found: Atlas) -> Verdict:
+    keys = [key for key in _OF_THE_MODEL if atlas.knows(key)]
+    if not keys:
+        return Verdict(Outcome.SKIPPED, "the atlas has no layout")
+    for key in keys:
+        if not found.knows(key) or found.value(key) != atlas.value(key):
+            here = found.value(key) if found.knows(key) else "inconclusive"
+            return Verdict(Outcome.FAILED, f"{key} is {here} on this card, and {atlas.value(key)} in the atlas")
+    return Verdict(Outcome.PASSED, f"this card has the atlas's {', '.join(keys)}", 1.0, len(keys))
 
 
 def _verdict(check: Check, subject: Subject) -> Verdict:

@@ -90,7 +90,7 @@ def search(tester: SliceTester, target: int, lines: Lines, capacity: int | None 
     known = grip(tester)
     for attempt in range(1, _ATTEMPTS + 1):
         size = attempt * POOL_PER_CAPACITY * (capacity or tester.capacity)
-        found = _eliminate(tester, target, lines, size, known.traversal)
+        found = _eliminate(tester, target, _pool(tester, lines, size, attempt), known.traversal)
         if found is not None and (
             len(found) == known.ways or _is_sharp(tester, target, found, known.traversal)
         ):
@@ -121,14 +121,16 @@ def _new_set(tester: SliceTester, lines: Lines) -> Lines:
     raise InconclusiveError(f"no minimal eviction set was found in slice {tester.slice}")
 
 
-def _eliminate(
-    tester: SliceTester, target: int, lines: Lines, size: int, traversal: Traversal
-) -> Lines | None:
+def _pool(tester: SliceTester, lines: Lines, size: int, attempt: int) -> Lines:
+    """Neighbouring lines fill the sets most evenly, as a rule. Where they fail, random ones are tried."""
+    return (lines if attempt == 1 else tester.bench.rng.permutation(lines))[:size]
+
+
+def _eliminate(tester: SliceTester, target: int, pool: Lines, traversal: Traversal) -> Lines | None:
     def oracle(trials: list[Trial]) -> NDArray[np.bool_]:
         return tester.evicts(np.full(len(trials), target), [trial.group for trial in trials], traversal)
 
     # A close neighbour may be part of the target's own cache line, and would keep it alive.
-    pool = lines[: size + LARGEST_LINE // LINE]
     pool = pool[pool // LARGEST_LINE != target // LARGEST_LINE]
     return minimal_eviction_sets(oracle, [pool], tester.bench.rng)[0]
 
@@ -136,8 +138,9 @@ def _eliminate(
 def _first_grip(tester: SliceTester) -> Grip:
     # A single pass is never trusted to find the ways: a policy may keep new lines to one of them.
     for thorough in TRAVERSALS[1:]:
-        for target in tester.bench.rng.choice(tester.lines, _ATTEMPTS).tolist():
-            found = _eliminate(tester, target, tester.lines, POOL_PER_CAPACITY * tester.capacity, thorough)
+        for attempt, target in enumerate(tester.bench.rng.choice(tester.lines, _ATTEMPTS).tolist(), 1):
+            pool = _pool(tester, tester.lines, POOL_PER_CAPACITY * tester.capacity, attempt)
+            found = _eliminate(tester, target, pool, thorough)
             if found is not None and _is_sharp(tester, target, found, thorough):
                 cheaper = TRAVERSALS[: TRAVERSALS.index(thorough)]
                 enough = (walk for walk in cheaper if _is_sharp(tester, target, found, walk, 1.0))

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
+from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.operations import Op
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.eviction.elimination import Lines
@@ -21,6 +22,8 @@ from gematlas.engine.eviction.tester import TRAVERSALS, SliceTester, Test
 
 Labels = NDArray[np.int16]
 
+LINES_PER_CAPACITY = 5
+"""What to give `sort_lines`, so that every set overflows several times."""
 _FAILED_SEARCHES = 4
 _LABEL_ROUNDS = 5
 _SHORTEST_CODE = 6
@@ -38,8 +41,20 @@ class Sorted(NamedTuple):
     """Each line's index in `covers`, or -1."""
 
 
+def whole_lines(atlas: Atlas, offsets: Lines) -> Lines:
+    """One offset for each cache line, in case its lines are longer than the sampling step."""
+    return offsets[offsets % atlas.value("l2.line_bytes") == 0]
+
+
+def sort_with(tester: SliceTester, dense: Lines, drawn: Lines) -> tuple[Labels, Labels]:
+    """The sets of a dense stretch of lines, and of lines drawn from afar, which may lie in further sets."""
+    lines = np.concatenate([dense, np.setdiff1d(drawn, dense)])
+    labels, order = sort_lines(tester, lines).labels, np.argsort(lines)
+    return labels[: len(dense)], labels[order[np.searchsorted(lines, drawn, sorter=order)]]
+
+
 def sort_lines(tester: SliceTester, lines: Lines) -> Sorted:
-    """Finds the sets that these ascending lines fill several times over, and the set of each line."""
+    """Finds the sets that these lines fill several times over, and the set of each line."""
     covers: list[Lines] = []
     labels = np.full(len(lines), -1, np.int16)
     per_line = tester.capacity / len(lines)

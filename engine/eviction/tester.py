@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ class SliceTester:
         return [test.victims, *(np.repeat(lines, traversal.touches) for lines in (test.victims, *orders))]
 
     def _add_steps(self, program: Program, bounds: list[int], passes: int, settle: bool) -> None:
-        timed, victims, *orders = zip(bounds[:-1], bounds[1:], strict=True)
+        timed, victims, *orders = pairwise(bounds)
         walk = [orders[at % len(orders)] for at in range(passes)]
         before = [span for order in walk for span in (order, victims)] if settle else [victims] * passes
         for span in before + walk:
@@ -127,7 +128,7 @@ def calibrated(bench: Bench, slice_: int, lines: Lines) -> SliceTester:
     latency = bench.atlas.map("slices", "slice_latency")
     sm = int(latency[:, slice_].argmin())
     capacity = bench.device.card.l2_bytes // LINE // latency.shape[1]
-    if len(lines) < 2 * POOL_PER_CAPACITY * capacity:
+    if len(lines) < (POOL_PER_CAPACITY + 1) * capacity:
         raise InconclusiveError(f"too few lines of slice {slice_} are known to overflow it")
     # Lines that a large pool has pushed out are each timed twice: a miss, then a hit.
     pool = lines[: POOL_PER_CAPACITY * capacity]

@@ -18,6 +18,8 @@ from gematlas.engine.probes import (
     latency,
     links,
     replacement,
+    set_index,
+    sets,
     slice_hash,
     slices,
     tlb,
@@ -33,6 +35,7 @@ _IN_ORDER: list[Probe[Any]] = [
     footprint.PROBE,
     slice_hash.PROBE,
     geometry.PROBE,
+    sets.PROBE,
     replacement.PROBE,
     coherence.PROBE,
     l1_index.PROBE,
@@ -44,6 +47,7 @@ _IN_ORDER: list[Probe[Any]] = [
     constants.PROBE,
     icache.PROBE,
     gcc.PROBE,
+    set_index.PROBE,
 ]
 PROBES = {probe.name: probe for probe in _IN_ORDER}
 

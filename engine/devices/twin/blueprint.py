@@ -136,5 +136,7 @@ class Blueprint:
     shuffled_pages: bool = False
     """Whether an allocation's pages lie scattered in physical memory."""
     constants: ConstantBlueprint | None = None
+    assumed: tuple[str, ...] = ()
+    """The findings for which the twin has a stand-in that probes could take for a result."""
     cache_control: bool = True
     """Whether the card has `discard` and eviction hints."""

@@ -44,6 +44,7 @@ def blueprint_of(atlas: Atlas) -> Blueprint:
         l2=_l2(atlas),
         latencies=_latencies(atlas),
         rates=_rates(atlas),
+        assumed=() if atlas.l2.sets.index else ("l2.set_index",),
         rules=with_l1_rules(known_rules(atlas), atlas),
         constants=constants_of(atlas),
         cache_control=card.compute_capability >= (8, 0),
@@ -65,12 +66,25 @@ def _l2(atlas: Atlas) -> L2Blueprint:
         sets=sets,
         policy=policy_named(atlas.value_or("l2.policy", "lru"), ways),
         route=_route(atlas),
-        set_index=scrambled(sets),
+        set_index=_set_index(atlas, sets),
     )
+
+
+def _set_index(atlas: Atlas, sets: int) -> AddressFunction:
+    """The closed form. Without one, an even spread over the sets that the known XORs leave open stands in."""
+    index, xors = atlas.l2.sets.index, atlas.l2.sets.xors
+    if index is not None:
+        return index.sets
+    if xors is None:
+        return scrambled(sets)
+    rest = scrambled(sets // xors.count)
+    return lambda addresses: rest(addresses) * xors.count + xors.sets(addresses)
 
 
 def _route(atlas: Atlas) -> AddressFunction:
     """The slice hash. Without one, the page that was mapped stands in for all."""
+    if frames := atlas.l2.sets.frames:
+        return frames.pages(np.arange(atlas.card.memory_bytes // PAGE)).slices
     if atlas.l2.hash is not None:
         return atlas.l2.hash.slices
     page = np.maximum(atlas.map("slices", "line_slice"), 0)

@@ -1,0 +1,102 @@
+"""Where a long contiguous run of pages lies in physical memory.
+
+A page's key is an XOR of the bits of its frame. Counting up from a wrong start puts the carries in the wrong
+places, and then no XOR gives the keys. So the start can be found bit by bit, from the lowest.
+"""
+
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.frames import Frames
+from gematlas.atlas_data.page_map import PageMap
+from gematlas.atlas_data.units import PAGE
+from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.inference.xor_algebra import echelon, solve
+
+Numbers = NDArray[np.int64]
+
+_SHORTEST_RUN = 32
+_BEAM = 32
+_RESERVED_PAGES = 512
+"""With a share of all: an ample bound on what the driver keeps, and leaves out of the size that it reports."""
+_PAGES_PER_OCTAVE = 24
+_FEWEST_CHECKS = 12
+"""Pages beyond those that it takes to solve for the keys."""
+
+
+def sample_pages(count: int, block: int, rng: np.random.Generator) -> Numbers:
+    """`block` pages in the middle of `count`, and as many in each octave of distance as show its carries."""
+    middle = count // 2
+    chosen = [middle - block // 2 + np.arange(block)]
+    for octave in range(count.bit_length() - 1):
+        distances = np.arange(1 << octave, min(2 << octave, middle))
+        around = rng.permutation(np.concatenate([middle - distances, middle + distances]))
+        chosen.append(around[:_PAGES_PER_OCTAVE])
+    return np.unique(np.concatenate(chosen))
+
+
+def placements(numbers: Numbers, pages: PageMap, allocated: int, memory: int) -> list[tuple[Frames, Numbers]]:
+    """Each way to place the run through the middle of an allocation, lowest first, with all pages' frames.
+
+    `pages` are the sampled pages with these `numbers`, of `allocated` in all; the card has `memory` pages.
+    Pages outside the run get the frame -1.
+    """
+    away = numbers - allocated // 2
+    inside = _in_step(away, pages)
+    while inside.sum() >= _SHORTEST_RUN:
+        starts = _middles(away[inside], pages.keys[inside], (2 * memory).bit_length())
+        fits = {middle: fit for middle in starts if (fit := _frames(middle + away, pages, inside, memory))}
+        every = np.arange(allocated) - allocated // 2
+        run = (every >= away[inside].min()) & (every <= away[inside].max())
+        if fits:
+            return [(fit, np.where(run, middle + every, -1)) for middle, fit in fits.items()]
+        inside &= np.abs(away) <= np.abs(away[inside]).max() // 2
+    raise InconclusiveError(f"no {_SHORTEST_RUN} pages in a row are physically contiguous")
+
+
+def _in_step(away: Numbers, pages: PageMap) -> NDArray[np.bool_]:
+    """The fixed pages around the middle whose rotation goes on from it."""
+    fixed = np.flatnonzero(pages.keys >= 0)
+    inside = np.zeros(len(away), bool)
+    if len(fixed):
+        lag = (pages.phases[fixed] - away[fixed] * (PAGE // pages.hash.window)) % pages.hash.period
+        stretch = np.cumsum(np.diff(lag, prepend=lag[0]) != 0)
+        inside[fixed] = stretch == stretch[np.abs(away[fixed]).argmin()]
+    return inside
+
+
+def _middles(away: Numbers, keys: Numbers, width: int) -> list[int]:
+    """The frames that the middle page can have."""
+    middles = [0]
+    for bits in range(1, width + 1):
+        near = np.abs(away) < 4 << bits
+        tried = sorted([*middles, *(middle | 1 << bits - 1 for middle in middles)])
+        middles = list(islice((low for low in tried if _linear(low + away[near], keys[near], bits)), _BEAM))
+    return middles
+
+
+def _linear(frames: Numbers, keys: Numbers, bits: int) -> bool:
+    """Whether the keys are XORs of these low bits, plus a constant for each value of the bits above."""
+    blocks = (frames >> bits) - (frames >> bits).min(initial=0)
+    chosen = frames % (1 << bits) | 1 << bits + blocks
+    equations = zip(chosen.tolist(), keys.tolist(), strict=True)
+    return solve(equations, bits + int(blocks.max(initial=0)) + 1) is not None
+
+
+def _frames(frames: Numbers, pages: PageMap, inside: NDArray[np.bool_], memory: int) -> Frames | None:
+    run, hash = frames[inside], pages.hash
+    width = int(run.max()).bit_length()
+    top = memory + memory // 32 + _RESERVED_PAGES
+    if run.min() < 0 or run.max() >= top or len(run) < width + _FEWEST_CHECKS:
+        return None
+    solved = solve(zip((run << 1 | 1).tolist(), pages.keys[inside].tolist(), strict=True), width + 1)
+    if solved is None:
+        return None
+    phase = int(pages.phases[inside][0] - run[0] * (PAGE // hash.window)) % hash.period
+    # Only a run through most of memory shows each bit by itself, and leaves no doubt about where it starts.
+    every_bit = run.max() - run.min() > memory // 2 and len(echelon(run ^ run[0])) == width
+    known = range(min(1 << width, top)) if every_bit else range(run.min(), run.max() + 1)
+    whole_memory = every_bit and len(known) >= memory
+    return Frames(hash, np.array(solved[1:], np.int64), solved[0], phase, known, bool(whole_memory))
