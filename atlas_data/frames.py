@@ -109,7 +109,7 @@ class Frames:
                 np.array(facts, np.int64),
                 ("quantity",),
                 "",
-                "Key and phase of frame 0, the first known frame, the one past the last, and 1 if that is all",
+                "Key and phase of frame 0; start and stop of the known frames; 1 if there are no others",
             ),
         }
 

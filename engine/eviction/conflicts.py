@@ -8,7 +8,7 @@ from gematlas.engine.eviction.l2 import grip
 from gematlas.engine.eviction.tester import SliceTester
 from gematlas.engine.inference.errors import InconclusiveError
 
-CONFLICTS = "Past the miss threshold: a line after a full set of others, and after one fewer and a line of every other set"
+CONFLICTS = "Past the miss threshold: a line after a full set, and after one line fewer and all other sets"
 
 
 def time_conflicts(

@@ -40,7 +40,7 @@ def lines_of_pages(pages: Numbers) -> Lines:
 def time_predictions(
     bench: Bench, frames: Frames, index: SetIndex, page_frames: Numbers, slices: Sequence[int], trials: int
 ) -> NDArray[np.int16]:
-    """`time_conflicts` in these slices, on random pages of known frame. Slices and sets are both predicted."""
+    """`time_conflicts` in these slices, on random pages of known frame. The slices are predicted too."""
     known, wanted = np.flatnonzero(page_frames >= 0), pages_to_fill_sets(bench)
     if len(known) < wanted:
         raise InconclusiveError(

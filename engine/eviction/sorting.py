@@ -43,7 +43,7 @@ class Sorted(NamedTuple):
 
 def whole_lines(atlas: Atlas, offsets: Lines) -> Lines:
     """One offset for each cache line, in case its lines are longer than the sampling step."""
-    return offsets[offsets % atlas.value("l2.line_bytes") == 0]
+    return np.compress(offsets % atlas.value("l2.line_bytes") == 0, offsets)
 
 
 def sort_with(tester: SliceTester, dense: Lines, drawn: Lines) -> tuple[Labels, Labels]:
@@ -69,9 +69,9 @@ def sort_lines(tester: SliceTester, lines: Lines) -> Sorted:
         else:
             new, found = _set_by_elimination(tester, lines[free], capacity)
             failures = 0 if new else failures + 1
-        for number, cover in enumerate(new):
-            # Lines that noise kept out of their own set must not found a second one.
-            earlier = -1 if rescans and not covers else _cover_of(tester, covers, cover)
+        # Lines that noise kept out of their own set must not found a second one.
+        known = label_lines(tester, covers, np.array([cover[0] for cover in new], np.int64), ways)
+        for number, (cover, earlier) in enumerate(zip(new, known.tolist(), strict=True)):
             labels[free[found == number]] = len(covers) if earlier < 0 else earlier
             covers += [cover] if earlier < 0 else []
     free = np.flatnonzero(labels < 0)
@@ -84,8 +84,8 @@ def label_lines(
 ) -> Labels:
     """The index of the cover that evicts each line, or -1. A label counts when two rounds give it."""
     labels, earlier = np.full((2, len(lines)), -1, np.int16)
-    for number, cover in enumerate(covers):
-        labels[np.isin(lines, cover)] = number
+    own = {line: number for number, cover in enumerate(covers) for line in cover.tolist()}
+    labels[:] = [own.get(line, -1) for line in lines.tolist()]
     batch = batch_size(capacity or tester.capacity)
     for _ in range(_LABEL_ROUNDS):
         free = tester.bench.rng.permutation(np.flatnonzero(labels < 0))
@@ -114,10 +114,6 @@ def _read_codes(tester: SliceTester, covers: Sequence[Lines], batches: list[Line
     return np.asarray(set_of_code[(1 << np.arange(bits)) @ missed.reshape(bits, -1)])
 
 
-def _cover_of(tester: SliceTester, covers: Sequence[Lines], lines: Lines) -> int:
-    return int(label_lines(tester, covers, lines[:1])[0])
-
-
 def _set_by_elimination(tester: SliceTester, lines: Lines, capacity: int) -> Sorted:
     cover = search(tester, int(tester.bench.rng.choice(lines)), lines, capacity)
     if cover is None:
@@ -127,11 +123,13 @@ def _set_by_elimination(tester: SliceTester, lines: Lines, capacity: int) -> Sor
 
 
 def _sets_by_rescan(tester: SliceTester, lines: Lines, capacity: int) -> Sorted:
-    """A short cut for caches that act like LRU. It keeps only covers that go on to evict other lines."""
+    """A short cut for caches that act like LRU. It keeps only covers that go on to evict a line by themselves."""
     guesses = _guess_covers(tester, lines, capacity)
     labels = label_lines(tester, guesses, lines, capacity)
-    sizes = np.bincount(labels[labels >= 0], minlength=len(guesses))
-    confirmed = np.flatnonzero(sizes > grip(tester).ways)
+    others = (labels >= 0) & ~np.isin(lines, np.concatenate([lines[:0], *guesses]))
+    tried, first = np.unique(labels[others], return_index=True)
+    groups = [guesses[number] for number in tried]
+    confirmed = tried[tester.evicts(lines[others][first], groups, grip(tester).traversal)]
     renumbered = np.full(len(guesses) + 1, -1, np.int16)
     renumbered[confirmed] = np.arange(len(confirmed))
     return Sorted([guesses[number] for number in confirmed], renumbered[labels])

@@ -73,8 +73,9 @@ class SliceTester:
         With `settle`, victims and group are first walked together. If they fit, they then are all
         resident, so that no older line of the set can cause a miss.
         """
-        programs, table, steps = [], [], Program()
-        size = 0
+        programs: list[Program] = []
+        table: list[Lines] = []
+        steps, size = Program(), 0
         for test in tests:
             parts = self._lay_out(test, traversal)
             if size and size + sum(map(len, parts)) + 4 * len(steps.steps) > _PROGRAM_WORDS:
@@ -101,7 +102,7 @@ class SliceTester:
         """Whether each group evicts its target. Noise only slows a load, so just misses are tried again."""
         evicted = self.target_latencies(targets, groups, traversal) > self.threshold
         again = np.flatnonzero(evicted)
-        repeated = self.target_latencies(targets[again], [groups[at] for at in again], traversal)
+        repeated = self.target_latencies(targets[again], [groups[at] for at in again.tolist()], traversal)
         evicted[again] = repeated > self.threshold
         return evicted
 

@@ -23,7 +23,8 @@ class ConflictScore(NamedTuple):
         return {"agreement": (self.conflicts.agreed + self.non_conflicts.agreed) / total, "held_out": total}
 
     def __str__(self) -> str:
-        return f"{self.conflicts.share:.1%} of fresh conflicts and {self.non_conflicts.share:.1%} of non-conflicts"
+        conflicts, non_conflicts = self.conflicts.share, self.non_conflicts.share
+        return f"{conflicts:.1%} of fresh conflicts and {non_conflicts:.1%} of non-conflicts"
 
 
 def score_conflicts(past_threshold: NDArray[np.int16]) -> ConflictScore:

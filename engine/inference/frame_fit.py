@@ -20,7 +20,7 @@ Numbers = NDArray[np.int64]
 _SHORTEST_RUN = 32
 _BEAM = 32
 _RESERVED_PAGES = 512
-"""With a share of all: an ample bound on what the driver keeps, and leaves out of the size that it reports."""
+"""With a share of all, an ample bound on what the driver leaves out of the size that it reports."""
 _PAGES_PER_OCTAVE = 24
 _FEWEST_CHECKS = 12
 """Pages beyond those that it takes to solve for the keys."""

@@ -2,7 +2,8 @@
 
 Group elimination inside a slice gives lines of one set. The ways are the fewest of them that evict another. A
 neighbouring address is part of a line if it is evicted with the line's set and yet takes no way of its own.
-The fill is what one miss makes hit. A write needs nothing from DRAM, so the least that it makes hit is a sector.
+The fill is what one miss makes hit. A write needs nothing from DRAM, so the least that it makes hit is a
+sector.
 """
 
 from dataclasses import dataclass
@@ -39,7 +40,8 @@ class Settings:
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     count = bench.atlas.value("l2.slices")
-    testers, sets = [], []
+    testers: list[SliceTester] = []
+    sets: list[Lines] = []
     for slice_ in bench.rng.permutation(count)[: settings.slices]:
         bench.progress(0.9 * len(sets) / settings.slices, f"finding a set of slice {slice_}")
         testers.append(SliceTester.of(bench, slice_))
@@ -69,8 +71,8 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
             _neighbours(tester, draws),
             ("test", "distance", "repeat"),
             "cycles",
-            f"An address {place}: alone; after the line's eviction set; and the line after that set with this "
-            "address in place of one member",
+            f"An address {place}: alone; after the line's eviction set; and the line after that set with "
+            "this address in place of one member",
         ),
         "after_load": Array(
             _after(tester, draws, Op.LOAD, SECTOR),

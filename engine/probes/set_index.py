@@ -1,13 +1,12 @@
 """The set index of L2 in closed form.
 
-The index hashes the whole physical address, which the driver does not tell. But one allocation of most of the
-card's memory is contiguous, and the slice hash's keys on a sample of its pages show where it starts. Lines from
-all over it are sorted into the sets of a few slices, and the function is fitted to them. The test is of
-predicted conflicts and non-conflicts, in all other slices and on other pages.
+The index hashes the whole physical address, which the driver does not tell. But one allocation of most of
+the card's memory is contiguous as a rule, and the slice hash's keys on a sample of its pages show where it
+starts. Lines from all over it are sorted into the sets of a few slices, and the function is fitted to them.
+The test is of predicted conflicts and non-conflicts, in all other slices and on other pages.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +54,8 @@ class Settings:
     trials: int = parameter(10_000, 100, 100_000, "Fresh tests of conflicts, and as many of non-conflicts")
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fit:
     frames: Frames
     index: SetIndex
     page_frames: Numbers
