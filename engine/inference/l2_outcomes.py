@@ -11,7 +11,7 @@ from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.sequences import Side, Table
 from gematlas.engine.inference.errors import InconclusiveError
 
-CALIBRATION_AXES = ("sm", "mirrored", "load or atomic", "absent, at home, or asked again", "line")
+CALIBRATION_AXES = ("sm", "mirrored", "load or atomic", "absent or at home or asked again", "line")
 ABSENT, AT_HOME, AGAIN = range(3)
 _TAIL_PERCENT = 10
 _CLEAR_GAP = 0.1
