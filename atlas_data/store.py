@@ -154,7 +154,7 @@ def _write_record(group: h5py.Group, record: Record) -> None:
 def _write_arrays(group: h5py.Group, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
         dataset = _create(group, name, array.data)
-        dataset.attrs.update(axes=",".join(array.axes), unit=array.unit, description=array.description)
+        dataset.attrs.update(axes=_text(array.axes), unit=array.unit, description=array.description)
 
 
 def _read_record(probe: str, group: h5py.Group) -> Record:
@@ -176,7 +176,7 @@ def _read_array(dataset: h5py.Dataset) -> Array:
     if data.dtype.kind == "S":
         data = np.char.decode(data, "utf-8")
     stored = _attributes(dataset)
-    axes = tuple(stored["axes"].split(",")) if stored["axes"] else ()
+    axes = tuple(stored["axes"])
     return Array(data, axes, stored["unit"], stored["description"])
 
 

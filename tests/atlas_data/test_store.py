@@ -91,7 +91,7 @@ def test_plain_h5py_follows_a_finding_to_its_evidence(path):
         finding = file["probes/example/findings/latency"]
         assert (finding[()], finding.attrs["unit"], finding.attrs["status"]) == (31.5, "cycles", "measured")
         evidence = file[finding.attrs["evidence"]]
-        assert (evidence.shape, evidence.attrs["axes"], evidence.attrs["unit"]) == (
+        assert (evidence.shape, b",".join(evidence.attrs["axes"]).decode(), evidence.attrs["unit"]) == (
             (2, 3),
             "sm,repeat",
             "cycles",
@@ -146,7 +146,7 @@ def test_a_newer_format_asks_for_an_upgrade(path):
         ("card", "sms", "many"),
         ("card", "compute_capability", [9]),
         ("probes/example/findings/latency", "status", "guessed"),
-        ("probes/example/evidence/samples", "axes", "sm"),
+        ("probes/example/evidence/samples", "axes", ["sm"]),
     ],
 )
 def test_an_attribute_that_makes_no_sense_is_refused(path, node, name, value):
