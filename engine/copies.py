@@ -12,7 +12,7 @@ from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.eviction.l2 import SliceTester, grip, members, search
 from gematlas.engine.eviction.tester import POOL_PER_CAPACITY
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.copies import copy_threshold
+from gematlas.engine.inference.copies import commonest, copy_slices, copy_threshold
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.l2_sequences import SetLines, SetPair, home_set, with_mirror
 from gematlas.engine.mapping import bench_map
@@ -73,10 +73,20 @@ def mirrored_set(bench: Bench, slice_: int, copy_slice: int, lines: int = 0) -> 
 
 
 def known_pair(bench: Bench, lines: int = 0) -> SetPair:
-    """Two sets in slices that the atlas says go together, other than those that it was fitted on."""
-    copy_slice = bench.atlas.map("coherence", "copy_slice")
-    slice_ = int(np.flatnonzero(copy_slice >= 0)[-1])
+    """A set of the last slice whose copies can be traced, with the set of its copies."""
+    if bench.atlas.has_map("coherence", "copy_slice"):
+        copy_slice = bench.atlas.map("coherence", "copy_slice")
+    else:
+        partition = bench.atlas.map("slices", "slice_partition")
+        copy_slice = commonest(copy_slices(*flood_slices(bench, 1), partition))
+    slice_ = traced_slices(copy_slice)[-1]
     return mirrored_set(bench, slice_, int(copy_slice[slice_]), lines)
+
+
+def traced_slices(copy_slice: NDArray[np.int16]) -> list[int]:
+    if (copy_slice < 0).all():
+        raise InconclusiveError("no one slice's lines evict a copy")
+    return [int(slice_) for slice_ in np.flatnonzero(copy_slice >= 0)]
 
 
 def _first_and_second_reads(lines: Ints, home_sm: int, far_sm: int) -> Program:

@@ -18,6 +18,7 @@ from gematlas.engine.devices.twin.set_pair import predict
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.l2_outcomes import served
 from gematlas.engine.l2_sequences import home_set
+from gematlas.engine.other_card import is_own_card, transplant
 
 _REPEATS = 5
 _SCRUBS = 4
@@ -73,6 +74,11 @@ class Replay:
 
     def observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
         """The outcome and cycles of each access, as the median of a few runs."""
+        bench.warm_up()
+        if self._cache == "l2" and not is_own_card(self._atlas, bench.device.card):
+            if (self._table[2] >= 0).any():
+                raise SequenceError("SMs are numbered otherwise on this card than on the atlas's: use @far.")
+            transplant(bench)
         if self._cache == "l2" and (not self._plain or bench.device.supports(Op.DISCARD)):
             return self._observe_l2(bench)
         if self._cache not in SET_FINDERS:
@@ -87,7 +93,7 @@ class Replay:
         return [Result.HIT if taken <= target.threshold else Result.MISS for taken in cycles], cycles
 
     def _observe_l2(self, bench: Bench) -> tuple[list[Result], list[int]]:
-        last = self._atlas.value("l2.slices") - 1
+        last = bench.atlas.value("l2.slices") - 1
         pair = known_pair(bench, self._lines) if self._crosses else home_set(bench, last, self._lines)
         sms = np.unique(self._table[2]).tolist()
         cycles = np.median(pair.run(np.repeat(self._table, _REPEATS, axis=1)), axis=0, keepdims=True)

@@ -57,7 +57,6 @@ def replay(
     document: dict[str, Any] = {"atlas": atlas.card.title, "cache": cache, "policy": policy and policy.name}
     if device is not None:
         bench = Bench(open_device(device), atlas)
-        bench.warm_up()
         document |= {"device": bench.device.card.title}
         try:
             columns["device"], columns["cycles"] = played.observe(bench)
@@ -99,7 +98,9 @@ def _rows(accesses: list[Access], columns: dict[str, list[Any]]) -> list[dict[st
     rows = []
     for at, access in enumerate(accesses):
         if everything or access.timed:
-            row = {name: values[at] if access.returns_data else None for name, values in columns.items()}
+            row: dict[str, Any] = {
+                n: column[at] if access.returns_data else None for n, column in columns.items()
+            }
             results = {row[name] for name in ("model", "device") if row.get(name)}
             agrees = len(results) <= 1 and all(access.expected in (None, result.hit) for result in results)
             rows.append({"position": at + 1, "access": str(access), **row, "agrees": agrees})

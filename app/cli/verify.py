@@ -36,6 +36,7 @@ def verify(
     from gematlas.engine.checks.check import Outcome, Subject
     from gematlas.engine.devices.opening import open_device
     from gematlas.engine.harness import Bench
+    from gematlas.engine.other_card import is_own_card
 
     try:
         checks = checks_named(names or ())
@@ -48,11 +49,8 @@ def verify(
         say(f"Atlas of {atlas.card.title}, tested on {card.title} with seed {seed}", "bold")
         if card.simulated:
             say("The device is a twin: nothing below is a result from hardware.", "yellow")
-        elif card.identity != atlas.card.identity:
-            say(
-                "The atlas is of another card, and cards of one model differ in their SMs and slices.",
-                "yellow",
-            )
+        if not is_own_card(atlas, card):
+            say("The atlas is of another card, so this one's SMs and slices are mapped first.", "yellow")
     verdicts, width = {}, max(len(check.name) for check in checks)
     for name, verdict in run_checks(Subject(bench, resolve(source), device), checks, seed):
         verdicts[name] = verdict
@@ -65,7 +63,7 @@ def verify(
                 "atlas": atlas.card.title,
                 "device": card.title,
                 "simulated": card.simulated,
-                "same_card": card.identity == atlas.card.identity,
+                "same_card": is_own_card(atlas, card),
                 "seed": seed,
                 "passed": counts[Outcome.PASSED] > 0 and not counts[Outcome.FAILED],
                 "checks": {name: asdict(verdict) for name, verdict in verdicts.items()},

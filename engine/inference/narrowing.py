@@ -153,7 +153,7 @@ def _reuses(sequences: NDArray[Any], hits: Hits, ways: int, settle: int) -> tupl
         previous[:, at] = last_use[rows, sequences[:, at]]
         last_use[rows, sequences[:, at]] = at
     misses = np.cumsum(~hits, axis=1)
-    since = misses - ~hits - np.take_along_axis(misses, previous, axis=1)
+    since: NDArray[np.int64] = misses - ~hits - np.take_along_axis(misses, previous, axis=1)
     at_once = (since > 0) & ~np.take_along_axis(hits, np.minimum(previous + 1, length - 1), axis=1)
     # Reuses without a miss between them hit under any policy; counting them would only count the noise.
     counted = (previous >= max(settle, 2 * ways)) & (since > 0)

@@ -57,7 +57,7 @@ def outcomes_from_any_start(policy: Policy, sequences: NDArray[Any], seen: Hits)
     runs = outcomes(policy, whole)[:, span:].reshape(_STARTS, count, length)
     last_error = np.maximum.accumulate((runs != seen) * np.arange(1, length + 1, dtype=np.int16), axis=2)
     trusted = np.pad(last_error.argmin(axis=0)[:, :-1], ((0, 0), (1, 0)))
-    return np.take_along_axis(runs, trusted[None], axis=0)[0]
+    return np.asarray(np.take_along_axis(runs, trusted[None], axis=0)[0])
 
 
 def random_sequences(rng: np.random.Generator, ways: int, lines: int, count: int, length: int) -> Ints:

@@ -17,7 +17,7 @@ from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.policies import Policy
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.sequences import Access, Side, as_table, parse
-from gematlas.engine.copies import flood_slices, mirrored_set
+from gematlas.engine.copies import flood_slices, mirrored_set, traced_slices
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.copies import commonest, copy_slices
@@ -63,12 +63,10 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         ),
     }
     copy_slice = commonest(copy_slices(after, known, bench.atlas.map("slices", "slice_partition")))
-    traced = np.flatnonzero(copy_slice >= 0)
-    if not len(traced):
-        raise InconclusiveError("no one slice's lines evict a copy")
+    traced = traced_slices(copy_slice)
 
     bench.progress(0.3, "finding the sets of copies")
-    pair, other = (mirrored_set(bench, int(home), int(copy_slice[home])) for home in traced[[0, -1]])
+    pair, other = (mirrored_set(bench, home, int(copy_slice[home])) for home in (traced[0], traced[-1]))
     ways = bench.atlas.value("l2.ways")
     bench.progress(0.6, "running sequences from both partitions")
     evidence |= _where(pair, ways) | {"calibration": pair.calibrate(), "other.calibration": other.calibrate()}
