@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from gematlas.app.views.reading import number
 from gematlas.atlas_data.units import format_bytes
 
+_FEW_DOUBLINGS = 3
+
 
 class BinaryAxis(pg.AxisItem):  # type: ignore[misc]
     """Ticks at whole multiples of a power of two, at least `room` pixels apart."""
@@ -20,7 +22,7 @@ class BinaryAxis(pg.AxisItem):  # type: ignore[misc]
         super().__init__(side)
         self._name, self._room = name, room
 
-    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[int]]]:
+    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[Any]]]:
         low, high = sorted((low, high))
         step = 1 << math.ceil(math.log2(max((high - low) * self._room / max(pixels, 1), 1)))
         return [(step, list(range(math.ceil(low / step) * step, math.floor(high) + 1, step)))]
@@ -42,9 +44,21 @@ def count_axis(side: str) -> BinaryAxis:
     return BinaryAxis(side, str, 48 if side == "bottom" else 28)
 
 
-def size_axis() -> BinaryAxis:
+class SizeAxis(BinaryAxis):
     """For positions that are the base-2 logarithm of a number of bytes."""
-    return BinaryAxis("bottom", lambda power: format_bytes(2.0 ** min(power, 60)), 62)
+
+    def __init__(self) -> None:
+        super().__init__("bottom", str, 62)
+
+    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[Any]]]:
+        if high - low > _FEW_DOUBLINGS:
+            return super().tickValues(low, high, pixels)
+        # Powers of two would be too few. Even steps in bytes crowd at the upper end, so they get more room.
+        ((step, sizes),) = super().tickValues(2**low, 2**high, pixels / 2)
+        return [(step, [math.log2(size) for size in sizes])]
+
+    def tickStrings(self, values: list[Any], scale: float, spacing: float) -> list[str]:
+        return [format_bytes(round(2.0**power)) for power in values]
 
 
 def runs(labels: NDArray[Any]) -> list[tuple[int, int, int]]:

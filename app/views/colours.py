@@ -34,6 +34,11 @@ def qcolor(colour: Colours) -> QColor:
     return QColor(*map(int, colour))
 
 
+def rgb(name: str) -> Colours:
+    colour = QColor(name)
+    return np.array([colour.red(), colour.green(), colour.blue()], np.uint8)
+
+
 def ink_on(fill: QColor) -> QColor:
     brightness = 0.3 * fill.redF() + 0.59 * fill.greenF() + 0.11 * fill.blueF()
     return QColor("#11161b" if brightness > 0.52 else "#ffffff")
@@ -100,5 +105,4 @@ class Scale:
 
 def with_unknown(table: Colours, unknown: str) -> Colours:
     """A table in which index -1 is the colour of what was not measured."""
-    grey = QColor(unknown)
-    return np.vstack([table, np.array([grey.red(), grey.green(), grey.blue()], np.uint8)])
+    return np.vstack([table, rgb(unknown)])

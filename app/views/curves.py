@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt
 
 from gematlas.app.formatting import format_quantity
-from gematlas.app.views.axes import size_axis
+from gematlas.app.views.axes import SizeAxis
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.reading import missing
@@ -54,8 +54,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     curves = _curves(atlas)
     if not curves:
         raise missing(atlas, "footprint", "curves")
-    probes = {curve.probe: curve.probe.replace("_", " ").capitalize() for curve in curves}
-    probe = choices.pick("Probe", probes | ({"all": "All"} if len(probes) > 1 else {}))
+    probes = {curve.probe: curve.probe for curve in curves}
+    probe = choices.pick("Probe", probes | ({"all": "all"} if len(probes) > 1 else {}))
     curves = [curve for curve in curves if probe in (curve.probe, "all")]
     if len(curves) > 1:
         only = choices.pick(
@@ -74,7 +74,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
             row=index % rows,
             column=index // rows,
             title=curve.values.description,
-            bottom=size_axis(),
+            bottom=SizeAxis(),
         )
         _plot_curve(figure, plot, curve, [other for other in curves if other.probe == curve.probe])
         doubts += _mark_knees(atlas, figure, plot, curve)
@@ -83,7 +83,9 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
 
 def _plot_curve(figure: Figure, plot: Any, curve: _Curve, alongside: list[_Curve]) -> None:
     x, y, colour = np.log2(curve.footprints), curve.values.data.astype(float), figure.theme.accent
-    top = _HEADROOM * (float(y[np.isfinite(y)].max(initial=0)) or 1)
+    finite = y[np.isfinite(y)]
+    top = _HEADROOM * (float(finite.max(initial=0)) or 1)
+    bottom = float(finite.min(initial=0)) - 0.03 * top
     plot.getAxis("left").setWidth(62)
     plot.getAxis("left").setStyle(maxTickLevel=1, maxTextLevel=1)
     plot.getAxis("left").setTickDensity(0.7)
@@ -91,7 +93,7 @@ def _plot_curve(figure: Figure, plot: Any, curve: _Curve, alongside: list[_Curve
     dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
     plot.plot(x, y, pen=pg.mkPen(colour, width=1.6), connect="finite", antialias=True, **dots)
     reach = np.log2(np.concatenate([other.footprints for other in alongside]))
-    home = QRectF(reach.min() - 0.4, 0, np.ptp(reach) + 0.8, top)
+    home = QRectF(reach.min() - 0.4, bottom, np.ptp(reach) + 0.8, top - bottom)
     figure.frame(plot, home, home)
 
     def describe(at: float, _: float) -> str:

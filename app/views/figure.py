@@ -181,4 +181,10 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self.scene().prepareForPaint()
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
         painter.fillRect(target, self.theme.paper)
+        # Outside export mode, a curve's dots are small bitmaps.
+        dotted = [item.scatter for plot in self.plots for item in plot.listDataItems()]
+        for dots in dotted:
+            dots.setExportMode(True, {"antialias": True})
         self.scene().render(painter, target, QRectF(self.rect()), Qt.AspectRatioMode.IgnoreAspectRatio)
+        for dots in dotted:
+            dots.setExportMode(False)

@@ -11,12 +11,16 @@ from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
 
 
-def missing(atlas: Atlas, probe: str, what: str) -> NothingToDrawError:
+def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToDrawError:
+    """The reason given is that of the probe's first inconclusive finding with this prefix."""
     if probe not in atlas.records:
         return NothingToDrawError(f"This atlas has no {what} yet. Run the `{probe}` probe.")
     if not atlas.is_current(probe):
         return NothingToDrawError(f"The {what} built on a run since replaced. Run the `{probe}` probe again.")
-    reasons = [finding.reason for finding in atlas.records[probe].findings.values() if finding.reason]
+    findings = atlas.records[probe].findings
+    reasons = [
+        finding.reason for key, finding in findings.items() if finding.reason and key.startswith(prefix)
+    ]
     return NothingToDrawError(
         f"The `{probe}` probe found no {what}" + (f": {reasons[0]}." if reasons else ".")
     )

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QComboBox, QLabel, QToolBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout, QWidget
 
 from gematlas.app.views.choices import Choice, Choices
 from gematlas.app.views.drawing import draw
@@ -12,6 +12,8 @@ from gematlas.app.views.theme import theme_of
 from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label
 from gematlas.atlas_data import Atlas, GemAtlasError
+
+_NARROWEST_LIST = 56
 
 
 class ViewPage(QWidget):
@@ -33,7 +35,11 @@ class ViewPage(QWidget):
         self._wanted: dict[str, str] = {}
         self._offered: list[Choice] = []
         self._drawn: Atlas | None = None
-        self._tools = QToolBar()
+        self._tools = QWidget()
+        self._row = QHBoxLayout(self._tools)
+        self._row.setContentsMargins(8, 4, 8, 4)
+        self._row.addStretch()
+        self._labels: list[QLabel] = []
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.setSpacing(0)
@@ -83,9 +89,10 @@ class ViewPage(QWidget):
             if (before.label, before.options) != (now.label, now.options):
                 break
             kept += 1
-        for action in self._tools.actions()[2 * kept :]:
-            self._tools.removeAction(action)
-            action.deleteLater()
+        for widget in (*self._labels[kept:], *list(self.lists.values())[kept:]):
+            widget.hide()
+            widget.deleteLater()
+        del self._labels[kept:]
         self.lists = {choice.label: self.lists[choice.label] for choice in offered[:kept]}
         for choice in offered[kept:]:
             self._add_list(choice)
@@ -100,10 +107,10 @@ class ViewPage(QWidget):
         for word, title in choice.options.items():
             box.addItem(title, word)
         box.activated.connect(self._on_pick)
-        label = QLabel(choice.label)
-        label.setContentsMargins(10, 0, 5, 0)
-        self._tools.addWidget(label)
-        self._tools.addWidget(box)
+        box.setMinimumWidth(_NARROWEST_LIST)
+        self._labels.append(QLabel(choice.label, indent=6))
+        for widget in (self._labels[-1], box):
+            self._row.insertWidget(self._row.count() - 1, widget)
 
     def _on_pick(self) -> None:
         self._wanted |= {

@@ -1,0 +1,119 @@
+"""The set of every line: a stretch of lines against their sets, above a map of all of them."""
+
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+
+from gematlas.app.views.axes import BinaryAxis, address, count_axis
+from gematlas.app.views.blocks import ColourBar, Columns, Swatches
+from gematlas.app.views.choices import Choices
+from gematlas.app.views.colours import Scale, rgb
+from gematlas.app.views.figure import Figure
+from gematlas.app.views.raster import MOST_SAMPLES, add_raster
+from gematlas.app.views.reading import cache_title
+from gematlas.app.views.set_sources import CACHES, Lines, is_mapped, lines_of
+from gematlas.atlas_data import Atlas
+
+_ROUNDS_IN_VIEW = 4
+"""The upper plot opens on this many lines for each set."""
+_NARROWEST_ROW = 32
+
+
+class _Dots(pg.GraphicsObject):  # type: ignore[misc]
+    """Unlike pyqtgraph's scatter plot, it puts into an SVG only the dots on show, and as vectors."""
+
+    def __init__(self, x: NDArray[Any], y: NDArray[Any], colour: str, size: float, area: QRectF) -> None:
+        super().__init__()
+        self._x, self._y, self._area = x, y, area
+        self._pen = QPen(QColor(colour), size, Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap)
+
+    def boundingRect(self) -> QRectF:
+        return self._area
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        shown = self.getViewBox().viewRect()
+        inside = slice(*np.searchsorted(self._x, [shown.left(), shown.right()]))
+        to_scene = self.sceneTransform()
+        dots = [to_scene.map(QPointF(x, y)) for x, y in zip(self._x[inside], self._y[inside], strict=True)]
+        painter.setTransform(to_scene.inverted()[0], combine=True)
+        painter.setPen(self._pen)
+        painter.drawPoints(dots)
+
+
+def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
+    first_mapped = next((cache for cache in CACHES if is_mapped(atlas, cache)), "")
+    cache = choices.pick("Cache", {cache: cache_title(cache) for cache in CACHES}, first_mapped)
+    lines = lines_of(atlas, cache, choices)
+    figure.heading(f"the {lines.label} of each line of {lines.subject}, {lines.origin}")
+    scale = Scale(0, lines.count - 1)
+    _against_sets(figure, lines)
+    _map(figure, lines, scale)
+    figure.legend(ColourBar(scale, lines.label.capitalize(), "not measured"))
+    if len(lines.disputed):
+        figure.legend(Swatches([("measured and predicted sets differ", [QColor(figure.theme.warning)])]))
+    figure.note(
+        " ".join([*lines.notes, "Timing shows which lines share a set, not the hardware's numbering."])
+    )
+    if lines.equations:
+        figure.legend(Columns(lines.equations))
+
+
+def _describe(lines: Lines, index: int) -> str:
+    if not 0 <= index < len(lines.addresses):
+        return ""
+    label = lines.labels[index]
+    found = f"{lines.label} {label} of {lines.subject}, {lines.origin}" if label >= 0 else "not measured"
+    return f"{lines.address_name} {address(int(lines.addresses[index]))}: {found}"
+
+
+def _line_axis(side: str, lines: Lines, step: int) -> BinaryAxis:
+    """Lines stand evenly, and take their addresses as names: those of one slice are unevenly spaced."""
+
+    def name(cell: int) -> str:
+        return address(int(lines.addresses[cell * step])) if 0 <= cell * step < len(lines.addresses) else ""
+
+    return BinaryAxis(side, name, 90 if side == "bottom" else 30)
+
+
+def _against_sets(figure: Figure, lines: Lines) -> None:
+    axes = {"bottom": _line_axis("bottom", lines, 1), "left": count_axis("left")}
+    plot = figure.plot(f"{lines.address_name} of successive lines", lines.label.capitalize(), **axes)
+    plot.getAxis("left").setWidth(92)
+    margin = max(0.5, 0.02 * lines.count)
+    whole = QRectF(-0.5, -margin, len(lines.addresses), lines.count - 1 + 2 * margin)
+    size = 3.5 if lines.count > _NARROWEST_ROW else 6
+    known, theme = np.flatnonzero(lines.labels >= 0), figure.theme
+    plot.addItem(_Dots(known, lines.labels[known], theme.accent, size, whole))
+    plot.addItem(_Dots(lines.disputed, lines.labels[lines.disputed], theme.warning, 2 * size, whole))
+    home = QRectF(whole)
+    home.setWidth(min(_ROUNDS_IN_VIEW * max(lines.count, _NARROWEST_ROW), len(lines.addresses)))
+    plot.setMouseEnabled(y=False)
+    plot.setLimits(minXRange=4)
+    figure.frame(plot, home, whole)
+    figure.read_out(plot, lambda x, _: _describe(lines, round(x)))
+
+
+def _map(figure: Figure, lines: Lines, scale: Scale) -> None:
+    columns = min(max(lines.count, _NARROWEST_ROW), MOST_SAMPLES)
+    while 4 * columns**2 <= len(lines.labels) and 2 * columns <= MOST_SAMPLES:
+        columns *= 2
+    rows = -(-len(lines.labels) // columns)
+    pixels = np.empty((rows * columns, 3), np.uint8)
+    pixels[:] = rgb(figure.theme.paper)
+    pixels[: len(lines.labels)] = scale.colours(
+        np.where(lines.labels >= 0, lines.labels, np.nan), figure.theme.unknown
+    )
+    axes = {"bottom": count_axis("bottom"), "left": _line_axis("left", lines, columns)}
+    plot = figure.plot("Line within the row", f"{lines.address_name} of the row", row=1, **axes)
+    plot.getAxis("left").setWidth(92)
+    add_raster(
+        figure,
+        plot,
+        (rows, columns),
+        lambda row, column: pixels[row * columns + column],
+        lambda row, column: _describe(lines, row * columns + column),
+    )
