@@ -64,9 +64,9 @@ def _fbp_hues(fbp_partition: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(centres + spread * _place_in_group(fbp_partition))
 
 
-def fbp_colours(fbp_partition: NDArray[Any]) -> Colours:
-    """Cool hues for one partition and warm for the other, each running from dark to light."""
-    return _oklch(0.66 - 0.36 * _place_in_group(fbp_partition), 0.13, _fbp_hues(fbp_partition))
+def fbp_colours(fbp_partition: NDArray[Any], contrast: float = 0.36) -> Colours:
+    """Cool hues for one partition and warm for the other, each running from light to dark."""
+    return _oklch(0.66 - contrast * _place_in_group(fbp_partition), 0.13, _fbp_hues(fbp_partition))
 
 
 def slice_colours(slice_fbp: NDArray[Any], fbp_partition: NDArray[Any]) -> Colours:

@@ -1,11 +1,6 @@
-"""Every curve against footprint, with its knees named.
-
-A probe gives curves by leaving a map whose name ends in `footprints`, and others along the same axis. The
-knees of the map NAME are the findings `knee.NAME.LEVEL`.
-"""
+"""Every curve, with its knees named."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,75 +9,65 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt
 
 from gematlas.app.formatting import format_quantity
-from gematlas.app.views.axes import SizeAxis
+from gematlas.app.views.axes import SizeAxis, count_axis
 from gematlas.app.views.choices import Choices
+from gematlas.app.views.curve_sources import FOOTPRINT, Curve, curves_of
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.reading import missing
 from gematlas.app.views.theme import font
-from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.record import Array
+from gematlas.atlas_data import Atlas, Finding
 from gematlas.atlas_data.units import format_bytes
 
-_HEADROOM = 1.22
+_HEADROOM = 1.25
 _STACKED = 3
-"""Up to this many curves stand one above the other, sharing their sizes."""
-
-
-@dataclass(frozen=True)
-class _Curve:
-    probe: str
-    name: str
-    footprints: NDArray[Any]
-    values: Array
-
-
-def _curves(atlas: Atlas) -> list[_Curve]:
-    curves = []
-    for probe in filter(atlas.is_current, atlas.records):
-        maps = atlas.records[probe].maps
-        sizes = {x.axes: x.data for name, x in maps.items() if name.endswith("footprints") and x.data.size}
-        found = [
-            _Curve(probe, name, sizes[values.axes], values)
-            for name, values in maps.items()
-            if values.axes in sizes and not name.endswith("footprints")
-        ]
-        curves += sorted(found, key=lambda curve: (curve.values.unit != "cycles", curve.values.unit))
-    return curves
+"""Up to this many curves stand one above the other."""
+_LABEL_SHARE = 0.25
+"""Of a plot's width, what a knee's name may need."""
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
-    curves = _curves(atlas)
+    curves = _chosen(atlas, choices)
+    kinds = dict.fromkeys("latency" if curve.unit == "cycles" else "bandwidth" for curve in curves)
+    by_footprint = all(curve.against == FOOTPRINT for curve in curves)
+    figure.heading(f"{' and '.join(kinds)} against footprint" if by_footprint else "curves")
+    rows = len(curves) if len(curves) <= _STACKED else math.ceil(len(curves) / 2)
+    knees: dict[str, Finding] = {}
+    for index, curve in enumerate(curves):
+        column, row = divmod(index, rows)
+        alongside = [
+            other for other in curves if (other.probe, other.against) == (curve.probe, curve.against)
+        ]
+        x_label = curve.against if curve is alongside[-1] or row == rows - 1 else ""
+        axis = SizeAxis() if curve.against == FOOTPRINT else count_axis("bottom")
+        plot = figure.plot(x_label, curve.unit, row=row, column=column, title=curve.title, bottom=axis)
+        home = _plot_curve(figure, plot, curve, np.concatenate([_positions(other) for other in alongside]))
+        own = {key: item for key, item in atlas.findings.items() if key.startswith(f"knee.{curve.name}.")}
+        _mark_knees(figure, plot, own, home)
+        knees |= own
+    if knees:
+        doubts = [f"{key} is inconclusive: {item.reason}." for key, item in knees.items() if item.reason]
+        figure.note(" ".join(["Dashed lines are knees, each named for the level that ends there.", *doubts]))
+
+
+def _chosen(atlas: Atlas, choices: Choices) -> list[Curve]:
+    curves = curves_of(atlas)
     if not curves:
         raise missing(atlas, "footprint", "curves")
     probes = {curve.probe: curve.probe for curve in curves}
     probe = choices.pick("Probe", probes | ({"all": "all"} if len(probes) > 1 else {}))
     curves = [curve for curve in curves if probe in (curve.probe, "all")]
-    if len(curves) > 1:
-        only = choices.pick(
-            "Curve", {"every": "Every curve"} | {c.name: c.values.description for c in curves}
-        )
-        curves = [curve for curve in curves if only in (curve.name, "every")]
-    kinds = dict.fromkeys("latency" if curve.values.unit == "cycles" else "bandwidth" for curve in curves)
-    figure.heading(f"{' and '.join(kinds)} against footprint")
-    rows = len(curves) if len(curves) <= _STACKED else math.ceil(len(curves) / 2)
-    doubts = []
-    for index, curve in enumerate(curves):
-        last = index % rows == rows - 1 or index == len(curves) - 1
-        plot = figure.plot(
-            "Footprint" if last else "",
-            curve.values.unit,
-            row=index % rows,
-            column=index // rows,
-            title=curve.values.description,
-            bottom=SizeAxis(),
-        )
-        _plot_curve(figure, plot, curve, [other for other in curves if other.probe == curve.probe])
-        doubts += _mark_knees(atlas, figure, plot, curve)
-    figure.note(" ".join(["Dashed lines are the knees, each named for the level that ends there.", *doubts]))
+    if len(curves) == 1:
+        return curves
+    only = choices.pick("Curve", {"every": "Every curve"} | {curve.name: curve.title for curve in curves})
+    return [curve for curve in curves if only in (curve.name, "every")]
 
 
-def _plot_curve(figure: Figure, plot: Any, curve: _Curve, alongside: list[_Curve]) -> None:
-    x, y, colour = np.log2(curve.footprints), curve.values.data.astype(float), figure.theme.accent
+def _positions(curve: Curve) -> NDArray[np.float64]:
+    return np.asarray(np.log2(curve.x) if curve.against == FOOTPRINT else curve.x, np.float64)
+
+
+def _plot_curve(figure: Figure, plot: Any, curve: Curve, reach: NDArray[np.float64]) -> QRectF:
+    x, y, colour = _positions(curve), curve.y.astype(float), figure.theme.accent
     finite = y[np.isfinite(y)]
     top = _HEADROOM * (float(finite.max(initial=0)) or 1)
     bottom = float(finite.min(initial=0)) - 0.03 * top
@@ -92,33 +77,35 @@ def _plot_curve(figure: Figure, plot: Any, curve: _Curve, alongside: list[_Curve
     plot.showGrid(x=True, y=True, alpha=0.22)
     dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
     plot.plot(x, y, pen=pg.mkPen(colour, width=1.6), connect="finite", antialias=True, **dots)
-    reach = np.log2(np.concatenate([other.footprints for other in alongside]))
-    home = QRectF(reach.min() - 0.4, bottom, np.ptp(reach) + 0.8, top - bottom)
+    margin = 0.03 * (np.ptp(reach) or 1)
+    home = QRectF(reach.min() - margin, bottom, np.ptp(reach) + 2 * margin, top - bottom)
+    plot.setLimits(minXRange=margin, minYRange=top / 1000)
     figure.frame(plot, home, home)
 
     def describe(at: float, _: float) -> str:
         nearest = int(np.abs(x - at).argmin())
-        value = format_quantity(y[nearest], curve.values.unit) if np.isfinite(y[nearest]) else "not measured"
-        return f"{curve.values.description} at {format_bytes(curve.footprints[nearest])}: {value}"
+        value = format_quantity(y[nearest], curve.unit) if np.isfinite(y[nearest]) else "not measured"
+        if curve.against == FOOTPRINT:
+            return f"{curve.title} at {format_bytes(curve.x[nearest])}: {value}"
+        return f"{curve.against}: {x[nearest]:g}. {curve.title}: {value}"
 
     figure.read_out(plot, describe)
+    return home
 
 
-def _mark_knees(atlas: Atlas, figure: Figure, plot: Any, curve: _Curve) -> list[str]:
-    """Gives a sentence for each knee that could not be placed."""
-    prefix = f"knee.{curve.name}."
-    knees = {key: finding for key, finding in atlas.findings.items() if key.startswith(prefix)}
-    placed = sorted((finding.value, key) for key, finding in knees.items() if finding.conclusive)
-    for index, (size, key) in enumerate(placed):
-        level = " ".join(word.upper() if len(word) <= 3 else word for word in key[len(prefix) :].split("_"))
-        line = pg.InfiniteLine(
-            math.log2(size), pen=pg.mkPen(figure.theme.faint_ink, style=Qt.PenStyle.DashLine)
-        )
-        # Neighbouring knees take opposite sides, so that their names do not collide.
-        crowded = index + 1 < len(placed) and placed[index + 1][0] < 8 * size
-        anchor = (1, 0) if crowded or (size > curve.footprints.max() / 3 and not index) else (0, 0)
+def _mark_knees(figure: Figure, plot: Any, knees: dict[str, Finding], home: QRectF) -> None:
+    """Names stand left of their lines, over the level that they name, and step down where they crowd."""
+    room, previous, step = _LABEL_SHARE * home.width(), -math.inf, 0
+    pen = pg.mkPen(figure.theme.faint_ink, style=Qt.PenStyle.DashLine)
+    for size, key in sorted((finding.value, key) for key, finding in knees.items() if finding.conclusive):
+        x = math.log2(size)
+        step = step + 1 if x - previous < room else 0
+        leftwards = x - home.left() > room
+        previous = x if leftwards else x + room
+        line, anchor = pg.InfiniteLine(x, pen=pen), (int(leftwards), -0.7 * step)
         label = pg.InfLineLabel(line, "", position=1, anchors=[anchor, anchor], color=figure.theme.ink)
         label.setFont(font(12, bold=True))
+        words = key.split(".", 2)[2].split("_")
+        level = " ".join(word.upper() if len(word) <= 3 else word for word in words)
         label.setFormat(f"{level}: {format_bytes(size)}".replace("{", "{{").replace("}", "}}"))
         plot.addItem(line)
-    return [f"{key} is inconclusive: {item.reason}." for key, item in knees.items() if not item.conclusive]

@@ -130,7 +130,7 @@ def _score(replay: _Replay, trace: Trace) -> str:
     if not replay.policy.deterministic:
         return f"For {name}, this is one possible run."
     if not len(wrong):
-        return f"Here {name} predicts all {scored} accesses."
+        return f"Here {name} predicts all {scored}{' scored' * bool(trace.settle)} accesses."
     return f"Here {name} is wrong on {len(wrong)} of {scored} accesses, first on access {wrong[0] + 1}."
 
 

@@ -33,7 +33,7 @@ from gematlas.atlas_data.units import KIB, LINE, MIB, PAGE, format_bytes
 _SPANS = {"2m": (PAGE, 16 * KIB), "128k": (128 * KIB, 4 * KIB), "32m": (32 * MIB, 64 * KIB)}
 """The bytes in view at first, and in one row."""
 _COLOURINGS = {"slice": "Slice", "fbp": "FBP", "partition": "Partition", "latency": "Latency"}
-_EQUATION_COLUMNS = 150
+_EQUATION_COLUMNS = 110
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     if form and show == "equations":
         _all_equations(atlas, figure, form.equations())
         return
-    source = _predicted(atlas) if show == "hash" else _measured(atlas)
+    # What `atlas.l2.locate` gives, without the cost of the sets.
+    pages = atlas.l2.pages if show == "hash" else None
+    source = _Source(pages.size, pages.slices, "predicted by the hash") if pages else _measured(atlas)
     colouring = choices.pick("Colour by", _COLOURINGS)
     spans = {word: span for word, span in _SPANS.items() if span[0] < source.size or word == "2m"}
     if source.size > PAGE:
@@ -72,6 +74,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
 
     axes = {"bottom": address_axis("bottom", LINE), "left": address_axis("left", row_bytes)}
     plot = figure.plot("Offset within the row", "Offset in the probed buffer", **axes)
+    plot.getAxis("left").setWidth(100)
     shape = (-(-source.size // row_bytes), row_bytes // LINE)
     add_raster(
         figure,
@@ -93,10 +96,6 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     if max(shape[1], span // row_bytes) > MOST_SAMPLES:
         notes.append("At this span a pixel shows one sampled line: zoom in to see them all.")
     figure.note(" ".join(notes))
-
-
-def _predicted(atlas: Atlas) -> _Source:
-    return _Source(atlas.l2.size, lambda offsets: atlas.l2.locate(offsets).slice, "predicted by the hash")
 
 
 def _measured(atlas: Atlas) -> _Source:
@@ -143,8 +142,10 @@ def _colour_table(
 def _hash_note(atlas: Atlas) -> str:
     finding = atlas.findings.get("l2.slice_hash")
     trust = format_trust(finding) if finding else ""
+    bits = "l2.slice_hash.address_bits"
+    reach = f"; bits from {atlas.value(bits)} up are not known" if atlas.knows(bits) else ""
     return (
-        f"a12 is bit 12 of the physical address. {f'Agreement: {trust}. ' if trust else ''}"
+        f"a12 is bit 12 of the physical address{reach}. {f'Agreement: {trust}. ' if trust else ''}"
         "The equations hold for the card; where each page lies holds only for the probed allocation."
     )
 

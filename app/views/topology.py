@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor
 
+from gematlas.app.formatting import format_quantity
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
-from gematlas.app.views.colours import ink_on, partition_colours, qcolor, slice_colours
+from gematlas.app.views.colours import fbp_colours, ink_on, partition_colours, qcolor, slice_colours
 from gematlas.app.views.diagram import LEFT, RIGHT, Diagram
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.reading import Slices, Sms, number, stated
@@ -16,7 +17,7 @@ from gematlas.atlas_data import Atlas
 _SM_WIDTH, _TPC_HEIGHT = 29, 36
 _SLICE = QRectF(0, 0, 24, 22)
 _GPC_PITCH, _FBP_PITCH = 56, 39
-_NAME_WIDTH = 54
+_NAME_WIDTH = 58
 _EDGE = 104
 _BAR = 30
 _BETWEEN_BANDS = 66
@@ -42,12 +43,12 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     elif sheet.detours is not None:
         notes.append(
             "An edge at a crossbar says how much longer (+) or shorter (−) than the mean the near L2 hits "
-            "through it take."
+            f"through it take{', and what a GPC alone reads from L2' * atlas.knows('link.gpc.bandwidth')}."
         )
     if sheet.mirrors:
         notes.append("Dashed lines join mirror FBPs: each holds the copies of the other's lines.")
-    if absent := [f"`{probe}`" for probe in ("latency", "bandwidth") if not atlas.is_current(probe)]:
-        notes.append(f"Run {' and '.join(absent)} for more figures on the edges.")
+    if absent := [f"`{probe}`" for probe in ("latency", "bandwidth", "links") if not atlas.is_current(probe)]:
+        notes.append(f"Run {', '.join(absent)} for more figures on the edges.")
     if (sheet.sms.partition < 0).any():
         figure.legend(Swatches([("partition not measured", [QColor(figure.theme.unknown)])]))
     figure.note(" ".join(notes))
@@ -100,6 +101,16 @@ class _Sheet:
     def _level(self, level: str, label: str, latency: str) -> list[str]:
         rates = ((way, f"{level}.bandwidth.{way}") for way in ("read", "write"))
         return self._figures((label, f"{level}.{latency}"), *rates)
+
+    def _rate(self, unit: str, index: int, lead: str = "") -> str:
+        """What one unit reads from L2. Where the finding is inconclusive, these are only lower bounds."""
+        name = f"{unit}_read_rate"
+        if index < 0 or not (
+            self.atlas.knows(f"link.{unit}.bandwidth") and self.atlas.has_map("links", name)
+        ):
+            return ""
+        rates = self.atlas.records["links"].maps[name]
+        return lead + format_quantity(float(rates.data[index]), rates.unit)
 
     def _column_heads(self) -> None:
         """Above each column, what holds for all of its units."""
@@ -161,20 +172,28 @@ class _Sheet:
             x, step = _NAME_WIDTH + column * (_SM_WIDTH + 4), _TPC_HEIGHT / len(sms)
             for row, sm in enumerate(map(int, sms)):
                 area = QRectF(x, y - _TPC_HEIGHT / 2 + row * step + 0.5, _SM_WIDTH, step - 1)
-                self.diagram.cell(area, fill, str(sm), self.sms.describe(sm))
+                self.diagram.cell(area, fill, str(sm), self.sms.describe(sm) + self._rate("sm", sm, ": "))
         near = self.slices.partition == partition if self.slices else None
         self._edge(self.gpc_width, y, members, near)
+        if rate := self._rate("gpc", gpc):
+            self.diagram.text(QRectF(self.gpc_width + 4, y + 1, _EDGE - 8, _LINE), rate)
 
     def _fbp(self, fbp: int, partition: int, y: float) -> None:
         assert self.slices is not None
         members = self.slices.fbp == fbp
         self._fbp_heights[fbp] = y
         area = QRectF(self.fbp_x, y - 15, self.fbp_width, 30)
-        self._unit(area, f"FBP {fbp}", f"{members.sum()} slices")
+        mirror = "".join(f", mirrored by FBP {sum(pair) - fbp}" for pair in self.mirrors if fbp in pair)
+        self._unit(area, f"FBP {fbp}", f"{members.sum()} slices{mirror}")
         colours = slice_colours(self.slices.fbp, self.slices.fbp_partition)
         for column, index in enumerate(map(int, np.flatnonzero(members))):
             place = _SLICE.translated(self.fbp_x + _NAME_WIDTH + column * (_SLICE.width() + 2), y - 11)
-            self.diagram.cell(place, qcolor(colours[index]), str(index), self.slices.describe(index))
+            self.diagram.cell(
+                place,
+                qcolor(colours[index]),
+                str(index),
+                self.slices.describe(index) + self._rate("slice", index, ": "),
+            )
         self.diagram.wire(QPointF(area.right(), y - 5), QPointF(self.dram_x, y - 5))
         self._edge(self.crossbar_x + _BAR, y, self.sms.partition == partition, members)
 
@@ -201,11 +220,16 @@ class _Sheet:
             self.diagram.text(QRectF(x - 214, top, 200, _BETWEEN_BANDS), line, align=RIGHT)
 
     def _mirror_lines(self) -> None:
-        edge = self.fbp_x + self.fbp_width
+        if self.slices is None:
+            return
+        edge, colours = self.fbp_x + self.fbp_width, fbp_colours(self.slices.fbp_partition, contrast=0)
         for lane, pair in enumerate(reversed(self.mirrors)):
             x = edge + 18 + lane * _MIRROR_STEP
             upper, lower = (self._fbp_heights[fbp] + 6 for fbp in pair)
             corners = (edge, upper), (x, upper), (x, lower), (edge, lower)
             self.diagram.wire(
-                *(QPointF(*at) for at in corners), colour=self.theme.accent, width=1.2, dashed=True
+                *(QPointF(*at) for at in corners),
+                colour=qcolor(colours[pair[0]]).name(),
+                width=1.6,
+                dashed=True,
             )
