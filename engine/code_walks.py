@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from gematlas.atlas_data.policy_steps import Ints
 from gematlas.engine.devices.constant_walk import (
     CODE_BLOCK,
+    CODE_BYTES,
     INSTRUCTION_BYTES,
     Accesses,
     ConstantCaches,
@@ -28,6 +29,13 @@ def blocks(numbers: ArrayLike) -> Accesses:
 def block_ends(numbers: ArrayLike) -> Accesses:
     """Runs only the last instruction of each."""
     return through(Path.CODE, CODE_BLOCK * (np.asarray(numbers) + 1) - INSTRUCTION_BYTES)
+
+
+def straight(size: int) -> Accesses:
+    """Runs this many bytes of consecutive code, far from the first block."""
+    start = CODE_BYTES - CODE_BLOCK - size
+    block_starts = np.arange(start - start % CODE_BLOCK, start + size, CODE_BLOCK)
+    return through(Path.CODE, np.maximum(block_starts, start))
 
 
 def loop_cycles(caches: ConstantCaches, footprints: Ints, laps: int) -> NDArray[np.float32]:

@@ -26,15 +26,18 @@ from gematlas.engine.devices.constant_walk import (
     through,
 )
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.bands import Band, Thresholds, widest_period
-from gematlas.engine.inference.constant_geometry import line_and_threshold, set_of
+from gematlas.engine.inference.bands import Band, widest_period
+from gematlas.engine.inference.constant_geometry import APART, line_and_threshold, set_of
 from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.inference.policy_runs import random_sequences
 from gematlas.engine.policy_search import CacheSet
 
 BLOCKS = CODE_BYTES // CODE_BLOCK
 _LAPS = 3
 _WARM_UP_LAPS = 3
 _FLUSHES_PER_CACHE = 2
+_SWEEPS = 2
+_SCORED_PER_WAY = 16
 
 
 class Inner(NamedTuple):
@@ -74,10 +77,13 @@ def neighbours(caches: ConstantCaches, inner: Inner) -> NDArray[np.uint16]:
     return np.array(caches.walk(walks))[:, -1].reshape(-1, REPEATS)
 
 
-def thresholds_of(neighbour_cycles: NDArray[Any], code_hits: NDArray[Any], constants: int) -> Thresholds:
-    """A miss costs an instruction as much as it costs a constant."""
-    threshold = line_and_threshold(FLIPPED, neighbour_cycles)[1]
-    return Thresholds(constants, threshold, threshold - np.median(neighbour_cycles[0]) + np.median(code_hits))
+def set_threshold(neighbour_cycles: NDArray[Any], code_hits: NDArray[Any]) -> float:
+    """Between the slower hit, an instruction's with its call, and the faster miss, a constant's."""
+    line, threshold = line_and_threshold(FLIPPED, neighbour_cycles)
+    hit, miss = np.median(code_hits), np.median(neighbour_cycles[line <= FLIPPED], axis=1).min()
+    if miss - hit < 4 * APART:
+        raise InconclusiveError("an instruction that hits takes about as long as a constant that misses")
+    return max(threshold, float(hit + miss) / 2)
 
 
 def after_code(caches: ConstantCaches, line_bytes: int, codes: Sequence[Accesses]) -> NDArray[Any]:
@@ -90,6 +96,24 @@ def after_code(caches: ConstantCaches, line_bytes: int, codes: Sequence[Accesses
 def spaced(first: int, stride: int) -> Accesses:
     """The ends of all blocks `stride` bytes apart."""
     return block_ends(np.arange(first, BLOCKS, stride // CODE_BLOCK))
+
+
+class _SweptSet(CacheSet):
+    """Code outlives a launch, so the set cannot be emptied. Sweeps of all its lines bring it to one state."""
+
+    @property
+    def settle(self) -> int:
+        return _SWEEPS * self.lines
+
+    @property
+    def length(self) -> int:
+        return self.settle + _SCORED_PER_WAY * self.ways
+
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        sweeps = np.tile(np.arange(self.lines), (count, _SWEEPS))
+        scored = random_sequences(rng, self.ways, self.lines, count, self.length - self.settle)
+        sequences = np.hstack([sweeps, scored])
+        return sequences.astype(np.min_scalar_type(self.lines)), np.array(self.run(list(sequences)))
 
 
 @dataclass(frozen=True)
@@ -121,6 +145,10 @@ class GccSet:
     def instructions(self) -> Accesses:
         return spaced(self.block, self.way_bytes)
 
+    @property
+    def lines(self) -> int:
+        return len(self.constants) + len(self.instructions)
+
     def run(self, sequences: Sequence[Accesses]) -> list[NDArray[np.uint16]]:
         """The cycles of each access, made past the caches inside the SM."""
         flush = self._flush(any(np.any(accesses[:, 0] == Path.INDEXED) for accesses in sequences))
@@ -133,23 +161,20 @@ class GccSet:
     def hit_cycles(self) -> NDArray[np.uint16]:
         return self.run([self.instructions[np.zeros(1 + REPEATS, np.int64)]])[0][1:]
 
-    def laps(self, groups: Sequence[Ints]) -> NDArray[np.uint16]:
-        """Group × lap × member, padded with 0. The set's lines are numbered with the constants first."""
+    def run_lines(self, sequences: Sequence[Ints]) -> list[NDArray[np.uint16]]:
+        """The set's lines are numbered with the constants first."""
         lines = np.vstack([self.constants, self.instructions])
-        return settled_laps(lambda sequences: self.run([lines[numbers] for numbers in sequences]), groups)
+        return self.run([lines[numbers] for numbers in sequences])
+
+    def laps(self, groups: Sequence[Ints]) -> NDArray[np.uint16]:
+        return settled_laps(self.run_lines, groups)
 
     def random_groups(self, rng: np.random.Generator, ways: int, count: int) -> list[Ints]:
         """In turn as many lines as there are ways, and one more."""
-        lines = len(self.constants) + len(self.instructions)
-        return [rng.permutation(lines)[: ways + number % 2] for number in range(count)]
+        return [rng.permutation(self.lines)[: ways + number % 2] for number in range(count)]
 
     def as_set(self, ways: int, threshold: float) -> CacheSet:
-        lines = self.instructions
-
-        def run(sequences: Sequence[Ints]) -> list[NDArray[np.uint16]]:
-            return self.run([lines[sequence] for sequence in sequences])
-
-        return CacheSet(run, threshold, ways, len(lines), starts_empty=False)
+        return _SweptSet(self.run_lines, threshold, ways, self.lines, starts_empty=False)
 
     def _flush(self, with_constants: bool) -> Accesses:
         period, numbers = self.way_bytes // CODE_BLOCK, np.arange(BLOCKS)
@@ -172,17 +197,17 @@ class GccSet:
         return np.concatenate(flush)
 
 
-def locate(bench: Bench) -> tuple[GccSet, Thresholds]:
-    """A set of the cache that the atlas describes, on this load of the code."""
+def locate(bench: Bench) -> tuple[GccSet, float]:
+    """A set of the cache that the atlas describes, on this load of the code, and the threshold of a miss."""
     caches, inner = bench.device.constant_caches, Inner.of(bench.atlas)
     line, sets = (bench.atlas.value(f"const.gcc.{key}") for key in ("line_bytes", "sets"))
     near = neighbours(caches, inner)
     strided = after_code(caches, line, [spaced(0, sets * line)])
     band = widest_period(strided, line_and_threshold(FLIPPED, near)[1], np.array([sets]))
     target = GccSet.from_band(caches, inner, line, band)
-    return target, thresholds_of(near, target.hit_cycles(), len(target.constants))
+    return target, set_threshold(near, target.hit_cycles())
 
 
 def gcc_set(bench: Bench) -> CacheSet:
-    target, thresholds = locate(bench)
-    return target.as_set(bench.atlas.value("const.gcc.ways"), thresholds.code)
+    target, threshold = locate(bench)
+    return target.as_set(bench.atlas.value("const.gcc.ways"), threshold)

@@ -26,8 +26,9 @@ def planted_constants(**changes):
     plan = ConstantBlueprint(
         l0=level(32, 4, 2, "lru", 50, per_sm=2),
         l1=level(128, 4, 4, "tree-plru", 60, masks=(0x4480, 0x8900)),
-        gcc=level(512, 32, 6, "lru", 180, shared_by="GPC"),
+        gcc=level(512, 32, 6, "fifo", 180, shared_by="GPC"),
         instructions=level(128, 16, 4, "lru", 70, shared_by="TPC"),
+        nearest_instructions=level(128, 1, 11, "lru", 9, per_sm=2),
         overhead=4,
         immediate_cycles=3,
         uniform_cycles=11,
@@ -40,7 +41,7 @@ def planted_constants(**changes):
 
 
 def twin_with(constants, seed=0):
-    return Twin(planted(gpc_sizes=(4, 4), constants=constants), seed)
+    return Twin(planted(constants=constants), seed)
 
 
 def probed(constants, *probes) -> Atlas:

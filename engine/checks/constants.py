@@ -7,7 +7,6 @@ from gematlas.engine.checks.check import Check, Subject, Verdict, predicted
 from gematlas.engine.code_walks import loop_cycles
 from gematlas.engine.constant_sets import SmCache
 from gematlas.engine.devices.constant_walk import CODE_BLOCK, CODE_BYTES
-from gematlas.engine.inference import bands
 from gematlas.engine.inference.constant_geometry import overflows, predict_overflows
 
 _CONFLICTS = 1000
@@ -33,10 +32,10 @@ def _index_check(cache: str) -> Check:
 def _gcc_ways(subject: Subject) -> Verdict:
     """Where code lies against the bank can differ from one run to the next, so it is found afresh."""
     bench = subject.bench
-    target, thresholds = gcc_sets.locate(bench)
+    target, threshold = gcc_sets.locate(bench)
     ways = bench.atlas.value("const.gcc.ways")
     groups = target.random_groups(bench.rng, ways, _GROUPS)
-    seen = bands.overflowing(bands.padded(groups), target.laps(groups), thresholds)
+    seen = overflows(target.laps(groups), threshold)
     right = seen == [len(group) > ways for group in groups]
     return predicted(right.sum(), len(right), 1.0, "groups of constants and instructions")
 

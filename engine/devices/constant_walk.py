@@ -16,7 +16,8 @@ CODE_BYTES = 384 * KIB
 CODE_BLOCK = KIB
 """Code is laid out in blocks of straight-line arithmetic, each ending in a return."""
 INSTRUCTION_BYTES = 16
-LONGEST_TURN = 12_000
+LONGEST_TURN = 16_000
+"""A card stages a turn in shared memory."""
 WARPS = 16
 
 

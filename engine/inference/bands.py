@@ -23,14 +23,6 @@ class Band(NamedTuple):
     width: int
 
 
-class Thresholds(NamedTuple):
-    """Cycles above which an access missed. The first `constants` lines of a set are constants."""
-
-    constants: int
-    constant: float
-    code: float
-
-
 def _evicted(cycles: NDArray[Any], threshold: float, period: int) -> NDArray[np.bool_]:
     """Lap × line of the bank, folded: the places in a period at which a line missed in most laps."""
     return np.asarray(((cycles > threshold).mean(axis=0) > 0.5).reshape(-1, period).any(axis=0))
@@ -60,13 +52,8 @@ def padded(groups: Sequence[Ints]) -> NDArray[np.int16]:
     return table
 
 
-def overflowing(groups: NDArray[Any], laps: NDArray[Any], thresholds: Thresholds) -> NDArray[np.bool_]:
-    limits = np.where(groups < thresholds.constants, thresholds.constant, thresholds.code)
-    return overflows(laps - limits[:, None], 0)
-
-
-def ways(groups: NDArray[Any], laps: NDArray[Any], thresholds: Thresholds) -> int:
-    sizes, overflowed = (groups >= 0).sum(axis=1), overflowing(groups, laps, thresholds)
+def ways(groups: NDArray[Any], laps: NDArray[Any], threshold: float) -> int:
+    sizes, overflowed = (groups >= 0).sum(axis=1), overflows(laps, threshold)
     if not overflowed.any():
         raise InconclusiveError(f"all {sizes.max()} lines that there are for one set stay cached")
     most = int(sizes[overflowed].min()) - 1

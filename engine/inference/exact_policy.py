@@ -1,26 +1,37 @@
 """Holds a policy to the strictest standard: every fresh sequence right from its first access."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.finding import Finding, inconclusive
+from gematlas.atlas_data.policies import policy_named
+from gematlas.atlas_data.policy_trials import PolicyTrials
 from gematlas.atlas_data.record import Array
 from gematlas.engine.inference.narrowing import infer_policy
+from gematlas.engine.inference.policy_runs import outcomes
 
 
 def infer_exact_policy(
     evidence: Mapping[str, NDArray[Any]], cache: str
 ) -> tuple[dict[str, Finding], dict[str, Array]]:
+    """A set that does not start empty must be reset by the unscored accesses that open each sequence."""
     findings, maps = infer_policy(evidence, cache)
-    key = f"{cache}.policy"
-    best, whole = findings[key], findings.get(f"{key}.whole_sequences")
-    if not best.conclusive or (whole is not None and whole.value == 100):
+    key, trials = f"{cache}.policy", PolicyTrials.read(evidence, cache)
+    best = findings[key]
+    if not best.conclusive:
         return findings, maps
-    reason = (
-        f"hit rates are those of {best.value} replacement, but no policy predicts single accesses"
-        if whole is None
-        else f"the nearest policy, {best.value}, is exact on only {whole.value:.4g}% of whole fresh sequences"
-    )
-    return {key: inconclusive(reason, best.evidence, agreement=best.agreement, held_out=best.held_out)}, maps
+    policy = policy_named(best.value, trials.ways)
+    if not policy.deterministic:
+        reason = f"hit rates are those of {policy.name} replacement, but no policy predicts single accesses"
+        return {key: inconclusive(reason, best.evidence)}, maps
+    right = outcomes(policy, trials.fresh_sequences) == (trials.fresh_cycles <= trials.threshold)
+    if not (whole := right[:, trials.settle :].all(axis=1)).all():
+        reason = f"the nearest, {policy.name}, is exact on only {whole.sum()} of {len(whole)} fresh sequences"
+        return {key: inconclusive(reason, best.evidence)}, maps
+    if trials.settle:
+        method = f"{policy.summary}: exact on random sequences, each after a fixed sweep of the set."
+        findings[key] = replace(best, method=method)
+    return findings, maps

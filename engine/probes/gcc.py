@@ -22,7 +22,7 @@ from gematlas.engine.devices.constant_walk import BANK_BYTES, CODE_BLOCK, Path, 
 from gematlas.engine.gcc_sets import INNER_KEYS, GccSet, Inner, after_code, spaced
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference import bands, sharing
-from gematlas.engine.inference.constant_geometry import line_and_threshold
+from gematlas.engine.inference.constant_geometry import line_and_threshold, overflows
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.exact_policy import infer_exact_policy
 from gematlas.engine.inference.samples import corrected
@@ -101,16 +101,14 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     mixed = target.laps(mixes)
     yield "mixes", Array(bands.padded(mixes), ("group", "member"), "", "Lines of one set, padded with -1")
     yield "mix_laps", Array(mixed, _LAPS, "cycles", "Laps of those groups")
-    thresholds = gcc_sets.thresholds_of(neighbours, hits, constants)
-    ways = bands.ways(bands.padded(mixes), mixed, thresholds)
+    threshold = gcc_sets.set_threshold(neighbours, hits)
+    ways = bands.ways(bands.padded(mixes), mixed, threshold)
     fresh = target.random_groups(bench.rng, ways, settings.groups)
     yield "fresh_groups", Array(bands.padded(fresh), ("group", "member"), "", "Random lines of the set")
     yield "fresh_laps", Array(target.laps(fresh), _LAPS, "cycles", "Laps of those groups")
 
     bench.progress(0.6, "the policy")
-    yield from measure_policy(
-        _CACHE, target.as_set(ways, thresholds.code), bench.rng, settings.accesses
-    ).items()
+    yield from measure_policy(_CACHE, target.as_set(ways, threshold), bench.rng, settings.accesses).items()
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
@@ -154,12 +152,10 @@ def _infer(result: Result, evidence: Evidence, known: Atlas) -> None:
     if not moved.all():
         raise InconclusiveError("the constants that instructions evict do not move with the instructions")
     require("mix_laps")
-    thresholds = gcc_sets.thresholds_of(neighbours, evidence["code_hits"], int(evidence["constants"]))
-    ways = bands.ways(evidence["mixes"], evidence["mix_laps"], thresholds)
+    threshold = gcc_sets.set_threshold(neighbours, evidence["code_hits"])
+    ways = bands.ways(evidence["mixes"], evidence["mix_laps"], threshold)
     groups = evidence["fresh_groups"]
-    right = bands.overflowing(groups, evidence["fresh_laps"], thresholds) == (
-        (groups >= 0).sum(axis=1) > ways
-    )
+    right = overflows(evidence["fresh_laps"], threshold) == ((groups >= 0).sum(axis=1) > ways)
     if not right.all():
         raise InconclusiveError(
             f"{ways} ways predict only {right.sum()} of {len(right)} fresh groups of lines"

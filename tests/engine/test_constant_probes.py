@@ -7,6 +7,7 @@ import pytest
 
 from gematlas.atlas_data import load, store
 from gematlas.atlas_data.policies import recency
+from gematlas.atlas_data.sequences import parse
 from gematlas.atlas_data.units import KIB
 from gematlas.engine.checks.catalogue import checks_named, run_checks
 from gematlas.engine.checks.check import Outcome, Subject
@@ -15,17 +16,26 @@ from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.constant_geometry import set_of
 from gematlas.engine.probes.catalogue import PROBES
+from gematlas.engine.replay import Replay, Result
 from gematlas.engine.runner import infer
 from tests.cli import gematlas
 from tests.planted_constants import level, planted_constants, probed, twin_with
 
 PLAN = planted_constants()
+TREE_PLAN = planted_constants(
+    gcc=level(512, 32, 8, "tree-plru", 180, shared_by="TPC"), nearest_instructions=None
+)
 NAMES = ("constants", "icache", "gcc")
 
 
 @pytest.fixture(scope="module")
 def atlas():
     return probed(PLAN, "slices", *NAMES)
+
+
+@pytest.fixture(scope="module")
+def tree_atlas():
+    return probed(TREE_PLAN, "gcc")
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +80,7 @@ def test_who_shares_what_comes_back(atlas):
 
 def test_instruction_caches_come_back(atlas):
     assert values(atlas, "icache", "l1.bytes", "gcc.bytes", "l1.shared_by") == [8 * KIB, 96 * KIB, "TPC"]
+    assert values(atlas, "icache.l0", "usable_bytes", "miss_cycles", "per_sm") == [10 * 128, 9, 2]
     assert atlas.value("const.gcc.prefetch_bytes") == 512
 
 
@@ -128,6 +139,12 @@ def test_an_index_that_is_no_xor_leaves_the_geometry_standing():
     assert found.knows("const.l0.policy")
 
 
+def test_a_tree_in_the_gcc_is_exact_although_the_set_never_starts_empty(tree_atlas):
+    assert_found(tree_atlas, "const.gcc", TREE_PLAN.gcc)
+    assert tree_atlas.value("const.gcc.shared_by") == "TPC"
+    assert "no amount of code" in tree_atlas.findings["icache.l0.usable_bytes"].reason
+
+
 def test_a_hashed_gcc_gets_no_made_up_geometry():
     masks = (0x8200, 0x400, 0x10800, 0x1000, 0x6000)
     found = probed(planted_constants(gcc=replace(PLAN.gcc, masks=masks)), "gcc")
@@ -184,6 +201,15 @@ def test_replay_shows_tree_plru_on_model_and_device(atlas_file):
     command = ("replay", atlas_file, "--cache", "const", "--device", f"twin:{atlas_file}")
     assert gematlas(*command, "A B C D A E B+ C-").status == 0
     assert gematlas(*command, "A B C D A E B- C-").status == 1
+
+
+def test_replay_in_the_gcc_agrees_with_a_device_whose_set_holds_earlier_code(tree_atlas):
+    bench, policy = Bench(twin_with(TREE_PLAN), tree_atlas), TREE_PLAN.gcc.policy
+    for text in ("A..H A C I B E J D A G K F", "(A..I)*2 C A J E B H"):
+        played = Replay(tree_atlas, "const.gcc", parse(text))
+        seen, _ = played.observe(bench)
+        assert seen == played.predict(policy)
+        assert {Result.HIT, Result.MISS} == set(seen)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,8 @@ class ConstantBlueprint:
     indexed_cycles: float
     uniform_shares_l0: bool = True
     """If not, ULDC has a cache of its own, shaped like L0."""
+    nearest_instructions: Level | None = None
+    """A small cache before `instructions`. Lines that are fetched ahead pass it by."""
     call_cycles: float = 100
     code_offset: int = 0
     """Where the code starts, counted from the end of the bank."""

@@ -78,6 +78,8 @@ class TwinConstantCaches:
         self._first = {Path.IMMEDIATE: l0, Path.UNIFORM: uniform, Path.INDEXED: l1}
         self._gcc = _Caches(plan.gcc, blueprint, rng) if plan.gcc else None
         self._instructions = _Caches(plan.instructions, blueprint, rng) if plan.instructions else None
+        nearest = plan.nearest_instructions
+        self._nearest = _Caches(nearest, blueprint, rng) if nearest else None
         hits = (0, plan.immediate_cycles or 0, plan.uniform_cycles, plan.indexed_cycles, plan.call_cycles)
         self._hit_cycles = plan.overhead + np.array(hits, np.float64)
 
@@ -109,14 +111,19 @@ class TwinConstantCaches:
         cycles = self._hit_cycles[paths]
         access_of, addresses, awaited = self._requests(paths, offsets)
         waits, missed = np.zeros(len(addresses)), np.zeros(len(addresses), np.bool_)
+        passed_on = np.ones(len(addresses), np.bool_)
+        if self._nearest:
+            run = awaited & (paths[access_of] == Path.CODE)
+            passed_on[run] = self._nearest.misses(sm, warp, addresses[run])
+            waits[run & passed_on] = self._nearest.level.miss_cycles
         first = {**self._first, Path.CODE: self._instructions}
         served_by: dict[_Caches, NDArray[np.bool_]] = {}
         for path in np.unique(paths):
             if caches := first.get(path):
-                served_by[caches] = served_by.get(caches, False) | (paths[access_of] == path)
+                served_by[caches] = served_by.get(caches, False) | (passed_on & (paths[access_of] == path))
         for caches, own in served_by.items():
             missed[own] = caches.misses(sm, warp, addresses[own])
-            waits[own & missed] = caches.level.miss_cycles
+            waits[own & missed] += caches.level.miss_cycles
         beyond = np.flatnonzero(missed)
         if self._gcc:
             beyond = beyond[self._gcc.misses(sm, warp, addresses[beyond])]

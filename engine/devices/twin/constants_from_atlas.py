@@ -21,6 +21,7 @@ def constants_of(atlas: Atlas) -> ConstantBlueprint | None:
     indexed = atlas.findings["const.indexed.latency"]
     overhead = (indexed.raw or indexed.value) - indexed.value
     instructions, call_cycles = _instructions(atlas)
+    nearest = _nearest_instructions(atlas)
     return ConstantBlueprint(
         l0=l0,
         l1=l1,
@@ -31,7 +32,8 @@ def constants_of(atlas: Atlas) -> ConstantBlueprint | None:
         uniform_cycles=_known(atlas, "const.uniform.latency", indexed.value),
         indexed_cycles=indexed.value,
         uniform_shares_l0="uniform" in _known(atlas, "const.l0.paths", ["uniform"]),
-        call_cycles=call_cycles - overhead,
+        nearest_instructions=nearest,
+        call_cycles=call_cycles - overhead - (nearest.miss_cycles if nearest else 0),
         prefetch_bytes=_known(atlas, "const.gcc.prefetch_bytes", 0),
     )
 
@@ -57,6 +59,16 @@ def _level(atlas: Atlas, cache: str) -> Level | None:
     per_sm = _known(atlas, f"{cache}.per_sm", 1)
     policy = _policy(atlas, cache, ways)
     return Level(line_bytes, sets, policy, miss - hit, _scope(atlas, cache), per_sm, masks and tuple(masks))
+
+
+def _nearest_instructions(atlas: Atlas) -> Level | None:
+    """One set, with room for the usable code and the instruction that outlasts it."""
+    if not atlas.knows("icache.l0.usable_bytes", "icache.l0.miss_cycles"):
+        return None
+    policy = _policy(atlas, "icache.l0", atlas.value("icache.l0.usable_bytes") // LINE + 1)
+    return Level(
+        LINE, 1, policy, atlas.value("icache.l0.miss_cycles"), per_sm=_known(atlas, "icache.l0.per_sm", 1)
+    )
 
 
 def _instructions(atlas: Atlas) -> tuple[Level | None, float]:
