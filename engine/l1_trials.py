@@ -100,13 +100,18 @@ def balanced_basis(index: XorIndex, first: Sequence[int]) -> list[int]:
     return [*index.toggles[list(first)].tolist(), *same_set][: _MOST_LINES.bit_length() + 1]
 
 
+def slices_first_basis(index: XorIndex) -> list[int]:
+    """A lap that takes the slices, which are the index's top bits, in turn."""
+    return balanced_basis(index, [1 << bit for bit in reversed(range(len(index.masks)))])
+
+
 def capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int = 0) -> tuple[int, Ints]:
     """The most lines that a lap keeps in L1, by bisection; and rows of each count tried and its excess."""
     miss = threshold(bench.atlas) - bench.atlas.value("l1.latency")
     tried = []
 
     def fits(count: int) -> bool:
-        tried.append((count, bench.device.lap(bench.buffer, basis, [count] * 2, carve_out).min()))
+        tried.append((count, bench.device.lap(bench.buffer, basis, [count], carve_out)[0]))
         return bool(tried[-1][1] < miss)
 
     low, high = 0, min(1 << len(basis), _MOST_LINES)

@@ -38,7 +38,7 @@ __device__ __forceinline__ u32 shared_address(const void* pointer) {
   return (u32)__cvta_generic_to_shared(pointer);
 }
 
-// Data with no pattern. Zeros would flatter the card, which moves them faster than real data.
+// Data with no pattern, so that no figure can owe anything to compression.
 __device__ __forceinline__ u32 noise(u32 seed) {
   seed = (seed + 1) * 0x9E3779B1u;
   seed = (seed ^ seed >> 15) * 0x85EBCA6Bu;

@@ -8,6 +8,7 @@ import numpy as np
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.engine.cache_sets import SET_FINDERS
+from gematlas.engine.checks import l1, reprobe
 from gematlas.engine.checks.check import Check, Outcome, Subject, Verdict
 from gematlas.engine.checks.constants import CONSTANT_CHECKS
 from gematlas.engine.checks.policy import policy_check
@@ -24,6 +25,8 @@ CHECKS: list[Check] = [
     *CONSTANT_CHECKS,
     *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
     *TWIN_CHECKS,
+    *l1.CHECKS,
+    *reprobe.CHECKS,
 ]
 _OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.fbps", "l2.slices", "l2.partition_mask")
 
@@ -56,7 +59,10 @@ def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator
         yield "layout", _same_layout(atlas, subject.bench.atlas)
     for check in checks:
         if bound.intersection(check.needs):
-            yield check.name, Verdict(Outcome.SKIPPED, "where addresses live holds for the atlas's own card only")
+            yield (
+                check.name,
+                Verdict(Outcome.SKIPPED, "where addresses live holds for the atlas's own card only"),
+            )
             continue
         subject.bench.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
         yield check.name, _verdict(check, subject)
@@ -69,7 +75,9 @@ def _same_layout(atlas: Atlas, found: Atlas) -> Verdict:
     for key in keys:
         if not found.knows(key) or found.value(key) != atlas.value(key):
             here = found.value(key) if found.knows(key) else "inconclusive"
-            return Verdict(Outcome.FAILED, f"{key} is {here} on this card, and {atlas.value(key)} in the atlas")
+            return Verdict(
+                Outcome.FAILED, f"{key} is {here} on this card, and {atlas.value(key)} in the atlas"
+            )
     return Verdict(Outcome.PASSED, f"this card has the atlas's {', '.join(keys)}", 1.0, len(keys))
 
 

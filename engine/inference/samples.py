@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import median_abs_deviation
 
 from gematlas.atlas_data.finding import Finding, inconclusive, measured
 from gematlas.engine.inference.errors import InconclusiveError
 
+_SIGMAS_PER_MEDIAN_DEVIATION = 1.4826
 _OUTLIER_SIGMAS = 5
 _FEWEST_SAMPLES = 3
 _LEVELS_APART_SIGMAS = 6
@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
 
 
 def _sigma(values: NDArray[Any]) -> float:
-    return float(median_abs_deviation(values, scale="normal"))
+    return _SIGMAS_PER_MEDIAN_DEVIATION * float(np.median(np.abs(values - np.median(values))))
 
 
 def estimate(samples: ArrayLike) -> Estimate:

@@ -1,4 +1,9 @@
-"""TLB levels from what translation adds to a load, against the pages that a lap goes round."""
+"""TLB levels from what translation adds to a load, against the pages that a lap goes round.
+
+At a stride of an entry or more, every page takes an entry, and the curve steps up by the miss cost once the
+pages outnumber the entries. At half that stride two pages share an entry, so the step is half as high and
+comes twice as late. Each level found is taken out of all curves before the next is sought.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,45 +12,50 @@ from numpy.typing import NDArray
 
 _SMALLEST_STEP = 4.0
 """Cycles."""
-_RISING = 0.1
-"""The share of a step at which the curve has left its level."""
-_SETTLED = 2
-"""So many times past a knee, nearly every access misses that level."""
+_SETTLED = (1.2, 1.7)
+"""Between these multiples of a knee the step is complete, and no other has begun."""
 _FULL_COST = 0.75
 
 
 class Level(NamedTuple):
     entries: int
-    entry_bytes: int
     miss_cycles: float
+    entry_bytes: int
+    bounded: bool
+    """Whether a smaller stride showed the smaller step. If not, the entries could be more and smaller."""
+
+
+class _Step(NamedTuple):
+    knee: int
+    height: float
+
+
+def _first_step(counts: NDArray[Any], curve: NDArray[Any], smallest: float) -> _Step | None:
+    counts, curve = counts[np.isfinite(curve)], curve[np.isfinite(curve)]
+    # One stray point is no step: the curve has to stay up.
+    stays_up = np.minimum.accumulate(curve[::-1])[::-1] > smallest
+    if not stays_up.any() or stays_up[0]:
+        return None
+    knee = int(counts[stays_up.argmax() - 1])
+    settled = curve[(counts >= _SETTLED[0] * knee) & (counts <= _SETTLED[1] * knee)]
+    return _Step(knee, float(np.median(settled))) if len(settled) else None
 
 
 def levels(strides: NDArray[Any], counts: NDArray[Any], excess: NDArray[Any]) -> list[Level]:
-    """`excess` is stride × count, and NaN where a lap would leave the range.
-
-    At a stride of an entry or more, every page takes an entry and the knee is at the number of entries. At a
-    smaller one, neighbours share an entry, and the step shrinks in proportion.
-    """
+    """`excess` is stride × count, with both rising."""
     found: list[Level] = []
-    floor, start = 0.0, 0
-    widest = excess[-1]
-    while True:
-        # One stray point is no step: the curve has to stay up.
-        lowest_ahead = np.fmin.accumulate(widest[::-1])[::-1]
-        above = np.flatnonzero((counts > start) & (lowest_ahead > floor + max(_SMALLEST_STEP, 0.2 * floor)))
-        if not len(above):
-            return found
-        settled = widest[
-            (counts >= _SETTLED * counts[above[0]] * 0.9) & (counts <= 2 * _SETTLED * counts[above[0]])
-        ]
-        if not np.isfinite(settled).any():
-            return found
-        step = float(np.nanmedian(settled)) - floor
-        entries = int(counts[np.argmax(lowest_ahead > floor + _RISING * step) - 1])
-        # Laps just past the knee overflow this level only at strides of an entry or more.
-        past = (counts > 1.4 * entries) & (counts < 1.9 * entries)
-        overflows = np.nanmean(excess[:, past], axis=1) > floor + _FULL_COST * (
-            np.nanmean(widest[past]) - floor
-        )
-        found.append(Level(entries, int(strides[np.argmax(overflows)]), step))
-        floor, start = floor + step, _SETTLED * int(counts[above[0]])
+    left = excess.astype(np.float64)
+    while widest := _first_step(counts, left[-1], _SMALLEST_STEP + 0.1 * sum(f.miss_cycles for f in found)):
+        step, stride, bounded = widest, strides[-1], True
+        for narrower, curve in zip(strides[-2::-1], left[-2::-1], strict=True):
+            seen = _first_step(counts, curve, widest.height / 4)
+            if seen is None or seen.height < _FULL_COST * widest.height:
+                bounded = seen is not None
+                break
+            step, stride = seen, narrower
+        found.append(Level(step.knee, step.height, int(stride), bounded))
+        sharing = np.maximum(stride / strides, 1)[:, None]
+        left -= step.height / sharing * (counts > step.knee * sharing)
+        left[(counts > step.knee * sharing) & (counts < _SETTLED[0] * step.knee * sharing)] = np.nan
+        left[:, counts <= step.knee] = 0
+    return found

@@ -71,4 +71,4 @@ def partitions(atomic: NDArray[Any], load: NDArray[Any]) -> Labels:
     side = (far != far[0]).mean(axis=1) > 0.5
     if not side.any() or (far == (far[0] ^ side[:, None])).mean() < _CLEAN:
         raise InconclusiveError("near and far lines do not divide the SMs into two sides")
-    return side.astype(np.int16)
+    return np.asarray(side, np.int16)

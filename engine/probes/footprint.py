@@ -111,12 +111,14 @@ def _knees(
 ) -> dict[str, Finding]:
     """The curve starts in the first of `caches` and ends in DRAM, so its levels are named in that order."""
     levels = plateaus(values)
+    if len(levels) == len(caches) + 2:
+        caches += ("far_l2",)  # the reader's partition is full, and the other still holds its own lines
     findings = {}
     for index, cache in enumerate(caches):
         finding = inconclusive(f"the curve shows no step out of {cache.upper()}", evidence)
         if index + 1 < len(levels) and levels[0].start <= 1:
             last = levels[index].stop - 1
-            method = f"The largest footprint tried at which the curve holds its {cache.upper()} level."
+            method = f"The largest footprint tried at which the curve holds its {cache.replace('l', 'L').replace('_', ' ')} level."
             step = footprints[last + 1] - footprints[last]
             finding = inferred(footprints[last], "B", method, evidence, uncertainty=step)
         findings[f"knee.{curve}.{cache}"] = finding

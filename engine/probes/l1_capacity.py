@@ -33,7 +33,7 @@ class Settings:
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     index, ways, sets = bench.atlas.l1.index, bench.atlas.value("l1.ways"), bench.atlas.value("l1.sets")
-    basis = trials.balanced_basis(index, [1 << bit for bit in reversed(range(len(index.masks)))])
+    basis = trials.slices_first_basis(index)
     largest = bench.device.card.shared_bytes_per_sm
     laps, held = [], 0
     for request in (_DEFAULT, *range(_REQUEST_STEP, largest + 1, _REQUEST_STEP)):
@@ -50,8 +50,8 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         filling = trials.lines_at(bench, index, *np.divmod(np.arange(room), ways))
         extra = trials.lines_at(bench, index, np.array([sets - 1]), np.array([0]))
         program = trials.loads(np.concatenate([filling, extra]), filling, carve_out)
-        missed = np.array(trials.run_spread(bench, bench.buffer, [program] * settings.evictions))
-        missed = missed > trials.threshold(bench.atlas)
+        cycles = np.array(trials.run_spread(bench, bench.buffer, [program] * settings.evictions))
+        missed = cycles > trials.threshold(bench.atlas)
         victims = np.where(missed.any(axis=1), missed.argmax(axis=1), -1).astype(np.int16)
         evidence["filled"] = Array(np.array(room), (), "lines", "Lines that filled one slice, set by set")
         evidence["victims"] = Array(

@@ -42,7 +42,7 @@ _OPERATIONS: dict[str, Op | Operator] = {
     "st.cg": Operator.ST_CG,
     "st.cs": Operator.ST_CS,
     "st.wt": Operator.ST_WT,
-    "st.relaxed.gpu": Op.STORE,
+    "st.relaxed.gpu": Operator.MARK,
     "atom": Op.ATOMIC,
     "fence.cta": Operator.FENCE_CTA,
     "fence.gpu": Operator.FENCE_GPU,

@@ -85,7 +85,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
 def _fastest(loads: NDArray[np.int32], sms: int) -> NDArray[np.uint16]:
     cycles = np.full((sms, sms), 1 << 16)
     np.minimum.at(cycles, (loads[:, 0], loads[:, 1]), loads[:, 2])
-    return (cycles % (1 << 16)).astype(np.uint16)
+    return np.asarray(cycles % (1 << 16), np.uint16)
 
 
 def _across_gpcs(sm_gpc: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -133,7 +133,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
             ),
             "link.slice.bandwidth": _typical(
                 each["slice"],
-                evidence["slice_readers"] * sm_rate,
+                int(evidence["slice_readers"]) * sm_rate,
                 "Near SMs reading one slice.",
                 "slice_streams",
             ),

@@ -105,7 +105,7 @@ def _find_anchors(
         bench.progress(0.1 + 0.75 * (1 - pending.mean()), f"{len(anchors)} slices so far")
         line = int(pending.argmax())
         pending[line] = False
-        matches = np.flatnonzero(contend(line, anchors)) if anchors else []
+        matches = np.flatnonzero(contend(line, anchors) if anchors else [])
         if not len(matches):
             anchors.append(line)
         others = np.flatnonzero(pending)

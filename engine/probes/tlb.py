@@ -32,7 +32,7 @@ _SLOWEST = 0.99
 
 @dataclass(frozen=True)
 class Settings:
-    pages: int = parameter(8192, 64, 16_384, "Pages in the longest lap")
+    pages: int = parameter(11_000, 64, 16_384, "Pages in the longest lap")
 
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
@@ -77,32 +77,36 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
             f"no lap of up to {counts[-1]} pages shows a step", "excess"
         )
     for number, level in enumerate(found, 1):
-        key, grid = f"tlb.l{number}", counts[np.searchsorted(counts, level.entries) + 1] - level.entries
-        method = "The longest lap before the step, at a stride at which each page takes an entry."
-        result.findings[f"{key}.entries"] = inferred(
-            level.entries, "", method, "excess", uncertainty=grid - 1
-        )
-        method = "The height of the step."
+        key = f"tlb.l{number}"
+        method = "The height of the step, at a stride at which each page takes an entry."
         result.findings[f"{key}.miss_cycles"] = inferred(
             round(level.miss_cycles, 1), "cycles", method, "excess"
         )
-        with result.attempt(f"{key}.entry_bytes", f"{key}.reach", evidence="excess"):
-            if level.entry_bytes == strides[-1]:
-                raise InconclusiveError(f"an entry covers {format_bytes(strides[-1])} or more")
-            method = "The smallest stride at which so many pages overflow the level."
-            result.findings[f"{key}.entry_bytes"] = inferred(level.entry_bytes, "B", method, "excess")
+        with result.attempt(f"{key}.entries", f"{key}.entry_bytes", f"{key}.reach", evidence="excess"):
             reach = level.entries * level.entry_bytes
+            if not level.bounded:
+                raise InconclusiveError(
+                    f"the step comes at {format_bytes(reach)}, and smaller strides do not get so far"
+                )
+            gap = counts[np.searchsorted(counts, level.entries) + 1] - level.entries - 1
+            method = "The longest lap before the step; the next one tried is longer by the uncertainty."
+            result.findings[f"{key}.entries"] = inferred(
+                level.entries, "", method, "excess", uncertainty=gap or None
+            )
+            method = "The smallest stride that shows the step at its full height."
+            result.findings[f"{key}.entry_bytes"] = inferred(level.entry_bytes, "B", method, "excess")
             result.findings[f"{key}.reach"] = inferred(reach, "B", "Entries times entry size.", "excess")
-    row = int(np.searchsorted(strides, max((level.entry_bytes for level in found), default=strides[-1])))
-    axis = ("tlb_footprint",)
-    result.maps["tlb_footprints"] = Array(counts * strides[row], axis, "B", "Virtual range")
+    row = int(np.searchsorted(strides, found[0].entry_bytes if found else strides[-1]))
     title = f"Translation time, at a stride of {format_bytes(strides[row])}"
-    result.maps["tlb_latency"] = Array(excess[row], axis, "cycles", title)
+    result.maps["tlb_footprints"] = Array(counts * strides[row], ("tlb_footprint",), "B", "Virtual range")
+    result.maps["tlb_latency"] = Array(excess[row], ("tlb_footprint",), "cycles", title)
     for number, level in enumerate(found, 1):
-        method = "The longest lap of this curve that the level holds."
-        result.findings[f"knee.tlb_latency.l{number}"] = inferred(
-            level.entries * strides[row], "B", method, "excess"
-        )
+        if (
+            level.bounded
+            and strides[row] <= level.entry_bytes
+            and level.entries * level.entry_bytes < counts[-1] * strides[row]
+        ):
+            result.findings[f"knee.tlb_latency.l{number}"] = result.findings[f"tlb.l{number}.reach"]
     return result
 
 

@@ -15,7 +15,10 @@ from typing import Any
 from gematlas.engine.devices.cuda.sass import Instruction, parse_listing
 from gematlas.engine.devices.device import DeviceError
 
-INSTALL_HINT = "Install GemAtlas in a fresh environment with its `cuda13` extra, or `cuda12` for a driver older than 580."
+INSTALL_HINT = (
+    "Install GemAtlas in a fresh environment with its `cuda13` extra, "
+    "or `cuda12` for a driver older than 580."
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def _call(function: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(_nvrtc(), function)(*arguments)
     if status != 0:
         raise DeviceError(f"{function} failed with {status.name}.")
-    return results
+    return list(results)
 
 
 def _compile(source: str, architecture: int) -> bytes:

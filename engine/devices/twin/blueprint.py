@@ -22,7 +22,7 @@ def scrambled(count: int) -> AddressFunction:
     def index(addresses: Ints) -> Ints:
         mixed = (addresses // LINE).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-        return (mixed >> np.uint64(33)).astype(np.int64) % count
+        return np.asarray(mixed >> np.uint64(33), np.int64) % count
 
     return index
 

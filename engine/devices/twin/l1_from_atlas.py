@@ -53,8 +53,10 @@ def with_l1_rules(rules: Rules, atlas: Atlas) -> Rules:
         return rules
     by_code = {int(op): op for op in (*Op, *Operator)}
     codes, effects = (atlas.map("l1_operators", name).tolist() for name in ("codes", "effects"))
-    pairs = zip(codes, effects, strict=True)
-    return replace(rules, l1_effects=tuple((by_code[code], L1Effect(effect)) for code, effect in pairs))
+    table = {by_code[code]: L1Effect(effect) for code, effect in zip(codes, effects, strict=True)}
+    # Both are st.relaxed.gpu.
+    table[Op.STORE] = table.get(Operator.MARK, L1Effect.NONE)
+    return replace(rules, l1_effects=tuple(table.items()))
 
 
 def tlbs_of(atlas: Atlas) -> tuple[Tlb, ...]:

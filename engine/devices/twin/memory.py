@@ -1,5 +1,6 @@
 """The twin's page tables."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,20 +25,23 @@ class _Aliases:
         within = pages - self.first_pages[np.searchsorted(self.first_pages, pages, "right") - 1]
         if ((within < 0) | (within >= len(self.frames))).any():
             raise DeviceError("The twin faulted on an address that is not mapped.")
-        return self.frames[within]
+        return self.frames.take(within)
 
 
 class Memory:
     def __init__(self, blueprint: Blueprint, rng: np.random.Generator) -> None:
         frames = blueprint.first_frame + np.arange(blueprint.card.memory_bytes // PAGE)
-        self._free = rng.permutation(frames) if blueprint.shuffled_pages else frames
+        self._frames = rng.permutation(frames) if blueprint.shuffled_pages else frames
+        self._taken = np.zeros(len(frames), bool)
         self._next_address = _FIRST_VIRTUAL_ADDRESS
 
     def allocate(self, size: int) -> Buffer:
         pages = -(-size // PAGE)
-        if pages > len(self._free):
+        places = np.flatnonzero(~self._taken)[:pages]
+        if len(places) < pages:
             raise DeviceError(f"The twin has too little free memory for {format_bytes(size)}.")
-        frames, self._free = np.split(self._free, [pages])
+        frames, self._taken[places] = self._frames[places], True
+        weakref.finalize(frames, self._taken.put, places, False)
         buffer = Buffer(self._next_address, size, frames)
         self._next_address += (pages + 1) * PAGE
         return buffer
