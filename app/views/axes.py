@@ -8,14 +8,23 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
+from PySide6.QtGui import QPainter
 
 from gematlas.app.views.reading import number
 from gematlas.atlas_data.units import format_bytes
 
 _FEW_DOUBLINGS = 3
+_OVERHANG = 60
 
 
-class BinaryAxis(pg.AxisItem):  # type: ignore[misc]
+class Axis(pg.AxisItem):  # type: ignore[misc]
+    def paint(self, painter: QPainter, *rest: Any) -> None:
+        # Without a clip of its own, Qt's SVG writer gives the axis that of the last label, which hides it.
+        painter.setClipRect(self.boundingRect().adjusted(-_OVERHANG, -_OVERHANG, _OVERHANG, _OVERHANG))
+        super().paint(painter, *rest)
+
+
+class BinaryAxis(Axis):
     """Ticks at whole multiples of a power of two, at least `room` pixels apart."""
 
     def __init__(self, side: str, name: Callable[[int], str], room: int) -> None:

@@ -4,25 +4,23 @@ import math
 from typing import Any
 
 import numpy as np
-import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPen
 
 from gematlas.app.formatting import format_quantity
 from gematlas.app.views.axes import SizeAxis, count_axis
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.curve_sources import FOOTPRINT, Curve, curves_of
 from gematlas.app.views.figure import Figure
+from gematlas.app.views.marks import Dots, NamedRules, Rule
 from gematlas.app.views.reading import missing
-from gematlas.app.views.theme import font
 from gematlas.atlas_data import Atlas, Finding
 from gematlas.atlas_data.units import format_bytes
 
 _HEADROOM = 1.25
 _STACKED = 3
 """Up to this many curves stand one above the other."""
-_LABEL_SHARE = 0.25
-"""Of a plot's width, what a knee's name may need."""
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
@@ -42,7 +40,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         plot = figure.plot(x_label, curve.unit, row=row, column=column, title=curve.title, bottom=axis)
         home = _plot_curve(figure, plot, curve, np.concatenate([_positions(other) for other in alongside]))
         own = {key: item for key, item in atlas.findings.items() if key.startswith(f"knee.{curve.name}.")}
-        _mark_knees(figure, plot, own, home)
+        _mark_knees(figure, plot, own, home, falling=curve.unit != "cycles")
         knees |= own
     if knees:
         doubts = [f"{key} is inconclusive: {item.reason}." for key, item in knees.items() if item.reason]
@@ -75,10 +73,9 @@ def _plot_curve(figure: Figure, plot: Any, curve: Curve, reach: NDArray[np.float
     plot.getAxis("left").setStyle(maxTickLevel=1, maxTextLevel=1)
     plot.getAxis("left").setTickDensity(0.7)
     plot.showGrid(x=True, y=True, alpha=0.22)
-    dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
-    plot.plot(x, y, pen=pg.mkPen(colour, width=1.6), connect="finite", antialias=True, **dots)
     margin = 0.03 * (np.ptp(reach) or 1)
     home = QRectF(reach.min() - margin, bottom, np.ptp(reach) + 2 * margin, top - bottom)
+    plot.addItem(Dots(x, y, home, colour, 4.5, line=1.6))
     plot.setLimits(minXRange=margin, minYRange=top / 1000)
     figure.frame(plot, home, home)
 
@@ -93,19 +90,16 @@ def _plot_curve(figure: Figure, plot: Any, curve: Curve, reach: NDArray[np.float
     return home
 
 
-def _mark_knees(figure: Figure, plot: Any, knees: dict[str, Finding], home: QRectF) -> None:
-    """Names stand left of their lines, over the level that they name, and step down where they crowd."""
-    room, previous, step = _LABEL_SHARE * home.width(), -math.inf, 0
-    pen = pg.mkPen(figure.theme.faint_ink, style=Qt.PenStyle.DashLine)
-    for size, key in sorted((finding.value, key) for key, finding in knees.items() if finding.conclusive):
-        x = math.log2(size)
-        step = step + 1 if x - previous < room else 0
-        leftwards = x - home.left() > room
-        previous = x if leftwards else x + room
-        line, anchor = pg.InfiniteLine(x, pen=pen), (int(leftwards), -0.7 * step)
-        label = pg.InfLineLabel(line, "", position=1, anchors=[anchor, anchor], color=figure.theme.ink)
-        label.setFont(font(12, bold=True))
-        words = key.split(".", 2)[2].split("_")
-        level = " ".join(word.upper() if len(word) <= 3 else word for word in words)
-        label.setFormat(f"{level}: {format_bytes(size)}".replace("{", "{{").replace("}", "}}"))
-        plot.addItem(line)
+def _mark_knees(figure: Figure, plot: Any, knees: dict[str, Finding], home: QRectF, *, falling: bool) -> None:
+    placed = sorted((finding.value, key) for key, finding in knees.items() if finding.conclusive)
+    named = {f"{_level(key)}: {format_bytes(size)}": math.log2(size) for size, key in placed}
+    for at in named.values():
+        plot.addItem(Rule(at, home, QPen(QColor(figure.theme.faint_ink), 1, Qt.PenStyle.DashLine)))
+    # Left of a knee, a rising curve leaves the top free and a falling one the foot.
+    plot.addItem(NamedRules(named, home, figure.theme.ink, at_foot=falling))
+
+
+def _level(key: str) -> str:
+    """`knee.latency.far_l2` reads `far L2`."""
+    words = key.split(".", 2)[2].split("_")
+    return " ".join(word if word in ("far", "near") or len(word) > 3 else word.upper() for word in words)

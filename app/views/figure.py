@@ -9,6 +9,7 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QWidget
 
+from gematlas.app.views.axes import Axis
 from gematlas.app.views.blocks import Block, Text
 from gematlas.app.views.theme import Theme, font
 from gematlas.atlas_data.card import Card
@@ -85,9 +86,11 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self, x_label: str, y_label: str, *, row: int = 0, column: int = 0, title: str = "", **axes: Any
     ) -> Any:
         """Adds a plot. `bottom` and `left` replace its axes."""
+        axes = {side: axes.get(side) or Axis(side) for side in ("left", "bottom", "right", "top")}
         # Without the menu: it offers pyqtgraph's SVG exporter, which crashes.
         plot = self._grid.addPlot(row, column, axisItems=axes, enableMenu=False)
         plot.hideButtons()
+        plot.showAxes(False)
         self.axis(plot, "bottom", x_label)
         self.axis(plot, "left", y_label)
         if title:
@@ -103,7 +106,9 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         axis = plot.getAxis(side)
         axis.setPen(self.theme.rule)
         axis.setTextPen(self.theme.ink)
-        axis.setStyle(tickFont=font(11), tickLength=4, maxTickLevel=0, hideOverlappingLabels=False)
+        axis.setStyle(
+            showValues=True, tickFont=font(11), tickLength=4, maxTickLevel=0, hideOverlappingLabels=False
+        )
         axis.enableAutoSIPrefix(False)
         if label:
             axis.setLabel(html.escape(label), **{"color": self.theme.ink, "font-size": "12px"})
@@ -181,10 +186,4 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self.scene().prepareForPaint()
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
         painter.fillRect(target, self.theme.paper)
-        # Outside export mode, a curve's dots are small bitmaps.
-        dotted = [item.scatter for plot in self.plots for item in plot.listDataItems()]
-        for dots in dotted:
-            dots.setExportMode(True, {"antialias": True})
         self.scene().render(painter, target, QRectF(self.rect()), Qt.AspectRatioMode.IgnoreAspectRatio)
-        for dots in dotted:
-            dots.setExportMode(False)

@@ -1,13 +1,15 @@
 """The latency from every SM to every slice, in the order of the wiring."""
 
 import numpy as np
-import pyqtgraph as pg
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor, QPen
 
 from gematlas.app.views.axes import name_groups, runs
 from gematlas.app.views.blocks import ColourBar
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import Scale
 from gematlas.app.views.figure import Figure
+from gematlas.app.views.marks import Rule
 from gematlas.app.views.raster import add_raster
 from gematlas.app.views.reading import Slices, Sms, needed
 from gematlas.atlas_data import Atlas
@@ -36,13 +38,14 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     add_raster(figure, plot, cycles.shape, lambda rows, columns: pixels[rows, columns], describe)
     name_groups(plot.getAxis("left"), sms.gpc[order])
     name_groups(plot.getAxis("bottom"), slices.fbp)
-    for side, groups, partitions, angle in (
-        ("right", sms.gpc[order], sms.partition[order], 0),
-        ("top", slices.fbp, slices.partition, 90),
+    for side, groups, partitions in (
+        ("right", sms.gpc[order], sms.partition[order]),
+        ("top", slices.fbp, slices.partition),
     ):
         for labels, width in ((groups, 1), (partitions, 4)):
             for _, start, _ in runs(labels)[1:]:
-                plot.addItem(pg.InfiniteLine(start, angle, pg.mkPen(figure.theme.paper, width=width)))
+                pen = QPen(QColor(figure.theme.paper), width)
+                plot.addItem(Rule(start, QRectF(0, 0, *cycles.shape[::-1]), pen, upright=side == "top"))
         if len(np.unique(partitions)) > 1:
             name_groups(figure.axis(plot, side), partitions, "partition " if side == "top" else "P")
     figure.legend(ColourBar(scale, "Cycles", "" if np.isfinite(cycles).all() else "not measured"))

@@ -8,7 +8,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
-from PySide6.QtGui import QImage, QPainter
+from PySide6.QtGui import QImage, QPaintEngine, QPainter
 
 from gematlas.app.views.colours import Colours
 from gematlas.app.views.figure import Figure
@@ -17,6 +17,7 @@ Painted = Callable[[NDArray[np.int64], NDArray[np.int64]], Colours]
 """The colours at a column of row numbers and a row of column numbers."""
 
 MOST_SAMPLES = 512
+_SVG_PIXELS = 2048
 
 
 def _samples(low: float, high: float, cells: int) -> tuple[int, int, NDArray[np.int64]]:
@@ -49,7 +50,17 @@ class Raster(pg.GraphicsObject):  # type: ignore[misc]
             self._image = QImage(pixels.tobytes(), *size, QImage.Format.Format_RGB888).copy()
             self._covered = covered
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        painter.drawImage(covered, self._image)
+        painter.drawImage(covered, _enlarged(self._image) if _writes_svg(painter) else self._image)
+
+
+def _writes_svg(painter: QPainter) -> bool:
+    return painter.paintEngine().type() is QPaintEngine.Type.SVG
+
+
+def _enlarged(image: QImage) -> QImage:
+    """Many SVG readers blend an image's pixels as they scale it, which makes up colours between cells."""
+    width, height = (side * (_SVG_PIXELS // side) for side in (image.width(), image.height()))
+    return image.scaled(width, height)
 
 
 def add_raster(

@@ -1,47 +1,24 @@
 """The set of every line: a stretch of lines against their sets, above a map of all of them."""
 
-from typing import Any
-
 import numpy as np
-import pyqtgraph as pg
-from numpy.typing import NDArray
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor
 
 from gematlas.app.views.axes import BinaryAxis, address, count_axis
 from gematlas.app.views.blocks import ColourBar, Columns, Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import Scale, rgb
 from gematlas.app.views.figure import Figure
+from gematlas.app.views.marks import Dots
 from gematlas.app.views.raster import MOST_SAMPLES, add_raster
 from gematlas.app.views.reading import cache_title
 from gematlas.app.views.set_sources import CACHES, Lines, is_mapped, lines_of
 from gematlas.atlas_data import Atlas
 
-_ROUNDS_IN_VIEW = 4
+_ROUNDS_IN_VIEW = 8
 """The upper plot opens on this many lines for each set."""
 _NARROWEST_ROW = 32
-
-
-class _Dots(pg.GraphicsObject):  # type: ignore[misc]
-    """Unlike pyqtgraph's scatter plot, it puts into an SVG only the dots on show, and as vectors."""
-
-    def __init__(self, x: NDArray[Any], y: NDArray[Any], colour: str, size: float, area: QRectF) -> None:
-        super().__init__()
-        self._x, self._y, self._area = x, y, area
-        self._pen = QPen(QColor(colour), size, Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap)
-
-    def boundingRect(self) -> QRectF:
-        return self._area
-
-    def paint(self, painter: QPainter, *_: Any) -> None:
-        shown = self.getViewBox().viewRect()
-        inside = slice(*np.searchsorted(self._x, [shown.left(), shown.right()]))
-        to_scene = self.sceneTransform()
-        dots = [to_scene.map(QPointF(x, y)) for x, y in zip(self._x[inside], self._y[inside], strict=True)]
-        painter.setTransform(to_scene.inverted()[0], combine=True)
-        painter.setPen(self._pen)
-        painter.drawPoints(dots)
+_MOST_DOTS = 4096
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
@@ -81,18 +58,18 @@ def _line_axis(side: str, lines: Lines, step: int) -> BinaryAxis:
 
 def _against_sets(figure: Figure, lines: Lines) -> None:
     axes = {"bottom": _line_axis("bottom", lines, 1), "left": count_axis("left")}
-    plot = figure.plot(f"{lines.address_name} of successive lines", lines.label.capitalize(), **axes)
+    plot = figure.plot(f"{lines.address_name}, line by line", lines.label.capitalize(), **axes)
     plot.getAxis("left").setWidth(92)
     margin = max(0.5, 0.02 * lines.count)
     whole = QRectF(-0.5, -margin, len(lines.addresses), lines.count - 1 + 2 * margin)
     size = 3.5 if lines.count > _NARROWEST_ROW else 6
     known, theme = np.flatnonzero(lines.labels >= 0), figure.theme
-    plot.addItem(_Dots(known, lines.labels[known], theme.accent, size, whole))
-    plot.addItem(_Dots(lines.disputed, lines.labels[lines.disputed], theme.warning, 2 * size, whole))
+    plot.addItem(Dots(known, lines.labels[known], whole, theme.accent, size))
+    plot.addItem(Dots(lines.disputed, lines.labels[lines.disputed], whole, theme.warning, 2 * size))
     home = QRectF(whole)
     home.setWidth(min(_ROUNDS_IN_VIEW * max(lines.count, _NARROWEST_ROW), len(lines.addresses)))
     plot.setMouseEnabled(y=False)
-    plot.setLimits(minXRange=4)
+    plot.setLimits(minXRange=4, maxXRange=max(_MOST_DOTS, home.width()))
     figure.frame(plot, home, whole)
     figure.read_out(plot, lambda x, _: _describe(lines, round(x)))
 
@@ -108,7 +85,7 @@ def _map(figure: Figure, lines: Lines, scale: Scale) -> None:
         np.where(lines.labels >= 0, lines.labels, np.nan), figure.theme.unknown
     )
     axes = {"bottom": count_axis("bottom"), "left": _line_axis("left", lines, columns)}
-    plot = figure.plot("Line within the row", f"{lines.address_name} of the row", row=1, **axes)
+    plot = figure.plot("Line within the row", lines.address_name, row=1, **axes)
     plot.getAxis("left").setWidth(92)
     add_raster(
         figure,

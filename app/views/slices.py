@@ -28,6 +28,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.raster import MOST_SAMPLES, add_raster
 from gematlas.app.views.reading import Slices, needed, stated
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.page_map import PageMap
 from gematlas.atlas_data.units import KIB, LINE, MIB, PAGE, format_bytes
 
 _SPANS = {"2m": (PAGE, 16 * KIB), "128k": (128 * KIB, 4 * KIB), "32m": (32 * MIB, 64 * KIB)}
@@ -39,6 +40,7 @@ _EQUATION_COLUMNS = 110
 @dataclass(frozen=True)
 class _Source:
     size: int
+    last_slice: int
     slices_at: Callable[[NDArray[np.int64]], NDArray[Any]]
     origin: str
     """How a line's slice is known."""
@@ -55,7 +57,9 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         return
     # What `atlas.l2.locate` gives, without the cost of the sets.
     pages = atlas.l2.pages if show == "hash" else None
-    source = _Source(pages.size, pages.slices, "predicted by the hash") if pages else _measured(atlas)
+    source = _predicted(pages) if pages else _measured(atlas)
+    if source.last_slice >= len(slices.fbp):
+        raise ValueError(f"lines are in slice {source.last_slice}, but there are {len(slices.fbp)} slices")
     colouring = choices.pick("Colour by", _COLOURINGS)
     spans = {word: span for word, span in _SPANS.items() if span[0] < source.size or word == "2m"}
     if source.size > PAGE:
@@ -98,15 +102,22 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.note(" ".join(notes))
 
 
+def _predicted(pages: PageMap) -> _Source:
+    return _Source(pages.size, int(pages.hash.table.max()), pages.slices, "predicted by the hash")
+
+
 def _measured(atlas: Atlas) -> _Source:
     # The hash's own labels come from the allocation that its predictions are for.
     probe = "slice_hash" if atlas.has_map("slice_hash", "line_slice") else "slices"
     labels = needed(atlas, probe, "line_slice", "slice map")
-    if labels.max() >= len(atlas.map("slices", "slice_fbp")):
-        raise ValueError("line_slice names a slice that slice_fbp lacks")
     padded = np.append(labels, -1)
     origin = "as timed on the twin" if atlas.card.simulated else "as measured"
-    return _Source(len(labels) * LINE, lambda offsets: padded.take(offsets // LINE, mode="clip"), origin)
+    return _Source(
+        len(labels) * LINE,
+        int(labels.max()),
+        lambda offsets: padded.take(offsets // LINE, mode="clip"),
+        origin,
+    )
 
 
 def _colour_table(

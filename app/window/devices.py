@@ -40,8 +40,11 @@ class Devices(QObject):
 
     @property
     def targets(self) -> list[Target]:
-        twins = {name: name for name in bundled_names()}
-        twins |= {str(item.path): item.path.name for item in self._library.opened if not item.bundled}
+        twins = dict(
+            (item.path.stem, item.path.stem) if item.bundled else (str(item.path), item.path.name)
+            for item in self._library.opened
+        )
+        twins |= {name: name for name in bundled_names()}
         return self._cards + [
             Target(f"twin:{source}", one_line(f"Twin of {name} (simulated)"), _stem(name) + "-twin", True)
             for source, name in twins.items()

@@ -27,6 +27,7 @@ Index = QModelIndex | QPersistentModelIndex
 
 COLUMNS = ("Finding", "Value", "Status", "Uncertainty", "Held-out agreement", "Raw", "Method or reason")
 _WIDEST_COLUMN = 230
+_SHORT_TEXT = 24
 
 
 def _cells(key: str, finding: Finding) -> list[str]:
@@ -95,7 +96,7 @@ class FindingsModel(QAbstractTableModel):
         cells = self.rows[index.row()]
         if role == Qt.ItemDataRole.DisplayRole:
             return cells[index.column()]
-        if role == Qt.ItemDataRole.ToolTipRole:
+        if role == Qt.ItemDataRole.ToolTipRole and len(cells[index.column()]) > _SHORT_TEXT:
             return tool_tip(cells[index.column()])
         if role == Qt.ItemDataRole.ForegroundRole and cells[COLUMNS.index("Status")] == Status.INCONCLUSIVE:
             return QColor(theme_of(QApplication.palette()).warning)

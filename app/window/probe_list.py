@@ -3,7 +3,7 @@
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtGui import QBrush, QColor
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
     QFormLayout,
     QHeaderView,
@@ -41,16 +41,19 @@ class ProbeList(QTreeWidget):
         self.setAccessibleName("Probes")
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
-        self.header().resizeSection(_PROGRESS, self.fontMetrics().horizontalAdvance("✓ 100.0 s") + 12)
+        self.header().resizeSection(
+            _PROGRESS, max(map(self.fontMetrics().horizontalAdvance, ["✓ 100.0 s", *PROBES])) + 12
+        )
         for name, probe in PROBES.items():
             row = self.rows[name] = QTreeWidgetItem(self, [probe.title])
             row.setSizeHint(_NAME, QSize(0, self.fontMetrics().height() + 6))
             row.setData(_NAME, Qt.ItemDataRole.UserRole, name)
-            row.setToolTip(_NAME, tool_tip(f"{name}: {probe.summary}"))
+            row.setToolTip(_NAME, tool_tip(probe.summary))
         self.tick(list(PROBES))
         self.itemChanged.connect(self._on_item)
         self.currentItemChanged.connect(self._on_current)
         job.changed.connect(self._show_progress)
+        self._show_progress()
 
     @property
     def ticked(self) -> list[str]:
@@ -71,10 +74,11 @@ class ProbeList(QTreeWidget):
         for name, row in self.rows.items():
             step = self._job.steps.get(name, Step(State.IDLE))
             troubled = step.state is State.FAILED or step.doubts
-            warning = QBrush(QColor(theme_of(self.palette()).warning))
-            row.setText(_PROGRESS, _in_words(step))
+            theme = theme_of(self.palette())
+            # An idle probe shows the name that the command line and the empty views call it by.
+            row.setText(_PROGRESS, name if step.state is State.IDLE else _in_words(step))
             row.setToolTip(_PROGRESS, tool_tip(step.doubts))
-            row.setForeground(_PROGRESS, warning if troubled else QBrush())
+            row.setForeground(_PROGRESS, QColor(theme.warning if troubled else theme.faint_ink))
             self._show_bar(row, step)
 
     def _show_bar(self, row: QTreeWidgetItem, step: Step) -> None:
@@ -94,7 +98,7 @@ class ProbeList(QTreeWidget):
 def _in_words(step: Step) -> str:
     if step.state is State.DONE:
         return f"{'?' if step.doubts else '✓'} {step.seconds:.1f} s"
-    return "" if step.state in (State.IDLE, State.RUNNING) else step.state.value
+    return "" if step.state is State.RUNNING else step.state.value
 
 
 class ParameterForm(QWidget):
@@ -106,7 +110,7 @@ class ParameterForm(QWidget):
         self.boxes: dict[str, QSpinBox] = {}
         form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
-        title, summary = Label(f"{probe.title} ({probe.name})"), Label()
+        title, summary = Label(probe.title), Label()
         form.addRow(title)
         form.addRow(summary)
         summary.say(probe.summary)

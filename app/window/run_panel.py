@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QScrollArea,
+    QSizePolicy,
     QSpinBox,
     QToolButton,
     QVBoxLayout,
@@ -84,6 +85,7 @@ class RunPanel(QWidget):
         column.addWidget(self.device_note)
         column.addLayout(_row(QLabel("Probes"), self.tick_all, self.tick_none))
         self.probes.setMinimumHeight(7 * self.fontMetrics().height())
+        self.probes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         column.addWidget(self.probes, 1)
         for form in self.forms.values():
             column.addWidget(form)
@@ -104,7 +106,7 @@ class RunPanel(QWidget):
         whole.addWidget(self.progress)
         whole.addWidget(self.message)
         whole.addLayout(_row(self.run, self.cancel))
-        self.setMinimumWidth(20 * self.fontMetrics().height())
+        self.setMinimumWidth(22 * self.fontMetrics().height())
 
     def _connect(self) -> None:
         self._devices.changed.connect(self._list_devices)

@@ -1,0 +1,100 @@
+"""Dots, lines and rules on a plot.
+
+They are drawn in the figure's pixels. pyqtgraph's own items are drawn in the plot's units with pens that must
+not scale, which many SVG readers scale all the same.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QTransform
+
+from gematlas.app.views.theme import font
+
+_LABEL_GAP = 5
+
+
+class _Mark(pg.GraphicsObject):  # type: ignore[misc]
+    def __init__(self, area: QRectF, pen: QPen) -> None:
+        """`area` is all that the plot can show."""
+        super().__init__()
+        self._area, self._pen = area, pen
+
+    def boundingRect(self) -> QRectF:
+        return self._area
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        to_pixels = self.sceneTransform()
+        painter.setTransform(to_pixels.inverted()[0], combine=True)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(self._pen)
+        self._draw(painter, to_pixels, self.getViewBox().viewRect())
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        raise NotImplementedError
+
+
+class Dots(_Mark):
+    """Points in the order of x. A line may join them, and breaks where y is not a number."""
+
+    def __init__(
+        self, x: NDArray[Any], y: NDArray[Any], area: QRectF, colour: str, size: float, line: float = 0
+    ) -> None:
+        round_ends = Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap, Qt.PenJoinStyle.RoundJoin
+        super().__init__(area, QPen(QColor(colour), line, *round_ends))
+        self._x, self._y, self._radius = x, y, size / 2
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        first, last = np.searchsorted(self._x, [shown.left(), shown.right()])
+        known = np.flatnonzero(np.isfinite(self._y))
+        known = known[(known >= first - 1) & (known <= last)]
+        x = self._x[known] * to_pixels.m11() + to_pixels.dx()
+        y = self._y[known] * to_pixels.m22() + to_pixels.dy()
+        points = list(map(QPointF, x.tolist(), y.tolist()))
+        if self._pen.widthF():
+            for at in np.flatnonzero(np.diff(known) == 1):
+                painter.drawLine(points[at], points[at + 1])
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(self._pen.color())
+        for point in points:
+            painter.drawEllipse(point, self._radius, self._radius)
+
+
+class Rule(_Mark):
+    """A line across the whole plot, at an x or a y."""
+
+    def __init__(self, at: float, area: QRectF, pen: QPen, *, upright: bool = True) -> None:
+        super().__init__(area, pen)
+        self.at, self._upright = at, upright
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        point, frame = to_pixels.map(QPointF(self.at, self.at)), to_pixels.mapRect(shown)
+        if self._upright:
+            painter.drawLine(QPointF(point.x(), frame.top()), QPointF(point.x(), frame.bottom()))
+        else:
+            painter.drawLine(QPointF(frame.left(), point.y()), QPointF(frame.right(), point.y()))
+
+
+class NamedRules(_Mark):
+    """Names for upright rules: left of each if there is room, in a further row where they collide."""
+
+    def __init__(self, named: dict[str, float], area: QRectF, colour: str, *, at_foot: bool) -> None:
+        super().__init__(area, QPen(QColor(colour)))
+        self.named, self._at_foot = named, at_foot
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        painter.setFont(font(bold=True))
+        metrics, frame = QFontMetricsF(painter.font()), to_pixels.mapRect(shown)
+        taken: list[QRectF] = []
+        for name, at in self.named.items():
+            x, width = to_pixels.map(QPointF(at, 0)).x(), metrics.horizontalAdvance(name) + 2 * _LABEL_GAP
+            top = frame.bottom() - metrics.height() - 2 if self._at_foot else frame.top()
+            place = QRectF(x - width if x - width > frame.left() else x, top, width, metrics.height())
+            while any(place.intersects(other) for other in taken):
+                place.translate(0, (metrics.height() + 1) * (-1 if self._at_foot else 1))
+            if shown.left() <= at <= shown.right():
+                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, name)
+                taken.append(place)

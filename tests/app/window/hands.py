@@ -1,0 +1,85 @@
+"""What a user does to widgets."""
+
+import os
+
+from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from gematlas.app.window.export_dialog import ExportDialog
+
+PATIENCE_MS = 180_000
+"""A child may have to compile the twin first, on a busy machine."""
+
+
+def click(widget):
+    assert widget.isEnabled()
+    assert widget.isVisible()
+    QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+
+def type_into(edit, text):
+    edit.selectAll()
+    QTest.keyClick(edit, Qt.Key.Key_Delete)
+    QTest.keyClicks(edit, str(text))
+
+
+def entries(box):
+    return [box.itemText(index) for index in range(box.count())]
+
+
+def choose(box, text):
+    """Steps through a drop-down list with the arrow keys."""
+    wanted = next(index for index, entry in enumerate(entries(box)) if text in entry)
+    steps = wanted - box.currentIndex()
+    for _ in range(abs(steps)):
+        QTest.keyClick(box, Qt.Key.Key_Down if steps > 0 else Qt.Key.Key_Up)
+    assert box.currentIndex() == wanted
+
+
+def open_tab(window, page):
+    bar = window.tabs.tabBar()
+    QTest.mouseClick(bar, Qt.MouseButton.LeftButton, pos=bar.tabRect(window.tabs.indexOf(page)).center())
+    return page
+
+
+def tick_only(panel, *names):
+    click(panel.tick_none)
+    for name in names:
+        panel.probes.scrollToItem(panel.probes.rows[name])
+        area = panel.probes.visualItemRect(panel.probes.rows[name])
+        box = QPoint(area.left() + 10, area.center().y())
+        QTest.mouseClick(panel.probes.viewport(), Qt.MouseButton.LeftButton, pos=box)
+    assert panel.probes.ticked == list(names)
+
+
+def open_export(window):
+    window.export_action.trigger()
+    return next(dialog for dialog in window.findChildren(ExportDialog) if dialog.isVisible())
+
+
+def answer_next_question(button):
+    """Gives a list that will hold the question's text."""
+    asked = []
+
+    def answer():
+        box = QApplication.activeModalWidget()
+        asked.append(box.text())
+        box.button(button).click()
+
+    QTimer.singleShot(0, answer)
+    return asked
+
+
+def table_rows(window):
+    model = window.findings.table.model()
+    cells = [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
+    return {row[0]: row[1:] for row in cells}
+
+
+def alive(process_id):
+    try:
+        os.kill(process_id, 0)
+    except ProcessLookupError:
+        return False
+    return True
