@@ -26,6 +26,7 @@ _SMALLEST = STREAM_BLOCK // 4
 _LARGEST_PER_L2 = 3
 _CARD_RANGE = 64
 """All SMs on a smaller share of the largest footprint would crowd a few slices."""
+_LEVELS = {"l1": "L1", "l2": "L2", "far_l2": "far L2"}
 _STREAM_REPEATS = 3
 _SLOWEST = 0.99
 """Samples above this quantile are cut down to it: the mean must follow a mix of levels, but not a stall."""
@@ -115,10 +116,10 @@ def _knees(
         caches += ("far_l2",)  # the reader's partition is full, and the other still holds its own lines
     findings = {}
     for index, cache in enumerate(caches):
-        finding = inconclusive(f"the curve shows no step out of {cache.upper()}", evidence)
+        finding = inconclusive(f"the curve shows no step out of {_LEVELS[cache]}", evidence)
         if index + 1 < len(levels) and levels[0].start <= 1:
             last = levels[index].stop - 1
-            method = f"The largest footprint tried at which the curve holds its {cache.replace('l', 'L').replace('_', ' ')} level."
+            method = f"The largest footprint tried at which the curve holds its {_LEVELS[cache]} level."
             step = footprints[last + 1] - footprints[last]
             finding = inferred(footprints[last], "B", method, evidence, uncertainty=step)
         findings[f"knee.{curve}.{cache}"] = finding

@@ -55,8 +55,10 @@ def test_a_window_that_does_not_wait_is_rejected():
     code = kernel_of(
         """u64 a, b; u32 v, zero = shared_address(scratch);
         asm volatile("st.volatile.shared.u64 [%4], %3; mov.u64 %0, %%clock64;"
-                     "ld.relaxed.gpu.global.u32 %2, [%3]; st.volatile.shared.u32 [%4], %4; mov.u64 %1, %%clock64;"
-                     : "=l"(a), "=l"(b), "=r"(v) : "l"(((u64*)p)[threadIdx.x]), "r"(p[threadIdx.x + 99]) : "memory");
+                     "ld.relaxed.gpu.global.u32 %2, [%3]; st.volatile.shared.u32 [%4], %4;"
+                     "mov.u64 %1, %%clock64;"
+                     : "=l"(a), "=l"(b), "=r"(v)
+                     : "l"(((u64*)p)[threadIdx.x]), "r"(p[threadIdx.x + 99]) : "memory");
         *out = b - a + v + zero;"""
     )
     with pytest.raises(AuditError, match="does not wait"):
