@@ -49,6 +49,10 @@ class Parity:
     local: int
     physical: int
 
+    def of(self, local: Numbers, physical: Numbers) -> NDArray[np.uint8]:
+        chosen = local & self.local
+        return np.bitwise_count(chosen ^ physical & self.physical if self.physical else chosen) & 1
+
     def __str__(self) -> str:
         parts = [
             f"parity({name} & 0x{mask:X})" for name, mask in (("q", self.local), ("a", self.physical)) if mask
@@ -83,8 +87,10 @@ class SetIndex:
         local = self.local.of(physical)
 
         def number(parities: tuple[Parity, ...]) -> Numbers:
-            from_local = xor_bits(local, [parity.local for parity in parities])
-            return from_local ^ xor_bits(physical, [parity.physical for parity in parities])
+            value = np.zeros(physical.shape, np.int64)
+            for parity in reversed(parities):
+                value = value << 1 | parity.of(local, physical)
+            return value
 
         dividend = local >> self.shift << len(self.digit_bits) | number(self.digit_bits) ^ self.digit_inverted
         return np.asarray(dividend % self.modulus << len(self.bits) | number(self.bits), np.int16)

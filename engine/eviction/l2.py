@@ -136,15 +136,17 @@ def _eliminate(tester: SliceTester, target: int, pool: Lines, traversal: Travers
 
 
 def _first_grip(tester: SliceTester) -> Grip:
-    # A single pass is never trusted to find the ways: a policy may keep new lines to one of them.
-    for thorough in TRAVERSALS[1:]:
-        for attempt, target in enumerate(tester.bench.rng.choice(tester.lines, _ATTEMPTS).tolist(), 1):
+    """Tries ever longer walks until one finds a sharp eviction set, and keeps the cheapest that works."""
+    for level, walk in enumerate(TRAVERSALS):
+        # A single pass is not trusted to judge: a policy may keep lines that were never hit to one way.
+        judge = TRAVERSALS[max(level, 1)]
+        for attempt in range(1, 1 + (_ATTEMPTS if level else 1)):
+            target = int(tester.bench.rng.choice(tester.lines))
             pool = _pool(tester, tester.lines, POOL_PER_CAPACITY * tester.capacity, attempt)
-            found = _eliminate(tester, target, pool, thorough)
-            if found is not None and _is_sharp(tester, target, found, thorough):
-                cheaper = TRAVERSALS[: TRAVERSALS.index(thorough)]
-                enough = (walk for walk in cheaper if _is_sharp(tester, target, found, walk, 1.0))
-                return Grip(len(found), next(enough, thorough))
+            found = _eliminate(tester, target, pool, walk)
+            if found is not None and _is_sharp(tester, target, found, judge):
+                enough = (other for other in TRAVERSALS if _is_sharp(tester, target, found, other, 1.0))
+                return Grip(len(found), next(enough, TRAVERSALS[-1]))
     raise InconclusiveError(f"no group of lines of slice {tester.slice} reliably evicts another")
 
 

@@ -123,7 +123,7 @@ def _set_by_elimination(tester: SliceTester, lines: Lines, capacity: int) -> Sor
 
 
 def _sets_by_rescan(tester: SliceTester, lines: Lines, capacity: int) -> Sorted:
-    """A short cut for caches that act like LRU. It keeps only covers that go on to evict a line by themselves."""
+    """A short cut for caches that act like LRU. It keeps only covers that then evict a line alone."""
     guesses = _guess_covers(tester, lines, capacity)
     labels = label_lines(tester, guesses, lines, capacity)
     others = (labels >= 0) & ~np.isin(lines, np.concatenate([lines[:0], *guesses]))

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.frames import Frames
 from gematlas.atlas_data.set_index import LocalAddress, Parity, SetIndex
-from gematlas.atlas_data.slice_hash import xor_bits
-from gematlas.atlas_data.units import LINE
+from gematlas.atlas_data.units import LINE, PAGE
 from gematlas.engine.inference.xor_algebra import annihilator, echelon, solve, span
 
 Numbers = NDArray[np.int64]
@@ -38,14 +37,16 @@ class SortedLines(NamedTuple):
     @property
     def groups(self) -> Numbers:
         """One number for each set of each slice."""
-        return np.unique(self.slices * (int(self.sets.max()) + 1) + self.sets, return_inverse=True)[1]
+        return np.unique(
+            self.slices.astype(np.int64) * (int(self.sets.max()) + 1) + self.sets, return_inverse=True
+        )[1]
 
 
 class _Features:
     """Each line's local and physical address, side by side in one vector of bits."""
 
     def __init__(self, local: LocalAddress, addresses: Numbers) -> None:
-        self.local, self.physical = local.of(addresses), addresses >> _LINE_BITS
+        self.addresses, self.local, self.physical = addresses, local.of(addresses), addresses >> _LINE_BITS
         self.split = int(self.physical.max()).bit_length()
         self.width = self.split + int(self.local.max()).bit_length()
 
@@ -56,21 +57,25 @@ class _Features:
     def parity(self, mask: int) -> Parity:
         return Parity(mask >> self.split, mask % (1 << self.split) << _LINE_BITS)
 
-    def values(self, mask: int) -> Numbers:
-        local, physical = divmod(mask, 1 << self.split)
-        return xor_bits(self.local & local ^ self.physical & physical, [-1])
+    def values(self, mask: int) -> NDArray[np.uint8]:
+        return self.parity(mask).of(self.local, self.addresses)
 
 
 def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
-    """The function that tells most sets apart. It is the whole index if its `count` is `sets`."""
-    best = SetIndex(LocalAddress(_LINE_BITS, 1), ())
+    """The function that tells most sets apart. It is the whole index if its `count` is `sets`.
+
+    A wrong local address can do for some slices, by leaning on physical bits, so the fit with fewest wins.
+    """
+
+    def physical(index: SetIndex) -> list[int]:
+        return [parity.physical for parity in index.bits + index.digit_bits]
+
+    fits = []
     for local in islice(local_addresses(frames), _MOST_LOCAL_ADDRESSES):
-        fitted = fit_with(local, lines, sets)
-        if fitted.count > best.count:
-            best = fitted
-        if best.count == sets:
+        fits.append(fit_with(local, lines, sets))
+        if fits[-1].count == sets and max(physical(fits[-1]), default=0) < PAGE:
             break
-    return best
+    return max(fits, key=lambda index: (index.count, -sum(map(int.bit_count, physical(index)))))
 
 
 def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
@@ -110,7 +115,9 @@ def fit_with(local: LocalAddress, lines: SortedLines, sets: int) -> SetIndex:
     for mask in _constant_masks(features, groups, rng):
         if len(echelon([*within_slice, *bits, mask])) > len(within_slice) + len(bits):
             bits.append(_simplest(mask, within_slice, features))
-    xors = SetIndex(local, tuple(map(features.parity, sorted(bits))))
+    # Of all bases, the one in which each XOR has a lowest bit of its own reads best.
+    bits = annihilator(annihilator(bits, features.width), features.width)
+    xors = SetIndex(local, tuple(map(features.parity, bits)))
     if sets % xors.count:
         return SetIndex(local, ())
     modulus = sets // xors.count

@@ -187,9 +187,8 @@ def _line_bytes(cycles: NDArray[np.int64], threshold: int) -> int:
     alone, after_set, line_after = cycles
     # A neighbour in another slice has its own hit latency, so each is compared with itself.
     margin = threshold - np.median(alone[0])
-    evicted_along = geometry.mostly(after_set - alone > margin, "what is evicted with a line")
-    takes_a_way = geometry.mostly(line_after > threshold, "what takes a way")
-    return geometry.leading_block(evicted_along & ~takes_a_way, "a line")
+    evicted_along, takes_a_way = after_set - alone > margin, line_after > threshold
+    return geometry.leading_block(geometry.mostly(evicted_along & ~takes_a_way, "what a line is"), "a line")
 
 
 PROBE = Probe(

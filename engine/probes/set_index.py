@@ -81,7 +81,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     # Without a contiguous run there is no need to sort anything.
     _, page_frames = _placements(_arrays(evidence), bench.atlas)[0]
     inside = page_frames[numbers] >= 0
-    order = bench.rng.permutation(bench.atlas.value("l2.slices")).tolist()
+    order = _varied_slices(bench)
     count = max(2, min(settings.slices, len(order) // 2))
     evidence |= _sort_samples(wide, numbers[inside], _fixed(anchors[inside], bench.atlas), order[:count])
 
@@ -104,6 +104,12 @@ def _most_of_memory(bench: Bench, per_cent: int) -> Buffer:
         except DeviceError:
             pages = pages * 7 // 8
     raise InconclusiveError("too little of the card's memory is free")
+
+
+def _varied_slices(bench: Bench) -> list[int]:
+    """All slices, starting with one from each place in the hash's rings: each has another remainder."""
+    table = bench.rng.permuted(known_hash(bench.atlas).table, axis=0)
+    return list(dict.fromkeys(bench.rng.permutation(table, axis=1).ravel().tolist()))
 
 
 def _sort_samples(wide: Bench, numbers: Numbers, pages: PageMap, slices: list[int]) -> dict[str, Array]:

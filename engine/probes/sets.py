@@ -24,7 +24,8 @@ from gematlas.engine.mapping import bench_map
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
 _STRAY_SHARE_OF_A_SET = 0.1
-_MOST_TESTS = 0.97
+_MOST_TESTS = 0.9
+"""Under random replacement, even a full set spares a line now and then."""
 _DRAWN_PER_CAPACITY = 2
 _TRIALS_PER_SET = 2
 _FEWEST_TRIALS = 64
