@@ -6,7 +6,7 @@ from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.policies import policy_named
 from gematlas.atlas_data.units import KIB
 from gematlas.engine.devices.twin import Twin
-from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint, Level
+from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint, Level, Queue
 from gematlas.engine.runner import run_probes
 from tests.planted import planted
 
@@ -28,13 +28,12 @@ def planted_constants(**changes):
         l1=level(128, 4, 4, "tree-plru", 60, masks=(0x4480, 0x8900)),
         gcc=level(512, 32, 6, "fifo", 180, shared_by="GPC"),
         instructions=level(128, 16, 4, "lru", 70, shared_by="TPC"),
-        nearest_instructions=level(128, 1, 11, "lru", 9, per_sm=2),
+        instruction_queue=Queue(lines=11, miss_cycles=9, per_sm=2),
         overhead=4,
         immediate_cycles=3,
         uniform_cycles=11,
         indexed_cycles=21,
         code_offset=5 * KIB + 512,
-        prefetch_bytes=512,
         own_constants=(0,),
     )
     return replace(plan, **changes)

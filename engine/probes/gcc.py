@@ -39,8 +39,8 @@ _LAPS = ("group", "lap", "member")
 
 @dataclass(frozen=True)
 class Settings:
-    groups: int = parameter(200, 20, 2000, "Fresh groups of constants and instructions to score the ways on")
-    accesses: int = parameter(20_000, 1000, 100_000, "Fresh accesses to score the policy on")
+    groups: int = parameter(100, 20, 2000, "Fresh groups of constants and instructions to score the ways on")
+    accesses: int = parameter(12_800, 1000, 100_000, "Fresh accesses to score the policy on")
 
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:

@@ -23,7 +23,7 @@ from tests.planted_constants import level, planted_constants, probed, twin_with
 
 PLAN = planted_constants()
 TREE_PLAN = planted_constants(
-    gcc=level(512, 32, 8, "tree-plru", 180, shared_by="TPC"), nearest_instructions=None
+    gcc=level(512, 32, 8, "tree-plru", 180, shared_by="TPC"), instruction_queue=None, prefetch_bytes=1024
 )
 NAMES = ("constants", "icache", "gcc")
 
@@ -81,7 +81,7 @@ def test_who_shares_what_comes_back(atlas):
 def test_instruction_caches_come_back(atlas):
     assert values(atlas, "icache", "l1.bytes", "gcc.bytes", "l1.shared_by") == [8 * KIB, 96 * KIB, "TPC"]
     assert values(atlas, "icache.l0", "usable_bytes", "miss_cycles", "per_sm") == [10 * 128, 9, 2]
-    assert atlas.value("const.gcc.prefetch_bytes") == 512
+    assert atlas.value("const.gcc.prefetch_bytes") == 0
 
 
 def test_the_policy_is_taken_from_a_set_that_the_kernel_leaves_empty():
@@ -141,7 +141,7 @@ def test_an_index_that_is_no_xor_leaves_the_geometry_standing():
 
 def test_a_tree_in_the_gcc_is_exact_although_the_set_never_starts_empty(tree_atlas):
     assert_found(tree_atlas, "const.gcc", TREE_PLAN.gcc)
-    assert tree_atlas.value("const.gcc.shared_by") == "TPC"
+    assert values(tree_atlas, "const.gcc", "shared_by", "prefetch_bytes") == ["TPC", 1024]
     assert "no amount of code" in tree_atlas.findings["icache.l0.usable_bytes"].reason
 
 

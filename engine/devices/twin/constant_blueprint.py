@@ -21,6 +21,15 @@ class Level:
 
 
 @dataclass(frozen=True)
+class Queue:
+    """The small instruction cache nearest to a warp, as one set that is first in, first out."""
+
+    lines: int
+    miss_cycles: float
+    per_sm: int
+
+
+@dataclass(frozen=True)
 class ConstantBlueprint:
     """Cycles leave out `overhead`."""
 
@@ -36,8 +45,7 @@ class ConstantBlueprint:
     indexed_cycles: float
     uniform_shares_l0: bool = True
     """If not, ULDC has a cache of its own, shaped like L0."""
-    nearest_instructions: Level | None = None
-    """A small cache before `instructions`. Lines that are fetched ahead pass it by."""
+    instruction_queue: Queue | None = None
     call_cycles: float = 100
     code_offset: int = 0
     """Where the code starts, counted from the end of the bank."""

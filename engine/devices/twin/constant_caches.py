@@ -1,15 +1,19 @@
 """Runs constant walks on a twin. Each level is a filter: what it misses goes on to the next, in order."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.policy_steps import EMPTY, Ints, access
+from gematlas.atlas_data.units import LINE
 from gematlas.engine.compiled import loop
 from gematlas.engine.devices.constant_walk import (
     BANK_BYTES,
     CODE_BLOCK,
+    CODE_BYTES,
     INSTRUCTION_BYTES,
     Accesses,
     Path,
@@ -23,6 +27,7 @@ from gematlas.engine.inference.constant_geometry import set_of
 
 # One address space: the kernel's own bank, the module's bank, the code.
 _BANK, _CODE = BANK_BYTES, 2 * BANK_BYTES
+_END = 2 * (_CODE + CODE_BYTES)
 _L2_CYCLES = 200
 
 
@@ -35,6 +40,28 @@ def _filter(
         hits[at] = access(code, states[sets[at]], tags[sets[at]], everywhere, lines[at], roll >> 4)
 
 
+@loop
+def _queue(entered: Ints, room: int, lines: Ints, hits: Ints) -> None:
+    """First in, first out. `entered` has each line's place in the order of misses, and then their count."""
+    for at in range(len(lines)):
+        hits[at] = entered[lines[at]] > max(entered[-1] - room, 0)
+        if not hits[at]:
+            entered[-1] += 1
+            entered[lines[at]] = entered[-1]
+
+
+class _Requests(NamedTuple):
+    """The lines that a turn asks for."""
+
+    access: Ints
+    firsts: Ints
+    """For each access, its first request."""
+    addresses: Ints
+    awaited: NDArray[np.bool_]
+    expected: NDArray[np.bool_]
+    """Whether the code before it ran straight up to this access."""
+
+
 class _Caches:
     """All the caches of one level, each made when it is first used."""
 
@@ -45,6 +72,9 @@ class _Caches:
         self._part, self._code = parts[level.shared_by], level.policy.code
         self._empty_states = np.tile(level.policy.empty_state(), (level.sets, 1, 1))
         self._everywhere = np.ones(level.policy.ways, np.int64)
+        lines = np.arange(_END // level.line_bytes)
+        masks = level.masks
+        self._set_of = lines % level.sets if masks is None else set_of(lines * level.line_bytes, list(masks))
         self._live: dict[tuple[int, int], tuple[Ints, Ints]] = {}
 
     def misses(self, sm: int, warp: int, addresses: Ints) -> NDArray[np.bool_]:
@@ -53,9 +83,8 @@ class _Caches:
         if key not in self._live:
             self._live[key] = self._empty_states.copy(), np.full((level.sets, level.policy.ways), EMPTY)
         lines = addresses // level.line_bytes
-        sets = lines % level.sets if level.masks is None else set_of(addresses, list(level.masks))
         hits, roll = np.empty_like(lines), int(self._rng.integers(1, 1 << 30))
-        _filter(self._code, *self._live[key], self._everywhere, sets, lines, hits, roll)
+        _filter(self._code, *self._live[key], self._everywhere, self._set_of[lines], lines, hits, roll)
         return np.asarray(hits == 0)
 
     def empty(self) -> None:
@@ -78,8 +107,13 @@ class TwinConstantCaches:
         self._first = {Path.IMMEDIATE: l0, Path.UNIFORM: uniform, Path.INDEXED: l1}
         self._gcc = _Caches(plan.gcc, blueprint, rng) if plan.gcc else None
         self._instructions = _Caches(plan.instructions, blueprint, rng) if plan.instructions else None
-        nearest = plan.nearest_instructions
-        self._nearest = _Caches(nearest, blueprint, rng) if nearest else None
+        self._queues: dict[tuple[int, int], Ints] = defaultdict(lambda: np.zeros(_END // LINE + 1, np.int64))
+        entries = {**self._first, Path.CODE: self._instructions}
+        self._paths_of = {
+            caches: np.array([entries.get(path) is caches for path in Path])
+            for caches in entries.values()
+            if caches
+        }
         hits = (0, plan.immediate_cycles or 0, plan.uniform_cycles, plan.indexed_cycles, plan.call_cycles)
         self._hit_cycles = plan.overhead + np.array(hits, np.float64)
 
@@ -100,7 +134,7 @@ class TwinConstantCaches:
         if self._gcc:
             self._gcc.drop_constants()
         own = np.array(self._plan.own_constants, np.int64)
-        for caches in set(self._first.values()):
+        for caches in dict.fromkeys(self._first.values()):
             caches.empty()
             for sm, warp in {(turn.sm, turn.warp) for turn in walk} if len(own) else ():
                 caches.misses(sm, warp, own)
@@ -109,41 +143,41 @@ class TwinConstantCaches:
     def _turn(self, accesses: Accesses, sm: int, warp: int) -> NDArray[np.float64]:
         paths, offsets = accesses.T
         cycles = self._hit_cycles[paths]
-        access_of, addresses, awaited = self._requests(paths, offsets)
-        waits, missed = np.zeros(len(addresses)), np.zeros(len(addresses), np.bool_)
-        passed_on = np.ones(len(addresses), np.bool_)
-        if self._nearest:
-            run = awaited & (paths[access_of] == Path.CODE)
-            passed_on[run] = self._nearest.misses(sm, warp, addresses[run])
-            waits[run & passed_on] = self._nearest.level.miss_cycles
-        first = {**self._first, Path.CODE: self._instructions}
-        served_by: dict[_Caches, NDArray[np.bool_]] = {}
-        for path in np.unique(paths):
-            if caches := first.get(path):
-                served_by[caches] = served_by.get(caches, False) | (passed_on & (paths[access_of] == path))
-        for caches, own in served_by.items():
-            missed[own] = caches.misses(sm, warp, addresses[own])
-            waits[own & missed] += caches.level.miss_cycles
+        code = paths == Path.CODE
+        cycles[code] += -(offsets[code] + 1) % CODE_BLOCK // INSTRUCTION_BYTES
+        asked = self._requests(code, offsets)
+        path_of = paths[asked.access]
+        waits, missed = np.zeros(len(path_of)), path_of != Path.CONTROL
+        if (queue := self._plan.instruction_queue) and code.any():
+            run = code[asked.access]
+            lines = asked.addresses[run] // LINE
+            _queue(self._queues[sm, warp % queue.per_sm], queue.lines, lines, hits := np.empty_like(lines))
+            missed[run] = hits == 0
+            waits[run & missed & ~asked.expected] = queue.miss_cycles
+        for caches, served_paths in self._paths_of.items():
+            if (own := missed & served_paths[path_of]).any():
+                missed[own] = caches.misses(sm, warp, asked.addresses[own])
+                waits[own & missed] += caches.level.miss_cycles
         beyond = np.flatnonzero(missed)
         if self._gcc:
-            beyond = beyond[self._gcc.misses(sm, warp, addresses[beyond])]
+            beyond = beyond[self._gcc.misses(sm, warp, asked.addresses[beyond])]
         further = self._gcc.level.miss_cycles if self._gcc else _L2_CYCLES
         waits[beyond] += self._rng.normal(further, self._blueprint.noise.cycles, len(beyond))
-        # The lines of a block are fetched ahead, so a call waits only for the slowest.
-        longest = np.zeros(len(paths))
-        np.maximum.at(longest, access_of, waits * awaited)
-        instructions = np.where(paths == Path.CODE, -(offsets + 1) % CODE_BLOCK // INSTRUCTION_BYTES, 0)
-        return np.asarray(cycles + instructions + longest)
+        # The lines of a block are on their way together, so a call waits only for the slowest.
+        return np.asarray(cycles + np.maximum.reduceat(waits * asked.awaited, asked.firsts))
 
-    def _requests(self, paths: Ints, offsets: Ints) -> tuple[Ints, Ints, NDArray[np.bool_]]:
-        """Each line asked for: its access, its address, and whether the access waits for it."""
-        code = paths == Path.CODE
-        if self._instructions is None or not code.any():
-            return np.arange(len(paths)), _BANK + offsets, np.ones(len(paths), np.bool_)
-        line = self._instructions.level.line_bytes
-        needed = np.where(code, -(offsets + 1) % CODE_BLOCK // line + 1, 1)
-        counts = needed + code * (self._plan.prefetch_bytes // line)
-        access_of = np.repeat(np.arange(len(paths)), counts)
-        nth = np.arange(len(access_of)) - np.repeat(np.cumsum(counts) - counts, counts)
+    def _requests(self, code: NDArray[np.bool_], offsets: Ints) -> _Requests:
+        if not code.any():
+            each = np.arange(len(code))
+            return _Requests(each, each, _BANK + offsets, ~code, code)
+        left = -(offsets + 1) % CODE_BLOCK
+        runs_on = np.append(code[:-1] & code[1:] & (offsets[1:] == (offsets + left + 1)[:-1]), False)
+        needed = code * (left // LINE) + 1
+        # Lines fetched ahead of code that runs on are still on their way when it asks for them.
+        counts = needed + (code & ~runs_on) * (self._plan.prefetch_bytes // LINE)
+        firsts = np.cumsum(counts) - counts
+        access = np.repeat(np.arange(len(code)), counts)
+        nth = np.arange(len(access)) - firsts[access]
         starts = offsets + np.where(code, _CODE + self._plan.code_offset, _BANK)
-        return access_of, starts[access_of] + nth * line, nth < needed[access_of]
+        addresses, expected = starts[access] + nth * LINE, np.roll(runs_on, 1)[access]
+        return _Requests(access, firsts, addresses, nth < needed[access], expected)

@@ -6,7 +6,7 @@ from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.policies import Policy, policy_named
 from gematlas.atlas_data.units import LINE
 from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES
-from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint, Level
+from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint, Level, Queue
 
 _SHAPE = ("line_bytes", "sets", "ways", "latency", "miss_latency")
 _STAND_IN_WAYS = 4
@@ -21,7 +21,7 @@ def constants_of(atlas: Atlas) -> ConstantBlueprint | None:
     indexed = atlas.findings["const.indexed.latency"]
     overhead = (indexed.raw or indexed.value) - indexed.value
     instructions, call_cycles = _instructions(atlas)
-    nearest = _nearest_instructions(atlas)
+    prefetch_bytes = _known(atlas, "const.gcc.prefetch_bytes", 0)
     return ConstantBlueprint(
         l0=l0,
         l1=l1,
@@ -32,9 +32,9 @@ def constants_of(atlas: Atlas) -> ConstantBlueprint | None:
         uniform_cycles=_known(atlas, "const.uniform.latency", indexed.value),
         indexed_cycles=indexed.value,
         uniform_shares_l0="uniform" in _known(atlas, "const.l0.paths", ["uniform"]),
-        nearest_instructions=nearest,
-        call_cycles=call_cycles - overhead - (nearest.miss_cycles if nearest else 0),
-        prefetch_bytes=_known(atlas, "const.gcc.prefetch_bytes", 0),
+        instruction_queue=_queue(atlas, prefetch_bytes),
+        call_cycles=call_cycles - overhead,
+        prefetch_bytes=prefetch_bytes,
     )
 
 
@@ -61,14 +61,12 @@ def _level(atlas: Atlas, cache: str) -> Level | None:
     return Level(line_bytes, sets, policy, miss - hit, _scope(atlas, cache), per_sm, masks and tuple(masks))
 
 
-def _nearest_instructions(atlas: Atlas) -> Level | None:
-    """One set, with room for the usable code and the instruction that outlasts it."""
+def _queue(atlas: Atlas, prefetch_bytes: int) -> Queue | None:
+    """Room for the usable code, the instruction that outlasts it, and what is fetched ahead of both."""
     if not atlas.knows("icache.l0.usable_bytes", "icache.l0.miss_cycles"):
         return None
-    policy = _policy(atlas, "icache.l0", atlas.value("icache.l0.usable_bytes") // LINE + 1)
-    return Level(
-        LINE, 1, policy, atlas.value("icache.l0.miss_cycles"), per_sm=_known(atlas, "icache.l0.per_sm", 1)
-    )
+    lines = (atlas.value("icache.l0.usable_bytes") + 2 * prefetch_bytes) // LINE + 1
+    return Queue(lines, atlas.value("icache.l0.miss_cycles"), _known(atlas, "icache.l0.per_sm", 1))
 
 
 def _instructions(atlas: Atlas) -> tuple[Level | None, float]:
@@ -78,6 +76,6 @@ def _instructions(atlas: Atlas) -> tuple[Level | None, float]:
     size, instructions = atlas.value("icache.l1.bytes"), CODE_BLOCK // INSTRUCTION_BYTES
     footprints, pace = (atlas.map("icache", name) for name in ("footprints", "instructions"))
     hit, miss = (instructions * float(pace[footprints <= end][-1]) for end in (size // 2, 2 * size))
-    policy = _policy(atlas, "icache.l1", _STAND_IN_WAYS)
+    policy = policy_named("lru", _STAND_IN_WAYS)
     level = Level(LINE, size // LINE // policy.ways, policy, miss - hit, _scope(atlas, "icache.l1"))
     return level, hit - (instructions - 1)
