@@ -15,7 +15,7 @@ _SIGNAL_POLL_MS = 200
 def make_window(sources: list[str]) -> MainWindow:
     """Shows the first source or, given none, the first bundled atlas. Raises AtlasError for a bad one."""
     library = Library()
-    for source in sources or bundled_names():
+    for source in sources or bundled_names()[:1]:
         library.open(source, show=False)
     window = MainWindow(library)
     window.devices.search()

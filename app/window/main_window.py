@@ -19,6 +19,7 @@ from gematlas.app.window.plain import complain, confirm
 from gematlas.app.window.run_panel import ATLAS_FILES, RunPanel
 from gematlas.app.window.view_page import ViewPage
 from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.store import bundled_names
 
 _SIZE = (1480, 900)
 _PICTURE_FILES = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg"}
@@ -42,7 +43,7 @@ class MainWindow(QMainWindow):
         self._add_actions()
 
         library.changed.connect(self._show_library)
-        self.atlases.activated.connect(library.show)
+        self.atlases.activated.connect(self._on_pick)
         self.tabs.currentChanged.connect(self._enable_actions)
         self.job.saved.connect(self._show_results)
         for page in self.pages.values():
@@ -111,9 +112,18 @@ class MainWindow(QMainWindow):
         opened, current = self.library.opened, self.library.current
         self.atlases.clear()
         self.atlases.addItems([item.label for item in opened])
+        for name in bundled_names():
+            if not any(item.bundled and item.path.stem == name for item in opened):
+                self.atlases.addItem(f"Open the bundled {name}", name)
         self.atlases.setCurrentIndex(opened.index(current) if current else -1)
         self.setWindowTitle(f"{current.label} – GemAtlas" if current else "GemAtlas")
         self._enable_actions()
+
+    def _on_pick(self, index: int) -> None:
+        if bundled := self.atlases.itemData(index):
+            self.open_atlas(bundled)
+        else:
+            self.library.show(index)
 
     def _enable_actions(self) -> None:
         for action in (self.close_action, self.export_action):

@@ -2,9 +2,9 @@
 
 import html
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QApplication, QComboBox, QLabel, QMessageBox, QWidget
+from PySide6.QtWidgets import QComboBox, QLabel, QMessageBox, QWidget
 
 from gematlas.app.views.theme import theme_of
 
@@ -12,6 +12,9 @@ _LIST_CHARACTERS = 12
 
 
 class Label(QLabel):
+    _warning: bool | None = None
+    """None for ordinary text, which is no remark."""
+
     def __init__(self, text: str = "") -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
@@ -21,11 +24,23 @@ class Label(QLabel):
 
     def say(self, text: str, *, warning: bool = False) -> None:
         """Shows a remark, or hides for want of one."""
-        theme, palette = theme_of(QApplication.palette()), self.palette()
-        palette.setColor(QPalette.ColorRole.WindowText, QColor(theme.warning if warning else theme.faint_ink))
-        self.setPalette(palette)
+        self._warning = warning
+        self._colour()
         self.setText(text)
         self.setVisible(bool(text))
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() is QEvent.Type.PaletteChange:
+            self._colour()
+
+    def _colour(self) -> None:
+        theme = theme_of(self.palette())
+        colour = QColor(theme.warning if self._warning else theme.faint_ink)
+        if self._warning is not None and colour != self.palette().windowText().color():
+            palette = QPalette()
+            palette.setColor(QPalette.ColorRole.WindowText, colour)
+            self.setPalette(palette)
 
 
 def narrow_list() -> QComboBox:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
     QFormLayout,
@@ -62,6 +62,11 @@ class ProbeList(QTreeWidget):
     def tick(self, names: list[str]) -> None:
         for name, row in self.rows.items():
             row.setCheckState(_NAME, Qt.CheckState.Checked if name in names else Qt.CheckState.Unchecked)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() is QEvent.Type.PaletteChange:
+            self._show_progress()
 
     def _on_item(self, row: QTreeWidgetItem, column: int) -> None:
         if column == _NAME:

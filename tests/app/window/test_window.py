@@ -36,6 +36,8 @@ def test_it_opens_on_the_bundled_h100_and_draws_every_view(qtbot, child_script):
     for page in window.pages.values():
         assert "H100" in open_tab(window, page).figure.text
         window.grab()
+    choose(window.atlases, "Open the bundled h200")
+    assert "H200" in page.figure.text
 
 
 def test_a_bad_source_is_an_error_before_any_window(qapp, tmp_path):
@@ -72,7 +74,7 @@ def test_a_file_that_is_no_atlas_is_refused_in_plain_text(window, tmp_path):
     box = window.findChild(QMessageBox)
     assert "<b>notes.h5 is not an atlas" in box.text()
     assert box.textFormat() is Qt.TextFormat.PlainText
-    assert entries(window.atlases) == ["Test card – wired.h5"]
+    assert [item.label for item in window.library.opened] == ["Test card – wired.h5"]
     box.accept()
 
 
@@ -93,6 +95,7 @@ def test_a_choice_redraws_the_view_and_keeps_its_zoom(window):
 def test_views_follow_a_dark_desktop(window):
     window.setPalette(QPalette(QColor("#202020")))
     assert window.pages["topology"].figure.theme is DARK
+    assert window.findings.summary.palette().windowText().color() == QColor(DARK.faint_ink)
 
 
 def test_the_view_on_show_is_saved_as_a_picture(window, tmp_path, monkeypatch):
