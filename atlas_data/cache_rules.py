@@ -113,9 +113,11 @@ class Rules:
     evict_first: bool = True
     """Whether a line with this hint is the next victim."""
     evict_last_ways: int = 1
-    """Ways of a set in which lines with this hint outlive all others, before any set-aside."""
+    """Ways of a set in which lines with this hint outlive all others, under the driver's default set-aside."""
     dirty_reprieve: bool = False
-    """Whether a dirty victim is written back and passed over once."""
+    """Whether a miss passes over dirty lines. Any look-up in a full set then cleans the next victim."""
+    dirty_ways: int | None = None
+    """With more dirty lines than this in a set, a look-up cleans the oldest. By default there is no limit."""
 
     def with_case(self, case: Case, home: Effect, copy: Effect) -> "Rules":
         table = list(self.coherence)

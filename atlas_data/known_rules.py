@@ -12,6 +12,7 @@ RULE_FINDINGS = {
     "l2.evict_first.obeyed": "evict_first",
     "l2.evict_last.ways": "evict_last_ways",
     "l2.dirty.reprieve": "dirty_reprieve",
+    "l2.dirty.ways": "dirty_ways",
     "l2.copy.ways": "copy_ways",
     "l2.copy.needs_home": "copy_needs_home",
     "l2.copy.needs_whole_fill": "copy_needs_whole_fill",

@@ -102,10 +102,15 @@ def victim(code: Ints, state: Ints, eligible: Ints, roll: int) -> int:
             score = -((way + roll) % ways)
         if eligible[way] and score > best_score:
             best, best_score = way, score
-    if family == Family.RRIP:
-        for way in range(ways):
-            state[MARK, way] = min(state[MARK, way] + code[1] - best_score, code[1])
     return best
+
+
+def on_evict(code: Ints, state: Ints, way: int) -> None:
+    """A miss has chosen this way. RRIP gets there by ageing all lines."""
+    if code[0] == Family.RRIP:
+        years = code[1] - state[MARK, way]
+        for other in range(state.shape[1]):
+            state[MARK, other] = min(state[MARK, other] + years, code[1])
 
 
 def access(code: Ints, state: Ints, tags: Ints, everywhere: Ints, line: int, roll: int) -> bool:
@@ -117,6 +122,7 @@ def access(code: Ints, state: Ints, tags: Ints, everywhere: Ints, line: int, rol
     way = free_way(code, tags)
     if way < 0:
         way = victim(code, state, everywhere, roll)
+        on_evict(code, state, way)
     tags[way] = line
     on_fill(code, state, way)
     return False
@@ -172,5 +178,18 @@ def follow_tree(state: Ints, eligible: Ints) -> int:
     return int(low)
 
 
-STEPS = (on_hit, on_fill, on_drop, free_way, victim, access, move, marked, protect, point_away, follow_tree)
+STEPS = (
+    on_hit,
+    on_fill,
+    on_drop,
+    on_evict,
+    free_way,
+    victim,
+    access,
+    move,
+    marked,
+    protect,
+    point_away,
+    follow_tree,
+)
 """Every function above, for the engine to compile."""

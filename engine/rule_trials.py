@@ -1,6 +1,6 @@
 """Random sequences on a device beside the same on its twin: how rules are fitted, and how they are scored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -22,6 +22,7 @@ from gematlas.engine.l2_sequences import SetPair
 MIXED = {Op.STORE: 0.05, Op.ATOMIC: 0.05}
 """The shares of writes in the sequences that a whole twin is scored on."""
 OUTCOMES = ("near_hits", "far_hits", "copy_hits", "misses")
+_ALL = slice(None)
 _LOADS = (Op.LOAD, Op.EVICT_FIRST, Op.EVICT_LAST)
 
 
@@ -45,13 +46,7 @@ def atlas_policy(atlas: Atlas) -> Policy:
     return predicting_policy(atlas.value("l2.policy"), atlas.value("l2.ways"))
 
 
-def judge(
-    evidence: Mapping[str, NDArray[Any]],
-    name: str,
-    policy: Policy,
-    rows: slice = slice(None),
-    set_aside: float = 0.0,
-) -> Judge:
+def judge(evidence: Mapping[str, NDArray[Any]], name: str, policy: Policy, rows: slice = _ALL) -> Judge:
     """Only loads are scored: an atomic that has to drop a copy takes nearly as long as a miss."""
     table = evidence[f"{name}.accesses"][:, rows]
     scored = np.isin(table[1], _LOADS)
@@ -59,9 +54,20 @@ def judge(
 
     @cache
     def right(rules: Rules) -> NDArray[np.bool_]:
-        return np.asarray(predict(policy, rules, table, set_aside)[scored] == seen)
+        return np.asarray(predict(policy, rules, table)[scored] == seen)
 
     return right
+
+
+def split_judges(
+    evidence: Mapping[str, NDArray[Any]], names: Iterable[str], policy: Policy
+) -> tuple[dict[str, Judge], dict[str, Judge]]:
+    """Two thirds of each group's sequences to fit rules to, and the rest to score them on."""
+    ends = {name: 2 * len(evidence[f"{name}.cycles"]) // 3 for name in names}
+    return (
+        {name: judge(evidence, name, policy, slice(end)) for name, end in ends.items()},
+        {name: judge(evidence, name, policy, slice(end, None)) for name, end in ends.items()},
+    )
 
 
 def by_outcome(

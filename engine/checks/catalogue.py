@@ -69,12 +69,11 @@ def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator
 
 
 def _same_layout(atlas: Atlas, found: Atlas) -> Verdict:
-    keys = [key for key in _OF_THE_MODEL if atlas.knows(key)]
+    keys = [key for key in _OF_THE_MODEL if atlas.knows(key) and found.knows(key)]
     if not keys:
-        return Verdict(Outcome.SKIPPED, "the atlas has no layout")
+        return Verdict(Outcome.SKIPPED, "no layout is known of both cards")
     for key in keys:
-        if not found.knows(key) or found.value(key) != atlas.value(key):
-            here = found.value(key) if found.knows(key) else "inconclusive"
+        if (here := found.value(key)) != atlas.value(key):
             return Verdict(
                 Outcome.FAILED, f"{key} is {here} on this card, and {atlas.value(key)} in the atlas"
             )

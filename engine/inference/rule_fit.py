@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,19 @@ def cell(case: Case, place: str, options: Sequence[Effect], group: str) -> Choic
     method = f"What a {case.title} does to the {target}: the one effect that fits random sequences."
     key = f"l2.coherence.{case.name.lower()}.{place}"
     return Choice(key, options, apply, group, method, describe=lambda effect: effect.title)
+
+
+def together(first: Choice, second: Choice) -> Choice:
+    """Two rules as one, for a fit in which neither helps without the other."""
+
+    def apply(rules: Rules, pair: tuple[Any, Any]) -> Rules:
+        return second.apply(first.apply(rules, pair[0]), pair[1])
+
+    return replace(second, options=list(product(first.options, second.options)), apply=apply)
+
+
+def both(first: Judge, second: Judge) -> Judge:
+    return lambda rules: np.concatenate([first(rules), second(rules)])
 
 
 def fit(rules: Rules, choices: Sequence[Choice], judges: Mapping[str, Judge]) -> Rules:

@@ -26,7 +26,7 @@ from gematlas.engine.inference.l2_outcomes import served
 from gematlas.engine.inference.rule_fit import PLACES, Choice, cell, conclude, fit, random_table, setting
 from gematlas.engine.l2_sequences import SetPair
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
-from gematlas.engine.rule_trials import MIXED, OUTCOMES, atlas_policy, by_outcome, judge, trial
+from gematlas.engine.rule_trials import MIXED, OUTCOMES, atlas_policy, by_outcome, split_judges, trial
 
 _MIXES = {
     "loads": {},
@@ -37,6 +37,7 @@ _MIXES = {
 _KEEPS = (Effect.NONE, Effect.PROMOTES, Effect.DROPS)
 _ANY = (*_KEEPS, Effect.FILLS, Effect.USES)
 _TWIN_KEYS = tuple(f"l2.twin.{kind}" for kind in OUTCOMES)
+_ONE_SECTOR = "l2.coherence.far_atomic.one_sector"
 _ALL_BUT_NOISE = 0.95
 _INVALIDATIONS = 15
 
@@ -191,7 +192,7 @@ def _choices(ways: int) -> list[Choice]:
     return [
         *choices,
         setting("l2.copy.needs_whole_fill", (False, True), "stores", whole),
-        setting("l2.coherence.far_atomic.one_sector", (False, True), "atomics", sector),
+        setting(_ONE_SECTOR, (False, True), "atomics", sector),
     ]
 
 
@@ -203,11 +204,10 @@ def _earlier_rules(known: Atlas) -> Rules:
 def _infer_rules(
     evidence: Evidence, policy: Policy, rules: Rules, choices: list[Choice], result: Result
 ) -> Rules:
-    most = 2 * evidence["loads.cycles"].shape[0] // 3
-    fitting = {name: judge(evidence, name, policy, slice(most)) for name in _MIXES}
-    fresh = {name: judge(evidence, name, policy, slice(most, None)) for name in _MIXES}
+    fitting, fresh = split_judges(evidence, _MIXES, policy)
     rules = fit(rules, choices, fitting)
-    for c in choices:
+    # Sequences touch one sector of a line, so only a far load that wants the others can miss them.
+    for c in (c for c in choices if c.key != _ONE_SECTOR or rules.copy_needs_whole_fill):
         result.findings[c.key] = conclude(rules, c, fitting[c.group], fresh[c.group], f"{c.group}.cycles")
     return rules
 

@@ -2,7 +2,7 @@
 
 Random loads over congruent lines narrow the library of policies to one. Then a line that is marked in each
 way faces ever more new lines, until it falls. Last, hints and writes are mixed into random sequences, and the
-twin's rules for them are fitted to half of these and scored on the rest.
+twin's rules for them are fitted to most of these and scored on the rest.
 """
 
 from dataclasses import dataclass, replace
@@ -21,11 +21,11 @@ from gematlas.engine.harness import Bench
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.l2_outcomes import served
 from gematlas.engine.inference.narrowing import infer_policy
-from gematlas.engine.inference.rule_fit import cell, conclude, fit, random_table, setting
+from gematlas.engine.inference.rule_fit import both, cell, conclude, fit, random_table, setting, together
 from gematlas.engine.l2_sequences import SetPair, home_set, l2_set
 from gematlas.engine.policy_search import measure_policy
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
-from gematlas.engine.rule_trials import judge, predicting_policy, trial
+from gematlas.engine.rule_trials import predicting_policy, split_judges, trial
 
 _MARKS = (Op.LOAD, Op.EVICT_FIRST, Op.EVICT_LAST, Op.ATOMIC, Op.STORE)
 _MIXES = {
@@ -37,6 +37,7 @@ _RULE_KEYS = ("l2.evict_first.obeyed", "l2.evict_last.ways", "l2.dirty.reprieve"
 _SET_ASIDE_KEYS = ("l2.set_aside.bytes", "l2.set_aside.ways")
 _SET_ASIDE_STEPS = 5
 _REPEATS = 3
+_CROWDED_REPEATS = 24
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     for name, shares in _MIXES.items():
         table = random_table(bench.rng, ways, settings.mixed, shares)
         evidence |= trial(pair, name, table, f"Loads mixed with {', '.join(op.name for op in shares)}")
+    evidence |= trial(pair, "crowded", _crowded_table(bench.rng, ways), "Sets with 1, 2, 3... dirty lines")
     if bench.device.card.persisting_l2_bytes:
         bench.progress(0.9, "setting L2 aside")
         evidence |= _set_aside(bench, pair, ways)
@@ -82,6 +84,15 @@ def _survival_table(ways: int) -> Table:
         for new in range(2 * ways)
     ]
     return as_table(sequences)
+
+
+def _crowded_table(rng: np.random.Generator, ways: int) -> Table:
+    """`store:A..D E..Q A?` for each number of stores, and then some random loads."""
+    sequences = []
+    for dirty in [*range(1, ways + 1)] * _CROWDED_REPEATS:
+        filling = [Access(line, Op.STORE if line < dirty else Op.LOAD) for line in range(ways + 1)]
+        sequences.append([*filling, Access(0), *map(Access, rng.integers(0, 2 * ways, 4).tolist())])
+    return as_table(sequences).astype(np.int16)
 
 
 def _set_aside(bench: Bench, pair: SetPair, ways: int) -> dict[str, Array]:
@@ -161,28 +172,27 @@ def _infer_set_aside(evidence: Evidence) -> dict[str, Finding]:
 
 
 def _infer_rules(evidence: Evidence, policy: Policy, rules: Rules) -> dict[str, Finding]:
+    first, last, reprieve = _RULE_KEYS
+    sheltered = "Ways of a set in which such lines outlive all others, under the driver's default set-aside."
+    passed_over = "A miss passes over dirty lines, and any look-up in a full set cleans the next victim."
+    crowded = "With more dirty lines than this in a set, each look-up cleans the oldest."
     wanted = [
-        setting(
-            _RULE_KEYS[0], (True, False), "evict_first", "A line loaded with this hint is the next victim."
-        ),
-        setting(
-            _RULE_KEYS[1],
-            range(policy.ways + 1),
-            "evict_last",
-            "Ways of a set in which lines with this hint outlive all others, with nothing set aside.",
-            "ways",
-        ),
-        setting(
-            _RULE_KEYS[2], (False, True), "dirty", "A dirty victim is written back and passed over once."
-        ),
+        setting(first, (True, False), "evict_first", "A line loaded with this hint is the next victim."),
+        setting(last, range(policy.ways + 1), "evict_last", sheltered, "ways"),
+        setting(reprieve, (False, True), "dirty", passed_over),
     ]
+    limit = setting("l2.dirty.ways", range(policy.ways - 1, 0, -1), "dirty", crowded, "ways")
     # What writes do to the home line is the coherence probe's to report, but it has to be right here too.
     effects = (Effect.USES, Effect.FILLS, Effect.PROMOTES, Effect.NONE)
     writes = [cell(case, "home", effects, "dirty") for case in (Case.NEAR_STORE, Case.NEAR_ATOMIC)]
-    half = evidence["dirty.cycles"].shape[0] // 2
-    fitting = {name: judge(evidence, name, policy, slice(half)) for name in _MIXES}
-    fresh = {name: judge(evidence, name, policy, slice(half, None)) for name in _MIXES}
-    rules = fit(rules, wanted + writes, fitting)
+    fitting, fresh = split_judges(evidence, [*_MIXES, "crowded"], policy)
+    for judges in (fitting, fresh):
+        judges["dirty"] = both(judges["dirty"], judges["crowded"])
+    rules = fit(rules, [*wanted, together(wanted[-1], limit), limit, *writes], fitting)
+    if not rules.dirty_reprieve:
+        rules = replace(rules, dirty_ways=None)
+    if rules.dirty_ways is not None:
+        wanted.append(limit)
     return {c.key: conclude(rules, c, fitting[c.group], fresh[c.group], f"{c.group}.cycles") for c in wanted}
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache_rules import Case, Effect, L1Effect, Served
 from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.policy_steps import EMPTY, Ints, free_way, on_drop, on_fill, on_hit, victim
+from gematlas.atlas_data.policy_steps import EMPTY, Ints, free_way, on_drop, on_evict, on_fill, on_hit, victim
 from gematlas.atlas_data.units import SECTOR
 from gematlas.engine.compiled import loop, step
 
@@ -20,9 +20,10 @@ FIRST, NORMAL, LAST = range(3)
 LINE_SHIFT, SECTOR_BYTES, FILL_BYTES, DICE = range(4, 8)
 SETS_PER_SM, SETS_PER_SLICE, LINES_PER_SLICE = range(8, 11)
 COPY_WAYS, COPY_NEEDS_HOME, COPY_NEEDS_FILL, FAR_ATOMIC_BYTES = range(8, 12)
-OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, COHERENCE = range(12, 16)
+OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, DIRTY_WAYS, COHERENCE = range(12, 17)
 
 FILLS, PROMOTES, DROPS = int(Effect.FILLS), int(Effect.PROMOTES), int(Effect.DROPS)
+USES = FILLS | PROMOTES
 CLEARS, AS_FIRST, AS_LAST = int(L1Effect.CLEARS), int(L1Effect.FIRST), int(L1Effect.LAST)
 
 
@@ -81,6 +82,17 @@ def release(sets: Ints, copies: Ints, index: int, way: int) -> None:
 
 
 @step
+def least_sheltered(ways: Ints) -> None:
+    """Narrows the eligible ways by their eviction hints."""
+    lowest = LAST
+    for way in range(ways.shape[1]):
+        if ways[ELIGIBLE, way] and ways[TAG, way] != EMPTY:
+            lowest = min(lowest, ways[SHELTER, way])
+    for way in range(ways.shape[1]):
+        ways[ELIGIBLE, way] &= ways[SHELTER, way] <= lowest
+
+
+@step
 def choose_l2_way(setup: Ints, ways: Ints, is_copy: bool) -> int:
     copies = 0
     for way in range(ways.shape[1] if is_copy else 0):
@@ -89,20 +101,33 @@ def choose_l2_way(setup: Ints, ways: Ints, is_copy: bool) -> int:
     way = -1 if among_copies else free_way(setup, ways[TAG])
     if way >= 0:
         return way
-    lowest, candidates = LAST, 0
     for way in range(ways.shape[1]):
         ways[ELIGIBLE, way] = ways[IS_COPY, way] if among_copies else 1
-        if ways[ELIGIBLE, way] and ways[TAG, way] != EMPTY:
-            lowest = min(lowest, ways[SHELTER, way])
+    least_sheltered(ways)
+    clean = 0
+    for way in range(ways.shape[1] if setup[DIRTY_REPRIEVE] else 0):
+        clean += ways[ELIGIBLE, way] and not ways[DIRTY, way]
+    for way in range(ways.shape[1] if clean else 0):
+        ways[ELIGIBLE, way] &= not ways[DIRTY, way]
+    way = choose(setup, ways)
+    on_evict(setup, ways, way)
+    return way
+
+
+@step
+def to_write_back(setup: Ints, ways: Ints) -> int:
+    """The line that a look-up in this set cleans: the next victim, or the oldest of too many dirty ones."""
+    dirty = 0
     for way in range(ways.shape[1]):
-        ways[ELIGIBLE, way] &= ways[SHELTER, way] <= lowest
-        candidates += ways[ELIGIBLE, way]
-    while True:
-        way = choose(setup, ways)
-        if candidates == 1 or not (setup[DIRTY_REPRIEVE] and ways[DIRTY, way]):
-            return way
-        ways[DIRTY, way] = ways[ELIGIBLE, way] = 0
-        candidates -= 1
+        ways[ELIGIBLE, way] = ways[DIRTY, way]
+        dirty += ways[DIRTY, way]
+    if dirty <= setup[DIRTY_WAYS]:
+        if not dirty or free_way(setup, ways[TAG]) >= 0:
+            return -1
+        for way in range(ways.shape[1]):
+            ways[ELIGIBLE, way] = 1
+        least_sheltered(ways)
+    return choose(setup, ways)
 
 
 @step
@@ -167,15 +192,23 @@ def access_l2(setup: Ints, sets: Ints, copies: Ints, op: int, address: int, home
             release(sets, copies, index, way)
             on_drop(setup, sets[index], way)
             continue
+        cleaned = (
+            to_write_back(setup, sets[index])
+            if setup[DIRTY_REPRIEVE] and effect & USES and index >= 0
+            else -1
+        )
         if way >= 0 and effect & PROMOTES:
             on_hit(setup, sets[index], way)
         if way < 0 and effect & FILLS and index >= 0:
             way = allocate_l2(setup, sets, copies, index, tag, is_copy == 1)
+        if cleaned >= 0:
+            sets[index, DIRTY, cleaned] = 0
         if way >= 0 and effect:
             if served == Served.DRAM or not holds(setup, sets[index], way, address):
                 sets[index, SECTORS, way] |= sector_mask(setup, address, size)
-            sets[index, DIRTY, way] |= not is_copy and (op == Op.STORE or op == Op.ATOMIC)
-            shelter(setup, sets[index], way, op)
+            if not is_copy and (op == Op.STORE or op == Op.ATOMIC):
+                sets[index, DIRTY, way] = 1
+            shelter(setup, sets[index], way, Op.LOAD.value if is_copy and op == Op.EVICT_LAST else op)
     return served
 
 
@@ -198,12 +231,11 @@ def allocate_l1(setup: Ints, sets: Ints, held: Ints, index: int, tag: int) -> in
     ways, span = sets[index], setup[SETS_PER_SLICE]
     way = free_way(setup, ways[TAG])
     if way < 0:
-        lowest = LAST
         for other in range(ways.shape[1]):
-            lowest = min(lowest, ways[SHELTER, other])
-        for other in range(ways.shape[1]):
-            ways[ELIGIBLE, other] = ways[SHELTER, other] == lowest
+            ways[ELIGIBLE, other] = 1
+        least_sheltered(ways)
         way = choose(setup, ways)
+        on_evict(setup, ways, way)
     if ways[TAG, way] == EMPTY and held[index // span] < setup[LINES_PER_SLICE]:
         held[index // span] += 1
     elif ways[TAG, way] == EMPTY:

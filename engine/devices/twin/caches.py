@@ -62,6 +62,7 @@ class Caches:
         self._l2[steps.OBEYS_FIRST] = rules.evict_first
         self._l2[steps.LAST_WAYS] = rules.evict_last_ways
         self._l2[steps.DIRTY_REPRIEVE] = rules.dirty_reprieve
+        self._l2[steps.DIRTY_WAYS] = rules.dirty_ways or l2.ways
         self._l2[steps.COHERENCE :] = np.ravel(rules.coherence)
         self._l2_sets = _empty_sets(l2)
         self._copies = np.full(l2.sets * l2.ways | 1, -1, np.int64)
@@ -75,9 +76,12 @@ class Caches:
             self._l1_held[:] = 0
             self._used_l1 = False
 
-    def set_aside(self, fraction: float) -> None:
-        """Reserves this share of each L2 set for `evict_last` lines; 0 ends the reservation."""
-        self._l2[steps.LAST_WAYS] = max(self._rules.evict_last_ways, round(fraction * self._l2_ways))
+    def set_aside(self, fraction: float | None) -> None:
+        """Reserves this share of each L2 set for `evict_last` lines; None restores the driver's default."""
+        default = self._rules.evict_last_ways
+        # A card that heeds the hint at all keeps one way for it, even with nothing set aside.
+        ways = default if fraction is None else max(min(default, 1), round(fraction * self._l2_ways))
+        self._l2[steps.LAST_WAYS] = ways
 
     def access(
         self,

@@ -70,7 +70,7 @@ class Twin:
         self._gpc_clocks = _GPC_CLOCK_GAP * self._rng.permutation(blueprint.sm_gpc.max() + 1)
         self._live_caches: Caches | None = None
         self._words: dict[int, int] = {}
-        self._set_aside = 0.0
+        self._set_aside: float | None = None
 
     @cached_property
     def constant_caches(self) -> TwinConstantCaches:
@@ -80,7 +80,7 @@ class Twin:
         return self.blueprint.cache_control or not op.controls_cache
 
     def conditions(self) -> dict[str, Scalar]:
-        return {"driver": "simulated", "sm_clock_mhz": self.card.sm_clock_mhz}
+        return {"driver": "simulated", "assumed": ",".join(self.blueprint.assumed), "sm_clock_mhz": self.card.sm_clock_mhz}
 
     def take_sass(self) -> dict[str, str]:
         return {}
@@ -112,7 +112,7 @@ class Twin:
         check_offsets(buffer, pairs)
         slices = self._slices(buffer, np.ravel(pairs)).reshape(-1, 2)
         cycles = _HAMMERING_CYCLES * np.where(slices[:, 0] == slices[:, 1], 1.9, 1.0)
-        return (cycles * self._stretch(len(cycles))).astype(np.int32)
+        return np.asarray(cycles * self._stretch(len(cycles)), np.int32)
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         transfers = []
@@ -162,7 +162,7 @@ class Twin:
         try:
             yield granted
         finally:
-            self._set_aside = 0.0
+            self._set_aside = None
 
     def serve(self, buffer: Buffer, program: Program) -> NDArray[np.uint8]:
         """Runs a program, and tells where each timed access was `Served` in place of how long it took."""

@@ -9,7 +9,7 @@ from gematlas.atlas_data.sequences import Table, is_far
 from gematlas.engine.devices.twin.caches import Caches, CacheShape
 
 
-def predict(policy: Policy, rules: Rules, table: Table, set_aside: float = 0.0) -> NDArray[np.uint8]:
+def predict(policy: Policy, rules: Rules, table: Table, set_aside: float | None = None) -> NDArray[np.uint8]:
     """Sequence × access: where it is `Served`, each sequence from empty sets."""
     lines, ops, _, mirrored = table.astype(np.int64)
     home = 2 * np.arange(len(lines))[:, None] + mirrored
