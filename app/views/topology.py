@@ -69,8 +69,8 @@ class _Sheet:
             len(self._columns(*unit)) for unit in set(zip(self.sms.gpc, self.sms.partition, strict=True))
         )
         most_slices = int(np.bincount(self.slices.fbp).max()) if self.slices else 8
-        self.gpc_width = _NAME_WIDTH + columns * (_SM_WIDTH + 4) + 3
-        self.fbp_width = _NAME_WIDTH + most_slices * (_SLICE.width() + 2) + 4
+        self.gpc_width = max(_NAME_WIDTH + columns * (_SM_WIDTH + 4) + 3, 2 * _HEAD_WIDTH)
+        self.fbp_width = max(_NAME_WIDTH + most_slices * (_SLICE.width() + 2) + 4, 1.2 * _HEAD_WIDTH)
         self.crossbar_x = self.gpc_width + _EDGE
         self.fbp_x = self.crossbar_x + _BAR + _EDGE
         self.dram_x = self.fbp_x + self.fbp_width + 40 + _MIRROR_STEP * max(len(self.mirrors), 4)
@@ -119,8 +119,8 @@ class _Sheet:
         right = self.dram_x + _BAR
         heads = [
             (0.0, "Shared memory", self._level("shared", "load", "latency") + remote),
-            (max(self.gpc_width / 2, _HEAD_WIDTH), "L1", self._level("l1", "hit", "latency")),
-            (max(self.gpc_width + 30, 2 * _HEAD_WIDTH), "Crossbar links", self._figures(*links)),
+            (self.gpc_width / 2, "L1", self._level("l1", "hit", "latency")),
+            (self.gpc_width + 30, "Crossbar links", self._figures(*links)),
             (self.fbp_x, "L2", self._level("l2", "near hit", "latency.near")),
             (right - 0.8 * _HEAD_WIDTH, "DRAM", self._level("dram", "near", "latency.near")),
         ]
