@@ -32,7 +32,10 @@ from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.policy_runs import random_sequences
 from gematlas.engine.policy_search import CacheSet
 
-BLOCKS = CODE_BYTES // CODE_BLOCK
+INNER_KEYS = ("const.l1.index_masks", "const.l1.ways", "const.l1.line_bytes", "icache.l1.bytes")
+GCC_KEYS = (*INNER_KEYS, "const.gcc.line_bytes", "const.gcc.sets", "const.gcc.ways")
+
+_BLOCKS = CODE_BYTES // CODE_BLOCK
 _LAPS = 3
 _WARM_UP_LAPS = 3
 _FLUSHES_PER_CACHE = 2
@@ -64,12 +67,6 @@ class Inner(NamedTuple):
         return through(Path.INDEXED, np.repeat(rivals, 2))
 
 
-INNER_KEYS = ("const.l1.index_masks", "const.l1.ways", "const.l1.line_bytes", "icache.l1.bytes")
-
-
-GCC_KEYS = (*INNER_KEYS, "const.gcc.line_bytes", "const.gcc.sets", "const.gcc.ways")
-
-
 def neighbours(caches: ConstantCaches, inner: Inner) -> NDArray[np.uint16]:
     """`FLIPPED` × repeat: cycles for that offset, after offset 0 was read and pushed out of L1."""
     before = through(Path.INDEXED, 0), inner.evicting(0, inner.lines)
@@ -95,7 +92,7 @@ def after_code(caches: ConstantCaches, line_bytes: int, codes: Sequence[Accesses
 
 def spaced(first: int, stride: int) -> Accesses:
     """The ends of all blocks `stride` bytes apart."""
-    return block_ends(np.arange(first, BLOCKS, stride // CODE_BLOCK))
+    return block_ends(np.arange(first, _BLOCKS, stride // CODE_BLOCK))
 
 
 class _SweptSet(CacheSet):
@@ -177,7 +174,7 @@ class GccSet:
         return _SweptSet(self.run_lines, threshold, ways, self.lines, starts_empty=False)
 
     def _flush(self, with_constants: bool) -> Accesses:
-        period, numbers = self.way_bytes // CODE_BLOCK, np.arange(BLOCKS)
+        period, numbers = self.way_bytes // CODE_BLOCK, np.arange(_BLOCKS)
         ahead = (self.block - numbers) % period
         clear = numbers[(ahead > -(-self.reach // CODE_BLOCK)) & (ahead < period - 1)]
         needed = _FLUSHES_PER_CACHE * self.inner.code_bytes // CODE_BLOCK
@@ -187,10 +184,8 @@ class GccSet:
             )
         flush = [blocks(clear[:needed])]
         if with_constants:
-            offsets = self.inner.lines
-            apart = offsets[
-                abs((offsets - self.offset + self.reach) % self.way_bytes - self.reach) >= self.reach
-            ]
+            beyond = (self.inner.lines - self.offset) % self.way_bytes
+            apart = self.inner.lines[np.minimum(beyond, self.way_bytes - beyond) >= self.reach]
             own = self.constants[:, 1]
             firsts = np.unique(set_of(own, self.inner.masks), return_index=True)[1]
             flush += [self.inner.evicting(offset, apart) for offset in own[firsts]]

@@ -32,6 +32,7 @@ _PATHS = (Path.IMMEDIATE, Path.UNIFORM, Path.INDEXED)
 _KEYS = ("line_bytes", "latency", "bytes", "ways", "sets", "index_masks", "policy", "paths", "shared_by")
 _LINE_COUNTS = (64, 256)
 _HITS = 32
+_HIT = "A hit, until its value, or the result of the instruction that takes it, can be stored."
 _LAPS = ("group", "lap", "member")
 
 Named = Iterator[tuple[str, Array]]
@@ -153,9 +154,6 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
             for key in _KEYS:
                 result.findings.setdefault(f"{cache}.{key}", inconclusive(str(error)))
     return result
-
-
-_HIT = "A hit, until its value, or the result of the instruction that takes it, can be stored."
 
 
 def _infer_cache(result: Result, cache: str, evidence: Evidence, known: Atlas) -> None:

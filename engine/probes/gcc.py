@@ -69,15 +69,12 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     read, evict = through(Path.INDEXED, 0), inner.evicting(0, inner.lines)
     walks = [[Turn(read, one), Turn(np.vstack([evict, read]), sm)] for one in first for sm in bench.sms]
     passed = np.array(caches.walk(walks))[:, -1].reshape(len(first), -1)
-    yield (
-        "passed",
-        Array(passed, ("first sm", "sm"), "cycles", "A word that the first, middle or last SM read"),
-    )
+    about = "A word that the first, middle or last SM read"
+    yield "passed", Array(passed, ("first sm", "sm"), "cycles", about)
 
     bench.progress(0.2, "evicting constants with instructions")
-    counts = np.unique(
-        np.linspace(1, bench.atlas.value("icache.gcc.bytes") // CODE_BLOCK, _CURVE_POINTS, dtype=int)
-    )
+    most = bench.atlas.value("icache.gcc.bytes") // CODE_BLOCK
+    counts = np.unique(np.linspace(1, most, _CURVE_POINTS, dtype=int))
     crowded = after_code(caches, line, [blocks(np.arange(count)) for count in counts]).mean(axis=2)
     yield "code_bytes", Array(counts * CODE_BLOCK, ("code",), "B", "Code run between laps of the bank")
     yield "crowded", Array(crowded, ("code", "lap"), "cycles", "Mean time of a line of the bank")
@@ -93,10 +90,7 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     hits = target.hit_cycles()
     yield "code_hits", Array(hits, ("repeat",), "cycles", "One instruction, with the SM's caches flushed")
     constants, instructions = len(target.constants), len(target.instructions)
-    yield (
-        "constants",
-        Array(np.array(constants), (), "", "Lines of the set that are constants: they come first"),
-    )
+    yield "constants", Array(np.array(constants), (), "", "The set's first so many lines are constants")
     mixes = [np.r_[:c, constants : constants + k] for c in (0, constants) for k in range(1, instructions + 1)]
     mixed = target.laps(mixes)
     yield "mixes", Array(bands.padded(mixes), ("group", "member"), "", "Lines of one set, padded with -1")
@@ -141,9 +135,8 @@ def _infer(result: Result, evidence: Evidence, known: Atlas) -> None:
         finds = evidence["passed"] <= threshold
         scope = sharing.sm_scope(sharing.first_readers(finds.shape[1]), finds, known)
         find("shared_by", scope, "", "The SMs that find a constant which one of them has read.", "passed")
-    result.maps["footprints"] = Array(
-        BANK_BYTES + evidence["code_bytes"], ("footprint",), "B", "Bank and code"
-    )
+    footprints = BANK_BYTES + evidence["code_bytes"]
+    result.maps["footprints"] = Array(footprints, ("footprint",), "B", "Bank and code")
     curve = np.median(evidence["crowded"], axis=1) - np.median(overhead)
     result.maps["constants"] = Array(curve, ("footprint",), "cycles", "Constant latency beside code")
 

@@ -75,7 +75,7 @@ def _single_instructions(bench: Bench, l1_bytes: int) -> dict[str, Array]:
         return [Turn(flush, *second), Turn(np.vstack([flush, fetch]), *first), Turn(fetch, *second)]
 
     between = np.arange(0, l1_bytes // 2 + 1, LINE)
-    walks = [alone(flush, fetch, straight(size), fetch) for size in np.repeat(between, _REPEATS)]
+    walks = [alone(flush, fetch, straight(size), fetch) for size in between.tolist() for _ in range(_REPEATS)]
     again = np.array([cycles[-1] for cycles in walk(walks)]).reshape(-1, _REPEATS)
     first = sharing.first_readers(len(bench.sms))
     sms = np.array(walk([passed((one, 0), (other, 0)) for one, other in product(first, bench.sms)]))
