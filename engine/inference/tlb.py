@@ -23,6 +23,8 @@ class Level(NamedTuple):
     entry_bytes: int
     bounded: bool
     """Whether a smaller stride showed the smaller step. If not, the entries could be more and smaller."""
+    reach: int | None
+    """Known if the entry is, or if two strides step at the same range."""
 
 
 class _Step(NamedTuple):
@@ -53,7 +55,9 @@ def levels(strides: NDArray[Any], counts: NDArray[Any], excess: NDArray[Any]) ->
                 bounded = seen is not None
                 break
             step, stride = seen, narrower
-        found.append(Level(step.knee, step.height, int(stride), bounded))
+        reach = step.knee * int(stride)
+        twice = stride < strides[-1] and reach == widest.knee * strides[-1]
+        found.append(Level(step.knee, step.height, int(stride), bounded, reach if bounded or twice else None))
         sharing = np.maximum(stride / strides, 1)[:, None]
         left -= step.height / sharing * (counts > step.knee * sharing)
         left[(counts > step.knee * sharing) & (counts < _SETTLED[0] * step.knee * sharing)] = np.nan

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.samples import two_levels
@@ -45,7 +44,11 @@ def tpcs(latency: NDArray[Any]) -> Labels:
     """
     partners = []
     for half in (latency[:, ::2], latency[:, 1::2]):
-        distance = cdist(half, half)
+        # Far lines share a link with other SMs' traffic, so each SM is judged on the half nearest to it.
+        nearest = half <= np.median(half, axis=1, keepdims=True)
+        distance = np.array(
+            [np.median(np.abs(half - own)[:, near], axis=1) for own, near in zip(half, nearest, strict=True)]
+        )
         np.fill_diagonal(distance, np.inf)
         partners.append(distance.argmin(axis=1))
     partner, sms = partners[0], np.arange(len(latency))

@@ -82,12 +82,15 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         result.findings[f"{key}.miss_cycles"] = inferred(
             round(level.miss_cycles, 1), "cycles", method, "excess"
         )
-        with result.attempt(f"{key}.entries", f"{key}.entry_bytes", f"{key}.reach", evidence="excess"):
-            reach = level.entries * level.entry_bytes
+        doubt = f"the step comes at {format_bytes(level.entries * level.entry_bytes)}, past what smaller strides reach"
+        result.findings[f"{key}.reach"] = inconclusive(doubt, "excess")
+        if level.reach:
+            result.findings[f"{key}.reach"] = inferred(
+                level.reach, "B", "The range at which the step comes, at two strides.", "excess"
+            )
+        with result.attempt(f"{key}.entries", f"{key}.entry_bytes", evidence="excess"):
             if not level.bounded:
-                raise InconclusiveError(
-                    f"the step comes at {format_bytes(reach)}, and smaller strides do not get so far"
-                )
+                raise InconclusiveError(doubt)
             gap = counts[np.searchsorted(counts, level.entries) + 1] - level.entries - 1
             method = "The longest lap before the step; the next one tried is longer by the uncertainty."
             result.findings[f"{key}.entries"] = inferred(
@@ -95,17 +98,12 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
             )
             method = "The smallest stride that shows the step at its full height."
             result.findings[f"{key}.entry_bytes"] = inferred(level.entry_bytes, "B", method, "excess")
-            result.findings[f"{key}.reach"] = inferred(reach, "B", "Entries times entry size.", "excess")
     row = int(np.searchsorted(strides, found[0].entry_bytes if found else strides[-1]))
     title = f"Translation time, at a stride of {format_bytes(strides[row])}"
     result.maps["tlb_footprints"] = Array(counts * strides[row], ("tlb_footprint",), "B", "Virtual range")
     result.maps["tlb_latency"] = Array(excess[row], ("tlb_footprint",), "cycles", title)
     for number, level in enumerate(found, 1):
-        if (
-            level.bounded
-            and strides[row] <= level.entry_bytes
-            and level.entries * level.entry_bytes < counts[-1] * strides[row]
-        ):
+        if level.reach and level.reach < counts[-1] * strides[row] and strides[row] <= level.entry_bytes:
             result.findings[f"knee.tlb_latency.l{number}"] = result.findings[f"tlb.l{number}.reach"]
     return result
 
