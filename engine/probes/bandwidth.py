@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Array
-from gematlas.engine.devices.device import STREAM_BLOCK
+from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.samples import rate
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
@@ -20,8 +20,8 @@ _FINDINGS = {
     "shared.bandwidth.write": (_PER_SM, "One SM's 16-byte stores to shared memory, free of bank conflicts."),
     "l1.bandwidth.read": (_PER_SM, "One SM's 16-byte loads that hit L1."),
     "l1.bandwidth.write": (_PER_SM, "One SM's 16-byte stores, which go through L1 on to L2."),
-    "l2.bandwidth.read": (_PER_CARD, "All SMs' loads past L1, over a quarter of L2."),
-    "l2.bandwidth.write": (_PER_CARD, "All SMs' stores, over a quarter of L2."),
+    "l2.bandwidth.read": (_PER_CARD, "All SMs' loads past L1, over up to a third of L2."),
+    "l2.bandwidth.write": (_PER_CARD, "All SMs' stores, over up to a third of L2."),
     "dram.bandwidth.read": (_PER_CARD, "All SMs' loads, over many times L2."),
     "dram.bandwidth.write": (_PER_CARD, "All SMs' stores, over many times L2."),
 }
@@ -34,14 +34,16 @@ class Settings:
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     one, l2_bytes = bench.sms[:1], bench.device.card.l2_bytes
+    # Whole rounds where they fit, lest an SM have one line in flight twice and L2 answer both at once.
+    fitting = l2_bytes // 3 - l2_bytes // 3 % (STREAM_ROUND * len(bench.sms)) or l2_bytes // 3
     shared = bench.sustained(Op.SHARED, one, STREAM_BLOCK)
     streams = {
         "shared.bandwidth.read": shared,
         "shared.bandwidth.write": replace(shared, writes_shared=True),
         "l1.bandwidth.read": bench.sustained(Op.LOAD_L1, one, STREAM_BLOCK),
         "l1.bandwidth.write": bench.sustained(Op.STORE, one, 16 * STREAM_BLOCK),
-        "l2.bandwidth.read": bench.sustained(Op.LOAD, bench.sms, l2_bytes // 4),
-        "l2.bandwidth.write": bench.sustained(Op.STORE, bench.sms, l2_bytes // 4),
+        "l2.bandwidth.read": bench.sustained(Op.LOAD, bench.sms, fitting),
+        "l2.bandwidth.write": bench.sustained(Op.STORE, bench.sms, fitting),
         "dram.bandwidth.read": bench.sustained(Op.LOAD, bench.sms, bench.buffer.size),
         "dram.bandwidth.write": bench.sustained(Op.STORE, bench.sms, bench.buffer.size),
     }

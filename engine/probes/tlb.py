@@ -82,7 +82,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         result.findings[f"{key}.miss_cycles"] = inferred(
             round(level.miss_cycles, 1), "cycles", method, "excess"
         )
-        doubt = f"the step comes at {format_bytes(level.entries * level.entry_bytes)}, past what smaller strides reach"
+        doubt = f"smaller strides do not get to its step at {format_bytes(level.entries * level.entry_bytes)}"
         result.findings[f"{key}.reach"] = inconclusive(doubt, "excess")
         if level.reach:
             result.findings[f"{key}.reach"] = inferred(

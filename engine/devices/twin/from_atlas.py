@@ -108,6 +108,11 @@ def _latencies(atlas: Atlas) -> Latencies:
     atomic, load = (
         atlas.map("slices", name).astype(np.float64) for name in ("slice_latency", "load_latency")
     )
+    if atlas.knows("topology.tpcs"):
+        # What differs within a TPC is the measurement's noise, and the twin adds its own.
+        tpc = atlas.map("topology", "sm_tpc")
+        together = (tpc[:, None] == tpc) / np.bincount(tpc)[tpc]
+        atomic, load = together @ atomic, together @ load
     far = atlas.map("topology", "sm_partition")[:, None] != atlas.map("slices", "slice_partition")
     overhead = atlas.value_or("timing.overhead", 10.0)
     near_hit = load[~far].mean() - overhead
