@@ -51,7 +51,9 @@ class Parity:
 
     def of(self, local: Numbers, physical: Numbers) -> NDArray[np.uint8]:
         chosen = local & self.local
-        return np.bitwise_count(chosen ^ physical & self.physical if self.physical else chosen) & 1
+        return np.asarray(
+            np.bitwise_count(chosen ^ physical & self.physical if self.physical else chosen) & 1
+        )
 
     def __str__(self) -> str:
         parts = [

@@ -6,7 +6,7 @@ starts. Lines from all over it are sorted into the sets of a few slices, and the
 The test is of predicted conflicts and non-conflicts, in all other slices and on other pages.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from gematlas.atlas_data.frames import Frames, physical_addresses
 from gematlas.atlas_data.page_map import PageMap
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.set_index import SetIndex
-from gematlas.atlas_data.units import LINE, PAGE
+from gematlas.atlas_data.units import LINE, PAGE, format_bytes
 from gematlas.engine.devices.device import Buffer, DeviceError
 from gematlas.engine.eviction.conflicts import CONFLICTS
 from gematlas.engine.eviction.predictions import (
@@ -42,7 +42,7 @@ Numbers = NDArray[np.int64]
 
 _KEY = "l2.set_index"
 _ENOUGH = 0.99
-_PLACEMENTS = 8
+_PLACEMENTS = 16
 _LINES_PER_SET = 20
 _FEWEST_LINES = 1500
 
@@ -166,10 +166,18 @@ def _fit(evidence: Evidence, known: Atlas) -> Fit:
             SortedLines(addresses[chosen], slices[chosen], sets[chosen].astype(np.int64))
             for chosen in (part & (sets >= 0) & (addresses >= 0) for part in (~last, last))
         )
-        fits.append(Fit(frames, fit_set_index(frames, fitted, count), page_frames, held_out))
+        index = fit_set_index(frames, fitted, count)
+        fits.append(Fit(_within_reach(frames, index, fitted), index, page_frames, held_out))
         if fits[-1].index.count == count:
             break
     return max(fits, key=lambda fit: fit.index.count)
+
+
+def _within_reach(frames: Frames, index: SetIndex, fitted: SortedLines) -> Frames:
+    """Leaves out the frames whose local address has a bit that no fitted line had."""
+    limit = 1 << int(index.local.of(fitted.addresses).max()).bit_length()
+    ends = np.arange(frames.known.start + 1, frames.known.stop + 1) * PAGE - LINE
+    return replace(frames, known=frames.known[: int((index.local.of(ends) < limit).sum())])
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
@@ -180,9 +188,8 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     score = score_conflicts(evidence["conflicts"])
     if score.worse < _ENOUGH:
         return Result({_KEY: inconclusive(f"the best closed form predicts only {score}", "conflicts")})
-    method = (
-        "Fitted to a few slices, and scored on fresh conflict tests in the others. It holds for the card."
-    )
+    reach = "all" if fit.frames.whole_memory else format_bytes(len(fit.frames.known) * PAGE)
+    method = f"Fitted to a few slices, and scored by conflicts in the others. It holds for {reach} of memory."
     findings = {_KEY: inferred(fit.index.formula(), "", method, "conflicts", **score.trust)}
     for name, tests, meaning in (
         ("conflicts", score.conflicts, "A full set of predicted conflicts evicts the target."),

@@ -17,7 +17,9 @@ from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.devices.twin.memory import physical
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.frame_fit import placements
+from gematlas.engine.inference.page_fit import fix_pages
 from gematlas.engine.inference.set_fit import SortedLines, agreement, fit_set_index
+from gematlas.engine.labelling import Labeller
 from gematlas.engine.mapping import map_extent
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import infer, run_probes
@@ -51,6 +53,18 @@ def test_a_planted_function_comes_back_for_all_physical_addresses(shape):
     assert atlas.value("l2.set_index.conflicts") == atlas.value("l2.set_index.non_conflicts") == 100
     assert atlas.l2.sets.index.count == blueprint.l2.sets
     assert share_right(blueprint, addresses, atlas.l2.sets.index.sets(addresses)) == 1
+
+
+def test_little_free_memory_gives_a_function_for_that_memory_alone():
+    twin = Twin(divided())
+    taken = twin.allocate(14 * GIB)
+    atlas = run_probes(twin, ["set_index"], settings=QUICK)
+    assert GIB < atlas.value("l2.set_index.span") < 2 * GIB
+    assert "GiB of memory" in atlas.findings["l2.set_index"].method
+    frames = atlas.l2.sets.frames
+    elsewhere = Labeller(twin, atlas, replace(taken, size=GIB)).anchor_classes()
+    pages = fix_pages(atlas.l2.hash, atlas.map("slices", "slice_class"), elsewhere)
+    assert (pages.keys >= 0).all() and (frames.identify(pages) == -1).all()
 
 
 def test_a_function_outside_the_family_leaves_the_map_and_the_xors_that_hold():
