@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.policy_steps import Ints
+from gematlas.atlas_data.slice_hash import xor_bits
 from gematlas.engine.devices.constant_walk import BANK_BYTES, WORD, ConstantCaches, Path, alone, through
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.harness import Bench
@@ -95,7 +96,7 @@ class SmCache:
     def lines(self) -> Ints:
         """Set × member: the offset of every line of the bank."""
         offsets = np.arange(0, BANK_BYTES, self.line_bytes)
-        order = np.argsort(geometry.set_of(offsets, self.masks), kind="stable")
+        order = np.argsort(xor_bits(offsets, self.masks), kind="stable")
         return offsets[order].reshape(1 << len(self.masks), -1)
 
     @property

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.policy_steps import Ints
+from gematlas.atlas_data.slice_hash import xor_bits
 from gematlas.engine.code_walks import block_ends, blocks
 from gematlas.engine.constant_sets import FLIPPED, REPEATS, settled_laps
 from gematlas.engine.devices.constant_walk import (
@@ -27,7 +28,7 @@ from gematlas.engine.devices.constant_walk import (
 )
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.bands import Band, widest_period
-from gematlas.engine.inference.constant_geometry import APART, line_and_threshold, set_of
+from gematlas.engine.inference.constant_geometry import APART, line_and_threshold
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.policy_runs import random_sequences
 from gematlas.engine.policy_search import CacheSet
@@ -61,7 +62,7 @@ class Inner(NamedTuple):
 
     def evicting(self, offset: int, among: Ints) -> Accesses:
         """Reads of some of these offsets that push this one out of L1: each twice, like lines in use."""
-        rivals = among[set_of(among, self.masks) == set_of(offset, self.masks)][-2 * self.ways :]
+        rivals = among[xor_bits(among, self.masks) == xor_bits(offset, self.masks)][-2 * self.ways :]
         if len(rivals) < 2 * self.ways:
             raise InconclusiveError("L1 cannot be flushed without touching the set under test")
         return through(Path.INDEXED, np.repeat(rivals, 2))
@@ -187,7 +188,7 @@ class GccSet:
             beyond = (self.inner.lines - self.offset) % self.way_bytes
             apart = self.inner.lines[np.minimum(beyond, self.way_bytes - beyond) >= self.reach]
             own = self.constants[:, 1]
-            firsts = np.unique(set_of(own, self.inner.masks), return_index=True)[1]
+            firsts = np.unique(xor_bits(own, self.inner.masks), return_index=True)[1]
             flush += [self.inner.evicting(offset, apart) for offset in own[firsts]]
         return np.concatenate(flush)
 

@@ -82,7 +82,8 @@ __device__ __forceinline__ void call_each(u64 first_callee, u32 count) {
   }
 }
 
-extern "C" __global__ void constant_walk(u32* control, const Turn* turns, u32 turn_count, u32* steps, u32* done) {
+extern "C" __global__ void constant_walk(u32* control, const Turn* turns, u32 turn_count, u32* steps,
+                                         u32* done) {
   if (!claim_sm(control)) return;
   const u32 warp = __shfl_sync(~0u, threadIdx.x / warpSize, 0);
   const u64 first_callee = (u64)((volatile Callee*)callees)[0];

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.policy_steps import Ints
+from gematlas.atlas_data.slice_hash import xor_bits
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.inference.xor_algebra import annihilator
 
@@ -59,15 +60,8 @@ def index_masks(congruent: ArrayLike, line_bytes: int, sets: int, width: int) ->
     return masks
 
 
-def set_of(offsets: ArrayLike, masks: list[int]) -> Ints:
-    sets = np.zeros_like(offsets, np.int64)
-    for bit, mask in enumerate(masks):
-        sets |= (np.bitwise_count(np.asarray(offsets) & mask) & 1).astype(np.int64) << bit
-    return sets
-
-
 def predict_overflows(groups: Ints, masks: list[int], ways: int) -> NDArray[np.bool_]:
-    return np.array([np.bincount(row).max() > ways for row in set_of(groups, masks)])
+    return np.array([np.bincount(row).max() > ways for row in xor_bits(groups, masks)])
 
 
 def usual_sets(hits: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -36,7 +36,9 @@ _NAMES = ("l1", "gcc")
 _L0_APART = 5
 _L1_APART = 25
 """Cycles by which a fetch that misses the cache must exceed one that hits."""
-_REPEATS = 3
+_FEWEST_SLOW = 4
+_REPEATS = 5
+"""A call is now and then a few cycles late, but never early, so the fastest repeat counts."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ def _single_instructions(bench: Bench, l1_bytes: int) -> dict[str, Array]:
     again = np.array([cycles[-1] for cycles in walk(walks)]).reshape(-1, _REPEATS)
     first = sharing.first_readers(len(bench.sms))
     sms = np.array(walk([passed((one, 0), (other, 0)) for one, other in product(first, bench.sms)]))
-    warps = np.array(walk([passed((0, one), (0, other)) for one, other in product(range(WARPS), repeat=2)]))
+    pairs = [passed((0, one), (0, other)) for one, other in product(range(WARPS), repeat=2)]
+    warps = np.array(walk(pairs * _REPEATS))
     return {
         "between": Array(between, ("code",), "B", "Code run between two fetches of one instruction"),
         "again": Array(again, ("code", "repeat"), "cycles", "The second fetch"),
@@ -90,8 +93,8 @@ def _single_instructions(bench: Bench, l1_bytes: int) -> dict[str, Array]:
             "An instruction that the first, middle or last SM fetched",
         ),
         "warps": Array(
-            warps[:, -1].reshape(WARPS, WARPS),
-            ("first warp", "warp"),
+            warps[:, -1].reshape(-1, WARPS, WARPS),
+            ("repeat", "first warp", "warp"),
             "cycles",
             "An instruction that a warp of the same SM fetched",
         ),
@@ -131,13 +134,13 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
 
 
 def _infer_l0(result: Result, evidence: Evidence) -> None:
-    again = np.median(evidence["again"], axis=1)
-    threshold = again[0] + _L0_APART
+    again = evidence["again"].min(axis=1)
+    threshold = again.min() + _L0_APART
     with result.attempt(
         "icache.l0.usable_bytes", "icache.l0.miss_cycles", "icache.l0.per_sm", evidence="again"
     ):
-        evicted = int((again > threshold).argmax())
-        if not (again[evicted:] > threshold).all():
+        evicted = int(np.flatnonzero(again <= threshold)[-1]) + 1
+        if evicted > len(again) - _FEWEST_SLOW or np.median(again[:evicted]) > threshold:
             raise InconclusiveError("no amount of code up to half of L1 makes an instruction slower for good")
         method = (
             "The most code that can run without evicting an instruction. The cache is larger: the calling "
@@ -147,11 +150,11 @@ def _infer_l0(result: Result, evidence: Evidence) -> None:
         result.findings["icache.l0.usable_bytes"] = usable
         method = "What the evicted instruction takes longer."
         result.findings["icache.l0.miss_cycles"] = measured(
-            np.median(again[evicted:]) - again[0], "cycles", method, "again"
+            np.median(again[evicted:]) - again.min(), "cycles", method, "again"
         )
         with result.attempt("icache.l0.per_sm", evidence="warps"):
             method = "Groups of an SM's warps that get each other's instructions without that delay."
-            per_sm = sharing.caches_per_sm(evidence["warps"] <= threshold)
+            per_sm = sharing.caches_per_sm(evidence["warps"].min(axis=0) <= threshold)
             result.findings["icache.l0.per_sm"] = inferred(per_sm, "", method, "warps")
 
 

@@ -14,11 +14,11 @@ from gematlas.engine.checks.check import Outcome, Subject
 from gematlas.engine.devices.constant_walk import BANK_BYTES, Path, Turn, alone, through
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.constant_geometry import set_of
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.replay import Replay, Result
 from gematlas.engine.runner import infer
 from tests.cli import gematlas
+from tests.planted import xor_bits
 from tests.planted_constants import level, planted_constants, probed, twin_with
 
 PLAN = planted_constants()
@@ -54,8 +54,10 @@ def assert_found(atlas, cache, planted):
     assert values(atlas, cache, "line_bytes", "sets", "ways", "bytes") == [*shape, np.prod(shape)]
     assert atlas.value(f"{cache}.policy") == planted.policy.name
     offsets = np.arange(0, BANK_BYTES, 4)
-    truth = set_of(offsets, planted.masks) if planted.masks else offsets // planted.line_bytes % planted.sets
-    found = set_of(offsets, atlas.value(f"{cache}.index_masks"))
+    truth = (
+        xor_bits(offsets, planted.masks) if planted.masks else offsets // planted.line_bytes % planted.sets
+    )
+    found = xor_bits(offsets, atlas.value(f"{cache}.index_masks"))
     assert len(set(zip(truth, found, strict=True))) == len(set(found)) == planted.sets
 
 
@@ -82,6 +84,14 @@ def test_instruction_caches_come_back(atlas):
     assert values(atlas, "icache", "l1.bytes", "gcc.bytes", "l1.shared_by") == [8 * KIB, 96 * KIB, "TPC"]
     assert values(atlas, "icache.l0", "usable_bytes", "miss_cycles", "per_sm") == [10 * 128, 9, 2]
     assert atlas.value("const.gcc.prefetch_bytes") == 0
+
+
+def test_late_calls_do_not_shrink_the_nearest_instruction_cache(atlas):
+    evidence = dict(atlas.records["icache"].evidence)
+    late = evidence["again"].data.copy()
+    late[[0, 3]] += 10
+    evidence["again"] = replace(evidence["again"], data=late)
+    assert infer(PROBES["icache"], evidence, atlas).findings["icache.l0.usable_bytes"].value == 10 * 128
 
 
 def test_the_policy_is_taken_from_a_set_that_the_kernel_leaves_empty():

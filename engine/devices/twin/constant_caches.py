@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.policy_steps import EMPTY, Ints, access
+from gematlas.atlas_data.slice_hash import xor_bits
 from gematlas.atlas_data.units import LINE
 from gematlas.engine.compiled import loop
 from gematlas.engine.devices.constant_walk import (
@@ -23,7 +24,6 @@ from gematlas.engine.devices.constant_walk import (
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.devices.twin.blueprint import Blueprint
 from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint, Level
-from gematlas.engine.inference.constant_geometry import set_of
 
 # One address space: the kernel's own bank, the module's bank, the code.
 _BANK, _CODE = BANK_BYTES, 2 * BANK_BYTES
@@ -74,7 +74,7 @@ class _Caches:
         self._everywhere = np.ones(level.policy.ways, np.int64)
         lines = np.arange(_END // level.line_bytes)
         masks = level.masks
-        self._set_of = lines % level.sets if masks is None else set_of(lines * level.line_bytes, list(masks))
+        self._set_of = lines % level.sets if masks is None else xor_bits(lines * level.line_bytes, masks)
         self._live: dict[tuple[int, int], tuple[Ints, Ints]] = {}
 
     def misses(self, sm: int, warp: int, addresses: Ints) -> NDArray[np.bool_]:
