@@ -57,7 +57,7 @@ def assert_found(atlas, cache, planted):
     truth = (
         xor_bits(offsets, planted.masks) if planted.masks else offsets // planted.line_bytes % planted.sets
     )
-    found = xor_bits(offsets, atlas.value(f"{cache}.index_masks"))
+    found = xor_bits(offsets, [0, *atlas.value(f"{cache}.index_masks")])
     assert len(set(zip(truth, found, strict=True))) == len(set(found)) == planted.sets
 
 

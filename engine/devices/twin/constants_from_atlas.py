@@ -55,10 +55,10 @@ def _level(atlas: Atlas, cache: str) -> Level | None:
     if not atlas.knows(*(f"{cache}.{key}" for key in _SHAPE)):
         return None
     line_bytes, sets, ways, hit, miss = (atlas.value(f"{cache}.{key}") for key in _SHAPE)
-    masks = _known(atlas, f"{cache}.index_masks", None)
+    masks = _known(atlas, f"{cache}.index_masks", ())
     per_sm = _known(atlas, f"{cache}.per_sm", 1)
     policy = _policy(atlas, cache, ways)
-    return Level(line_bytes, sets, policy, miss - hit, _scope(atlas, cache), per_sm, masks and tuple(masks))
+    return Level(line_bytes, sets, policy, miss - hit, _scope(atlas, cache), per_sm, tuple(masks) or None)
 
 
 def _queue(atlas: Atlas, prefetch_bytes: int) -> Queue | None:
