@@ -13,7 +13,7 @@ from gematlas.atlas_data.units import GIB, LINE, PAGE
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.hash_score import Agreement, score
 from gematlas.engine.inference.page_fit import anchor_lines, fix_pages
-from gematlas.engine.labelling import REPEATS, Labeller
+from gematlas.engine.labelling import DOUBT, REPEATS, Labeller
 from gematlas.engine.mapping import known_hash
 
 TARGET = 0.999
@@ -29,7 +29,7 @@ def check_hash(bench: Bench, lines: int = 20_000, span: int = GIB) -> Agreement:
 
 
 def measure_fresh(
-    bench: Bench, lines: int, span: int, repeats: int = REPEATS, done: float = 0.0
+    bench: Bench, lines: int, span: int, repeats: int = REPEATS, doubt: float = DOUBT, done: float = 0.0
 ) -> dict[str, Array]:
     """Times each page's anchors and, apart from those, random lines. No hash has a say in either."""
     pages = max(1, min(span, bench.device.card.memory_bytes // _SHARE_OF_MEMORY) // PAGE)
@@ -39,6 +39,7 @@ def measure_fresh(
         bench.device.allocate(pages * PAGE),
         repeats,
         lambda: bench.progress(done, "checking a second allocation"),
+        doubt,
     )
     others = np.setdiff1d(np.arange(0, PAGE, LINE), anchor_lines())
     drawn = bench.rng.choice(pages * len(others), min(lines, pages * len(others)), replace=False)
@@ -50,7 +51,7 @@ def measure_fresh(
         ),
         "fresh_lines": Array((offsets // LINE).astype(np.uint32), ("line",), "lines", "Other lines of it"),
         "fresh_slices": Array(
-            labeller.slices(offsets), ("line",), "slice", "Theirs, look-alikes in the order met; -1 unknown"
+            labeller.slices(offsets), ("line",), "slice", "Theirs, look-alikes in any order; -1 unknown"
         ),
     }
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 Labels = NDArray[np.int16]
 
@@ -23,6 +22,8 @@ def renaming(labels: Labels, others: Labels, slice_class: NDArray[np.integer]) -
 
     Latency names a slice in any allocation, unless it has look-alikes: only those may change places.
     """
+    from scipy.optimize import linear_sum_assignment  # Slow to load, and every start loads the probes.
+
     count, both = len(slice_class), (labels >= 0) & (others >= 0)
     together = np.bincount(labels[both].astype(np.int64) * count + others[both], minlength=count * count)
     allowed = np.where(slice_class[:, None] == slice_class, together.reshape(count, count), -np.inf)

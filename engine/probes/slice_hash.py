@@ -6,6 +6,7 @@ in memory adds to it is a key and a phase, which 64 timed lines fix. The test is
 that served neither to fit the form nor to fix their page.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,11 +26,12 @@ from gematlas.engine.inference.hash_fit import fit_hash
 from gematlas.engine.inference.hash_score import renaming, score
 from gematlas.engine.inference.page_bits import CONTIGUOUS, follow_run, with_page_bits
 from gematlas.engine.inference.page_fit import anchor_lines, fix_pages
-from gematlas.engine.labelling import REPEATS, Labeller
+from gematlas.engine.labelling import DOUBT, REPEATS, Labeller
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
 _PAGE_LINES = np.arange(0, PAGE, LINE)
 _FIRST_PAGES = 4
+_MORE_DOUBT = 3 * DOUBT
 _MOST_PAGES_FIXED = 0.99
 _SAME_NUMBERING = 0.98
 _UPPER_BITS = "l2.slice_hash.address_bits"
@@ -45,31 +47,44 @@ class Settings:
 
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
+    evidence = _measure_once(bench, settings, DOUBT)
+    if "fresh_lines" not in evidence:
+        return evidence
+    with suppress(InconclusiveError):
+        result = infer({name: array.data for name, array in evidence.items()}, bench.atlas)
+        if result.findings["l2.slice_hash"].conclusive:
+            return evidence
+    # A form that nearly holds points to wrong labels: measure again, and leave less to latency.
+    return _measure_once(bench, settings, _MORE_DOUBT)
+
+
+def _measure_once(bench: Bench, settings: Settings, doubt: float) -> dict[str, Array]:
     probed = Labeller(
         bench.device,
         bench.atlas,
         bench.buffer,
         settings.repeats,
         lambda: bench.progress(0.0, "timing the buffer"),
+        doubt,
     )
     anchors = probed.anchor_classes()
     shown = probed.slices(_lines_of(range(settings.shown)))
-    note = "look-alikes in the order met; -1 unknown"
+    note = "look-alikes in any order; -1 unknown"
     evidence = {
         "anchors": Array(
             anchors, ("page", "anchor"), "class", "The lines that fix the probed buffer's pages"
         ),
         "shown_slices": Array(shown, ("page", "line"), "slice", f"The probed buffer's first pages, {note}"),
     }
-    labels, explained = _label_until_explained(bench, settings, anchors)
+    labels, explained = _label_until_explained(bench, settings, doubt, anchors)
     evidence["fitted_slices"] = Array(labels, ("page", "line"), "slice", f"The pages fitted to, {note}")
     if explained:
-        evidence |= measure_fresh(bench, settings.checks, settings.span * MIB, settings.repeats, 0.6)
+        evidence |= measure_fresh(bench, settings.checks, settings.span * MIB, settings.repeats, doubt, 0.6)
     return evidence
 
 
 def _label_until_explained(
-    bench: Bench, settings: Settings, anchors: NDArray[np.int16]
+    bench: Bench, settings: Settings, doubt: float, anchors: NDArray[np.int16]
 ) -> tuple[NDArray[np.int16], bool]:
     """Doubles the pages until their hash also explains the probed buffer. True if they have a hash at all."""
     labels = np.empty((0, len(_PAGE_LINES)), np.int16)
@@ -79,6 +94,7 @@ def _label_until_explained(
         bench.device.allocate(settings.pages * PAGE),
         settings.repeats,
         lambda: bench.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling whole pages"),
+        doubt,
     )
     pages = None
     while len(labels) < settings.pages and (pages is None or (pages.keys >= 0).mean() < _MOST_PAGES_FIXED):

@@ -134,3 +134,24 @@ def test_the_twin_of_an_atlas_has_its_hash():
     assert check_hash(Bench(twin, atlas), 4000, 16 * PAGE).share >= 0.999
     again = run_probes(twin, ["slice_hash"], settings={"slice_hash": SMALL})
     assert again.value("l2.slice_hash") == atlas.value("l2.slice_hash")
+
+
+@pytest.mark.parametrize(
+    ("apart", "common", "own"), [(1.0, 1.1, 0.4), (3.0, 0.0, 2.0)], ids=["drift", "retry"]
+)
+def test_latencies_that_moved_since_the_slice_map_do_not_merge_close_slices(tmp_path, apart, common, own):
+    blueprint = planted(route=forms.rings(3, 8), lookalikes=0, noise=Noise(cycles=0.5))
+    atomic = blueprint.latencies.atomic.copy()
+    atomic[:, 1::4] = atomic[:, 0::4] + apart
+    moved = atomic + common + own * (np.arange(24) == 0)
+    before, after = (
+        replace(blueprint, latencies=replace(blueprint.latencies, atomic=a)) for a in (atomic, moved)
+    )
+    run_probes(Twin(before), ["slices"], tmp_path / "card.h5")
+    twin = Watched(after)
+    atlas = run_probes(twin, ["slice_hash"], tmp_path / "card.h5", settings={"slice_hash": SMALL})
+
+    assert atlas.value("l2.lookalike_slices") == 0
+    assert atlas.findings["l2.slice_hash"].agreement == 1
+    assert (atlas.l2.locate(np.arange(0, PAGE, LINE)).slice == atlas.map("slices", "line_slice")).all()
+    assert len(twin.buffers) == (3 if common else 5)
