@@ -117,7 +117,7 @@ class Rules:
     dirty_reprieve: bool = False
     """Whether a miss passes over dirty lines. Any look-up in a full set then cleans the next victim."""
     dirty_ways: int | None = None
-    """With more dirty lines than this in a set, a look-up cleans the oldest. By default there is no limit."""
+    """With more dirty lines than this in a set, a look-up cleans the oldest. By default, no limit."""
 
     def with_case(self, case: Case, home: Effect, copy: Effect) -> "Rules":
         table = list(self.coherence)

@@ -1,6 +1,6 @@
 """The notation for access sequences in one cache set, such as `A B store:A@far C A?`.
 
-docs/replay.md has the grammar. The same sequence runs on a card, on a twin and through a bare policy.
+docs/replay-and-verify.md has the grammar. The same sequence runs on a card, a twin and a bare policy.
 """
 
 import re

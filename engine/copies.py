@@ -56,13 +56,18 @@ def flood_slices(bench: Bench, lines: int) -> tuple[NDArray[np.uint16], NDArray[
     return after, known
 
 
+def copy_tester(tester: SliceTester, far_lines: Ints, home_sm: int) -> SliceTester:
+    """The same tester, with the threshold past which a read of these lines has found no copy."""
+    program = _first_and_second_reads(far_lines[:_KNOWN_LINES], home_sm, tester.sm)
+    (reads,) = tester.bench.device.run(tester.bench.buffer, [program])
+    return replace(tester, threshold=round(copy_threshold(reads[::2], reads[1::2])))
+
+
 def mirrored_set(bench: Bench, slice_: int, copy_slice: int, lines: int = 0) -> SetPair:
     """A set of `slice_`, paired with the set of `copy_slice` in which the copy of its first line lands."""
     pair = home_set(bench, slice_, lines)
     home, tester = pair.sets[0], SliceTester.of(bench, copy_slice)
-    (reads,) = bench.device.run(bench.buffer, [_first_and_second_reads(home.offsets, home.sm, tester.sm)])
-    tests_copies = replace(tester, threshold=round(copy_threshold(reads[::2], reads[1::2])))
-    cover = search(tests_copies, int(home.offsets[0]), tester.lines)
+    cover = search(copy_tester(tester, home.offsets, home.sm), int(home.offsets[0]), tester.lines)
     if cover is None:
         raise InconclusiveError(f"no set of slice {copy_slice} evicts a copy from slice {slice_}")
     found = np.union1d(cover, members(tester, cover, tester.lines))

@@ -13,7 +13,7 @@ from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probe
 
 _LAYOUT = ("topology", "slices", "slice_hash")
-_PLACEMENT = ("slice_hash", "sets", "set_index")
+_PLACEMENT = ("slice_hash", "sets", "set_index", "copy_sets")
 """These probes say where addresses live, in one card's numbering of slices."""
 
 

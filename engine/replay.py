@@ -22,6 +22,7 @@ from gematlas.engine.other_card import is_own_card, transplant
 
 _REPEATS = 5
 _SCRUBS = 4
+_WRITES = (Op.STORE, Op.ATOMIC, Op.DISCARD)
 
 
 class Result(StrEnum):
@@ -115,7 +116,8 @@ class Replay:
         """A rule that was not measured is not predicted from."""
         ops = set(self._table[1].ravel().tolist())
         needs = {
-            "l2.twin.misses": self._crosses,
+            "l2.copy.ways": self._crosses,
+            **{f"l2.coherence.near_{op.name.lower()}.copy": self._crosses and op in ops for op in _WRITES},
             "l2.dirty.reprieve": bool(ops & {Op.STORE, Op.ATOMIC}),
             "l2.evict_first.obeyed": Op.EVICT_FIRST in ops,
             "l2.evict_last.ways": Op.EVICT_LAST in ops,

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from gematlas.app.cli.options import DEVICE_HELP, AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
-from gematlas.atlas_data import Atlas, GemAtlasError, load
+from gematlas.atlas_data import Atlas, AtlasError, GemAtlasError, load
 from gematlas.atlas_data.policies import Policy, PolicyError, policy_named
 from gematlas.atlas_data.sequences import Access, SequenceError, parse
 
@@ -63,7 +63,12 @@ def replay(
         except InconclusiveError as error:
             raise GemAtlasError(f"The sequence could not be run on {document['device']}: {error}.") from error
     if policy is not None:
-        columns = {"model": played.predict(policy)} | columns
+        try:
+            columns = {"model": played.predict(policy)} | columns
+        except AtlasError as error:
+            if device is None:
+                raise
+            say(f"No prediction. {error}", "yellow", stderr=True)
     rows = _rows(accesses, columns)
     if as_json:
         print_json(document | {"starts_empty": played.starts_empty, "accesses": rows})

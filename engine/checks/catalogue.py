@@ -28,7 +28,7 @@ CHECKS: list[Check] = [
     *l1.CHECKS,
     *reprobe.CHECKS,
 ]
-_OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.fbps", "l2.slices", "l2.partition_mask")
+_OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.slices", "l2.partition_mask")
 
 
 class CheckError(GemAtlasError):

@@ -1,4 +1,4 @@
-"""Tests an atlas's twin on fresh mixed sequences from both partitions."""
+"""Tests an atlas's twin on fresh sequences: with hints, with writes, and from both partitions."""
 
 from functools import partial
 
@@ -6,11 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.known_rules import known_rules
+from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.sequences import Side
 from gematlas.engine.checks.check import Check, Subject, Verdict, predicted
 from gematlas.engine.copies import known_pair
 from gematlas.engine.harness import Bench
+from gematlas.engine.inference.narrowing import FITS
 from gematlas.engine.inference.rule_fit import EXPLAINS, random_table
-from gematlas.engine.rule_trials import MIXED, OUTCOMES, atlas_policy, by_outcome, trial
+from gematlas.engine.l2_sequences import home_set
+from gematlas.engine.rule_trials import MIXED, OUTCOMES, atlas_policy, by_outcome, judge, trial
 
 _ACCESSES = 20_000
 
@@ -29,4 +33,19 @@ def _check(kind: str, subject: Subject) -> Verdict:
     return predicted(int(right.sum()), right.size, EXPLAINS, kind.replace("_", " "))
 
 
-TWIN_CHECKS = [Check(f"l2.twin.{kind}", (f"l2.twin.{kind}",), partial(_check, kind)) for kind in OUTCOMES]
+def _check_marks(ops: tuple[Op, ...], subject: Subject) -> Verdict:
+    """Sequences from the home partition alone, in which one access in ten is of these operations."""
+    bench = subject.bench
+    pair, policy = home_set(bench), atlas_policy(bench.atlas)
+    table = random_table(bench.rng, policy.ways, _ACCESSES // 2, dict.fromkeys(ops, 0.1 / len(ops)))
+    evidence = trial(pair, "marked", table, "") | {"calibration": pair.calibrate([Side.NEAR])}
+    right = judge({name: a.data for name, a in evidence.items()}, "marked", policy)(known_rules(bench.atlas))
+    return predicted(int(right.sum()), right.size, FITS, "loads")
+
+
+TWIN_CHECKS = [
+    Check("l2.evict_first", ("l2.evict_first.obeyed",), partial(_check_marks, (Op.EVICT_FIRST,))),
+    Check("l2.evict_last", ("l2.evict_last.ways",), partial(_check_marks, (Op.EVICT_LAST,))),
+    Check("l2.dirty", ("l2.dirty.reprieve",), partial(_check_marks, (Op.STORE, Op.ATOMIC))),
+    *(Check(f"l2.twin.{kind}", (f"l2.twin.{kind}",), partial(_check, kind)) for kind in OUTCOMES),
+]

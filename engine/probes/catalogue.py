@@ -7,6 +7,7 @@ from gematlas.engine.probes import (
     bandwidth,
     coherence,
     constants,
+    copy_sets,
     footprint,
     gcc,
     geometry,
@@ -48,6 +49,7 @@ _IN_ORDER: list[Probe[Any]] = [
     icache.PROBE,
     gcc.PROBE,
     set_index.PROBE,
+    copy_sets.PROBE,
 ]
 PROBES = {probe.name: probe for probe in _IN_ORDER}
 

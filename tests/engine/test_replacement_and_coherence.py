@@ -8,12 +8,16 @@ from gematlas.atlas_data.cache_rules import Rules
 from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.policies import recency
 from gematlas.atlas_data.policy_trials import candidates, stored_traces, traced_caches
+from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
+from gematlas.engine.harness import Bench
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.rule_trials import OUTCOMES
-from gematlas.engine.runner import infer
-from tests.planted_policies import ODD_RULES, odd_atlas, plain_atlas, probe, small
+from gematlas.engine.runner import infer, run_probes
+from tests.planted_policies import ODD_RULES, QUICK, odd_atlas, plain_atlas, probe, small
+from tests.planted_sets import QUICK as QUICK_SETS
+from tests.planted_sets import divided
 
 
 @pytest.mark.parametrize(
@@ -109,3 +113,16 @@ def test_the_stored_evidence_gives_the_same_findings_and_feeds_a_timeline(tmp_pa
     assert next(iter(candidates(atlas, "l2"))) == "lru"
     traces = stored_traces(atlas, "l2")
     assert np.mean([(atlas.l2.replay(trace.lines) == trace.hits).all() for trace in traces]) > 0.9
+
+
+def test_the_set_of_a_copy_is_named_by_the_set_index():
+    blueprint = divided(period=3, modulus=3, hashed=1)
+    settings = QUICK | QUICK_SETS | {"copy_sets": {"slices": 2}}
+    atlas = run_probes(Twin(blueprint), ["copy_sets"], settings=settings)
+    assert atlas.value("l2.copy.same_set") == 100
+    moved = replace(blueprint.l2, copy_set_index=lambda addresses: blueprint.l2.set_index(addresses) ^ 1)
+    bench, tracing = Bench(Twin(replace(blueprint, l2=moved)), atlas), PROBES["copy_sets"]
+    assert (
+        infer(tracing, tracing.measure(bench, tracing.settings(1)), atlas).findings["l2.copy.same_set"].value
+        == 0
+    )

@@ -11,7 +11,7 @@ from tests.atlases import atlas_of
 from tests.cli import gematlas
 from tests.planted_policies import ODD_RULES, plain_atlas, small
 
-L2_CHECKS = ("l2.policy", "l2.twin")
+L2_CHECKS = ("l2.policy", "l2.evict_first", "l2.evict_last", "l2.dirty", "l2.twin")
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,15 @@ def test_replay_fails_where_the_device_differs(card, plug_in):
     assert (outcome.status, column(outcome, "model"), column(outcome, "device")) == (1, ["hit"], ["miss"])
 
 
+def test_a_device_runs_what_the_atlas_cannot_predict(card, tmp_path):
+    record = plain_atlas().records["replacement"]
+    findings = {**record.findings, "l2.evict_first.obeyed": inconclusive("too noisy")}
+    store.save(plain_atlas().with_record(replace(record, findings=findings)), tmp_path / "a.h5")
+    outcome = gematlas("replay", tmp_path / "a.h5", "A..G first:H I H?", "-d", f"twin:{card}", "--json")
+    assert (outcome.status, column(outcome, "device")) == (0, ["miss"])
+    assert "too noisy" in outcome.err and "model" not in outcome.out
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
@@ -118,7 +127,7 @@ def test_verify_fails_the_twin_on_a_card_with_other_rules(card, plug_in):
     plug_in(rules=ODD_RULES)
     outcome = gematlas("verify", card, *L2_CHECKS, "--json", "--seed", 1)
     assert outcome.status == 1
-    assert (verdicts(outcome)["l2.policy"], verdicts(outcome)["l2.twin.far_hits"]) == ("passed", "failed")
+    assert [name for name, verdict in verdicts(outcome).items() if verdict != "failed"] == ["l2.policy"]
 
 
 def test_another_card_of_the_model_is_mapped_first_and_passes(card, plug_in):
