@@ -9,7 +9,7 @@ import typer
 
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
-from gematlas.atlas_data import Atlas, AtlasError, load
+from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.units import GIB, KIB, MIB, format_bytes
 
 _ADDRESS = re.compile(
@@ -42,9 +42,7 @@ def locate(
     """Tell the partition, FBP, slice and set of addresses."""
     numbers = [parse_address(text) for text in addresses]
     atlas = load(source)
-    if not hasattr(atlas, cache):
-        raise AtlasError(f"This atlas does not describe the {cache.upper()} cache.")
-    location = getattr(atlas, cache).locate(np.array(numbers, np.int64))
+    location = (atlas.l1 if cache is Cache.L1 else atlas.l2).locate(np.array(numbers, np.int64))
     columns = {"address": numbers, **{name: part.tolist() for name, part in location._asdict().items()}}
     rows = list(zip(*columns.values(), strict=True))
     if as_json:
