@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.finding import measured
+from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.units import PAGE
 from gematlas.engine.copies import copy_tester, traced_slices
+from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.eviction.l2 import SliceTester, grip
 from gematlas.engine.eviction.predictions import bench_on
-from gematlas.engine.eviction.tester import Test
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.mapping import bench_map
@@ -46,16 +47,15 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     for done, slice_ in enumerate(homes):
         bench.progress(done / len(homes), f"tracing copies from slice {slice_}")
         home, far = SliceTester.of(bench, slice_), SliceTester.of(bench, copy_slice[slice_])
-        ways, traversal = grip(far)
         home_sets.append(bench.rng.permutation(count)[: settings.lines])
         victims = _by_set(home, frames, 1)[home_sets[-1], 0]
-        fillers, numbers = _by_set(far, frames, ways), np.arange(count)
+        fillers, numbers = _by_set(far, frames, grip(far).ways), np.arange(count)
         floods = [
-            Test(victims, fillers[numbers >> bit & 1 == value].ravel())
+            _flood(far, victims, fillers[numbers >> bit & 1 == value].ravel())
             for bit in range(max(count - 1, 1).bit_length())
             for value in (0, 1)
         ]
-        cycles.append(np.reshape(far.latencies(floods, traversal), (-1, 2, len(victims))))
+        cycles.append(np.reshape(bench.device.run(bench.buffer, floods), (-1, 2, len(victims))))
         thresholds.append(copy_tester(far, victims, home.sm).threshold)
     return {
         "slices": Array(homes, ("slice",), "", "The home slices"),
@@ -68,6 +68,15 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         ),
         "threshold": Array(np.array(thresholds), ("slice",), "cycles", "A slower read has found no copy"),
     }
+
+
+def _flood(far: SliceTester, victims: Numbers, fillers: Numbers) -> Program:
+    passes, touches = grip(far).traversal
+    program = Program(np.repeat(victims, touches)).over(Op.LOAD, far.sm, Pace.SERIAL)
+    for _ in range(passes):
+        program.then(Op.LOAD, far.sm, Pace.BULK, np.repeat(far.bench.rng.permutation(fillers), touches))
+    # One at a time: a hit on a copy would wait for a read ahead of it that has to cross over.
+    return program.then(Op.LOAD, far.sm, Pace.TIMED, victims)
 
 
 def _by_set(tester: SliceTester, frames: Numbers, each: int) -> Numbers:
