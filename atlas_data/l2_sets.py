@@ -21,6 +21,9 @@ T = TypeVar("T")
 Numbers = NDArray[np.int64]
 Labels = NDArray[np.int16]
 
+_BATCH = 1 << 14
+"""Addresses whose temporaries fit the processor's cache."""
+
 
 class SetMap(NamedTuple):
     """Every line of a few slices, over the start of the buffer that the `sets` probe ran on."""
@@ -62,10 +65,12 @@ class L2Sets:
 
     def predict(self, page_frames: Numbers, offsets: Numbers) -> Labels:
         """The sets at these byte offsets of an allocation whose pages have these frames."""
-        addresses = physical_addresses(page_frames, offsets)
-        if self.index is None:
-            return np.full(offsets.shape, -1, np.int16)
-        return np.where(addresses >= 0, self.index.sets(addresses), np.int16(-1))
+        flat, sets = offsets.ravel(), np.full(offsets.size, -1, np.int16)
+        if self.index is not None:
+            for start in range(0, len(flat), _BATCH):
+                addresses = physical_addresses(page_frames, flat[start : start + _BATCH])
+                sets[start : start + _BATCH] = np.where(addresses >= 0, self.index.sets(addresses), -1)
+        return sets.reshape(offsets.shape)
 
     def locate(self, offsets: Numbers) -> Labels:
         """Sets in the probed buffer: by the closed form if that reaches it, or else as measured."""

@@ -218,9 +218,11 @@ def _on_set_map(fit: Fit, known: Atlas) -> dict[str, Finding]:
     share = agreement(
         fit.index.sets(addresses[placed]), SortedLines(addresses[placed], slices[placed], sets[placed])
     )
-    method = "Lines of the set map, from another allocation, that the function puts in their sets."
+    method = "Lines of the `sets` probe's map, from another allocation, that this fit puts in their sets."
     return {
-        key: measured(round(100 * share, 3), "%", method, "", agreement=share, held_out=int(placed.sum()))
+        key: measured(
+            round(100 * share, 3), "%", method, "evicted_by", agreement=share, held_out=int(placed.sum())
+        )
     }
 
 
