@@ -184,7 +184,7 @@ def _infer_cache(result: Result, cache: str, evidence: Evidence, known: Atlas) -
             f"an XOR index predicts only {right.sum()} of {len(right)} fresh conflict tests"
         )
     method = "Each bit of the set is the parity of the offset under one mask; scored on fresh conflict tests."
-    find("index_masks", masks, "", method, "fresh_laps", agreement=right.mean(), held_out=len(right))
+    find("index_masks", masks, "mask", method, "fresh_laps", agreement=right.mean(), held_out=len(right))
 
     findings, maps = infer_exact_policy(evidence, cache)
     result.findings.update(findings)

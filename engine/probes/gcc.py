@@ -162,7 +162,7 @@ def _infer(result: Result, evidence: Evidence, known: Atlas) -> None:
     find("sets", band.period, "", method, "strided")
     masks = line << np.arange(band.period.bit_length() - 1)
     method = "The line's number modulo the sets; scored on which sets instructions at other places evict."
-    find("index_masks", masks, "", method, "shifted", agreement=moved.mean(), held_out=moved.size)
+    find("index_masks", masks, "mask", method, "shifted", agreement=moved.mean(), held_out=moved.size)
     method = "The most lines of one set that stay cached, constants and instructions in any mix."
     find("ways", ways, "", method, "mix_laps", agreement=right.mean(), held_out=len(right))
     find("bytes", size, "B", "Sets × ways × line, with constants evicted by instructions.", "mix_laps")
