@@ -45,7 +45,15 @@ def resolve(source: str | os.PathLike[str]) -> Path:
 
 def load(source: str | os.PathLike[str]) -> Atlas:
     """Reads an atlas from a file or by its bundled name."""
-    path = resolve(source)
+    return _read(resolve(source), {})
+
+
+def reload(path: Path, earlier: Atlas) -> Atlas:
+    """Reads a file again, but of its records only those that are new since `earlier`."""
+    return _read(path, {(record.probe, record.run): record for record in earlier.records.values()})
+
+
+def _read(path: Path, kept: dict[tuple[str, str], Record]) -> Atlas:
     try:
         # All from one open file: a writer's rename can then neither lock us out nor tear it.
         with path.open("rb") as stream:
@@ -58,7 +66,10 @@ def load(source: str | os.PathLike[str]) -> Atlas:
     try:
         with h5py.File(io.BytesIO(content), "r") as file:
             _check_format(file, path)
-            records = {name: _read_record(name, group) for name, group in file["probes"].items()}
+            records = {
+                name: kept.get((name, str(group.attrs["run"]))) or _read_record(name, group)
+                for name, group in file["probes"].items()
+            }
             return Atlas(_read_card(file["card"]), records)
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError, OverflowError) as error:
         raise AtlasError(f"{path} is damaged or cut short: {error}") from error

@@ -1,22 +1,40 @@
-"""What a view lets its reader choose. The same declaration gives the window's lists and `render`'s words."""
+"""What a view lets its reader choose. The same declaration gives the window's fields and `render`'s words."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from gematlas.atlas_data import Atlas
+
+SHARED_KEYS = ("address", "unit", "finding")
+"""Values that all views share: the selected address, SM or slice, and finding."""
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A list of options or, if it has a `key`, a field for text or a whole number."""
+
     label: str
     options: Mapping[str, str]
     """The title of each word."""
     picked: str
+    key: str = ""
+    hint: str = ""
+    numbers: range | None = None
 
 
+@dataclass
 class Choices:
     """Collects the choices that a view offers while it draws."""
 
-    def __init__(self, wanted: Iterable[str] = ()) -> None:
-        self._wanted = list(wanted)
+    words: Iterable[str] = ()
+    values: Mapping[str, str] = field(default_factory=dict)
+    """What was typed or clicked. `render` takes these as KEY=TEXT."""
+    others: Mapping[str, Atlas] = field(default_factory=dict)
+    """The window's other open atlases, by their labels."""
+
+    def __post_init__(self) -> None:
+        self._wanted = list(self.words)
+        self._read: set[str] = set()
         self.offered: list[Choice] = []
 
     def pick(self, label: str, options: Mapping[str, str], default: str = "") -> str:
@@ -27,6 +45,27 @@ class Choices:
         self.offered.append(Choice(label, options, picked))
         return picked
 
+    def value(self, key: str, default: str = "") -> str:
+        """A value that has no field in this view: a shared one, or one that a click sets."""
+        self._read.add(key)
+        return self.values.get(key, default).strip()
+
+    def text(self, label: str, key: str, default: str = "", hint: str = "") -> str:
+        self.offered.append(Choice(label, {}, self.value(key, default), key, hint))
+        return self.offered[-1].picked
+
+    def number(self, label: str, key: str, numbers: range, default: int) -> int:
+        """One outside `numbers` gives the default: it may have been meant for another sequence or atlas."""
+        typed = self.value(key)
+        number = int(typed) if typed.isdecimal() and len(typed) < 20 and int(typed) in numbers else default
+        self.offered.append(Choice(label, {}, str(number), key, numbers=numbers))
+        return number
+
     @property
     def unknown_words(self) -> list[str]:
-        return [word for word in self._wanted if not any(word in choice.options for choice in self.offered)]
+        words = [word for word in self._wanted if not any(word in choice.options for choice in self.offered)]
+        return words + [f"{key}=" for key in self.values if key not in self._read]
+
+    @property
+    def keys(self) -> list[str]:
+        return sorted(self._read)

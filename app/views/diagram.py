@@ -1,11 +1,12 @@
 """Boxes, wires and words on a sheet that zooms as a whole."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QBrush, QColor, QFontMetricsF, QPainter, QPainterPath, QPen
 
 from gematlas.app.views.colours import ink_on
 from gematlas.app.views.figure import Figure
@@ -18,6 +19,20 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DEEPEST_ZOOM = 12
 
 
+class Spot(NamedTuple):
+    """A place that answers the cursor."""
+
+    area: QRectF
+    tip: str
+    click: Mapping[str, str] | None
+
+
+def _rounded(painter: QPainter, area: QRectF, pen: QPen, brush: QBrush, radius: float) -> None:
+    painter.setPen(pen)
+    painter.setBrush(brush)
+    painter.drawRoundedRect(area, radius, radius)
+
+
 class Diagram(pg.GraphicsObject):  # type: ignore[misc]
     def __init__(self, figure: Figure) -> None:
         super().__init__()
@@ -27,22 +42,30 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         self._figure = figure
         self._sheet = QRectF()
         self._strokes: list[Callable[[QPainter], object]] = []
-        self._tips: list[tuple[QRectF, str]] = []
+        self.spots: list[Spot] = []
 
     def box(
-        self, area: QRectF, fill: QColor | str, outline: str = "", radius: float = 4, tip: str = ""
+        self,
+        area: QRectF,
+        fill: QColor | str,
+        outline: str = "",
+        radius: float = 4,
+        tip: str = "",
+        click: Mapping[str, str] | None = None,
     ) -> None:
-        def stroke(painter: QPainter) -> None:
-            painter.setPen(QPen(QColor(outline), 1) if outline else QPen(Qt.PenStyle.NoPen))
-            painter.setBrush(QColor(fill))
-            painter.drawRoundedRect(area, radius, radius)
+        pen = QPen(QColor(outline), 1) if outline else QPen(Qt.PenStyle.NoPen)
+        self._add(area, partial(_rounded, area=area, pen=pen, brush=QBrush(QColor(fill)), radius=radius))
+        if tip or click:
+            self.spots.append(Spot(area, tip, click))
 
-        self._add(area, stroke)
-        if tip:
-            self._tips.append((area, tip))
+    def outline(self, area: QRectF, colour: str, width: float = 2.5, *, dashed: bool = False) -> None:
+        pen = QPen(QColor(colour), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+        self._add(area, partial(_rounded, area=area, pen=pen, brush=QBrush(), radius=3))
 
-    def cell(self, area: QRectF, fill: QColor, text: str, tip: str) -> None:
-        self.box(area, fill, radius=2, tip=tip)
+    def cell(
+        self, area: QRectF, fill: QColor, text: str, tip: str, click: Mapping[str, str] | None = None
+    ) -> None:
+        self.box(area, fill, radius=2, tip=tip, click=click)
         self.text(area, text, 11, colour=ink_on(fill))
 
     def text(
@@ -100,10 +123,13 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         plot.addItem(self)
         plot.setLimits(minYRange=self._sheet.height() / _DEEPEST_ZOOM)
         self._figure.frame(plot, self._sheet)
-        self._figure.read_out(plot, self._tip_at)
+        self._figure.read_out(plot, lambda x, y: self._spot_at(x, y).tip)
+        self._figure.on_click(plot, lambda x, y: self._spot_at(x, y).click)
 
-    def _tip_at(self, x: float, y: float) -> str:
-        return next((tip for area, tip in reversed(self._tips) if area.contains(x, y)), "")
+    def _spot_at(self, x: float, y: float) -> Spot:
+        return next(
+            (spot for spot in reversed(self.spots) if spot.area.contains(x, y)), Spot(QRectF(), "", None)
+        )
 
     def boundingRect(self) -> QRectF:
         return self._sheet

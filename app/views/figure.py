@@ -1,7 +1,7 @@
 """One picture: a heading that names the card, plots, and legends and notes beneath."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pyqtgraph as pg
@@ -16,6 +16,8 @@ from gematlas.atlas_data.card import Card
 
 ReadOut = Callable[[float, float], str]
 """What stands at a point of a plot, or nothing."""
+Click = Callable[[float, float], Mapping[str, str] | None]
+"""The values that a click at a point of a plot sets, as `Choices.value` reads them."""
 
 _MARGIN = 14
 _GAP = 5
@@ -43,9 +45,19 @@ class _Margins(QGraphicsItem):
             block.paint(painter, area, self._theme)
 
 
+def _pan_to(plot: Any, point: QPointF) -> None:
+    shown = plot.vb.targetRect()
+    x = shown.center().x() if shown.left() <= point.x() <= shown.right() else point.x()
+    y = shown.center().y() if shown.top() <= point.y() <= shown.bottom() else point.y()
+    shown.moveCenter(QPointF(x, y))
+    plot.setRange(shown, padding=0)
+
+
 class Figure(pg.GraphicsView):  # type: ignore[misc]
     pointed = Signal(str)
     """The read-out under the cursor."""
+    clicked = Signal(object)
+    """The values that a click sets."""
 
     def __init__(self, card: Card, theme: Theme) -> None:
         super().__init__(background=theme.paper)
@@ -55,6 +67,8 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self._above: list[Block] = []
         self._below: list[Block] = []
         self._read_outs: list[tuple[Any, ReadOut]] = []
+        self._clicks: list[tuple[Any, Click]] = []
+        self._musts: list[tuple[Any, QPointF]] = []
         self._homes: list[tuple[Any, QRectF]] = []
         self._margins = _Margins(theme)
         self._grid = pg.GraphicsLayout()
@@ -64,6 +78,7 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self.addItem(self._grid)
         self.setAntialiasing(True)
         self.scene().sigMouseMoved.connect(self._point)
+        self.scene().sigMouseClicked.connect(self._click)
 
     def heading(self, subject: str) -> None:
         self._above = [Text(f"{self._card.title}: {subject}", font(16, bold=True), self.theme.ink)]
@@ -130,6 +145,27 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         if [home for _, home in self._homes] == [home for _, home in earlier._homes]:
             for (plot, _), (before, _) in zip(self._homes, earlier._homes, strict=True):
                 plot.setRange(before.vb.targetRect(), padding=0)
+            # The reader may have panned away from a selection on purpose, so only a new one is sought out.
+            if [point for _, point in self._musts] != [point for _, point in earlier._musts]:
+                for plot, point in self._musts:
+                    _pan_to(plot, point)
+
+    def reveal(self, plot: Any, x: float, y: float) -> None:
+        """Pans, if need be, to bring a selected point into view."""
+        self._musts.append((plot, QPointF(x, y)))
+        _pan_to(plot, QPointF(x, y))
+
+    def on_click(self, plot: Any, click: Click) -> None:
+        self._clicks.append((plot.vb, click))
+
+    def _click(self, event: Any) -> None:
+        for box, click in self._clicks:
+            if event.button() is Qt.MouseButton.LeftButton and box.sceneBoundingRect().contains(
+                event.scenePos()
+            ):
+                point = box.mapSceneToView(event.scenePos())
+                if values := click(point.x(), point.y()):
+                    self.clicked.emit(values)
 
     def read_out(self, plot: Any, describe: ReadOut) -> None:
         self._read_outs.append((plot.vb, describe))

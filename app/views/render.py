@@ -1,5 +1,6 @@
 """Pictures as PNG and SVG files."""
 
+import re
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QCoreApplication, QEvent, QRect, QRectF, QSaveFile, QSize, Qt
@@ -21,8 +22,9 @@ _OPTIONS_NAMED = 12
 
 
 def render(atlas: Atlas, view: str, output: Path, size: tuple[int, int]) -> None:
-    """Writes the view `NAME[:CHOICE...]` to a PNG or SVG file. It needs no display."""
-    name, *words = view.lower().split(":")
+    """Writes the view `NAME[:WORD or KEY=TEXT...]` to a PNG or SVG file. `::` is a colon in a text."""
+    name, *parts = (part.replace("::", ":") for part in re.split("(?<!:):(?!:)", view))
+    typed = (part.partition("=") for part in parts if "=" in part)
     entry = view_named(name)
     if not all(side in _SIDES for side in size):
         raise ViewError(
@@ -32,11 +34,14 @@ def render(atlas: Atlas, view: str, output: Path, size: tuple[int, int]) -> None
         QApplication(["gematlas", "-platform", "offscreen"])
     if not QFontDatabase.families():
         raise ViewError("There is no font to draw with. Install one: apt install fonts-dejavu-core")
-    choices = Choices(words)
+    choices = Choices(
+        [part.lower() for part in parts if "=" not in part], {key: text for key, _, text in typed}
+    )
     figure = draw(entry, atlas, choices, LIGHT)
     try:
         if choices.unknown_words:
-            offered = "; ".join(map(_describe, choices.offered)) or "none"
+            lists = [choice for choice in choices.offered if choice.options]
+            offered = "; ".join([*map(_describe, lists), *(f"{key}=" for key in choices.keys)]) or "none"
             raise ViewError(f"The {name} view has no choice {choices.unknown_words[0]!r}. It has: {offered}.")
         _lay_out(figure, size)
         save_picture(figure, output, size)

@@ -1,5 +1,6 @@
 """The open atlases, and which of them is on show. Widgets observe this, and hold no atlas of their own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,11 +29,21 @@ class Opened:
 class Library(QObject):
     changed = Signal()
     """An atlas was opened, read again, closed or brought to the front."""
+    selected = Signal()
 
     def __init__(self) -> None:
         super().__init__()
         self.opened: list[Opened] = []
         self.current: Opened | None = None
+        self.selection: dict[str, str] = {}
+        """What all views point at, under the keys of `choices.SHARED_KEYS`."""
+
+    def select(self, values: Mapping[str, str]) -> None:
+        """An empty text takes a selection back."""
+        selection = {key: text for key, text in {**self.selection, **values}.items() if text}
+        if selection != self.selection:
+            self.selection = selection
+            self.selected.emit()
 
     @property
     def atlas(self) -> Atlas | None:
@@ -41,11 +52,12 @@ class Library(QObject):
     def open(self, source: str | Path, *, show: bool = True) -> None:
         """Reads a file, again if it is open already. An AtlasError leaves everything as it was."""
         path = store.resolve(source).resolve()
-        fresh = Opened(path, store.load(path))
         paths = [item.path for item in self.opened]
         if path in paths:
-            self.opened[paths.index(path)] = fresh
+            index = paths.index(path)
+            fresh = self.opened[index] = Opened(path, store.reload(path, self.opened[index].atlas))
         else:
+            fresh = Opened(path, store.load(path))
             self.opened.append(fresh)
         if show or self.current is None or self.current.path == path:
             self.current = fresh
