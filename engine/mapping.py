@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import AtlasError, GemAtlasError
+from gematlas.atlas_data.exporters.cuda_page_map import packed_page_map
 from gematlas.atlas_data.l2 import Location, whole_offsets
 from gematlas.atlas_data.page_map import PageMap
 from gematlas.atlas_data.slice_hash import SliceHash
@@ -78,6 +79,10 @@ class BufferMap:
             slices = np.where(inside, labels[places % PAGE // LINE], slices)
         sets = self.atlas.l2.sets.predict(self._frames, places - self._first_whole_page * PAGE)
         return self.atlas.l2.describe(slices)._replace(set=sets)
+
+    def page_map(self) -> NDArray[np.int64]:
+        """What the `cuda-header` export takes, in host memory. `cupy.asarray` brings it to a kernel."""
+        return packed_page_map(self.atlas, self._origin, self._extent, self._whole_pages, self._ends)
 
     @cached_property
     def _frames(self) -> NDArray[np.int64]:

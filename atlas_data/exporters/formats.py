@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
 from gematlas.atlas_data.exporters.as_json import json_files
+from gematlas.atlas_data.exporters.cuda_header import cuda_header_files
 from gematlas.atlas_data.exporters.writing import ExportError
 
 
@@ -26,6 +27,12 @@ _ALL = [
         accel_sim_1_files,
     ),
     Format("json", "JSON", "The findings and the inferred maps, for scripts.", json_files),
+    Format(
+        "cuda-header",
+        "CUDA header",
+        "The L2 and L1 hashes as functions for your own kernels.",
+        cuda_header_files,
+    ),
 ]
 FORMATS = {item.name: item for item in _ALL}
 
