@@ -13,6 +13,7 @@ from gematlas.app.views.axes import Axis
 from gematlas.app.views.blocks import Block, Text
 from gematlas.app.views.theme import Theme, font
 from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.exporters.as_csv import Table
 
 ReadOut = Callable[[float, float], str]
 """What stands at a point of a plot, or nothing."""
@@ -63,6 +64,8 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         super().__init__(background=theme.paper)
         self.theme = theme
         self.plots: list[Any] = []
+        self.table: Callable[[], Table] | None = None
+        """The numbers behind the picture, if the view offers them for CSV."""
         self._card = card
         self._above: list[Block] = []
         self._below: list[Block] = []
@@ -86,11 +89,15 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
             warning = "SIMULATED: these figures come from a software twin, not from a card."
             self._above.append(Text(warning, font(bold=True), self.theme.warning))
 
+    def lead(self, text: str, *, warning: bool = False) -> None:
+        """A conclusion, between the heading and the plots."""
+        self._above.append(Text(text, font(13), self.theme.warning if warning else self.theme.ink))
+
     def legend(self, block: Block) -> None:
         self._below.append(block)
 
-    def note(self, text: str) -> None:
-        self._below.append(Text(text, font(), self.theme.faint_ink))
+    def note(self, text: str, *, strong: bool = False) -> None:
+        self._below.append(Text(text, font(), self.theme.ink if strong else self.theme.faint_ink))
 
     @property
     def text(self) -> str:

@@ -63,6 +63,22 @@ class Dots(_Mark):
             painter.drawEllipse(point, self._radius, self._radius)
 
 
+class Bars(_Mark):
+    """A bar from x to x + 1 for each height, never thinner than a pixel: a single hot one must show."""
+
+    def __init__(self, heights: NDArray[Any], area: QRectF, colour: str) -> None:
+        super().__init__(area, QPen(QColor(colour)))
+        self._heights = heights
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        width = to_pixels.m11() - (to_pixels.m11() > 4)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, width < to_pixels.m11())
+        for x in np.flatnonzero(self._heights).tolist():
+            bar = to_pixels.mapRect(QRectF(x, 0, 1, float(self._heights[x])))
+            bar.setWidth(max(width, 1))
+            painter.fillRect(bar, self._pen.color())
+
+
 class Rule(_Mark):
     """A line across the whole plot, at an x or a y."""
 

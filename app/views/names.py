@@ -32,6 +32,7 @@ VIEWS = {
         ViewEntry("curves", "Curves", "Latency and bandwidth against footprint"),
         ViewEntry("sets", "Sets", "The cache set of every line"),
         ViewEntry("evictions", "Evictions", "One set's ways against time"),
+        ViewEntry("layout", "Layout", "Whether a tensor's layout collides, and a padding that cures it"),
     )
 }
 
