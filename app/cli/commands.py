@@ -13,6 +13,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from gematlas.app.cli.compare import compare
 from gematlas.app.cli.devices import devices
 from gematlas.app.cli.export import export
 from gematlas.app.cli.locate import locate
@@ -36,6 +37,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "replay": replay,
     "verify": verify,
     "locate": locate,
+    "compare": compare,
 }
 
 
@@ -80,10 +82,20 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _serve(wanted: bool) -> None:
+    """What an `ssh://` device starts on the other machine."""
+    if wanted:
+        from gematlas.engine.remote.server import serve
+
+        serve()
+        raise typer.Exit
+
+
 def _gematlas(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    serve: Annotated[bool, typer.Option("--serve", callback=_serve, is_eager=True, hidden=True)] = False,
 ) -> None:
     """Recover an NVIDIA GPU's memory hierarchy from timing, see it, and export it to Accel-Sim.
 

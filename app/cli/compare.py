@@ -1,0 +1,42 @@
+"""`gematlas compare`: how two cards differ."""
+
+from typing import Annotated
+
+import typer
+
+from gematlas.app.cli.options import AtlasArgument, JsonOption
+from gematlas.app.cli.terminal import print_json, print_table, say
+from gematlas.atlas_data import Atlas, AtlasError
+from gematlas.atlas_data.text import one_line
+
+
+def compare(
+    source: AtlasArgument,
+    other: Annotated[str, typer.Argument(metavar="OTHER", help="Another atlas, or an MT4G JSON file.")],
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Also list what agrees, and what one side lacks.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Tell how two cards differ, from two atlases or from an atlas and an MT4G result."""
+    from gematlas.app import comparing
+    from gematlas.engine.comparison.rows import Verdict
+
+    atlas = comparing.read_other(source)
+    if not isinstance(atlas, Atlas):
+        raise AtlasError(f"{source} is an MT4G result. Give an atlas first, and the MT4G file second.")
+    found = comparing.compare(atlas, comparing.read_other(other))
+    if as_json:
+        print_json(comparing.as_document(found))
+        return
+    say(one_line(f"First:  {found.first.title}"), "bold")
+    say(one_line(f"Second: {found.second.title}"), "bold")
+    if warning := comparing.warning(found):
+        say(warning, "yellow")
+    rows = [row for row in found.rows if everything or row.verdict in (Verdict.DIFFERS, Verdict.UNLIKE)]
+    if rows:
+        say("")
+        print_table(("Finding", "First", "Second", "Change", "Verdict", "Note"), map(comparing.cells, rows))
+    say("\n" + comparing.tally(found) + " --all lists every one." * (len(rows) < len(found.rows)))
+    for note in found.notes:
+        say(note, "dim")

@@ -1,0 +1,1 @@
+"""How two cards differ, and where they only seem to."""
