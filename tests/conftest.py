@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+pytest_plugins = ["tests.sshd"]
+
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 # The tests' matrices are small, and thread pools only fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

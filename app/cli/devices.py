@@ -1,44 +1,50 @@
 """`gematlas devices`: what can be probed."""
 
-from gematlas.app.cli.options import JsonOption
+from typing import Annotated
+
+import typer
+
+from gematlas.app.cli.cancelling import Cancellation, Cancelled
+from gematlas.app.cli.options import JsonOption, remote_address
 from gematlas.app.cli.terminal import print_json, print_table, say
-from gematlas.atlas_data import GemAtlasError, load
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.store import bundled_names
 from gematlas.atlas_data.units import format_bytes
+from gematlas.engine.devices.listing import Listed, list_devices
 
 
-def devices(as_json: JsonOption = False) -> None:
-    """List this machine's cards, and the twins of the bundled atlases."""
-    cards, problem = _cards()
-    found = [(f"cuda:{index}", card, False) for index, card in enumerate(cards)]
-    found += [(f"twin:{name}", load(name).card, True) for name in bundled_names()]
+def devices(
+    server: Annotated[
+        str | None, typer.Argument(metavar="[ssh://HOST]", help="Another machine to look in.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List this machine's cards or another's, and the twins of the bundled atlases."""
+    found, problem = list_devices() if server is None else _on_server(server)
     if as_json:
-        listed = [{"device": device, "name": card.name, "simulated": twin} for device, card, twin in found]
+        listed = [{"device": row.device, "name": row.name, "simulated": row.simulated} for row in found]
         print_json({"devices": listed, "problem": problem})
         return
     print_table(
         ("Device", "Name", "SMs", "L2", "Memory"),
         [
             (
-                device,
-                f"{card.name} (simulated)" if twin else card.name,
-                str(card.sms),
-                format_bytes(card.l2_bytes),
-                format_bytes(card.memory_bytes),
+                row.device,
+                f"{row.name} (simulated)" if row.simulated else row.name,
+                str(row.sms),
+                format_bytes(row.l2_bytes),
+                format_bytes(row.memory_bytes),
             )
-            for device, card, twin in found
+            for row in found
         ],
     )
     if problem:
         say(f"\n{problem}", "yellow")
 
 
-def _cards() -> tuple[list[Card], str]:
-    """The cards, or why there is none."""
-    from gematlas.engine.devices.opening import cuda_cards
+def _on_server(server: str) -> tuple[list[Listed], str]:
+    from gematlas.engine.remote.client import list_remotely
 
     try:
-        return cuda_cards(), ""
-    except GemAtlasError as error:
-        return [], str(error)
+        with Cancellation() as cancellation:
+            return list_remotely(remote_address(server), cancellation.check)
+    except Cancelled:
+        raise typer.Exit(1) from None

@@ -4,11 +4,32 @@ from typing import Annotated
 
 import typer
 
+from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address
+
+
+def remote_address(name: str) -> Address:
+    try:
+        return parse_address(name)
+    except RemoteError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def on_this_machine(device: str | None) -> str | None:
+    if device is not None and is_remote(device):
+        raise typer.BadParameter(
+            "Only `probe` and `devices` reach another machine. Copy the atlas there, and run this command "
+            "there with --device cuda:N."
+        )
+    return device
+
+
 AtlasArgument = Annotated[
     str, typer.Argument(metavar="ATLAS", help="An atlas file, or the name of a bundled one.")
 ]
 DEVICE_HELP = "`cuda:N` for a card, `twin:ATLAS` for a simulation of one."
-DeviceOption = Annotated[str, typer.Option("--device", "-d", metavar="DEVICE", help=DEVICE_HELP)]
+DeviceOption = Annotated[
+    str, typer.Option("--device", "-d", metavar="DEVICE", help=DEVICE_HELP, callback=on_this_machine)
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 SeedOption = Annotated[
     int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Seed of every random choice.")

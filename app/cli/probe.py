@@ -1,17 +1,21 @@
 """`gematlas probe`: measure a device into an atlas."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gematlas.app.cli.cancelling import Cancellation, Cancelled
-from gematlas.app.cli.options import DeviceOption, SeedOption
+from gematlas.app.cli.options import DEVICE_HELP, SeedOption, remote_address
 from gematlas.app.cli.progress import EventLines, ProgressBars
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.atlas_data import GemAtlasError
 from gematlas.engine.events import Event, Kind
+from gematlas.engine.remote.address import is_remote
+
+_DEVICE_HELP = f"{DEVICE_HELP} `ssh://HOST/N` for a card in another machine."
 
 
 def probe(
@@ -19,7 +23,7 @@ def probe(
         list[str] | None,
         typer.Argument(metavar="PROBE", help="Default: all. Probes that these need run too."),
     ] = None,
-    device: DeviceOption = "cuda:0",
+    device: Annotated[str, typer.Option("--device", "-d", metavar="DEVICE", help=_DEVICE_HELP)] = "cuda:0",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="The atlas to make or add to.")
     ] = None,
@@ -50,11 +54,17 @@ def probe(
                 raise typer.BadParameter("Name the atlas to write: -o FILE.", param_hint="--output")
             settings = _settings(names or [], assignments or [])
             from gematlas.engine.devices.opening import open_device
+            from gematlas.engine.remote.client import probe_remotely
             from gematlas.engine.runner import run_probes
 
             cancellation.check()
             path = output.expanduser()
-            run_probes(open_device(device), names or [], path, settings=settings, seed=seed, report=report)
+            run = (
+                partial(probe_remotely, remote_address(device), meanwhile=cancellation.check)
+                if is_remote(device)
+                else partial(run_probes, open_device(device))
+            )
+            run(names or [], path, settings=settings, seed=seed, report=report)
         except Cancelled:
             display.show(Event(Kind.CANCELLED, message=str(output)))
             raise typer.Exit(1) from None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from gematlas.app.cli.options import DEVICE_HELP, AtlasArgument, JsonOption
+from gematlas.app.cli.options import DEVICE_HELP, AtlasArgument, JsonOption, on_this_machine
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, AtlasError, GemAtlasError, load
 from gematlas.atlas_data.policies import Policy, PolicyError, policy_named
@@ -26,7 +26,10 @@ PolicyOption = Annotated[
     str | None, typer.Option("--policy", metavar="NAME", help="Predict with this policy, not the atlas's.")
 ]
 AlsoDeviceOption = Annotated[
-    str | None, typer.Option("--device", "-d", metavar="DEVICE", help=f"Also run it: {DEVICE_HELP}")
+    str | None,
+    typer.Option(
+        "--device", "-d", metavar="DEVICE", help=f"Also run it: {DEVICE_HELP}", callback=on_this_machine
+    ),
 ]
 
 

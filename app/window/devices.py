@@ -1,4 +1,4 @@
-"""What can be probed: this machine's cards, and a twin of every bundled or open atlas."""
+"""What can be probed: cards here and in servers, and a twin of every bundled or open atlas."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from gematlas.app.window.child import Child
 from gematlas.app.window.library import Library
 from gematlas.atlas_data.store import bundled_names
 from gematlas.atlas_data.text import one_line
+from gematlas.engine.remote.address import parse_address
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Target:
     file_stem: str
     """A name for its atlas."""
     simulated: bool
+    remote: bool = False
+    """It is in another machine, so it can be probed but runs no sequence."""
+    note: str = ""
 
 
 class Devices(QObject):
@@ -35,6 +39,7 @@ class Devices(QObject):
         self.child.ended.connect(self._on_end)
         self._library = library
         self._cards: list[Target] = []
+        self._servers: dict[str, list[Target]] = {}
         self._answer = ""
         library.changed.connect(self.changed)
 
@@ -45,7 +50,8 @@ class Devices(QObject):
             for item in self._library.opened
         )
         twins |= {name: name for name in bundled_names()}
-        return self._cards + [
+        cards = self._cards + [target for targets in self._servers.values() for target in targets]
+        return cards + [
             Target(f"twin:{source}", one_line(f"Twin of {name} (simulated)"), _stem(name) + "-twin", True)
             for source, name in twins.items()
         ]
@@ -56,6 +62,16 @@ class Devices(QObject):
             self.searching, self._answer = True, ""
             self.changed.emit()
             self.child.start(["devices", "--json"])
+
+    def add_server(self, login: str, answer: str) -> str:
+        """Takes what `devices --json` printed of a server, and returns its first device."""
+        listed = json.loads(answer)
+        # The twins of a server without a card still let the link be tried.
+        rows = [row for row in listed["devices"] if not row["simulated"]] or listed["devices"]
+        targets = [_on_server(login, listed["problem"], **row) for row in rows]
+        self._servers[login] = targets
+        self.changed.emit()
+        return targets[0].device
 
     def _on_line(self, line: str) -> None:
         self._answer += line
@@ -74,6 +90,16 @@ class Devices(QObject):
             self.problem = f"The search for cards failed. {cause or 'Its answer could not be read.'}"
         self.searching = False
         self.changed.emit()
+
+
+def _on_server(login: str, problem: str, device: str, name: str, simulated: bool) -> Target:
+    there = parse_address(device).device
+    if simulated:
+        name = there.removeprefix("twin:")
+        label, stem = f"Twin of {name} on {login} (simulated)", _stem(name) + "-twin"
+    else:
+        label, stem = f"{name} on {login} ({there})", _stem(name)
+    return Target(device, one_line(label), stem, simulated, remote=True, note=problem)
 
 
 def _stem(name: str) -> str:

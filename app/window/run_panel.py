@@ -25,6 +25,7 @@ from gematlas.app.window.devices import Devices, Target
 from gematlas.app.window.job import Job, Request, State
 from gematlas.app.window.plain import Label, narrow_list, tool_tip
 from gematlas.app.window.probe_list import LARGEST_NUMBER, ParameterForm, ProbeList
+from gematlas.app.window.server_dialog import ServerDialog
 from gematlas.engine.probes.catalogue import PROBES
 
 ATLAS_FILES = "Atlases (*.h5 *.hdf5);;All files (*)"
@@ -55,6 +56,8 @@ class RunPanel(QWidget):
         self._suggested = ""
         self.device = narrow_list()
         self.search = _small_button("⟳", "Look for cards again")
+        self.add_server = _small_button("Server…", "Add the cards of another machine, reached by ssh")
+        self.server_dialog = ServerDialog(self, devices)
         self.device_note = Label()
         self.probes = ProbeList(job)
         self.tick_all = _small_button("All", "Tick every probe")
@@ -80,7 +83,7 @@ class RunPanel(QWidget):
         choices = QWidget()
         column = QVBoxLayout(choices)
         column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(QLabel("Device"))
+        column.addLayout(_row(QLabel("Device"), self.add_server))
         column.addLayout(_row(self.device, self.search))
         column.addWidget(self.device_note)
         column.addLayout(_row(QLabel("Probes"), self.tick_all, self.tick_none))
@@ -113,6 +116,8 @@ class RunPanel(QWidget):
         self._job.changed.connect(self._show_job)
         self.device.activated.connect(self._on_pick)
         self.search.clicked.connect(self._devices.search)
+        self.add_server.clicked.connect(self.server_dialog.open)
+        self.server_dialog.accepted.connect(self._pick_server)
         self.tick_all.clicked.connect(lambda: self.probes.tick(list(PROBES)))
         self.tick_none.clicked.connect(lambda: self.probes.tick([]))
         self.probes.ticks_changed.connect(self._show_job)
@@ -144,9 +149,16 @@ class RunPanel(QWidget):
         self._picked = self._targets[index].device
         self._show_device()
 
+    def _pick_server(self) -> None:
+        index = [target.device for target in self._targets].index(self.server_dialog.added)
+        self.device.setCurrentIndex(index)
+        self._on_pick(index)
+
     def _show_device(self) -> None:
         target = self._target
-        if self._devices.searching or self._devices.problem:
+        if target is not None and target.remote:
+            self.device_note.say(target.note)
+        elif self._devices.searching or self._devices.problem:
             self.device_note.say("Looking for cards…" if self._devices.searching else self._devices.problem)
         else:
             twin = target is not None and target.simulated
@@ -199,6 +211,7 @@ class RunPanel(QWidget):
         for widget in (*settings, *self.forms.values()):
             widget.setEnabled(not job.busy)
         self.search.setEnabled(not job.busy and not self._devices.searching)
+        self.add_server.setEnabled(not job.busy)
         self.run.setEnabled(not job.busy and not obstacle)
         self.cancel.setEnabled(job.state is State.RUNNING)
         self.progress.setVisible(job.busy)

@@ -1,0 +1,31 @@
+"""What this machine can probe."""
+
+from typing import NamedTuple
+
+from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.store import bundled_names, load
+
+
+class Listed(NamedTuple):
+    device: str
+    """As `--device` takes it."""
+    name: str
+    simulated: bool
+    sms: int
+    l2_bytes: int
+    memory_bytes: int
+
+
+def list_devices() -> tuple[list[Listed], str]:
+    """The cards and the twins of the bundled atlases; and, if there is no card, why."""
+    from gematlas.engine.devices.opening import cuda_cards
+
+    try:
+        found, problem = [(f"cuda:{index}", card, False) for index, card in enumerate(cuda_cards())], ""
+    except GemAtlasError as error:
+        found, problem = [], str(error)
+    found += [(f"twin:{name}", load(name).card, True) for name in bundled_names()]
+    return [
+        Listed(device, card.name, twin, card.sms, card.l2_bytes, card.memory_bytes)
+        for device, card, twin in found
+    ], problem

@@ -1,0 +1,1 @@
+"""Probing a card in another machine, through the user's own OpenSSH client."""

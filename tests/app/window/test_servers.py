@@ -1,0 +1,76 @@
+"""Probing through the window on another machine, which is a real sshd on loopback."""
+
+import socket
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from gematlas.app.window.job import State
+from gematlas.atlas_data import load
+from tests.app.window.hands import PATIENCE_MS, click, entries, tick_only, type_into
+from tests.sshd import HOST, STALLING
+
+TWIN_AS_CARD = """
+from dataclasses import replace
+from gematlas.engine.devices import opening
+twin = opening.open_device("twin:" + {!r})
+opening.cuda_cards = lambda: [replace(twin.card, name="Big <b>card</b>")] * 2
+opening.open_device = {{"cuda:0": twin}}.get
+"""
+
+
+def connect(qtbot, dialog):
+    click(dialog.add)
+    qtbot.waitUntil(dialog.add.isEnabled, timeout=PATIENCE_MS)
+
+
+def test_from_a_servers_name_to_its_atlas_in_the_window(qtbot, server, small_twin, window, tmp_path):
+    panel, dialog = window.run_panel, window.run_panel.server_dialog
+    server.uninstall()
+    server.install(server.home / "venv" / "gematlas", TWIN_AS_CARD.format(str(small_twin)) + STALLING)
+    click(panel.add_server)
+    assert not dialog.add.isEnabled()
+
+    type_into(dialog.host, "-v")
+    connect(qtbot, dialog)
+    assert "is not a remote device" in dialog.message.text()
+    assert not server.clients()
+
+    type_into(dialog.host, HOST)
+    connect(qtbot, dialog)
+    assert dialog.message.text().startswith(f"GemAtlas is not installed on {HOST}")
+
+    type_into(dialog.program, "~/venv/gematlas")
+    connect(qtbot, dialog)
+    assert not dialog.isVisible(), dialog.message.text()
+    cards = [f"Big <b>card</b> on {HOST} (cuda:{index})" for index in (0, 1)]
+    assert [entry for entry in entries(panel.device) if HOST in entry] == cards
+    assert panel.device.currentText() == cards[0]
+
+    tick_only(panel, "slices")
+    type_into(panel.output, "far.h5")
+    click(panel.run)
+    qtbot.waitUntil(lambda: "stalled" in panel.message.text() or not window.job.busy, timeout=PATIENCE_MS)
+    assert panel.progress.value() == 75, panel.message.text()
+    assert window.library.atlas.value("topology.sms") == 18
+
+    click(panel.cancel)
+    qtbot.waitUntil(lambda: not window.job.busy, timeout=PATIENCE_MS)
+    assert window.job.state is State.CANCELLED
+    assert list(load(tmp_path / "far.h5").records) == ["topology"]
+
+
+def test_a_login_that_hangs_ends_with_the_dialog(server, window):
+    panel, dialog = window.run_panel, window.run_panel.server_dialog
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(PATIENCE_MS / 1000)
+        server.configure(port=mute.getsockname()[1])
+        click(panel.add_server)
+        type_into(dialog.host, f"ssh://{HOST}/0")
+        QTest.keyClick(dialog.host, Qt.Key.Key_Return)
+        assert dialog.message.text() == f"Connecting to {HOST}…"
+        with mute.accept()[0]:
+            QTest.keyClick(dialog, Qt.Key.Key_Escape)
+            assert not server.processes()
+    assert not dialog.isVisible()
+    assert HOST not in "".join(entries(panel.device))
