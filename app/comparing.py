@@ -74,6 +74,7 @@ def as_document(comparison: Comparison) -> dict[str, Any]:
             "second": _side(row.second, row.lower_bound),
             "change": row.change,
             "note": row.note,
+            "mt4g_path": row.path or None,
         }
         for row in comparison.rows
     }

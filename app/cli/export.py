@@ -7,8 +7,9 @@ import typer
 
 from gematlas.app.cli.options import AtlasArgument
 from gematlas.app.cli.terminal import say
+from gematlas.app.exports import FORMATS
 from gematlas.atlas_data import load
-from gematlas.atlas_data.exporters import FORMATS, ExportError, existing_files, format_named, write_files
+from gematlas.atlas_data.exporters import ExportError, existing_files, format_named, write_files
 
 
 def export(
@@ -21,9 +22,9 @@ def export(
     ],
     force: Annotated[bool, typer.Option("--force", help="Replace files that are there.")] = False,
 ) -> None:
-    """Write an atlas as a simulator config or as JSON."""
+    """Write an atlas as a simulator config, a CUDA header, tables or a report."""
     try:
-        chosen = format_named(format_name)
+        chosen = format_named(format_name, FORMATS)
     except ExportError as error:
         raise typer.BadParameter(str(error), param_hint="--format") from error
     files = chosen.files(load(source))

@@ -66,7 +66,7 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self.plots: list[Any] = []
         self.table: Callable[[], Table] | None = None
         """The numbers behind the picture, if the view offers them for CSV."""
-        self._card = card
+        self.card = card
         self._above: list[Block] = []
         self._below: list[Block] = []
         self._read_outs: list[tuple[Any, ReadOut]] = []
@@ -80,12 +80,15 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         self.addItem(self._margins)
         self.addItem(self._grid)
         self.setAntialiasing(True)
+        # A file dropped on a picture is for the window.
+        self.setAcceptDrops(False)
+        self.viewport().setAcceptDrops(False)
         self.scene().sigMouseMoved.connect(self._point)
         self.scene().sigMouseClicked.connect(self._click)
 
     def heading(self, subject: str) -> None:
-        self._above = [Text(f"{self._card.title}: {subject}", font(16, bold=True), self.theme.ink)]
-        if self._card.simulated:
+        self._above = [Text(f"{self.card.title}: {subject}", font(16, bold=True), self.theme.ink)]
+        if self.card.simulated:
             warning = "SIMULATED: these figures come from a software twin, not from a card."
             self._above.append(Text(warning, font(bold=True), self.theme.warning))
 

@@ -30,10 +30,7 @@ def render(atlas: Atlas, view: str, output: Path, size: tuple[int, int]) -> None
         raise ViewError(
             f"A picture's sides are from {_SIDES[0]} to {_SIDES[-1]} pixels, not {size[0]}x{size[1]}."
         )
-    if QApplication.instance() is None:
-        QApplication(["gematlas", "-platform", "offscreen"])
-    if not QFontDatabase.families():
-        raise ViewError("There is no font to draw with. Install one: apt install fonts-dejavu-core")
+    start_drawing()
     choices = Choices(
         [part.lower() for part in parts if "=" not in part], {key: text for key, _, text in typed}
     )
@@ -48,6 +45,13 @@ def render(atlas: Atlas, view: str, output: Path, size: tuple[int, int]) -> None
     finally:
         figure.deleteLater()
         QCoreApplication.sendPostedEvents(figure, QEvent.Type.DeferredDelete)
+
+
+def start_drawing() -> None:
+    if QApplication.instance() is None:
+        QApplication(["gematlas", "-platform", "offscreen"])
+    if not QFontDatabase.families():
+        raise ViewError("There is no font to draw with. Install one: apt install fonts-dejavu-core")
 
 
 def _describe(choice: Choice) -> str:

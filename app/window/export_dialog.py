@@ -19,10 +19,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gematlas.app.exports import FORMATS
 from gematlas.app.window.library import Opened
 from gematlas.app.window.plain import Label, confirm
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.exporters import FORMATS, existing_files, write_files
+from gematlas.atlas_data.exporters import existing_files, write_files
 
 _PREVIEW_CHARACTERS = 200_000
 _PREVIEW_COLUMNS = 400

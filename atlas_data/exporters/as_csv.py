@@ -16,6 +16,7 @@ from gematlas.atlas_data.text import one_line
 
 # Where decimals take a comma, a spreadsheet also starts a cell after a semicolon.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@＝＋－＠])""")  # noqa: RUF001
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _MARK_OF_UTF8 = "\ufeff"
 
 
@@ -42,6 +43,8 @@ def _cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
+        return value
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
         return value
     # A list keeps the space after its commas: 16,160 would be read as one number.
     text = ", ".join(map(str, value)) if isinstance(value, list) else value

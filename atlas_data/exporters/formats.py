@@ -1,10 +1,11 @@
 """Every format that an atlas can be exported in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
+from gematlas.atlas_data.exporters.as_csv import csv_files
 from gematlas.atlas_data.exporters.as_json import json_files
 from gematlas.atlas_data.exporters.cuda_header import cuda_header_files
 from gematlas.atlas_data.exporters.writing import ExportError
@@ -27,6 +28,7 @@ _ALL = [
         accel_sim_1_files,
     ),
     Format("json", "JSON", "The findings and the inferred maps, for scripts.", json_files),
+    Format("csv", "CSV", "The findings and the inferred maps, as tables for a spreadsheet.", csv_files),
     Format(
         "cuda-header",
         "CUDA header",
@@ -37,7 +39,7 @@ _ALL = [
 FORMATS = {item.name: item for item in _ALL}
 
 
-def format_named(name: str) -> Format:
-    if name.lower() not in FORMATS:
-        raise ExportError(f"There is no format {name}. The formats are: {', '.join(FORMATS)}.")
-    return FORMATS[name.lower()]
+def format_named(name: str, formats: Mapping[str, Format] = FORMATS) -> Format:
+    if name.lower() not in formats:
+        raise ExportError(f"There is no format {name}. The formats are: {', '.join(formats)}.")
+    return formats[name.lower()]

@@ -16,7 +16,7 @@ class _Pair(NamedTuple):
     unlike: str = ""
     """Why the two are not one quantity."""
     remark: str = ""
-    """For a pair that differs."""
+    """Why two cards of one model may differ in it."""
     other_vendor: str = ""
     """Why they are not one quantity if MT4G's card is not NVIDIA's."""
 
@@ -32,7 +32,9 @@ _PAIRS = (
     _Pair("card.threads_per_sm", "compute.maxThreadsPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
     _Pair("card.blocks_per_sm", "compute.maxBlocksPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
     _Pair("card.registers_per_sm", "compute.regsPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
-    _Pair("card.memory_bytes", "memory.main.totalGlobalMem", remark="Drivers keep different amounts back."),
+    _Pair(
+        "card.memory_bytes", "memory.main.totalGlobalMem", remark="Drivers may keep different amounts back."
+    ),
     _Pair("card.memory_bus", "memory.main.memoryBusWidth"),
     _Pair("card.memory_clock", "memory.main.memoryClockRate"),
     _Pair(
@@ -51,7 +53,7 @@ _PAIRS = (
     ),
     _Pair("card.l2_bytes", "memory.l2.size"),
     _Pair(
-        "card.persisting_l2_bytes", "memory.l2.persistingL2CacheMaxSize", remark="It varies with the driver."
+        "card.persisting_l2_bytes", "memory.l2.persistingL2CacheMaxSize", remark="Drivers may differ in this."
     ),
     _Pair("l2.partition_bytes", "memory.l2.segmentSize"),
     _Pair("l2.line_bytes", "memory.l2.lineSize"),
@@ -88,10 +90,13 @@ _STEPS = {"memory.constant.l1.size": "memory.constant.l1.fetchGranularity"}
 
 def compare_with_mt4g(atlas: Atlas, other: Mt4g) -> Comparison:
     own = {**_derived(atlas), **atlas.findings}
-    rows = [_row(pair, own.get(pair.key), other) for pair in _PAIRS]
+    same_model = atlas.card.name == other.name
+    rows = [
+        _row(pair if same_model else pair._replace(remark=""), own.get(pair.key), other) for pair in _PAIRS
+    ]
     paired = {pair.path for pair in _PAIRS}
     rows += [
-        Row(path, None, finding, Verdict.UNKNOWN, "Only MT4G reports this.", path in other.lower_bounds)
+        Row(path, None, finding, Verdict.UNKNOWN, "Only MT4G reports this.", path in other.lower_bounds, path)
         for path, finding in other.findings.items()
         if path not in paired
     ]
@@ -99,6 +104,7 @@ def compare_with_mt4g(atlas: Atlas, other: Mt4g) -> Comparison:
     notes = [f"{unpaired} findings of the atlas have no counterpart in MT4G, and are left out."] * bool(
         unpaired
     )
+    notes.append("MT4G's bandwidths are converted from GiB/s to GB/s.")
     clock = other.findings.get("general.clockRate")
     if clock and clock.unit == "MHz":
         notes += clock_notes(atlas.card.sm_clock_mhz, clock.value)
@@ -130,7 +136,7 @@ def _row(pair: _Pair, own: Finding | None, other: Mt4g) -> Row:
         assert theirs is not None
         foreign = other.vendor.upper() not in ("", "NVIDIA")
         judgement = _judge(pair, own, theirs, pair.unlike or pair.other_vendor * foreign, bound)
-    return Row(pair.key, own, theirs, judgement.verdict, f"{judgement.note} [{pair.path}]".strip(), bound)
+    return Row(pair.key, own, theirs, *judgement, bound, pair.path)
 
 
 def _judge(pair: _Pair, own: Finding, theirs: Finding, unlike: str, bound: bool) -> Judgement:

@@ -62,7 +62,12 @@ def mirrors(first: Atlas, second: Atlas, key: str) -> Judgement:
 
     one, other = map(pairs, (first, second), _weights(first, second, key, "l2.fbp_sizes"))
     return _alike(
-        first, second, key, one == other, "The FBPs pair up alike.", "The FBPs pair up differently."
+        first,
+        second,
+        key,
+        one == other,
+        "The FBPs pair up alike.",
+        "The FBPs pair up differently." * (len(one) == len(other)),
     )
 
 

@@ -38,6 +38,8 @@ class Row:
     note: str = ""
     lower_bound: bool = False
     """The second card's value is greater than the one given."""
+    path: str = ""
+    """Where the second value stands in an MT4G file."""
 
     @property
     def change(self) -> float | None:

@@ -1,0 +1,14 @@
+"""Every format of `export`: those of the atlas itself, and the report, which draws."""
+
+from gematlas.app.report.page import report
+from gematlas.app.report.pictures import pictures
+from gematlas.atlas_data import Atlas, exporters
+from gematlas.atlas_data.exporters import Format
+
+
+def _report_files(atlas: Atlas) -> dict[str, str]:
+    return {"report.html": report(atlas, pictures(atlas))}
+
+
+_REPORT = Format("html", "Report", "One page with the pictures, equations and findings.", _report_files)
+FORMATS = {**exporters.FORMATS, _REPORT.name: _REPORT}
