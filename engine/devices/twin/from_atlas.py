@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.copy_slices import copy_slices
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.policies import policy_named
@@ -62,7 +63,7 @@ def _l2(atlas: Atlas) -> L2Blueprint:
     return L2Blueprint(
         slice_partition=_ints(atlas, "slices", "slice_partition"),
         slice_fbp=slice_fbp,
-        copy_slice=_copy_slices(atlas, slice_fbp),
+        copy_slice=copy_slices(atlas)[0],
         sets=sets,
         policy=policy_named(atlas.value_or("l2.policy", "lru"), ways),
         route=_route(atlas),
@@ -89,19 +90,6 @@ def _route(atlas: Atlas) -> AddressFunction:
         return atlas.l2.hash.slices
     page = np.maximum(atlas.map("slices", "line_slice"), 0)
     return lambda addresses: page[addresses % PAGE // LINE]
-
-
-def _copy_slices(atlas: Atlas, slice_fbp: Ints) -> Ints:
-    """As measured, or else the slice in the same place of the mirror FBP."""
-    if atlas.value("l2.partitions") == 1:
-        return np.full(len(slice_fbp), -1)
-    if atlas.has_map("coherence", "copy_slice") and (atlas.map("coherence", "copy_slice") >= 0).all():
-        return _ints(atlas, "coherence", "copy_slice")
-    sizes = np.bincount(slice_fbp)
-    firsts = np.cumsum(sizes) - sizes
-    mirror = np.array(atlas.value_or("l2.mirror_fbps", np.roll(np.arange(len(sizes)), len(sizes) // 2)))
-    place = np.arange(len(slice_fbp)) - firsts[slice_fbp]
-    return np.asarray(firsts[mirror[slice_fbp]] + place % sizes[mirror[slice_fbp]])
 
 
 def _latencies(atlas: Atlas) -> Latencies:
