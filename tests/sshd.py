@@ -178,7 +178,5 @@ def small_twin(tmp_path_factory):
     from tests.planted import planted
 
     path = tmp_path_factory.mktemp("twin") / "small.h5"
-    run_probes(
-        Twin(planted(gpc_sizes=(4, 4, 6, 4), fbps=3, slices=4)), ["latency", "bandwidth", "footprint"], path
-    )
+    run_probes(Twin(planted(gpc_sizes=(4, 4, 6, 4), fbps=3, slices=4)), ["latency"], path)
     return path

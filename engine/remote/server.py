@@ -38,7 +38,6 @@ def _probe(
     channel: Channel, device: str, names: list[str], settings: Mapping[str, Mapping[str, int]], seed: int
 ) -> None:
     from gematlas.engine.devices.opening import open_device
-    from gematlas.engine.runner import run_probes
 
     opened = open_device(device)
     with tempfile.TemporaryDirectory() as folder:
@@ -58,6 +57,8 @@ def _probe(
         if earlier := channel.receive()[1]:
             whole.write_bytes(earlier)
         threading.Thread(target=_end_with_the_link, args=(channel,), daemon=True).start()
+        from gematlas.engine.runner import run_probes
+
         run_probes(opened, names, whole, settings=settings, seed=seed, report=report)
     channel.send("done")
 

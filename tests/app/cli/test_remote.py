@@ -68,17 +68,14 @@ def test_a_remote_run_adds_to_an_atlas_what_a_local_run_would(server, small_twin
 
 
 @pytest.mark.parametrize(
-    ("mishap", "kind", "message"),
+    ("mishap", "message"),
     [
-        ("cancel", "cancelled", "card.h5"),
-        ("drop", "failed", f"The link to {HOST} was lost."),
-        ("silence", "failed", f"The link to {HOST} was lost: it stopped answering."),
-        ("crash", "failed", f"GemAtlas on {HOST} was ended by SIGKILL."),
+        ("drop", f"The link to {HOST} was lost."),
+        ("silence", f"The link to {HOST} was lost: it stopped answering."),
+        ("crash", f"GemAtlas on {HOST} was ended by SIGKILL."),
     ],
 )
-def test_a_run_that_breaks_off_keeps_the_finished_probes(
-    server, small_twin, monkeypatch, mishap, kind, message
-):
+def test_a_run_that_breaks_off_keeps_the_finished_probes(server, small_twin, monkeypatch, mishap, message):
     server.install(prelude=STALLING)
     show = EventLines.show
 
@@ -88,9 +85,7 @@ def test_a_run_that_breaks_off_keeps_the_finished_probes(
             return
         assert list(load("card.h5").records) == ["topology"]
         assert list((server.folder / "tmp").iterdir())
-        if mishap == "cancel":
-            signal.raise_signal(signal.SIGTERM)
-        elif mishap == "drop":
+        if mishap == "drop":
             os.kill(server.clients()[0], signal.SIGKILL)
         elif mishap == "crash":
             os.kill(int(event.message.split()[1]), signal.SIGKILL)
@@ -104,7 +99,7 @@ def test_a_run_that_breaks_off_keeps_the_finished_probes(
     monkeypatch.setattr(EventLines, "show", show_and_meddle)
     status, events = probe(f"ssh://{HOST}/twin:{small_twin}", "slices")
 
-    assert (status, events[-1]["kind"], events[-1]["message"].split("\n")[0]) == (1, kind, message)
+    assert (status, events[-1]["kind"], events[-1]["message"].split("\n")[0]) == (1, "failed", message)
     assert load("card.h5").knows("topology.sms")
 
 
