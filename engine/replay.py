@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.cache_rules import Served
@@ -14,7 +15,7 @@ from gematlas.atlas_data.sequences import Access, SequenceError, Side, Table, as
 from gematlas.engine.cache_sets import SET_FINDERS
 from gematlas.engine.copies import known_pair
 from gematlas.engine.devices.device import UnsupportedError
-from gematlas.engine.devices.twin.set_pair import predict
+from gematlas.engine.devices.twin.set_pair import predict, trace
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.l2_outcomes import served
 from gematlas.engine.l2_sequences import home_set
@@ -43,6 +44,7 @@ class Replay:
     def __init__(self, atlas: Atlas, cache: str, accesses: Sequence[Access]) -> None:
         self._atlas, self._cache, self._table = atlas, cache, as_table([accesses])
         lines, ops, sms, mirrored = self._table[:, 0]
+        self._written = 2 * lines + mirrored
         # Only which accesses share a line matters, and a device has few congruent lines.
         for side in (0, 1):
             lines[mirrored == side] = np.unique(lines[mirrored == side], return_inverse=True)[1]
@@ -72,6 +74,18 @@ class Replay:
         for key in self._findings_needed():
             self._atlas.value(key)
         return self._named(predict(policy, known_rules(self._atlas), self._sides)[0])
+
+    def trace(self, policy: Policy) -> tuple[list[Result], NDArray[np.int64]]:
+        """L2's outcomes, and access × set × way: twice the written number of the line held, plus 1 if it is
+        mirrored, or -1. The far set is left out if nothing reaches it.
+        """
+        for key in self._findings_needed():
+            self._atlas.value(key)
+        places, tags = trace(policy, known_rules(self._atlas), self._sides)
+        lines, _, _, mirrored = self._table[:, 0]
+        written = np.full(2 * self._lines + 1, -1)
+        written[mirrored * self._lines + lines] = self._written
+        return self._named(places), written[tags[:, : 1 + self._crosses]]
 
     def observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
         """The outcome and cycles of each access, as the median of a few runs."""

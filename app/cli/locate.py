@@ -1,24 +1,16 @@
 """`gematlas locate`: where addresses live."""
 
-import re
 from enum import StrEnum
 from typing import Annotated
 
 import numpy as np
 import typer
 
+from gematlas.app.addresses import AddressError, parse_address
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, load
-from gematlas.atlas_data.units import GIB, KIB, MIB, format_bytes
-
-_ADDRESS = re.compile(
-    r"(?P<hex>0x[0-9a-f]+(?:_[0-9a-f]+)*)"
-    r"|(?P<whole>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*)(?:\.(?P<fraction>[0-9]+))?"
-    r" ?(?:(?P<unit>[kmg])(?:ib)?|b)?"
-)
-_UNITS = {None: 1, "k": KIB, "m": MIB, "g": GIB}
-_LONGEST = 80
+from gematlas.atlas_data.units import format_bytes
 
 
 class Cache(StrEnum):
@@ -40,7 +32,10 @@ def locate(
     as_json: JsonOption = False,
 ) -> None:
     """Tell the partition, FBP, slice and set of addresses."""
-    numbers = [parse_address(text) for text in addresses]
+    try:
+        numbers = [parse_address(text) for text in addresses]
+    except AddressError as error:
+        raise typer.BadParameter(str(error)) from error
     atlas = load(source)
     location = (atlas.l1 if cache is Cache.L1 else atlas.l2).locate(np.array(numbers, np.int64))
     columns = {"address": numbers, **{name: part.tolist() for name, part in location._asdict().items()}}
@@ -58,27 +53,6 @@ def locate(
     )
     if cache is Cache.L2:
         say(_scope(atlas), "dim")
-
-
-def parse_address(text: str) -> int:
-    """A sum of decimal and hexadecimal numbers and of sizes in KiB, MiB or GiB."""
-    address = 0
-    for part in text.lower().split("+"):
-        match = _ADDRESS.fullmatch(part.strip())
-        if not match or len(part) > _LONGEST:
-            raise typer.BadParameter(f"{text!r} is not an address. Write it as 4096, 0x1F80 or 2MiB+128.")
-        if match["hex"]:
-            address += int(match["hex"], 16)
-            continue
-        fraction = match["fraction"] or ""
-        digits = int(match["whole"].replace(",", "") + fraction)
-        count, left = divmod(digits * _UNITS[match["unit"]], 10 ** len(fraction))
-        if left:
-            raise typer.BadParameter(f"{text!r} is not a whole number of bytes.")
-        address += count
-    if address >= 1 << 63:
-        raise typer.BadParameter(f"{text!r} is too large for an address.")
-    return address
 
 
 def _scope(atlas: Atlas) -> str:

@@ -74,10 +74,10 @@ def slice_colours(slice_fbp: NDArray[Any], fbp_partition: NDArray[Any]) -> Colou
     return _oklch(0.66 + 0.42 * _place_in_group(slice_fbp), 0.125, _fbp_hues(fbp_partition)[slice_fbp])
 
 
-def pale_colours(count: int) -> Colours:
-    """Backgrounds for lettered cells: neighbours in number are far apart in hue."""
-    index = np.arange(count)
-    return _oklch(0.89 - 0.05 * (index % 3), 0.08, 245 + _GOLDEN_ANGLE * index)
+@cache
+def pale_colour(number: int) -> QColor:
+    """A background for a lettered cell: neighbours in number are far apart in hue."""
+    return qcolor(_oklch(0.89 - 0.05 * (number % 3), 0.08, 245 + _GOLDEN_ANGLE * number / 2))
 
 
 @cache

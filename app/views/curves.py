@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPen
+from PySide6.QtCore import QRectF
 
 from gematlas.app.formatting import format_quantity
 from gematlas.app.views.axes import SizeAxis, count_axis
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.curve_sources import FOOTPRINT, Curve, curves_of
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.marks import Dots, NamedRules, Rule
+from gematlas.app.views.marks import Dots, NamedRules, Rule, dashes
 from gematlas.app.views.reading import missing
 from gematlas.atlas_data import Atlas, Finding
 from gematlas.atlas_data.units import format_bytes
@@ -94,7 +93,7 @@ def _mark_knees(figure: Figure, plot: Any, knees: dict[str, Finding], home: QRec
     placed = sorted((finding.value, key) for key, finding in knees.items() if finding.conclusive)
     named = {f"{_level(key)}: {format_bytes(size)}": math.log2(size) for size, key in placed}
     for at in named.values():
-        plot.addItem(Rule(at, home, QPen(QColor(figure.theme.faint_ink), 1, Qt.PenStyle.DashLine)))
+        plot.addItem(Rule(at, home, dashes(figure.theme.faint_ink)))
     # Left of a knee, a rising curve leaves the top free and a falling one the foot.
     plot.addItem(NamedRules(named, home, figure.theme.ink, at_foot=falling))
 

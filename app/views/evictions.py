@@ -1,53 +1,37 @@
 """One set's ways against time. The card shows only hits and misses, so the ways are a model's."""
 
 import math
-from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
-from numpy.typing import NDArray
-from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtCore import QPointF
 from PySide6.QtGui import QColor
 
 from gematlas.app.formatting import format_share, format_trust
-from gematlas.app.views.axes import runs
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
-from gematlas.app.views.colours import ink_on, pale_colours, qcolor
-from gematlas.app.views.diagram import RIGHT, Diagram
+from gematlas.app.views.diagram import Diagram
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.reading import cache_title, missing
+from gematlas.app.views.stories import Story, Telling, spelled
+from gematlas.app.views.timeline import (
+    COLUMN,
+    HIT_COLOUR,
+    LABELS,
+    MISS_COLOUR,
+    ROW,
+    WRONG_COLOUR,
+    Band,
+    rows_of,
+)
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.policies import Policy, policy_named
+from gematlas.atlas_data.policies import policy_named
 from gematlas.atlas_data.policy_trials import Trace, candidates, stored_traces, stored_trials, traced_caches
-from gematlas.atlas_data.sequences import line_name
 
-_COLUMN, _ROW = 19, 26
-_LABELS = 110
 _WIDEST_BAND = 52
 _ROWS_ON_A_PAGE = 32
-_ROWS_BESIDE_WAYS = 6
 _LEAST_WIDTH = 800
 _OPENING_SEQUENCES = 5
-_HIT, _MISS, _WRONG = QColor("#d3e6f7"), QColor("#33404d"), QColor("#d55e00")
-
-
-@dataclass(frozen=True)
-class _Replay:
-    policy: Policy
-    hits: NDArray[np.bool_]
-    contents: NDArray[np.int64]
-    """Access × way: the line held after the access."""
-    wrong: NDArray[np.bool_]
-    """The scored accesses on which the device did otherwise."""
-
-    @staticmethod
-    def of(policy: Policy, trace: Trace) -> "_Replay":
-        hits, contents = policy.trace(trace.lines)
-        scored = np.arange(len(hits)) >= trace.settle
-        return _Replay(
-            policy, hits, contents, scored & (hits != (hits if trace.hits is None else trace.hits))
-        )
+_HINT = "Lines of one set, such as: A..Q A   or, in L2: A@far store:A A@far"
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
@@ -55,42 +39,39 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     if not caches:
         raise missing(atlas, "replacement", "access sequences")
     cache = choices.pick("Cache", {name: cache_title(name) for name in caches})
+    trace = _stored(atlas, cache, choices)
+    story = Story.stored(atlas, trace)
+    names = _models(atlas, cache, trace, choices)
+    text = choices.text("Edit", "sequence", spelled(story.accesses), _HINT)
+    observation = choices.value("observation")
+    if text and ((typed := Story.typed(text, observation, cache)).seen or text != spelled(story.accesses)):
+        story = typed
+    ways = stored_trials(atlas, cache).ways
+    tellings = [Telling.of(atlas, cache, story, policy_named(name, ways)) for name in names]
+    scored = story.seen is not None and story.settle < len(story.accesses)
+    marks = [item.wrong if scored else item.differences(tellings[0].outcomes) for item in tellings]
+    length = len(story.accesses)
+    evictions = (at for at in range(story.settle, length) if tellings[0].gone(at))
+    opening = min((marked[0] for marked in marks if marked), default=next(evictions, length - 1))
+    step = choices.number("Step", "step", range(1, length + 1), opening + 1) - 1
+
+    figure.heading(f"one set of the {cache_title(cache)}, {story.title[0].lower()}{story.title[1:]}")
+    _lay_out(Diagram(figure), tellings, marks, step)
+    _legend(figure, story, scored)
+    figure.note(
+        " ".join([f"Access {step + 1}, {story.accesses[step]}.", *(item.explain(step) for item in tellings)]),
+        strong=True,
+    )
+    figure.note(" ".join(filter(None, [_verdict(atlas, cache), *_scores(tellings, scored)])))
+    figure.note(_how_to_read(story))
+
+
+def _stored(atlas: Atlas, cache: str, choices: Choices) -> Trace:
     traces = sorted(stored_traces(atlas, cache), key=lambda trace: bool(trace.refutes))
     by_word = {f"against-{t.refutes}" if t.refutes else f"fresh{n}": t for n, t in enumerate(traces, 1)}
     # The first sequences use the fewest lines, and evict too little to show a policy.
     busy = max(list(by_word)[:_OPENING_SEQUENCES], key=lambda word: len(set(by_word[word].lines)))
-    trace = by_word[choices.pick("Sequence", {word: item.title for word, item in by_word.items()}, busy)]
-    ways = stored_trials(atlas, cache).ways
-    replays = [_Replay.of(policy_named(name, ways), trace) for name in _models(atlas, cache, trace, choices)]
-
-    device = "Twin" if atlas.card.simulated else "Card"
-    figure.heading(f"one set of the {cache_title(cache)}, {trace.title[0].lower()}{trace.title[1:]}")
-    sheet, corner = Diagram(figure), QPointF()
-    step = QPointF(0, (ways + _ROWS_BESIDE_WAYS - 0.5) * _ROW)
-    if 2 * len(trace.lines) <= _WIDEST_BAND:
-        step = QPointF(len(trace.lines) * _COLUMN + _LABELS + 30, 0)
-    for replay, band in product(replays, _bands(choices, trace, replays)):
-        _Band(sheet, trace, replay, band, corner).draw(device)
-        corner = corner + step
-    sheet.present(_LEAST_WIDTH)
-
-    legend = [
-        ("+ hit", [_HIT]),
-        ("− miss", [_MISS]),
-        (f"the model differs from the {device.lower()}", [_WRONG]),
-    ]
-    if trace.hits is None or trace.settle:
-        legend.append(
-            ("not measured" if trace.hits is None else "not scored", [QColor(figure.theme.unknown)])
-        )
-    figure.legend(Swatches(legend))
-    figure.note(" ".join([_verdict(atlas, cache), *(_score(replay, trace) for replay in replays)]))
-    figure.note(
-        f"Letters are lines of the set. Only the {device.lower()}'s hits and misses are timed: the bars are "
-        "the model's, each a line's stay in a way from its fill to its eviction, with a dot for each hit."
-        + " The model starts empty and the set did not, which alone can make them differ."
-        * bool(trace.settle)
-    )
+    return by_word[choices.pick("Sequence", {word: item.title for word, item in by_word.items()}, busy)]
 
 
 def _models(atlas: Atlas, cache: str, trace: Trace, choices: Choices) -> list[str]:
@@ -100,19 +81,36 @@ def _models(atlas: Atlas, cache: str, trace: Trace, choices: Choices) -> list[st
     if trace.refutes:
         return [best, trace.refutes]
     titles = {name: f"{name} ({'found, ' * (name == found)}{format_share(shares[name])})" for name in shares}
-    return [choices.pick("Model", titles, best)]
+    model = choices.pick("Model", titles, best)
+    other = choices.pick("Beside", {"alone": "nothing"} | {f"beside-{name}": name for name in shares})
+    return [model] if other == "alone" else [model, other.removeprefix("beside-")]
 
 
-def _bands(choices: Choices, trace: Trace, replays: list[_Replay]) -> list[range]:
-    """The stretches of the sequence to draw. A long one has pages, and opens at the first disagreement."""
-    length, rows = len(trace.lines), len(replays) * (replays[0].policy.ways + _ROWS_BESIDE_WAYS)
-    width = math.ceil(length / math.ceil(length / _WIDEST_BAND))
-    page = width * max(_ROWS_ON_A_PAGE // rows, 1)
-    wrong = np.flatnonzero(replays[-1].wrong)
-    opening = (int(wrong[0]) if len(wrong) else trace.settle) // page * page
-    pages = {f"from{at + 1}": f"{at + 1} to {min(at + page, length)}" for at in range(0, length, page)}
-    first = int(choices.pick("Accesses", pages, f"from{opening + 1}").removeprefix("from")) - 1
-    return [range(at, min(at + width, length)) for at in range(first, min(first + page, length), width)]
+def _lay_out(sheet: Diagram, tellings: list[Telling], marks: list[list[int]], step: int) -> None:
+    """Draws the page that holds the step. Two policies stand side by side if they are tall or short."""
+    length, rows = len(tellings[0].outcomes), max(map(rows_of, tellings))
+    abreast = len(tellings) > 1 and (2 * rows > _ROWS_ON_A_PAGE or 2 * length <= _WIDEST_BAND)
+    width = math.ceil(length / math.ceil(length / (_WIDEST_BAND // 2 if abreast else _WIDEST_BAND)))
+    page = width if abreast else width * max(int(_ROWS_ON_A_PAGE / rows / len(tellings)), 1)
+    first = step // page * page
+    bands = [range(at, min(at + width, length)) for at in range(first, min(first + page, length), width)]
+    stride = QPointF(width * COLUMN + LABELS + 30, 0) if abreast else QPointF(0, rows * ROW)
+    for index, ((telling, marked), band) in enumerate(product(zip(tellings, marks, strict=True), bands)):
+        Band(sheet, telling, band, stride * index, marked, step).draw()
+    sheet.present(_LEAST_WIDTH)
+
+
+def _legend(figure: Figure, story: Story, scored: bool) -> None:
+    hit = "+ hit" if story.plain else "+ near hit, F far hit, C hit on a copy"
+    reference = ("twin" if story.simulated else "card") if scored else "first policy"
+    entries = [
+        (hit, HIT_COLOUR),
+        ("− miss", MISS_COLOUR),
+        (f"differs from the {reference}; ▼ first", WRONG_COLOUR),
+    ]
+    if story.seen is None or story.settle:
+        entries.append(("not measured" if story.seen is None else "not scored", QColor(figure.theme.unknown)))
+    figure.legend(Swatches([(name, [colour]) for name, colour in entries]))
 
 
 def _verdict(atlas: Atlas, cache: str) -> str:
@@ -123,82 +121,31 @@ def _verdict(atlas: Atlas, cache: str) -> str:
     return f"The policy found is {finding.value}{f' ({trust})' if trust else ''}."
 
 
-def _score(replay: _Replay, trace: Trace) -> str:
-    name, wrong, scored = replay.policy.name, np.flatnonzero(replay.wrong), len(trace.lines) - trace.settle
-    if trace.hits is None:
-        return ""
-    if not replay.policy.deterministic:
-        return f"For {name}, this is one possible run."
-    if not len(wrong):
-        return f"Here {name} predicts all {scored}{' scored' * bool(trace.settle)} accesses."
-    return f"Here {name} is wrong on {len(wrong)} of {scored} accesses, first on access {wrong[0] + 1}."
+def _scores(tellings: list[Telling], scored: bool) -> list[str]:
+    story, sentences = tellings[0].story, []
+    count = f"{len(story.accesses) - story.settle}{' scored' * bool(story.settle)} accesses"
+    if story.cycles:
+        sentences.append(f"This sequence was run on {story.device}.")
+    for telling in tellings if scored else []:
+        name, wrong = telling.policy.name, telling.wrong
+        verdict = f"is wrong on {len(wrong)} of {count}, first on access {wrong[0] + 1}" if wrong else ""
+        sentences.append(f"Here {name} {verdict or f'predicts all {count}'}.")
+    if len(tellings) > 1:
+        apart = tellings[1].differences(tellings[0].outcomes)
+        sentences.append(f"The two first disagree on access {apart[0] + 1}." if apart else "The two agree.")
+    return sentences
 
 
-@dataclass(frozen=True)
-class _Band:
-    """Rows, from the top: numbers, lines, the device's outcomes, the model's, and then the ways."""
-
-    sheet: Diagram
-    trace: Trace
-    replay: _Replay
-    accesses: range
-    corner: QPointF
-
-    def _area(self, row: float, access: int, count: int = 1) -> QRectF:
-        area = QRectF((access - self.accesses.start) * _COLUMN, row * _ROW, count * _COLUMN, _ROW)
-        return area.translated(self.corner).adjusted(1, 2, -1, -2)
-
-    def _label(self, row: float, text: str, *, bold: bool = False) -> None:
-        area = QRectF(-_LABELS - 8, row * _ROW, _LABELS, _ROW).translated(self.corner)
-        self.sheet.text(area, text, bold=bold, align=RIGHT)
-
-    def draw(self, device: str) -> None:
-        for row, name in enumerate(("Access", "Line", device, self.replay.policy.name)):
-            self._label(row, name, bold=row > 1)
-        colours = pale_colours(int(self.trace.lines.max()) + 1)
-        for way in range(self.replay.policy.ways):
-            self._way(way, colours)
-        for access in self.accesses:
-            self._access(access, self._tell(access, device), qcolor(colours[self.trace.lines[access]]))
-
-    def _way(self, way: int, colours: NDArray[np.uint8]) -> None:
-        row, start = 4.4 + way, self.accesses.start
-        self._label(row, f"way {way}")
-        lane = self._area(row, start, len(self.accesses))
-        ends = QPointF(lane.left(), lane.center().y()), QPointF(lane.right(), lane.center().y())
-        self.sheet.wire(*ends, colour=self.sheet.theme.rule, width=0.6)
-        for line, first, last in runs(self.replay.contents[start : self.accesses.stop, way]):
-            if line >= 0:
-                fill = qcolor(colours[line])
-                tip = f"The model holds line {line_name(line)} in way {way}"
-                self.sheet.box(self._area(row, start + first, last - first), fill, tip=tip)
-                self.sheet.text(self._area(row, start + first), line_name(line), 11, colour=ink_on(fill))
-                for at in range(start + first + 1, start + last):
-                    if self.trace.lines[at] == line:
-                        dot = QRectF(-3, -3, 6, 6).translated(self._area(row, at).center())
-                        self.sheet.box(dot, _MISS, radius=3)
-
-    def _tell(self, at: int, device: str) -> str:
-        seen = "not measured" if self.trace.hits is None else ("miss", "hit")[int(self.trace.hits[at])]
-        gone = np.setdiff1d(self.replay.contents[max(at - 1, 0)], [-1, *self.replay.contents[at]])
-        predicted = "hit" if self.replay.hits[at] else "miss"
-        evicting = "".join(f", evicting {line_name(int(line))}" for line in gone)
-        return (
-            f"Access {at + 1} loads {line_name(int(self.trace.lines[at]))}. "
-            f"{device}: {seen}. {self.replay.policy.name}: {predicted}{evicting}."
+def _how_to_read(story: Story) -> str:
+    text = (
+        "Letters are lines of the set. Only hits and misses can be timed: the bars are the model's, each a "
+        "line's stay in a way from its fill to its eviction, with a dot for each hit."
+    )
+    if not story.plain:
+        text += (
+            " Dashed bars are copies; of two sets, ways that stay empty are left out. "
+            "st: store, at: atomic, dis: discard, ef: evict first, el: evict last."
         )
-
-    def _access(self, at: int, tip: str, colour: QColor) -> None:
-        seen = None if self.trace.hits is None else bool(self.trace.hits[at])
-        predicted, line = bool(self.replay.hits[at]), line_name(int(self.trace.lines[at]))
-        if at == self.accesses.start or ((at + 1) % 8 == 0 and at > self.accesses.start + 1):
-            number = self._area(0, at).adjusted(-8, 0, 8, 0)
-            self.sheet.text(number, str(at + 1), 11, colour=self.sheet.theme.faint_ink)
-        self.sheet.cell(self._area(1, at), colour, line, tip)
-        for row, outcome in ((2, seen), (3, predicted)):
-            fill = _HIT if outcome else _MISS
-            if outcome is None or (row == 3 and at < self.trace.settle):
-                fill = QColor(self.sheet.theme.unknown)
-            elif row == 3 and self.replay.wrong[at]:
-                fill = _WRONG
-            self.sheet.cell(self._area(row, at), fill, {None: "", True: "+", False: "−"}[outcome], tip)
+    return text + " The model starts empty and the set did not, which alone can make them differ." * bool(
+        story.settle
+    )

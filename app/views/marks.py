@@ -4,6 +4,9 @@ They are drawn in the figure's pixels. pyqtgraph's own items are drawn in the pl
 not scale, which many SVG readers scale all the same.
 """
 
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,12 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QTransform
 from gematlas.app.views.theme import font
 
 _LABEL_GAP = 5
+_MOST_TEXTS = 300
+_TEXT_ROOM = 18
+
+
+def dashes(colour: str) -> QPen:
+    return QPen(QColor(colour), 1, Qt.PenStyle.DashLine)
 
 
 class _Mark(pg.GraphicsObject):  # type: ignore[misc]
@@ -114,3 +123,47 @@ class NamedRules(_Mark):
             if shown.left() <= at <= shown.right():
                 painter.drawText(place, Qt.AlignmentFlag.AlignCenter, name)
                 taken.append(place)
+
+
+class Frames(_Mark):
+    """Outlines round cells, never too small to see, and with a rim that shows on any colour."""
+
+    def __init__(self, cells: Sequence[QRectF], area: QRectF, colour: str, rim: str, least: float) -> None:
+        super().__init__(area, QPen(QColor(colour), 2))
+        self.cells, self._rim, self._least = cells, QPen(QColor(rim), 4.5), least
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        outlines = []
+        for cell in filter(shown.intersects, self.cells):
+            outline = to_pixels.mapRect(cell)
+            wider, higher = (max(self._least - side, 0) / 2 for side in (outline.width(), outline.height()))
+            outlines.append(outline.adjusted(-wider, -higher, wider, higher))
+        for pen in (self._rim, self._pen):
+            painter.setPen(pen)
+            for outline in outlines:
+                painter.drawRoundedRect(outline, 2, 2)
+
+
+class CellTexts(_Mark):
+    """Writes into the cells of a grid, once the view is so close that there is room."""
+
+    def __init__(self, text: Callable[[int, int], tuple[str, QColor]], area: QRectF) -> None:
+        super().__init__(area, QPen())
+        self._text = text
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        rows, columns = (
+            range(int(a), math.ceil(b))
+            for a, b in ((shown.top(), shown.bottom()), (shown.left(), shown.right()))
+        )
+        if (
+            len(rows) * len(columns) <= _MOST_TEXTS
+            and min(abs(to_pixels.m11()), abs(to_pixels.m22())) >= _TEXT_ROOM
+        ):
+            painter.setFont(font())
+            for row, column in product(rows, columns):
+                text, colour = self._text(row, column)
+                painter.setPen(colour)
+                painter.drawText(
+                    to_pixels.mapRect(QRectF(column, row, 1, 1)), Qt.AlignmentFlag.AlignCenter, text
+                )

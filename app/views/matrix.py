@@ -9,9 +9,10 @@ from gematlas.app.views.blocks import ColourBar
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import Scale
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.marks import Rule
+from gematlas.app.views.marks import Frames, Rule
 from gematlas.app.views.raster import add_raster
 from gematlas.app.views.reading import Slices, Sms, needed
+from gematlas.app.views.selection import selected_place, selected_unit
 from gematlas.atlas_data import Atlas
 
 _ACCESSES = {
@@ -48,5 +49,22 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
                 plot.addItem(Rule(start, QRectF(0, 0, *cycles.shape[::-1]), pen, upright=side == "top"))
         if len(np.unique(partitions)) > 1:
             name_groups(figure.axis(plot, side), partitions, "partition " if side == "top" else "P")
+    figure.on_click(plot, lambda _, y: {"unit": f"sm{order[int(y)]}"} if 0 <= y < len(order) else None)
+    _mark_selection(atlas, figure, choices, order.tolist(), cycles.shape[1])
     figure.legend(ColourBar(scale, "Cycles", "" if np.isfinite(cycles).all() else "not measured"))
     figure.note(f"{remark} Cycles are as timed, with the timing overhead.")
+
+
+def _mark_selection(atlas: Atlas, figure: Figure, choices: Choices, order: list[int], slices: int) -> None:
+    kind, index = selected_unit(choices, len(order), slices)
+    place, framed = selected_place(atlas, choices), {}
+    if kind == "sm":
+        framed[f"SM {index}"] = QRectF(0, order.index(index), slices, 1)
+    elif kind:
+        framed[f"slice {index}"] = QRectF(index, 0, 1, len(order))
+    if place and place.l2["slice"] >= 0:
+        framed[f"the slice of {place}"] = QRectF(place.l2["slice"], 0, 1, len(order))
+    if framed:
+        whole, theme = QRectF(0, 0, slices, len(order)), figure.theme
+        figure.plots[0].addItem(Frames(list(framed.values()), whole, theme.ink, theme.paper, 9))
+        figure.note(f"Outlined: {' and '.join(framed)}.", strong=True)

@@ -21,18 +21,23 @@ class ViewEntry:
     """Also the module of this package whose `draw(atlas, figure, choices)` makes the picture."""
     title: str
     summary: str
+    tab: bool = True
+    """False for a view that the window shows inside another page."""
 
 
 VIEWS = {
     entry.name: entry
     for entry in (
         ViewEntry("topology", "Topology", "SMs, GPCs, partitions, slices and DRAM"),
+        ViewEntry("address", "Address", "Where an address lives, and the lines that conflict with it"),
         ViewEntry("slices", "Slices", "The L2 slice of every line, and the hash"),
-        ViewEntry("matrix", "Latency matrix", "Latency from each SM to each slice"),
+        ViewEntry("hashes", "Hashes", "Each hash as a bit matrix, with bits to flip"),
+        ViewEntry("matrix", "Matrix", "Latency from each SM to each slice"),
         ViewEntry("curves", "Curves", "Latency and bandwidth against footprint"),
         ViewEntry("sets", "Sets", "The cache set of every line"),
         ViewEntry("evictions", "Evictions", "One set's ways against time"),
         ViewEntry("layout", "Layout", "Whether a tensor's layout collides, and a padding that cures it"),
+        ViewEntry("evidence", "Raw data", "The raw data behind a finding", tab=False),
     )
 }
 

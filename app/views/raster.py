@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ Painted = Callable[[NDArray[np.int64], NDArray[np.int64]], Colours]
 
 MOST_SAMPLES = 512
 _SVG_PIXELS = 2048
+_TALL = 1.3
 
 
 def _samples(low: float, high: float, cells: int) -> tuple[int, int, NDArray[np.int64]]:
@@ -63,6 +65,12 @@ def _enlarged(image: QImage) -> QImage:
     return image.scaled(width, height)
 
 
+def _zoom_rows_first(box: Any, *_: Any, columns: int) -> None:
+    """Zooming a tall grid evenly would end on one column of a thousand rows, so its rows go first."""
+    shown = box.viewRect()
+    box.state["mouseEnabled"][0] = shown.width() < columns - 0.5 or shown.height() <= _TALL * columns
+
+
 def add_raster(
     figure: Figure,
     plot: Any,
@@ -75,6 +83,8 @@ def add_raster(
     rows, columns = shape
     plot.invertY()
     plot.addItem(Raster(rows, columns, painted))
-    plot.setLimits(minXRange=min(4, columns), minYRange=min(4, rows))
+    plot.setLimits(minXRange=1, minYRange=1)
+    if first_rows and rows > _TALL * columns:
+        plot.vb.sigRangeChanged.connect(partial(_zoom_rows_first, columns=columns))
     figure.frame(plot, QRectF(0, 0, columns, min(first_rows or rows, rows)), QRectF(0, 0, columns, rows))
     figure.read_out(plot, lambda x, y: describe(int(y), int(x)) if 0 <= y < rows and 0 <= x < columns else "")

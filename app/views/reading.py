@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gematlas.app.formatting import format_value
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.record import Record
 
 
 def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToDrawError:
@@ -30,6 +31,11 @@ def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
     if not atlas.has_map(probe, name):
         raise missing(atlas, probe, what)
     return atlas.map(probe, name)
+
+
+def record_of(atlas: Atlas, key: str) -> Record | None:
+    """The run that a finding came from; None for what the driver reported."""
+    return next((record for record in reversed(list(atlas.records.values())) if key in record.findings), None)
 
 
 def number(label: int) -> str:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from gematlas.app.formatting import format_trust
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.reading import cache_title, missing, stated
+from gematlas.app.views.selection import Place
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.slice_hash import xor_bits
 from gematlas.atlas_data.units import KIB, LINE, PAGE
 
-_CONSTANT_BANK = 64 * KIB
+CONSTANT_BANK = 64 * KIB
 _PROBES = {
     "l2": "sets",
     "l1": "l1_index",
@@ -41,6 +42,10 @@ class Lines:
     notes: Sequence[str] = ()
     disputed: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     """The lines whose measured and predicted sets differ."""
+    selectable: bool = True
+    """False for offsets in another allocation than the one that the other views show."""
+    slices: NDArray[Any] | None = None
+    """Each line's slice, if they are not all of one."""
 
 
 def is_mapped(atlas: Atlas, cache: str) -> bool:
@@ -49,12 +54,13 @@ def is_mapped(atlas: Atlas, cache: str) -> bool:
     return atlas.knows("l1.index_bits" if cache == "l1" else f"{cache}.index_masks")
 
 
-def lines_of(atlas: Atlas, cache: str, choices: Choices) -> Lines:
+def lines_of(atlas: Atlas, cache: str, choices: Choices, place: Place | None) -> Lines:
+    """The lines round the selected address, if there is one."""
     if not is_mapped(atlas, cache):
         raise missing(atlas, _PROBES[cache], "set map", f"{cache}.")
     if cache == "l2":
-        return _l2(atlas, choices)
-    return _l1(atlas, choices) if cache == "l1" else _constant(atlas, cache)
+        return _l2(atlas, choices, place)
+    return _l1(atlas, choices, place) if cache == "l1" else _constant(atlas, cache)
 
 
 def _shape(atlas: Atlas, cache: str) -> list[str]:
@@ -71,11 +77,27 @@ def _tested(atlas: Atlas, what: str, key: str) -> list[str]:
     return [f"{what}: {trust}."] if trust else []
 
 
-def _l2(atlas: Atlas, choices: Choices) -> Lines:
+def _l2_trust(atlas: Atlas) -> list[str]:
+    return [
+        *_tested(atlas, "Predicted conflicts", "l2.set_index.conflicts"),
+        *_tested(atlas, "Predicted non-conflicts", "l2.set_index.non_conflicts"),
+        "a is the physical address.",
+    ]
+
+
+def _l2(atlas: Atlas, choices: Choices, place: Place | None) -> Lines:
     found, index = atlas.l2.sets.map, atlas.l2.sets.index
     if found is None:
         raise missing(atlas, "slice_hash", "slice hash")
-    chosen = choices.pick("Slice", {f"slice{number}": str(number) for number in np.unique(found.slices)})
+    located = index is not None and place is not None and place.l2["set"] >= 0
+    mapped = {f"slice{number}": f"{number}, as mapped" for number in np.unique(found.slices)}
+    chosen = choices.pick("Slice", ({"selected": "That of the address"} if located else {}) | mapped)
+    if place and index and chosen == "selected":
+        subject, origin = f"L2 slice {place.l2['slice']}", "predicted by the index function"
+        notes = _shape(atlas, "l2") + _l2_trust(atlas)
+        return Lines(
+            *place.slice_lines, index.count, "set", subject, origin, "Offset", index.equations(), notes
+        )
     own = found.slices == int(chosen.removeprefix("slice"))
     measured, predicted = found.measured[own], found.predicted[own]
     origins = {"measured": "as timed on the twin" if atlas.card.simulated else "as measured"}
@@ -93,9 +115,7 @@ def _l2(atlas: Atlas, choices: Choices) -> Lines:
     else:
         notes.append("Sets are numbered in the order of their first lines.")
     if index is not None:
-        notes += _tested(atlas, "Predicted conflicts", "l2.set_index.conflicts")
-        notes += _tested(atlas, "Predicted non-conflicts", "l2.set_index.non_conflicts")
-        notes.append("a is the physical address.")
+        notes += _l2_trust(atlas)
     elif "l2.set_index" in atlas.findings:
         notes.append(f"The index function is inconclusive: {atlas.findings['l2.set_index'].reason}.")
     else:
@@ -112,15 +132,18 @@ def _l2(atlas: Atlas, choices: Choices) -> Lines:
         index.equations() if index else ["XORs that hold within every set:", *partial] * bool(partial),
         notes,
         disputed,
+        selectable=atlas.records["sets"].conditions.get("allocation")
+        == atlas.records["slice_hash"].conditions.get("allocation"),
     )
 
 
-def _l1(atlas: Atlas, choices: Choices) -> Lines:
-    addresses = np.arange(0, PAGE, LINE)
+def _l1(atlas: Atlas, choices: Choices, place: Place | None) -> Lines:
+    addresses = np.arange(0, PAGE, LINE) + (place.address // PAGE * PAGE if place else 0)
+    located = atlas.l1.locate(addresses)
     label = choices.pick("Label", {"set": "Set", "slice": "Slice"})
     return Lines(
         addresses,
-        getattr(atlas.l1.locate(addresses), label),
+        getattr(located, label),
         atlas.value(f"l1.{label}s"),
         label,
         "the L1",
@@ -128,13 +151,18 @@ def _l1(atlas: Atlas, choices: Choices) -> Lines:
         "Virtual address",
         ["The index, from bits a of the virtual address:", *atlas.l1.equations()],
         [*_shape(atlas, "l1"), *_tested(atlas, "Conflict tests", "l1.index_bits")],
+        slices=located.slice,
     )
+
+
+def constant_equations(masks: Sequence[int]) -> list[str]:
+    xors = [" ^ ".join(f"a{bit}" for bit in range(mask.bit_length()) if mask >> bit & 1) for mask in masks]
+    return ["The index, from bits a of the offset:", *(f"set[{bit}] = {xor}" for bit, xor in enumerate(xors))]
 
 
 def _constant(atlas: Atlas, cache: str) -> Lines:
     masks = atlas.value(f"{cache}.index_masks")
-    offsets = np.arange(0, _CONSTANT_BANK, atlas.value(f"{cache}.line_bytes"))
-    xors = [" ^ ".join(f"a{bit}" for bit in range(mask.bit_length()) if mask >> bit & 1) for mask in masks]
+    offsets = np.arange(0, CONSTANT_BANK, atlas.value(f"{cache}.line_bytes"))
     sharing = [f"{text}." for text in stated(atlas, "There is one for each", f"{cache}.shared_by")]
     return Lines(
         offsets,
@@ -144,6 +172,6 @@ def _constant(atlas: Atlas, cache: str) -> Lines:
         f"the {cache_title(cache)}",
         "predicted by the index function",
         "Offset in the bank",
-        ["The index, from bits a of the offset:", *(f"set[{bit}] = {xor}" for bit, xor in enumerate(xors))],
+        constant_equations(masks),
         [*_shape(atlas, cache), *sharing, *_tested(atlas, "Conflict tests", f"{cache}.index_masks")],
     )

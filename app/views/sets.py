@@ -1,5 +1,7 @@
 """The set of every line: a stretch of lines against their sets, above a map of all of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor
@@ -9,11 +11,13 @@ from gematlas.app.views.blocks import ColourBar, Columns, Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import Scale, rgb
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.marks import Dots
+from gematlas.app.views.marks import Dots, Frames
 from gematlas.app.views.raster import MOST_SAMPLES, add_raster
 from gematlas.app.views.reading import cache_title
+from gematlas.app.views.selection import select_address, selected_place
 from gematlas.app.views.set_sources import CACHES, Lines, is_mapped, lines_of
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.units import PAGE
 
 _ROUNDS_IN_VIEW = 8
 """The upper plot opens on this many lines for each set."""
@@ -24,11 +28,17 @@ _MOST_DOTS = 4096
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     first_mapped = next((cache for cache in CACHES if is_mapped(atlas, cache)), "")
     cache = choices.pick("Cache", {cache: cache_title(cache) for cache in CACHES}, first_mapped)
-    lines = lines_of(atlas, cache, choices)
+    place = selected_place(atlas, choices)
+    lines = lines_of(atlas, cache, choices, place)
     figure.heading(f"the {lines.label} of each line of {lines.subject}, {lines.origin}")
     scale = Scale(0, lines.count - 1)
     _against_sets(figure, lines)
-    _map(figure, lines, scale)
+    columns = _map(figure, lines, scale)
+    if lines.selectable:
+        figure.on_click(figure.plots[0], lambda x, _: _select(lines, round(x)))
+        figure.on_click(figure.plots[1], lambda x, y: _select(lines, int(y) * columns + int(x)))
+    if place:
+        _mark(figure, lines, columns, place.address)
     figure.legend(ColourBar(scale, lines.label.capitalize(), "not measured"))
     if len(lines.disputed):
         figure.legend(Swatches([("measured and predicted sets differ", [QColor(figure.theme.warning)])]))
@@ -74,7 +84,8 @@ def _against_sets(figure: Figure, lines: Lines) -> None:
     figure.read_out(plot, lambda x, _: _describe(lines, round(x)))
 
 
-def _map(figure: Figure, lines: Lines, scale: Scale) -> None:
+def _map(figure: Figure, lines: Lines, scale: Scale) -> int:
+    """Gives the lines in a row."""
     columns = min(max(lines.count, _NARROWEST_ROW), MOST_SAMPLES)
     while 4 * columns**2 <= len(lines.labels) and 2 * columns <= MOST_SAMPLES:
         columns *= 2
@@ -94,3 +105,37 @@ def _map(figure: Figure, lines: Lines, scale: Scale) -> None:
         lambda row, column: pixels[row * columns + column],
         lambda row, column: _describe(lines, row * columns + column),
     )
+    return columns
+
+
+def _select(lines: Lines, index: int) -> dict[str, str] | None:
+    return select_address(int(lines.addresses[index])) if 0 <= index < len(lines.addresses) else None
+
+
+def _mark(figure: Figure, lines: Lines, columns: int, selected: int) -> None:
+    index = int(np.searchsorted(lines.addresses, selected, "right")) - 1
+    step = int(np.diff(lines.addresses).min(initial=PAGE))
+    if (
+        not lines.selectable
+        or index < 0
+        or selected - lines.addresses[index] >= step
+        or lines.labels[index] < 0
+    ):
+        figure.note(f"{address(selected)} has no place in this map.", strong=True)
+        return
+    alike = lines.labels == lines.labels[index]
+    if lines.slices is not None:
+        alike &= lines.slices == lines.slices[index]
+    others = np.flatnonzero(alike).tolist() if lines.label == "set" else []
+    theme, label = figure.theme, int(lines.labels[index])
+    cells: tuple[Callable[[int], QRectF], ...] = (
+        lambda at: QRectF(at - 0.5, label - 0.5, 1, 1),
+        lambda at: QRectF(at % columns, at // columns, 1, 1),
+    )
+    for plot, cell in zip(figure.plots, cells, strict=True):
+        whole = plot.items[0].boundingRect()
+        plot.addItem(Frames([*map(cell, others)], whole, theme.warning, theme.paper, 7))
+        plot.addItem(Frames([cell(index)], whole, theme.ink, theme.paper, 15))
+        figure.reveal(plot, cell(index).center().x(), cell(index).center().y())
+    rest = f" The {len(others) - 1} other lines of that set are outlined too." if others else ""
+    figure.note(f"{_describe(lines, index)}.{rest}", strong=True)

@@ -12,6 +12,8 @@ from gematlas.app.views.colours import fbp_colours, ink_on, partition_colours, q
 from gematlas.app.views.diagram import LEFT, RIGHT, Diagram
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.reading import Slices, Sms, number, stated
+from gematlas.app.views.selection import selected_place
+from gematlas.app.views.topology_tint import Tint
 from gematlas.atlas_data import Atlas
 
 _SM_WIDTH, _TPC_HEIGHT = 29, 36
@@ -27,7 +29,8 @@ _MIRROR_STEP = 7
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
-    sheet = _Sheet(atlas, Diagram(figure))
+    tint, place = Tint.of(atlas, choices), selected_place(atlas, choices)
+    sheet = _Sheet(atlas, Diagram(figure), tint, place.l2["slice"] if place else -1)
     counts = (("sms", "SMs"), ("tpcs", "TPCs"), ("gpcs", "GPCs"))
     counted = {f"topology.{key}": name for key, name in counts} | {
         "l2.fbps": "FBPs",
@@ -36,8 +39,14 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     known = [f"{atlas.value(key)} {name}" for key, name in counted.items() if atlas.knows(key)]
     figure.heading(", ".join(known) or "topology")
     sheet.draw()
+    if tint:
+        tint.add_legend(figure)
+    if place:
+        figure.note(f"{place}.{' Its slice is ringed.' * (place.l2['slice'] >= 0)}", strong=True)
     pairing = "stacked SMs share a TPC" if sheet.paired else "which SMs share a TPC is not known"
     notes = [f"Numbers are SM ids and slices; {pairing}."]
+    if sheet.vacant:
+        notes.append("A dotted outline is a unit that the fullest GPC or FBP has and this one lacks.")
     if sheet.slices is None:
         notes.append("Run the `slices` probe to see the L2.")
     elif sheet.detours is not None:
@@ -55,7 +64,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
 
 
 class _Sheet:
-    def __init__(self, atlas: Atlas, diagram: Diagram) -> None:
+    def __init__(self, atlas: Atlas, diagram: Diagram, tint: Tint | None, home_slice: int) -> None:
+        self.tint, self.home_slice, self.vacant = tint, home_slice, 0
         self.atlas, self.diagram, self.theme = atlas, diagram, diagram.theme
         self.sms = Sms.of(atlas)
         self.slices = Slices.of(atlas) if atlas.has_map("slices", "slice_fbp") else None
@@ -65,10 +75,10 @@ class _Sheet:
         self._fbp_heights: dict[int, float] = {}
 
         self.paired = bool((self.sms.tpc >= 0).all())
-        columns = max(
+        self.most_columns = columns = max(
             len(self._columns(*unit)) for unit in set(zip(self.sms.gpc, self.sms.partition, strict=True))
         )
-        most_slices = int(np.bincount(self.slices.fbp).max()) if self.slices else 8
+        self.most_slices = most_slices = int(np.bincount(self.slices.fbp).max()) if self.slices else 8
         self.gpc_width = max(_NAME_WIDTH + columns * (_SM_WIDTH + 4) + 3, 2 * _HEAD_WIDTH)
         self.fbp_width = max(_NAME_WIDTH + most_slices * (_SLICE.width() + 2) + 4, 1.2 * _HEAD_WIDTH)
         self.crossbar_x = self.gpc_width + _EDGE
@@ -158,6 +168,20 @@ class _Sheet:
         label = QRectF(area.x() + 6, area.y(), _NAME_WIDTH - 9, area.height())
         self.diagram.text(label, name, bold=True, align=LEFT)
 
+    def _cell(self, area: QRectF, kind: str, index: int, fill: QColor, about: str) -> None:
+        """An SM or a slice. A click selects it, and a second takes that back."""
+        tint, about = self.tint, about + self._rate(kind, index, ": ")
+        selected = tint is not None and (tint.kind, tint.index) == (kind, index)
+        if tint:
+            fill = QColor(self.theme.warning) if selected else tint.colour(kind, index, self.theme.unknown)
+            about += tint.remark(kind, index)
+        self.diagram.cell(area, fill, str(index), about, {"unit": "" if selected else f"{kind}{index}"})
+
+    def _vacancy(self, area: QRectF, tip: str) -> None:
+        self.vacant += 1
+        self.diagram.box(area, self.theme.panel, tip=tip)
+        self.diagram.outline(area.adjusted(1, 1, -1, -1), self.theme.faint_ink, 0.8, dashed=True)
+
     def _columns(self, gpc: int, partition: int) -> list[NDArray[np.intp]]:
         """A GPC's SMs, by TPC. Where TPCs are not known, each SM stands alone."""
         sms = np.flatnonzero((self.sms.gpc == gpc) & (self.sms.partition == partition))
@@ -168,11 +192,15 @@ class _Sheet:
         members = (self.sms.gpc == gpc) & (self.sms.partition == partition)
         self._unit(QRectF(0, y - 23, self.gpc_width, 46), f"GPC {number(gpc)}", f"{members.sum()} SMs")
         fill = qcolor(partition_colours(partition, 0.86)) if partition >= 0 else QColor(self.theme.unknown)
-        for column, sms in enumerate(self._columns(gpc, partition)):
+        columns = self._columns(gpc, partition)
+        for column in range(len(columns), self.most_columns if gpc >= 0 else 0):
+            area = QRectF(_NAME_WIDTH + column * (_SM_WIDTH + 4), y - _TPC_HEIGHT / 2, _SM_WIDTH, _TPC_HEIGHT)
+            self._vacancy(area, f"GPC {gpc} has fewer SMs than the fullest")
+        for column, sms in enumerate(columns):
             x, step = _NAME_WIDTH + column * (_SM_WIDTH + 4), _TPC_HEIGHT / len(sms)
             for row, sm in enumerate(map(int, sms)):
                 area = QRectF(x, y - _TPC_HEIGHT / 2 + row * step + 0.5, _SM_WIDTH, step - 1)
-                self.diagram.cell(area, fill, str(sm), self.sms.describe(sm) + self._rate("sm", sm, ": "))
+                self._cell(area, "sm", sm, fill, self.sms.describe(sm))
         near = self.slices.partition == partition if self.slices else None
         self._edge(self.gpc_width, y, members, near)
         if rate := self._rate("gpc", gpc):
@@ -186,13 +214,16 @@ class _Sheet:
         mirror = "".join(f", mirrored by FBP {sum(pair) - fbp}" for pair in self.mirrors if fbp in pair)
         self._unit(area, f"FBP {fbp}", f"{members.sum()} slices{mirror}")
         colours = slice_colours(self.slices.fbp, self.slices.fbp_partition)
-        for column, index in enumerate(map(int, np.flatnonzero(members))):
-            place = _SLICE.translated(self.fbp_x + _NAME_WIDTH + column * (_SLICE.width() + 2), y - 11)
-            self.diagram.cell(
-                place,
-                qcolor(colours[index]),
-                str(index),
-                self.slices.describe(index) + self._rate("slice", index, ": "),
+        indices = np.flatnonzero(members).tolist()
+        left = self.fbp_x + _NAME_WIDTH
+        places = [_SLICE.translated(left + n * (_SLICE.width() + 2), y - 11) for n in range(self.most_slices)]
+        for place, index in zip(places, indices, strict=False):
+            self._cell(place, "slice", index, qcolor(colours[index]), self.slices.describe(index))
+        for place in places[len(indices) :]:
+            self._vacancy(place, f"FBP {fbp} has fewer slices than the fullest")
+        if self.home_slice in indices:
+            self.diagram.outline(
+                places[indices.index(self.home_slice)].adjusted(-2, -3, 2, 3), self.theme.ink
             )
         self.diagram.wire(QPointF(area.right(), y - 5), QPointF(self.dram_x, y - 5))
         self._edge(self.crossbar_x + _BAR, y, self.sms.partition == partition, members)

@@ -88,6 +88,7 @@ class ChoiceBar(QWidget):
             # New results must not wipe out what is still being typed.
             if widget.text().strip() != choice.picked and not widget.isModified():
                 widget.setText(choice.picked)
+                widget.setCursorPosition(0)
         widget.blockSignals(False)
 
     def _on_cleared(self, text: str) -> None:

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import (
     QComboBox,
     QHBoxLayout,
     QLineEdit,
-    QPlainTextEdit,
     QSplitter,
     QTableView,
     QVBoxLayout,
@@ -17,9 +16,11 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.formatting import format_quantity, format_share, format_value
+from gematlas.app.views.reading import record_of
 from gematlas.app.views.theme import theme_of
 from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label, tool_tip
+from gematlas.app.window.trust import TrustPane
 from gematlas.atlas_data import Atlas, AtlasError, Finding, Status
 from gematlas.atlas_data.text import one_line
 
@@ -53,6 +54,11 @@ def _in_full(atlas: Atlas, key: str) -> str:
     except AtlasError:
         evidence = finding.evidence
     exact = f"{finding.value} B" if finding.unit == "B" and f"{finding.value} B" != value else ""
+    record = record_of(atlas, key)
+    settings, conditions = (
+        ", ".join(f"{name} {value}" for name, value in values.items())
+        for values in ((record.parameters, record.conditions) if record else ({}, {}))
+    )
     lines = {
         key: f"{value} ({status}{', simulated' if atlas.card.simulated else ''})",
         "Exactly": exact,
@@ -62,6 +68,8 @@ def _in_full(atlas: Atlas, key: str) -> str:
         "Held-out agreement": agreement,
         "As timed, with the overhead": raw,
         "Evidence": evidence,
+        "Probe": record and record.probe + f", with {settings}" * bool(settings),
+        "Conditions": conditions,
     }
     return "\n".join(f"{name}: {text}" for name, text in lines.items() if text)
 
@@ -139,15 +147,16 @@ class FindingsPage(QWidget):
             self.status.addItem(status.value.capitalize(), status.value)
         self.summary = Label()
         self.table = self._make_table()
-        self.details = QPlainTextEdit(readOnly=True, placeholderText="Select a finding to read it in full.")
+        self.trust = TrustPane(library)
+        self.details = self.trust.summary
 
         tools = QHBoxLayout()
         tools.addWidget(self.search, 1)
         tools.addWidget(self.status)
         split = QSplitter(Qt.Orientation.Vertical)
         split.addWidget(self.table)
-        split.addWidget(self.details)
-        split.setSizes([800, 170])
+        split.addWidget(self.trust)
+        split.setSizes([400, 520])
         column = QVBoxLayout(self)
         column.addLayout(tools)
         column.addWidget(self.summary)
@@ -184,7 +193,7 @@ class FindingsPage(QWidget):
         selected, scrolled = self._key_at(self.table.currentIndex()), self.table.verticalScrollBar().value()
         self._shown = self._library.atlas
         self._findings.show(self._shown)
-        self.details.clear()
+        self.trust.show_finding("", "")
         for column in range(len(COLUMNS) - 1):
             self.table.resizeColumnToContents(column)
             self.table.setColumnWidth(column, min(self.table.columnWidth(column) + 8, _WIDEST_COLUMN))
@@ -210,7 +219,8 @@ class FindingsPage(QWidget):
 
     def _show_details(self, index: QModelIndex) -> None:
         key = self._key_at(index)
-        self.details.setPlainText(_in_full(self._shown, key) if key and self._shown else "")
+        self._library.select({"finding": key})
+        self.trust.show_finding(key, _in_full(self._shown, key) if key and self._shown else "")
 
     def _copy(self) -> None:
         if self._shown is not None:

@@ -1,5 +1,6 @@
 """One run of probes: what was asked, and how far it has come."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -53,6 +54,7 @@ class Job(QObject):
     changed = Signal()
     saved = Signal(Path, bool)
     """A probe's results are in this file; and whether they are the run's first."""
+    logged = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,6 +81,7 @@ class Job(QObject):
         self.steps = {name: Step() for name in request.probes}
         self._output, self._verdict = request.output, None
         self._become(State.RUNNING, "Opening the device…")
+        self.logged.emit(shlex.join(["gematlas", *request.arguments[:-1]]))
         self.child.start(request.arguments)
 
     def cancel(self) -> None:
@@ -106,6 +109,7 @@ class Job(QObject):
                 doing = f"{event.probe}: {event.message or 'starting'}"
             case Kind.FINISHED:
                 self.steps[event.probe] = Step(State.DONE, 1.0, event.seconds, event.message)
+                self.logged.emit(f"{event.probe} finished in {event.seconds:.1f} s. {event.message}".strip())
                 self.saved.emit(self._output, self._finished == 1)
             case Kind.DONE | Kind.FAILED | Kind.CANCELLED:
                 self._verdict = event
@@ -127,6 +131,7 @@ class Job(QObject):
             )
         if doubtful := [name for name, step in self.steps.items() if step.doubts]:
             message += f" Some findings of {', '.join(doubtful)} are inconclusive."
+        self.logged.emit(message)
         self._become(state, message)
 
     def _outcome(self, cause: str) -> tuple[State, str]:

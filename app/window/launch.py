@@ -1,6 +1,7 @@
 """Opens the window, and runs it until it closes."""
 
 import signal
+from functools import partial
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
@@ -10,6 +11,7 @@ from gematlas.app.window.main_window import MainWindow
 from gematlas.atlas_data.store import bundled_names
 
 _SIGNAL_POLL_MS = 200
+_FIRST_PAINT_MS = 150
 
 
 def make_window(sources: list[str]) -> MainWindow:
@@ -18,8 +20,15 @@ def make_window(sources: list[str]) -> MainWindow:
     for source in sources or bundled_names()[:1]:
         library.open(source, show=False)
     window = MainWindow(library)
-    window.devices.search()
+    window.remember_current()
     return window
+
+
+def complete(window: MainWindow) -> None:
+    """What can wait until the first view is on the screen."""
+    if window.isVisible():
+        window.devices.search()
+        window.run_panel.update()
 
 
 def open_window(sources: list[str]) -> int:
@@ -27,6 +36,7 @@ def open_window(sources: list[str]) -> int:
     application.setApplicationName("GemAtlas")
     window = make_window(sources)
     window.show()
+    QTimer.singleShot(_FIRST_PAINT_MS, partial(complete, window))
     # Closing, unlike dying, also stops a running probe.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: QTimer.singleShot(0, QApplication.closeAllWindows))

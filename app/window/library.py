@@ -9,6 +9,8 @@ from PySide6.QtCore import QObject, Signal
 from gematlas.atlas_data import Atlas, store
 from gematlas.atlas_data.text import one_line
 
+ATLAS_FILES = "Atlases (*.h5 *.hdf5);;All files (*)"
+
 
 @dataclass(frozen=True)
 class Opened:

@@ -1,26 +1,48 @@
 """The window: the run panel beside the views of one atlas."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 from importlib import resources
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QCloseEvent, QIcon, QKeySequence
-from PySide6.QtWidgets import QComboBox, QDockWidget, QFileDialog, QLabel, QMainWindow, QMenu, QTabWidget
+from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDockWidget,
+    QFileDialog,
+    QLabel,
+    QMainWindow,
+    QMenu,
+    QTabWidget,
+    QWidget,
+)
 
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS
 from gematlas.app.views.render import save_picture
+from gematlas.app.window.address_bar import AddressBar
+from gematlas.app.window.child import Child
+from gematlas.app.window.compare_page import ComparePage
 from gematlas.app.window.devices import Devices
+from gematlas.app.window.evictions_page import EvictionsPage
 from gematlas.app.window.export_dialog import ExportDialog
 from gematlas.app.window.findings import FindingsPage
 from gematlas.app.window.job import Job
-from gematlas.app.window.library import Library
+from gematlas.app.window.library import ATLAS_FILES, Library
+from gematlas.app.window.log_pane import LogPane
+from gematlas.app.window.memory import THEMES, Memory, apply_theme
 from gematlas.app.window.plain import complain, confirm
-from gematlas.app.window.run_panel import ATLAS_FILES, RunPanel
+from gematlas.app.window.sharing import Sharing
 from gematlas.app.window.view_page import ViewPage
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store import bundled_names
 
+if TYPE_CHECKING:
+    from gematlas.app.window.run_panel import RunPanel
+
+_PANEL_LINES = 22
+_NUMBERED_TABS = 9
 _SIZE = (1480, 900)
 _PICTURE_FILES = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg"}
 _PNG_SCALE = 2
@@ -33,34 +55,68 @@ class MainWindow(QMainWindow):
         self.library = library
         self.job = Job()
         self.devices = Devices(library)
-        self.run_panel = RunPanel(self.job, self.devices)
+        self.memory = Memory()
+        apply_theme(self.memory.theme)
+        self.address = AddressBar(library)
+        self.log = LogPane()
+        self.evictions = EvictionsPage(library, self.devices)
         self.findings = FindingsPage(library)
-        self.pages = {name: ViewPage(entry, library) for name, entry in VIEWS.items()}
+        self.compare = ComparePage(library)
+        self.compare.pointed.connect(self.statusBar().showMessage)
+        self.pages = {
+            name: self.evictions if name == "evictions" else ViewPage(entry, library)
+            for name, entry in VIEWS.items()
+            if entry.tab
+        }
         self.tabs = QTabWidget(documentMode=True)
         self.atlases = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._dock = QDockWidget("Probe")
+        self.log_dock = QDockWidget("Job log")
         self._lay_out()
         self._add_actions()
+        self.memory.restore_layout(self, self.tabs)
 
         library.changed.connect(self._show_library)
         self.atlases.activated.connect(self._on_pick)
         self.tabs.currentChanged.connect(self._enable_actions)
         self.job.saved.connect(self._show_results)
-        for page in self.pages.values():
+        self.job.logged.connect(self.log.record)
+        self.evictions.logged.connect(self.log.record)
+        self.findings.trust.currentChanged.connect(self._enable_actions)
+        for page in (*self.pages.values(), self.findings.trust.plot):
             page.pointed.connect(self.statusBar().showMessage)
             page.drawn.connect(self._enable_actions)
         self._show_library()
+
+    @cached_property
+    def run_panel(self) -> "RunPanel":
+        """Built on first use: importing the probes takes longer than drawing the first view."""
+        from gematlas.app.window.run_panel import RunPanel
+
+        panel = RunPanel(self.job, self.devices)
+        panel.setMinimumWidth(_PANEL_LINES * self.fontMetrics().height())
+        self._dock.setWidget(panel)
+        panel.show()
+        return panel
 
     def _lay_out(self) -> None:
         self.setWindowIcon(QIcon(str(resources.files("gematlas.resources") / "icon.svg")))
         for page in self.pages.values():
             self.tabs.setTabToolTip(self.tabs.addTab(page, page.entry.title), page.entry.summary)
         self.tabs.addTab(self.findings, "Findings")
+        self.tabs.addTab(self.compare, "Compare")
         self.setCentralWidget(self.tabs)
         self._dock.setObjectName("probe")
-        self._dock.setWidget(self.run_panel)
+        width = _PANEL_LINES * self.fontMetrics().height()
+        self._dock.setWidget(QWidget(minimumWidth=width))
         self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._dock)
-        self.resizeDocks([self._dock], [self.run_panel.minimumWidth()], Qt.Orientation.Horizontal)
+        self.resizeDocks([self._dock], [width], Qt.Orientation.Horizontal)
+        self.log_dock.setObjectName("log")
+        self.log_dock.setWidget(self.log)
+        self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.log_dock)
+        self.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+        self.log_dock.hide()
+        self.setAcceptDrops(True)
         room = self.screen().availableSize()
         self.resize(min(_SIZE[0], room.width()), min(_SIZE[1], room.height()))
 
@@ -73,21 +129,40 @@ class MainWindow(QMainWindow):
 
         file, probe, view = (self.menuBar().addMenu(title) for title in ("&File", "&Probe", "&View"))
         self.open_action = add(file, "&Open…", "Ctrl+O", self._ask_to_open)
+        self.recent_menu = file.addMenu("Open &recent")
+        self.recent_menu.aboutToShow.connect(self._list_recent)
         self.close_action = add(file, "&Close atlas", "Ctrl+W", self.library.close_current)
         file.addSeparator()
         self.export_action = add(file, "&Export…", "Ctrl+E", self._export)
         self.picture_action = add(file, "Save &picture…", "Ctrl+S", self._ask_to_save_picture)
+        sharing = Sharing(self, self.library)
+        self.table_action = add(file, "Save &table as CSV…", "Ctrl+T", sharing.save_table)
+        self.report_action = add(file, "Save &report…", "Ctrl+Shift+S", sharing.save_report)
+        sharing.offer_on_tables(self.table_action)
         file.addSeparator()
         add(file, "&Quit", "Ctrl+Q", self.close)
-        add(probe, "&Run", "Ctrl+R", self.run_panel.run.click)
-        add(probe, "&Cancel", "Ctrl+.", self.run_panel.cancel.click)
+        add(probe, "&Run", "Ctrl+R", lambda: self.run_panel.run.click())
+        add(probe, "&Cancel", "Ctrl+.", self.job.cancel)
         for index in range(self.tabs.count()):
-            add(view, self.tabs.tabText(index), f"Ctrl+{index + 1}", self._show_tab).setData(index)
+            keys = f"Ctrl+{index + 1}" if index < _NUMBERED_TABS else ""
+            keys = "Ctrl+F" if self.tabs.widget(index) is self.findings else keys
+            add(view, self.tabs.tabText(index), keys, self._show_tab).setData(index)
         view.addSeparator()
         self.reset_action = add(view, "Reset &zoom", "Ctrl+0", self._reset_zoom)
-        self._dock.toggleViewAction().setText("Probe &panel")
-        self._dock.toggleViewAction().setShortcut(QKeySequence("F9"))
-        view.addAction(self._dock.toggleViewAction())
+        add(view, "Go to &address", "Ctrl+L", self.address.focus)
+        add(view, "Clear &selection", "Esc", partial(self.library.select, {"address": "", "unit": ""}))
+        view.addSeparator()
+        for dock, text, keys in ((self._dock, "Probe &panel", "F9"), (self.log_dock, "&Job log", "Ctrl+J")):
+            dock.toggleViewAction().setText(text)
+            dock.toggleViewAction().setShortcut(QKeySequence(keys))
+            view.addAction(dock.toggleViewAction())
+        self.themes = QActionGroup(self)
+        for name, text in THEMES.items():
+            action = QAction(text, self.themes, checkable=True)
+            action.setChecked(name == self.memory.theme)
+            action.setData(name)
+        self.themes.triggered.connect(lambda action: self.memory.choose_theme(action.data()))
+        view.addMenu("&Theme").addActions(self.themes.actions())
 
         tools = self.addToolBar("Atlas")
         tools.setObjectName("atlas")
@@ -98,15 +173,20 @@ class MainWindow(QMainWindow):
         self.atlases.setMaximumWidth(460)
         tools.addWidget(self.atlases)
         tools.addActions([self.open_action, self.export_action, self.picture_action, self.reset_action])
+        tools.addSeparator()
+        tools.addWidget(self.address)
 
     @property
     def _page(self) -> ViewPage | None:
         page = self.tabs.currentWidget()
+        page = self.findings.trust.currentWidget() if page is self.findings else page
         return page if isinstance(page, ViewPage) else None
 
     def _show_tab(self) -> None:
         if isinstance(action := self.sender(), QAction):
             self.tabs.setCurrentIndex(action.data())
+            if self.tabs.currentWidget() is self.findings:
+                self.findings.search.setFocus()
 
     def _show_library(self) -> None:
         opened, current = self.library.opened, self.library.current
@@ -132,10 +212,38 @@ class MainWindow(QMainWindow):
             action.setEnabled(self._page is not None and self._page.figure is not None)
 
     def open_atlas(self, source: str | Path, *, show: bool = True) -> None:
+        if Path(source).suffix.lower() == ".json":
+            self.tabs.setCurrentWidget(self.compare)
+            self.compare.open_file(source)
+            return
         try:
             self.library.open(source, show=show)
         except GemAtlasError as error:
             complain(self, "Cannot open the atlas", str(error))
+        else:
+            self.remember_current()
+
+    def remember_current(self) -> None:
+        if self.library.current is not None and not self.library.current.bundled:
+            self.memory.remember_file(self.library.current.path)
+
+    def _list_recent(self) -> None:
+        self.recent_menu.clear()
+        for name in self.memory.recent:
+            self.recent_menu.addAction(name.replace("&", "&&"), partial(self.open_atlas, name))
+        self.recent_menu.addSeparator()
+        self.recent_menu.addAction("Clear the list", self.memory.forget_files).setEnabled(
+            bool(self.memory.recent)
+        )
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for url in event.mimeData().urls():
+            if url.isLocalFile():
+                self.open_atlas(url.toLocalFile())
 
     def _ask_to_open(self) -> None:
         for name in QFileDialog.getOpenFileNames(self, "Open atlases", "", ATLAS_FILES)[0]:
@@ -184,7 +292,8 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         """A run is cancelled. The probes that finished are already in its file."""
         self.job.cancel()
-        self.job.child.stop_and_wait()
-        self.devices.child.stop_and_wait()
-        self._dock.setFloating(False)
+        for owner in (self.job, self.devices, self):
+            for child in owner.findChildren(Child):
+                child.stop_and_wait()
+        self.memory.save_layout(self, self.tabs)
         event.accept()

@@ -23,12 +23,11 @@ from PySide6.QtWidgets import (
 
 from gematlas.app.window.devices import Devices, Target
 from gematlas.app.window.job import Job, Request, State
+from gematlas.app.window.library import ATLAS_FILES
 from gematlas.app.window.plain import Label, narrow_list, tool_tip
 from gematlas.app.window.probe_list import LARGEST_NUMBER, ParameterForm, ProbeList
 from gematlas.app.window.server_dialog import ServerDialog
 from gematlas.engine.probes.catalogue import PROBES
-
-ATLAS_FILES = "Atlases (*.h5 *.hdf5);;All files (*)"
 
 
 def _row(*widgets: QWidget) -> QHBoxLayout:
@@ -109,7 +108,6 @@ class RunPanel(QWidget):
         whole.addWidget(self.progress)
         whole.addWidget(self.message)
         whole.addLayout(_row(self.run, self.cancel))
-        self.setMinimumWidth(22 * self.fontMetrics().height())
 
     def _connect(self) -> None:
         self._devices.changed.connect(self._list_devices)

@@ -32,9 +32,13 @@ class ViewPage(QWidget):
         self.empty.setMargin(40)
         self.values: dict[str, str] = {}
         """What was typed or clicked in this view alone."""
+        self.chosen: dict[str, str] = {}
+        """What each choice of the last drawing came to, by its label."""
         self._library = library
         self._wanted: dict[str, str] = {}
         self._stale = True
+        self._shared: dict[str, str | None] = {}
+        """The part of the selection that the last drawing read."""
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.setSpacing(0)
@@ -43,7 +47,7 @@ class ViewPage(QWidget):
         self.bar.picked.connect(self._on_pick)
         self.bar.typed.connect(self._on_typed)
         library.changed.connect(self.redraw)
-        library.selected.connect(self.redraw)
+        library.selected.connect(self._on_selection)
 
     @property
     def lists(self) -> dict[str, QComboBox]:
@@ -55,6 +59,11 @@ class ViewPage(QWidget):
         self._stale, self.values = self._stale or own != self.values, own
         self._library.select({key: text for key, text in values.items() if key in SHARED_KEYS})
         self._catch_up()
+
+    def forget_picks(self) -> None:
+        if self._wanted:
+            self._wanted.clear()
+            self.redraw()
 
     def redraw(self) -> None:
         self._stale = True
@@ -97,6 +106,8 @@ class ViewPage(QWidget):
                 earlier.hide()
                 self._column.removeWidget(earlier)
                 earlier.deleteLater()
+        self._shared = {key: library.selection.get(key) for key in SHARED_KEYS if key in choices.keys}
+        self.chosen = {choice.label: choice.picked for choice in choices.offered}
         self.bar.offer(choices.offered)
         self.drawn.emit()
 
@@ -107,6 +118,10 @@ class ViewPage(QWidget):
         side = Qt.AlignmentFlag.AlignLeft if points else Qt.AlignmentFlag.AlignHCenter
         self.empty.setAlignment(side | Qt.AlignmentFlag.AlignVCenter)
         self.empty.say(str(error), warning=not isinstance(error, NothingToDrawError))
+
+    def _on_selection(self) -> None:
+        if any(self._library.selection.get(key) != text for key, text in self._shared.items()):
+            self.redraw()
 
     def _on_pick(self, label: str, word: str) -> None:
         self._wanted.pop(label, None)

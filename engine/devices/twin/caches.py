@@ -33,6 +33,9 @@ class CacheShape:
 class Caches:
     """One L1 for each SM, and the L2 that they share."""
 
+    compiled = True
+    """A few accesses are over sooner in plain Python than the compiler has started."""
+
     def __init__(
         self, sms: int, l1: CacheShape, l2: CacheShape, l1_slices: int, rules: Rules = _PLAIN, seed: int = 0
     ) -> None:
@@ -103,7 +106,7 @@ class Caches:
                 raise ValueError("an access names an operation, SM, address or set that does not exist")
             accesses[6], accesses[0] = self._l1_effects[accesses[0]], _IN_L2[accesses[0]]
             self._used_l1 = True
-            steps.run(
+            (steps.run if self.compiled else steps.run.py_func)(  # type: ignore[attr-defined]
                 self._l1,
                 self._l1_sets,
                 self._l1_held,
@@ -114,6 +117,10 @@ class Caches:
                 served,
             )
         return served
+
+    def l2_tags(self) -> Ints:
+        """Set × way: the number of the line held, or EMPTY."""
+        return self._l2_sets[:, steps.TAG].copy()
 
 
 def _setup(shape: CacheShape, line_bytes: int, sector_bytes: int, fill_bytes: int, dice: int) -> Ints:

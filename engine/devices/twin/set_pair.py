@@ -11,13 +11,28 @@ from gematlas.engine.devices.twin.caches import Caches, CacheShape
 
 def predict(policy: Policy, rules: Rules, table: Table, set_aside: float | None = None) -> NDArray[np.uint8]:
     """Sequence × access: where it is `Served`, each sequence from empty sets."""
+    caches, accesses = _set_up(policy, rules, table)
+    caches.set_aside(set_aside)
+    return caches.access(*accesses).reshape(table[0].shape)
+
+
+def trace(policy: Policy, rules: Rules, table: Table) -> tuple[list[int], NDArray[np.int64]]:
+    """One sequence: where each access is `Served`, and the tags after it, as access × set × way.
+
+    A tag is the line's number, plus the count of lines for one that is at home in the far set.
+    """
+    caches, accesses = _set_up(policy, rules, table)
+    caches.compiled = False
+    steps = [(int(caches.access(*access)[0]), caches.l2_tags()) for access in accesses.T]
+    return [served for served, _ in steps], np.array([tags for _, tags in steps])
+
+
+def _set_up(policy: Policy, rules: Rules, table: Table) -> tuple[Caches, NDArray[np.int64]]:
+    """Empty sets, and the arguments of `Caches.access`."""
     lines, ops, _, mirrored = table.astype(np.int64)
     home = 2 * np.arange(len(lines))[:, None] + mirrored
     addresses = (home * (lines.max() + 1) + lines) * rules.l2_line_bytes
     shapes = CacheShape(1, policy.ways, policy), CacheShape(2 * len(lines), policy.ways, policy)
-    caches = Caches(1, *shapes, l1_slices=1, rules=rules)
-    caches.set_aside(set_aside)
     copies = np.where(is_far(table), home ^ 1, -1)
-    return caches.access(ops.ravel(), 0, addresses.ravel(), 0, home.ravel(), copies.ravel()).reshape(
-        ops.shape
-    )
+    accesses = np.stack([ops, 0 * ops, addresses, 0 * ops, home, copies]).reshape(6, -1)
+    return Caches(1, *shapes, l1_slices=1, rules=rules), accesses

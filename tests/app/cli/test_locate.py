@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gematlas.app.cli.locate import parse_address
+from gematlas.app.addresses import parse_address
 from gematlas.atlas_data import store
 from gematlas.atlas_data.units import GIB, MIB
 from tests.atlases import atlas_of

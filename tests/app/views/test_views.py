@@ -109,7 +109,7 @@ def test_the_hash_carries_the_heatmap_over_the_whole_buffer(show):
         shown.read_out(0.5, row - 1.5)
         == "Offset 0xDF8000: slice 2 (FBP 1, partition 0), predicted by the hash"
     )
-    assert shown.colour(0.5, row + 0.5) == LIGHT.unknown != shown.colour(0.5, row - 0.5)
+    assert shown.colour(0.2, row + 0.5) == LIGHT.unknown != shown.colour(0.2, row - 0.5)
 
 
 def test_the_hash_can_be_read_in_full(show):
@@ -199,12 +199,12 @@ def test_the_timeline_sets_a_counterexample_beside_both_policies(show):
     outcomes = "".join(word for word in shown.words if word in ("+", "−"))
     card, lru, fifo = outcomes[:10:2], outcomes[1:10:2], outcomes[11::2]
     assert (card, lru, fifo) == ("−−+−+", "−−+−+", "−−+−−")
-    assert shown.read_out(3.5 * 19, 40) == "Access 4 loads C. Card: miss. lru: miss, evicting B."
+    assert shown.read_out(3.5 * 19, 40) == "Access 4: C. Card: miss. lru: miss; it evicts B from way 1 (filled at access 2, last used at 2, 1 other line since)."
 
 
 def test_the_timeline_pages_through_a_long_sequence(show):
     assert "400" not in show(wired(), "evictions").words
-    assert "400" in show(wired(), "evictions", "from201").words
+    assert "400" in show(wired(), "evictions", "step=390").words
 
 
 def test_the_timeline_does_not_call_a_twin_a_card_or_a_guess_found(show):

@@ -1,12 +1,24 @@
 import sys
 
 import pytest
+from PySide6.QtCore import QSettings
 
 from gematlas.app.window import child
 from gematlas.app.window.library import Library
 from gematlas.app.window.main_window import MainWindow
+from gematlas.app.window.memory import apply_theme
 from gematlas.atlas_data import store
 from tests.app.views.wired import wired
+
+
+@pytest.fixture(autouse=True)
+def own_settings(qapp, tmp_path_factory, monkeypatch):
+    """Each test starts with nothing remembered, and leaves the user's settings alone."""
+    folder = str(tmp_path_factory.mktemp("settings"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", folder)
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, folder)
+    yield
+    apply_theme("system")
 
 
 @pytest.fixture
@@ -18,6 +30,7 @@ def window(qtbot, tmp_path, monkeypatch):
     library.open(tmp_path / "wired.h5")
     window = MainWindow(library)
     qtbot.addWidget(window)
+    assert window.run_panel is not None
     window.resize(1400, 900)
     window.show()
     return window

@@ -2,10 +2,12 @@
 
 import os
 
-from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from gematlas.app.views.diagram import Diagram
 from gematlas.app.window.export_dialog import ExportDialog
 
 PATIENCE_MS = 180_000
@@ -83,3 +85,46 @@ def alive(process_id):
     except ProcessLookupError:
         return False
     return True
+
+
+def enter(edit, text):
+    edit.selectAll()
+    QTest.keyClicks(edit, text)
+    QTest.keyClick(edit, Qt.Key.Key_Return)
+
+
+def settle(page):
+    """Lets a new figure take its size, and its axes their widths."""
+    for _ in range(2):
+        QApplication.processEvents()
+        page.grab()
+    return page.figure
+
+
+def click_at(page, x, y, plot=0):
+    """At a point in the units of one of the page's plots."""
+    figure = settle(page)
+    pixel = figure.mapFromScene(figure.plots[plot].vb.mapViewToScene(QPointF(x, y)))
+    QTest.mouseClick(figure.viewport(), Qt.MouseButton.LeftButton, pos=pixel)
+    settle(page)
+
+
+def sheet_of(page):
+    return next(item for item in page.figure.plots[0].items if isinstance(item, Diagram))
+
+
+def spot(page, tip):
+    """The box of a diagram whose read-out starts so."""
+    return next(spot for spot in sheet_of(page).spots if spot.tip.startswith(tip))
+
+
+def click_on(page, tip):
+    centre = spot(page, tip).area.center()
+    click_at(page, centre.x(), centre.y())
+
+
+def turn_wheel(page, notches):
+    viewport, none = page.figure.viewport(), Qt.MouseButton.NoButton
+    centre = QPointF(page.figure.mapFromScene(page.figure.plots[0].vb.sceneBoundingRect().center()))
+    turn = QPoint(), QPoint(0, 120 * notches), none, Qt.KeyboardModifier.NoModifier
+    QApplication.sendEvent(viewport, QWheelEvent(centre, viewport.mapToGlobal(centre), *turn, Qt.ScrollPhase.NoScrollPhase, False))

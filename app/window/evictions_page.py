@@ -1,0 +1,113 @@
+"""The eviction timeline, with the means to run its sequence on a device."""
+
+import json
+import shlex
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QPushButton
+
+from gematlas.app.views.names import VIEWS
+from gematlas.app.views.stories import spelled
+from gematlas.app.window.child import Child
+from gematlas.app.window.devices import Devices
+from gematlas.app.window.library import Library
+from gematlas.app.window.plain import Label, narrow_list
+from gematlas.app.window.view_page import ViewPage
+from gematlas.atlas_data.sequences import parse
+
+
+class EvictionsPage(ViewPage):
+    logged = Signal(str)
+
+    def __init__(self, library: Library, devices: Devices) -> None:
+        super().__init__(VIEWS["evictions"], library)
+        self.device = narrow_list()
+        self.run = QPushButton("Run on")
+        self.message = Label()
+        self.child = Child(self)
+        self._devices = devices
+        self._printed = ""
+        self._running = False
+        self._asked_of = library.current
+        self.device.setMinimumWidth(14 * self.fontMetrics().height())
+        self.device.setAccessibleName("Device to run the sequence on")
+        self.message.setMargin(8)
+        self.bar.text_row.addWidget(self.run)
+        self.bar.text_row.addWidget(self.device)
+        self._column.insertWidget(1, self.message)
+        self.run.clicked.connect(self._run_or_stop)
+        self.child.printed.connect(self._on_line)
+        self.child.ended.connect(self._on_end)
+        self.drawn.connect(self._enable)
+        devices.changed.connect(self._list_devices)
+        self._list_devices()
+        self.message.say("")
+
+    def _list_devices(self) -> None:
+        chosen = self.device.currentData()
+        self.device.clear()
+        for target in self._devices.targets:
+            if not target.remote:
+                self.device.addItem(target.label, target.device)
+        self.device.setCurrentIndex(max(self.device.findData(chosen), 0))
+
+    def _enable(self) -> None:
+        self.run.setText("Cancel" if self._running else "Run on")
+        self.run.setEnabled(self._running or self.figure is not None)
+        self.device.setEnabled(not self._running)
+
+    def redraw(self) -> None:
+        # Another atlas is another card, which the last run says nothing about.
+        if self._library.current is not self._asked_of:
+            self.values.pop("observation", None)
+        super().redraw()
+
+    def _on_pick(self, label: str, word: str) -> None:
+        if label in ("Cache", "Sequence"):
+            self.values.clear()
+        super()._on_pick(label, word)
+
+    def _on_typed(self, key: str, text: str) -> None:
+        if key == "sequence" and text.strip() != self.chosen["Edit"]:
+            self.values.pop("step", None)
+            self.message.say("")
+        super()._on_typed(key, text)
+
+    def _run_or_stop(self) -> None:
+        if self._running:
+            self._running = False
+            self.child.stop()
+            self.run.setEnabled(False)
+            return
+        self._on_typed("sequence", self.bar.fields["Edit"].text())
+        self._asked_of = self._library.current
+        if self.figure is None or self._asked_of is None or not self.chosen["Edit"]:
+            return
+        self._printed, self._running = "", True
+        self.message.say(f"Finding a set and running the sequence on {self.device.currentText()}…")
+        self._enable()
+        where = ["--cache", self.chosen["Cache"], "--device", self.device.currentData()]
+        sequence = spelled(parse(self.chosen["Edit"]))
+        arguments = ["replay", str(self._asked_of.path), sequence, *where]
+        self.logged.emit(shlex.join(["gematlas", *arguments]))
+        self.child.start([*arguments, "--json"])
+
+    def _on_line(self, line: str) -> None:
+        self._printed += line
+
+    def _on_end(self, cause: str) -> None:
+        """The command also fails when the device contradicts the model, so any answer counts."""
+        cancelled, self._running = not self._running, False
+        try:
+            json.loads(self._printed)["accesses"]
+        except (ValueError, KeyError, TypeError):
+            self.message.say(
+                "Cancelled." if cancelled else f"The sequence did not run. {cause}", warning=not cancelled
+            )
+        else:
+            self.message.say("")
+            if self._library.current is self._asked_of:
+                self.values.pop("step", None)
+                self.set_values({"observation": self._printed})
+        self.logged.emit(self.message.text() or "The sequence ran.")
+        self._enable()
