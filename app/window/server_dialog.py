@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit,
 
 from gematlas.app.window.child import Child
 from gematlas.app.window.devices import Devices
+from gematlas.app.window.memory import Memory
 from gematlas.app.window.plain import Label
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address, remote_name
 
@@ -23,8 +24,9 @@ class ServerDialog(QDialog):
         self.added = ""
         """The first device of the server that last answered."""
         self.child = Child(self)
-        self.host = QLineEdit(placeholderText="A Host of your ssh config, or user@host:port")
-        self.program = QLineEdit(placeholderText="If not on its PATH, as in ~/venv/bin/gematlas")
+        login, program = Memory().server
+        self.host = QLineEdit(login, placeholderText="A Host of your ssh config, or user@host:port")
+        self.program = QLineEdit(program, placeholderText="If not on its PATH, as in ~/venv/bin/gematlas")
         self.message = Label()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.add = buttons.addButton("C&onnect", QDialogButtonBox.ButtonRole.AcceptRole)
@@ -83,5 +85,6 @@ class ServerDialog(QDialog):
         except (ValueError, LookupError, TypeError):
             self._show(cause.partition("\nError: ")[2] or cause or "It gave no answer.", warning=True)
         else:
+            Memory().remember_server(self.host.text(), self.program.text())
             self._show("")
             self.accept()

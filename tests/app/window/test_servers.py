@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from gematlas.app.window.job import State
+from gematlas.app.window.server_dialog import ServerDialog
 from gematlas.atlas_data import load
 from tests.app.window.hands import PATIENCE_MS, click, entries, tick_only, type_into
 from tests.sshd import HOST, STALLING
@@ -46,6 +47,8 @@ def test_from_a_servers_name_to_its_atlas_in_the_window(qtbot, server, small_twi
     cards = [f"Big <b>card</b> on {HOST} (cuda:{index})" for index in (0, 1)]
     assert [entry for entry in entries(panel.device) if HOST in entry] == cards
     assert panel.device.currentText() == cards[0]
+    next_time = ServerDialog(window, window.devices)
+    assert (next_time.host.text(), next_time.program.text()) == (HOST, "~/venv/gematlas")
 
     tick_only(panel, "slices")
     type_into(panel.output, "far.h5")
