@@ -1,7 +1,7 @@
 """Reads fingerprints that were taken under other conditions than the slice map's.
 
 L2 runs on a clock of its own, which follows the card's load and temperature. All latencies then move by about
-a cycle, which is as far as some slices of one FBP lie apart.
+a cycle or two, which is as far as some slices of one FBP lie apart.
 """
 
 from typing import Any
