@@ -15,6 +15,7 @@ _BARRIER_SKEW = 1000
 """Cycles by which SMs may leave one barrier apart."""
 _CROSSING = 50
 """Fewer cycles than any link between partitions adds, and more than an atomic costs over a load."""
+_PAIR_MARGIN = 1.25
 _CLEAN = 0.99
 
 
@@ -38,23 +39,40 @@ def gpcs(clocks: NDArray[np.int64]) -> Labels:
 
 
 def tpcs(latency: NDArray[Any]) -> Labels:
-    """From SM × line latencies: the two SMs of a TPC share their way to L2, so each is most like the other.
+    """From SM × line latencies: the two SMs of a TPC share their way to L2, so they are most alike.
 
-    Each half of the lines must give the same pairs.
+    Each half of the lines must give the same pairs, and no two pairs may do nearly as well swapped.
     """
-    partners = []
-    for half in (latency[:, ::2], latency[:, 1::2]):
-        # Far lines share a link with other SMs' traffic, so each SM is judged on the half nearest to it.
-        nearest = half <= np.median(half, axis=1, keepdims=True)
-        distance = np.array(
-            [np.median(np.abs(half - own)[:, near], axis=1) for own, near in zip(half, nearest, strict=True)]
-        )
-        np.fill_diagonal(distance, np.inf)
-        partners.append(distance.argmin(axis=1))
-    partner, sms = partners[0], np.arange(len(latency))
-    if (partner != partners[1]).any() or (partner[partner] != sms).any():
+    halves = [_unlikeness(half) for half in (latency[:, ::2], latency[:, 1::2])]
+    partner, again = map(_closest_pairs_first, halves)
+    sms, distance = np.arange(len(latency)), halves[0] + halves[1]
+    own = distance[sms, partner]
+    swapped = distance + distance[partner][:, partner]
+    swapped[sms, partner] = np.inf
+    if (
+        (partner < 0).any()
+        or (partner != again).any()
+        or (swapped < _PAIR_MARGIN * (own[:, None] + own)).any()
+    ):
         raise InconclusiveError("the SMs' latencies do not pair them up")
     return np.asarray(np.unique(np.minimum(sms, partner), return_inverse=True)[1], np.int16)
+
+
+def _unlikeness(latency: NDArray[Any]) -> NDArray[np.float64]:
+    # Far lines share a link with other SMs' traffic, so each SM is judged on the half nearest to it.
+    nearest = latency <= np.median(latency, axis=1, keepdims=True)
+    rows = zip(latency, nearest, strict=True)
+    distance = np.array([np.median(np.abs(latency - own)[:, near], axis=1) for own, near in rows], np.float64)
+    np.fill_diagonal(distance, np.inf)
+    return np.asarray(distance + distance.T)
+
+
+def _closest_pairs_first(distance: NDArray[np.float64]) -> NDArray[np.int64]:
+    partner = np.full(len(distance), -1)
+    for first, second in zip(*np.unravel_index(np.argsort(distance, axis=None), distance.shape), strict=True):
+        if first != second and partner[first] < 0 and partner[second] < 0:
+            partner[first], partner[second] = second, first
+    return partner
 
 
 def double_centred(matrix: NDArray[Any]) -> NDArray[np.float64]:
