@@ -1,0 +1,139 @@
+"""From a file's bytes to its words: those that its author meant, and where the simulator sees others.
+
+The simulator takes bytes. It cuts each line at `#`, splits the rest at ASCII white space, and joins the
+words from one that starts with a double quote to one that ends with it, across lines.
+"""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gematlas.atlas_data.config_check.problems import ConfigError, Effect, Place, Problem, Rule, Severity
+
+_MOST_BYTES = 1 << 20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "UTF-32",
+    codecs.BOM_UTF32_BE: "UTF-32",
+    codecs.BOM_UTF16_LE: "UTF-16",
+    codecs.BOM_UTF16_BE: "UTF-16",
+}
+_RESAVE = "Save it as UTF-8 without a byte order mark."
+_ASCII_SPACE = " \t\r\n\v\f"
+_STAND_INS = {"Zs": " ", "Zl": " ", "Zp": " ", "Cc": " ", "Cf": "", "Pd": "-", "Pi": '"', "Pf": '"'}
+"""What a word processor's characters stand for, by Unicode category."""
+
+
+class Word(NamedTuple):
+    text: str
+    line: int
+    last_line: int
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(_MOST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    if len(content) > _MOST_BYTES:
+        raise ConfigError(f"{path} is larger than 1 MiB, which no config is.")
+    return content
+
+
+class Page:
+    """One file: its lines as an editor shows them, and the words in them."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name = name
+        self.problems: list[Problem] = []
+        text = self._decode(content)
+        self.lines = re.split(r"\r*\n|\r", text)
+        self._check_line_endings(text)
+        self.words = list(self._join_quotes(list(self._split())))
+
+    def _report(self, line: int, rule: Rule, message: str, effect: Effect = Effect.CRASH) -> None:
+        self.problems.append(Problem(Place(self.name, line), Severity.ERROR, effect, rule, "", message))
+
+    def _decode(self, content: bytes) -> str:
+        wide = next((name for mark, name in _MARKS.items() if content.startswith(mark)), "")
+        if not wide and content[:200].count(0) > len(content[:200]) // 3:
+            wide = "UTF-16BE" if content[0] == 0 else "UTF-16LE"
+        if wide:
+            text = content.decode(wide, "replace")
+            self._report(1, Rule.ENCODING, f"The file is {wide}, which the simulator cannot read. {_RESAVE}")
+        else:
+            if content.startswith(codecs.BOM_UTF8):
+                told = "The file starts with a byte order mark, which the simulator takes for an option."
+                self._report(1, Rule.ENCODING, f"{told} {_RESAVE}")
+            try:
+                text = content.decode("utf-8-sig")
+            except UnicodeDecodeError:
+                text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+        if "\0" in text.rstrip("\0"):
+            raise ConfigError(f"{self.name} is not a text file, so it is no config.")
+        return text
+
+    def _check_line_endings(self, text: str) -> None:
+        """A carriage return alone ends a line in an editor, and no comment in the simulator."""
+        for comment in re.finditer(r"#[^\n]*", text):
+            if re.search(r"\r\s*[^#\s]", comment[0]):
+                told = (
+                    "This comment ends in a carriage return alone. The simulator reads on to the next line "
+                    "feed, and ignores the options on the way. Save the file with LF line endings."
+                )
+                line = len(re.split(r"\r*\n|\r", text[: comment.start()]))
+                self._report(line, Rule.LINE_ENDINGS, told, Effect.MISLEADS)
+                return
+
+    def _split(self) -> Iterator[Word]:
+        for number, line in enumerate(self.lines, start=1):
+            code = line.partition("#")[0]
+            odd = {character: meant for character in code if (meant := _meant(character)) != character}
+            if odd:
+                names = ", ".join(f"U+{ord(c):04X} {unicodedata.name(c, '(control)').lower()}" for c in odd)
+                told = f"This line holds {names}. The simulator knows only ASCII: type the line again."
+                self._report(number, Rule.LOOKALIKE, told)
+            for word in code.translate(str.maketrans(odd)).split():
+                yield Word(word, number, number)
+
+    def _join_quotes(self, words: list[Word]) -> Iterator[Word]:
+        index = 0
+        while index < len(words):
+            first, last = words[index], index
+            if not first.text.startswith('"'):
+                yield first
+                index += 1
+                continue
+            if first.text == '"':
+                told = "The simulator aborts on a quote that stands alone. Put the value right behind it."
+                self._report(first.line, Rule.QUOTES, told)
+                last += 1
+            while last < len(words) and not words[last].text.endswith('"') and not _ends(words, last):
+                last += 1
+            last = min(last, len(words) - 1)
+            if not words[last].text.endswith('"'):
+                told = (
+                    "This quote is not closed, so the simulator takes the options after it for part of the "
+                    "value. It closes at the end of a word, and `#` starts a comment even inside it."
+                )
+                self._report(first.line, Rule.QUOTES, told, Effect.MISLEADS)
+            joined = " ".join(word.text for word in words[index : last + 1])
+            yield Word(joined[1:].removesuffix('"').strip(), first.line, words[last].line)
+            index = last + 1
+
+
+def _ends(words: list[Word], index: int) -> bool:
+    """Whether the next word starts a line with an option, which no quoted value is meant to hold."""
+    if index + 1 == len(words):
+        return True
+    following = words[index + 1]
+    return following.line > words[index].line and bool(re.match("-[A-Za-z]", following.text))
+
+
+def _meant(character: str) -> str:
+    if character in _ASCII_SPACE or " " <= character <= "~":
+        return character
+    return "-" if character == "−" else _STAND_INS.get(unicodedata.category(character), character)
