@@ -103,7 +103,7 @@ class Replay:
         if self._lines > room:
             raise SequenceError(f"The sequence has {self._lines} lines, and the device's set offers {room}.")
         self._before = [*range(room, target.lines)] * _SCRUBS
-        runs = target.run([np.array([*self._before, *self._table[0, 0]])] * _REPEATS)
+        runs = target.run([np.array([*self._before, *self._table[0, 0]], np.int64)] * _REPEATS)
         cycles = np.median(runs, axis=0)[len(self._before) :].astype(int).tolist()
         return [Result.HIT if taken <= target.threshold else Result.MISS for taken in cycles], cycles
 

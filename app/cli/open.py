@@ -1,5 +1,6 @@
 """`gematlas [ATLAS...]`: the window."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import typer
@@ -16,7 +17,12 @@ def open_(
     """Open the window. The word `open` may be left out."""
     for source in sources or []:
         store.resolve(source)
-    require_window()
-    from gematlas.app.window.launch import open_window
+    # The check waits for a child process, so the imports can run meanwhile. Its message wins over theirs.
+    with ThreadPoolExecutor(1) as pool:
+        check = pool.submit(require_window)
+        try:
+            from gematlas.app.window.launch import open_window
+        finally:
+            check.result()
 
     raise typer.Exit(open_window(sources or []))

@@ -41,7 +41,7 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         """Everything written on the sheet."""
         self._figure = figure
         self._sheet = QRectF()
-        self._strokes: list[Callable[[QPainter], object]] = []
+        self._strokes: list[tuple[QRectF, Callable[[QPainter], object]]] = []
         self.spots: list[Spot] = []
 
     def box(
@@ -54,7 +54,11 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         click: Mapping[str, str] | None = None,
     ) -> None:
         pen = QPen(QColor(outline), 1) if outline else QPen(Qt.PenStyle.NoPen)
-        self._add(area, partial(_rounded, area=area, pen=pen, brush=QBrush(QColor(fill)), radius=radius))
+        brush = QBrush(QColor(fill))
+        if radius or outline:
+            self._add(area, partial(_rounded, area=area, pen=pen, brush=brush, radius=radius))
+        else:
+            self._add(area, lambda painter: painter.fillRect(area, brush))
         if tip or click:
             self.spots.append(Spot(area, tip, click))
 
@@ -65,7 +69,8 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
     def cell(
         self, area: QRectF, fill: QColor, text: str, tip: str, click: Mapping[str, str] | None = None
     ) -> None:
-        self.box(area, fill, radius=2, tip=tip, click=click)
+        """Square, because hundreds of round corners would slow a drag."""
+        self.box(area, fill, radius=0, tip=tip, click=click)
         self.text(area, text, 11, colour=ink_on(fill))
 
     def text(
@@ -85,15 +90,19 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         face = font(pixels, bold=bold, fixed=fixed)
         shrink = min(1, width / max(QFontMetricsF(face).horizontalAdvance(text), 1))
 
+        pen, flags = QPen(QColor(colour or self.theme.ink)), int(align | Qt.TextFlag.TextDontClip)
+
         def stroke(painter: QPainter) -> None:
+            painter.setFont(face)
+            painter.setPen(pen)
+            if shrink == 1 and not upright:
+                painter.drawText(area, flags, text)
+                return
             painter.save()
             painter.translate(area.center())
             painter.rotate(-90 if upright else 0)
             painter.scale(shrink, shrink)
-            painter.setFont(face)
-            painter.setPen(QColor(colour or self.theme.ink))
-            room = QRectF(-width / 2 / shrink, -height / 2, width / shrink, height)
-            painter.drawText(room, align | Qt.TextFlag.TextDontClip, text)
+            painter.drawText(QRectF(-width / 2 / shrink, -height / 2, width / shrink, height), flags, text)
             painter.restore()
 
         self._add(area, stroke)
@@ -108,8 +117,9 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         self._add(path.boundingRect(), lambda painter: painter.strokePath(path, pen))
 
     def _add(self, area: QRectF, stroke: Callable[[QPainter], object]) -> None:
-        self._sheet = self._sheet.united(area.adjusted(-2, -2, 2, 2))
-        self._strokes.append(stroke)
+        reach = area.adjusted(-2, -2, 2, 2)
+        self._sheet = self._sheet.united(reach)
+        self._strokes.append((reach, stroke))
 
     def present(self, least_width: float = 0) -> None:
         """Puts the finished sheet into its figure. Margins keep a narrow one from being blown up."""
@@ -136,5 +146,7 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
 
     def paint(self, painter: QPainter, *_: Any) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for stroke in self._strokes:
-            stroke(painter)
+        shown = self.getViewBox().viewRect()
+        for reach, stroke in self._strokes:
+            if shown.intersects(reach):
+                stroke(painter)

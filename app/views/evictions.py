@@ -56,6 +56,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     step = choices.number("Step", "step", range(1, length + 1), opening + 1) - 1
 
     figure.heading(f"one set of the {cache_title(cache)}, {story.title[0].lower()}{story.title[1:]}")
+    if story.simulated and not atlas.card.simulated:
+        figure.lead("SIMULATED: this sequence ran on a software twin, not on a card.", warning=True)
     _lay_out(Diagram(figure), tellings, marks, step)
     _legend(figure, story, scored)
     figure.note(
@@ -71,7 +73,7 @@ def _stored(atlas: Atlas, cache: str, choices: Choices) -> Trace:
     by_word = {f"against-{t.refutes}" if t.refutes else f"fresh{n}": t for n, t in enumerate(traces, 1)}
     # The first sequences use the fewest lines, and evict too little to show a policy.
     busy = max(list(by_word)[:_OPENING_SEQUENCES], key=lambda word: len(set(by_word[word].lines)))
-    return by_word[choices.pick("Sequence", {word: item.title for word, item in by_word.items()}, busy)]
+    return by_word[choices.pick("Stored", {word: item.title for word, item in by_word.items()}, busy)]
 
 
 def _models(atlas: Atlas, cache: str, trace: Trace, choices: Choices) -> list[str]:

@@ -168,14 +168,16 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
     def on_click(self, plot: Any, click: Click) -> None:
         self._clicks.append((plot.vb, click))
 
-    def _click(self, event: Any) -> None:
+    def _values_at(self, place: QPointF) -> Mapping[str, str] | None:
         for box, click in self._clicks:
-            if event.button() is Qt.MouseButton.LeftButton and box.sceneBoundingRect().contains(
-                event.scenePos()
-            ):
-                point = box.mapSceneToView(event.scenePos())
-                if values := click(point.x(), point.y()):
-                    self.clicked.emit(values)
+            if box.sceneBoundingRect().contains(place):
+                point = box.mapSceneToView(place)
+                return click(point.x(), point.y())
+        return None
+
+    def _click(self, event: Any) -> None:
+        if event.button() is Qt.MouseButton.LeftButton and (values := self._values_at(event.scenePos())):
+            self.clicked.emit(values)
 
     def read_out(self, plot: Any, describe: ReadOut) -> None:
         self._read_outs.append((plot.vb, describe))
@@ -187,6 +189,8 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
                 point = box.mapSceneToView(place)
                 text = describe(point.x(), point.y())
         self.pointed.emit(text)
+        shape = Qt.CursorShape.PointingHandCursor if self._values_at(place) else Qt.CursorShape.ArrowCursor
+        self.viewport().setCursor(shape)
 
     def close(self) -> bool:
         # pyqtgraph's own clears the scene, which crashes under PySide6. Deleting the figure frees it safely.

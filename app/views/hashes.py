@@ -123,7 +123,7 @@ class _Matrix:
         self.sheet.cell(self._area(x, 1), _FLIPPED if lit else QColor(theme.panel), value, tip, click)
         for row, used in enumerate(feeds, 2):
             fill = (_FLIPPED if lit else QColor(theme.accent)) if used else QColor(theme.panel)
-            self.sheet.box(self._area(x, row), fill, radius=2, tip=tip, click=click)
+            self.sheet.box(self._area(x, row), fill, radius=0, tip=tip, click=click)
 
     def _address_column(self, x: float, bit: int) -> None:
         form, free = self.form, bit < self.form.free_bits

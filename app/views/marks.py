@@ -14,10 +14,12 @@ import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QTransform
+from PySide6.QtWidgets import QWidget
 
 from gematlas.app.views.theme import font
 
 _LABEL_GAP = 5
+_MOST_ROUND_DOTS = 600
 _MOST_TEXTS = 300
 _TEXT_ROOM = 18
 
@@ -66,6 +68,12 @@ class Dots(_Mark):
         if self._pen.widthF():
             for at in np.flatnonzero(np.diff(known) == 1):
                 painter.drawLine(points[at], points[at + 1])
+        if len(points) > _MOST_ROUND_DOTS and isinstance(painter.device(), QWidget):
+            # On the screen, so many dots keep up with a drag only as plain squares.
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+            painter.setPen(QPen(self._pen.color(), round(1.6 * self._radius)))
+            painter.drawPoints(points)
+            return
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(self._pen.color())
         for point in points:

@@ -98,7 +98,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     )
     grid = _Grid(figure, plot, row_bytes, QRectF(0, 0, shape[1], shape[0]))
     plot.addItem(CellTexts(lettered, grid.whole))
-    figure.on_click(plot, lambda x, y: select_address(int(y) * row_bytes + int(x) * LINE))
+    figure.on_click(plot, lambda x, y: select_address(max(int(y) * row_bytes + int(x) * LINE, 0)))
     if atlas.l2.pages and show == "differences":
         _mark_differences(grid, source, atlas.l2.pages)
     if place := selected_place(atlas, choices):

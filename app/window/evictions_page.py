@@ -63,7 +63,7 @@ class EvictionsPage(ViewPage):
         super().redraw()
 
     def _on_pick(self, label: str, word: str) -> None:
-        if label in ("Cache", "Sequence"):
+        if label in ("Cache", "Stored"):
             self.values.clear()
         super()._on_pick(label, word)
 

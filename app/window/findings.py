@@ -3,7 +3,7 @@
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QSortFilterProxyModel, Qt
-from PySide6.QtGui import QColor, QKeySequence, QShortcut
+from PySide6.QtGui import QColor, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import (
     QApplication,
     QComboBox,
@@ -64,7 +64,7 @@ def _in_full(atlas: Atlas, key: str) -> str:
         "Exactly": exact,
         "Reason": finding.reason,
         "Method": finding.method,
-        "Uncertainty": spread and f"{spread}, one standard deviation",
+        "Uncertainty": spread,
         "Held-out agreement": agreement,
         "As timed, with the overhead": raw,
         "Evidence": evidence,
@@ -136,6 +136,7 @@ class FindingsPage(QWidget):
         super().__init__()
         self._library = library
         self._shown: Atlas | None = None
+        self._fitted = False
         self._findings = FindingsModel()
         self._filter = _Filter(self._findings)
         self.search = QLineEdit(
@@ -194,14 +195,25 @@ class FindingsPage(QWidget):
         self._shown = self._library.atlas
         self._findings.show(self._shown)
         self.trust.show_finding("", "")
-        for column in range(len(COLUMNS) - 1):
-            self.table.resizeColumnToContents(column)
-            self.table.setColumnWidth(column, min(self.table.columnWidth(column) + 8, _WIDEST_COLUMN))
+        self._fitted = False
+        self._fit_columns()
         if selected in self._findings.keys:
             row = self._findings.keys.index(selected)
             self.table.setCurrentIndex(self._filter.mapFromSource(self._findings.index(row, 0)))
         self.table.verticalScrollBar().setValue(scrolled)
         self._summarise()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """Measuring every cell is slow, so it waits until the table is on show."""
+        if self._fitted or not self.isVisible():
+            return
+        self._fitted = True
+        for column in range(len(COLUMNS) - 1):
+            self.table.resizeColumnToContents(column)
+            self.table.setColumnWidth(column, min(self.table.columnWidth(column) + 8, _WIDEST_COLUMN))
 
     def _apply_filter(self) -> None:
         self._filter.keep(self.search.text(), self.status.currentData())

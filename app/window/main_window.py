@@ -22,6 +22,7 @@ from PySide6.QtWidgets import (
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS
 from gematlas.app.views.render import save_picture
 from gematlas.app.window.address_bar import AddressBar
+from gematlas.app.window.check_dialog import CheckDialog
 from gematlas.app.window.child import Child
 from gematlas.app.window.compare_page import ComparePage
 from gematlas.app.window.devices import Devices
@@ -134,6 +135,7 @@ class MainWindow(QMainWindow):
         self.close_action = add(file, "&Close atlas", "Ctrl+W", self.library.close_current)
         file.addSeparator()
         self.export_action = add(file, "&Export…", "Ctrl+E", self._export)
+        self.check_action = add(file, "Chec&k a simulator config…", "Ctrl+K", self._check_config)
         self.picture_action = add(file, "Save &picture…", "Ctrl+S", self._ask_to_save_picture)
         sharing = Sharing(self, self.library)
         self.table_action = add(file, "Save &table as CSV…", "Ctrl+T", sharing.save_table)
@@ -259,6 +261,9 @@ class MainWindow(QMainWindow):
             dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             dialog.accepted.connect(self._on_exported)
             dialog.open()
+
+    def _check_config(self) -> None:
+        CheckDialog(self.library.current, self).show()
 
     def _on_exported(self) -> None:
         if isinstance(dialog := self.sender(), ExportDialog):

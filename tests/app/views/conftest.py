@@ -54,7 +54,10 @@ def show(qtbot):
     kept = []
 
     def shown(atlas, view, *words):
-        choices = Choices([word for word in words if "=" not in word], dict(word.split("=", 1) for word in words if "=" in word))
+        choices = Choices(
+            [word for word in words if "=" not in word],
+            dict(word.split("=", 1) for word in words if "=" in word),
+        )
         figure = draw(VIEWS[view], atlas, choices, LIGHT)
         assert not choices.unknown_words
         kept.append(Shown(qtbot, figure))

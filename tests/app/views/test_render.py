@@ -10,7 +10,7 @@ from PySide6.QtGui import QImage
 
 from gematlas.app.views.names import VIEWS, ViewError
 from gematlas.app.views.render import render
-from gematlas.atlas_data import store
+from gematlas.atlas_data import GemAtlasError, store
 from tests.app.views.wired import wired
 
 pytestmark = pytest.mark.usefixtures("qapp")
@@ -47,6 +47,14 @@ def test_a_png_has_the_size_asked_for_and_is_filled(size, tmp_path):
     image = QImage(str(tmp_path / "view.PNG"))
     assert (image.width(), image.height()) == size
     assert image.pixelColor(size[0] * 9 // 10, size[1] // 2).saturation() > 50
+
+
+def test_typed_values_reach_a_picture(tmp_path):
+    assert "Cycles from SM 2" in svg_text(wired(), "topology:unit=sm2", tmp_path)
+    with pytest.raises(GemAtlasError, match="there is no operation Poke"):
+        svg_text(wired(), "evictions:l2:sequence=A Poke::B", tmp_path)
+    with pytest.raises(ViewError, match=r"no choice 'adress='.*address="):
+        svg_text(wired(), "topology:adress=0", tmp_path)
 
 
 def test_markup_in_an_atlas_stays_text(tmp_path):

@@ -199,7 +199,10 @@ def test_the_timeline_sets_a_counterexample_beside_both_policies(show):
     outcomes = "".join(word for word in shown.words if word in ("+", "−"))
     card, lru, fifo = outcomes[:10:2], outcomes[1:10:2], outcomes[11::2]
     assert (card, lru, fifo) == ("−−+−+", "−−+−+", "−−+−−")
-    assert shown.read_out(3.5 * 19, 40) == "Access 4: C. Card: miss. lru: miss; it evicts B from way 1 (filled at access 2, last used at 2, 1 other line since)."
+    assert shown.read_out(3.5 * 19, 40) == (
+        "Access 4: C. Card: miss. lru: miss; it evicts B from way 1 "
+        "(filled at access 2, last used at 2, 1 other line since)."
+    )
 
 
 def test_the_timeline_pages_through_a_long_sequence(show):

@@ -69,7 +69,10 @@ def _latency():
     }
     findings["l1.latency"] = replace(findings["l1.latency"], evidence="hits")
     hits = Array(np.array([[39, 39, 40], [39, 38, 900]]), ("sm", "repeat"), "cycles", "Warm loads")
-    sass = {"idle": "EXIT ;", "timed": "MOV R1, R2 ;\nCS2R R4, SR_CLOCKLO ;\nLDG.E R0, [R2] ;\nCS2R R6, SR_CLOCKLO ;"}
+    sass = {
+        "idle": "EXIT ;",
+        "timed": "MOV R1, R2 ;\nCS2R R4, SR_CLOCKLO ;\nLDG.E R0, [R2] ;\nCS2R R6, SR_CLOCKLO ;",
+    }
     return Record("latency", findings, {"hits": hits}, parameters={"repeats": 3}, sass=sass)
 
 

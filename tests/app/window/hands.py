@@ -127,4 +127,7 @@ def turn_wheel(page, notches):
     viewport, none = page.figure.viewport(), Qt.MouseButton.NoButton
     centre = QPointF(page.figure.mapFromScene(page.figure.plots[0].vb.sceneBoundingRect().center()))
     turn = QPoint(), QPoint(0, 120 * notches), none, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(viewport, QWheelEvent(centre, viewport.mapToGlobal(centre), *turn, Qt.ScrollPhase.NoScrollPhase, False))
+    QApplication.sendEvent(
+        viewport,
+        QWheelEvent(centre, viewport.mapToGlobal(centre), *turn, Qt.ScrollPhase.NoScrollPhase, False),
+    )

@@ -113,7 +113,9 @@ def test_colours_that_carry_meaning_survive_colour_blindness(blindness):
     }
     for least, palettes in groups.items():
         for colours in palettes:
-            seen = 255 * np.clip((colours / 255) ** 2.2 @ np.transpose(BLINDNESS[blindness]), 0, 1) ** (1 / 2.2)
+            seen = 255 * np.clip((colours / 255) ** 2.2 @ np.transpose(BLINDNESS[blindness]), 0, 1) ** (
+                1 / 2.2
+            )
             apart = np.linalg.norm(seen[:, None] - seen, axis=2)[np.triu_indices(len(seen), 1)]
             assert apart.min() > least
 
@@ -129,7 +131,8 @@ application = QApplication([])
 window = make_window(["wired.h5"])
 window.show()
 figure = window.pages["topology"].figure
-print(figure.grab().width() / figure.width(), {"gematlas.engine.probes.catalogue", "numba"} & set(sys.modules))
+slow_imports = {"gematlas.engine.probes.catalogue", "numba"} & set(sys.modules)
+print(figure.grab().width() / figure.width(), slow_imports)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "2.0 set()\n", done.stderr

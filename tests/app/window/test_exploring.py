@@ -66,7 +66,10 @@ def test_how_is_this_card_wired(window):
     plain = colour_of(page, "slice 0 ")
     click_on(page, "SM 2 ")
     assert spot(page, "slice 7 ").tip.endswith(f"{ATOMIC[2, 7]:.1f} cycles from SM 2")
-    assert (colour_of(page, "slice 0 "), colour_of(page, "slice 7 ")) == (ramp()[0].tolist(), ramp()[-1].tolist())
+    assert (colour_of(page, "slice 0 "), colour_of(page, "slice 7 ")) == (
+        ramp()[0].tolist(),
+        ramp()[-1].tolist(),
+    )
     click_on(page, "slice 5 ")
     assert spot(page, "SM 6 ").tip.endswith(f"{ATOMIC[6, 5]:.1f} cycles from slice 5")
     assert outlined(open_tab(window, window.pages["matrix"])) == [[(5, 0)]]
@@ -116,7 +119,9 @@ def test_a_clicked_line_is_selected_and_a_bad_address_changes_nothing(window):
     assert window.library.selection == {"address": "0x9100"}
     enter(window.address.field, "1GiB")
     assert "beyond this map" in window.pages["slices"].figure.text
-    assert "Only lines of the first 16 MiB" in " ".join(sheet_of(open_tab(window, window.pages["address"])).words)
+    assert "Only lines of the first 16 MiB" in " ".join(
+        sheet_of(open_tab(window, window.pages["address"])).words
+    )
 
 
 def test_what_does_the_hash_look_like(real, card):
@@ -174,7 +179,10 @@ def test_why_was_this_line_evicted(qtbot, real):
     assert "The two first disagree on access 9" in page.figure.text
     assert "▼" in sheet_of(page).words
     QTest.keyClick(page.bar.numbers["Step"], Qt.Key.Key_Down)
-    assert "Access 8, E. lru: miss; it evicts A from way 0 (filled at access 1, last used at 2, 3 other" in page.figure.text
+    assert (
+        "Access 8, E. lru: miss; it evicts A from way 0 (filled at access 1, last used at 2, 3 other"
+        in page.figure.text
+    )
     click_on(page, "Access 2:")
     assert page.bar.numbers["Step"].value() == 2
 
@@ -183,7 +191,11 @@ def test_why_was_this_line_evicted(qtbot, real):
     qtbot.waitUntil(lambda: page.run.text() == "Run on", timeout=PATIENCE_MS)
     assert not page.message.text()
     assert "Twin" in sheet_of(page).words
-    assert re.search(r"run on .*\(simulated\)\. Here lru predicts all 9 accesses\. Here lip is wrong on 1", page.figure.text)
+    assert "SIMULATED" in page.figure.text
+    assert re.search(
+        r"run on .*\(simulated\)\. Here lru predicts all 9 accesses\. Here lip is wrong on 1",
+        page.figure.text,
+    )
     assert re.search(r"Twin: hit in \d+ cycles", spot(page, "Access 2:").tip)
     assert "gematlas replay" in real.log.toPlainText()
     enter(page.bar.fields["Edit"], "A B")
@@ -238,7 +250,10 @@ def test_can_i_trust_this_number(window):
     assert "Method: Timed." in trust.summary.toPlainText()
     assert "Probe: latency, with repeats 3" in trust.summary.toPlainText()
     trust.setCurrentWidget(trust.plot)
-    assert "Warm loads. 6 values from 38 cycles to 900 cycles, with a median of 39 cycles" in trust.plot.figure.text
+    assert (
+        "Warm loads. 6 values from 38 cycles to 900 cycles, with a median of 39 cycles"
+        in trust.plot.figure.text
+    )
     assert window.picture_action.isEnabled()
     numbers = trust.numbers.model()
     assert (numbers.headerData(1, Qt.Orientation.Vertical), numbers.index(1, 2).data()) == ("sm 1", "900")

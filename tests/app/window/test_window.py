@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from PySide6.QtCore import QRectF, Qt
@@ -128,6 +129,15 @@ def test_a_selection_outlasts_new_results(window, tmp_path):
     store.save(wired("latency"), tmp_path / "wired.h5")
     window.open_atlas(tmp_path / "wired.h5")
     assert page.details.toPlainText().startswith("l1.latency: 31 cycles")
+
+
+def test_new_results_are_read_without_the_old_ones(window, tmp_path):
+    before = window.library.atlas.records
+    store.save(wired().with_record(replace(before["latency"], run="again")), tmp_path / "wired.h5")
+    window.open_atlas(tmp_path / "wired.h5")
+    after = window.library.atlas.records
+    assert after["slices"] is before["slices"]
+    assert after["latency"].run == "again"
 
 
 def test_an_export_asks_before_it_replaces_a_file(window, tmp_path):
