@@ -1,45 +1,65 @@
-"""The `accel-sim-1` export: a gpgpusim.config for Accel-Sim 1.x with GPGPU-Sim 4.2."""
+"""The `accel-sim-1` export: a folder for Accel-Sim 1.x with GPGPU-Sim 4.2, and for the plug-in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.exporters.accel_sim import core, memory, sm_caches
+from gematlas.atlas_data.exporters.accel_sim.calibration import Calibration, shipped_calibration
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
+from gematlas.atlas_data.exporters.accel_sim.notes import notes
 from gematlas.atlas_data.exporters.accel_sim.options import Section, comment
+from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE, params
 from gematlas.atlas_data.version import installed_version
 
 _SIMULATED = "SIMULATED: this atlas was probed from a twin. None of its values was measured on hardware."
+ORIGINS = (
+    "Each line says where its value comes from:",
+    "  measured    a probe's finding, named by its key",
+    "  driver      reported by the CUDA driver",
+    "  calibrated  corrected so that simulated microbenchmarks give the measured figure",
+    "  assumed     chosen by this export, and not known of the card",
+)
 _PREFACE = (
     "For Accel-Sim 1.x with GPGPU-Sim 4.2. PTX mode reads this file from the working folder. For traces:",
     "  accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g",
     "",
-    "Each option says where its value comes from:",
-    "  measured  a probe's finding, named by its key",
-    "  driver    reported by the CUDA driver",
-    "  assumed   chosen by this export, and not known of the card",
+    *ORIGINS,
+)
+_TRACE_PREFACE = ("Only for traces: give it after gpgpusim.config.",)
+_PARAMS_PREFACE = (
+    "For the GemAtlas plug-in: see NOTES.md. A later line overrides an earlier one.",
     "",
-    "Latencies are not calibrated against the simulator. Its queues and pipelines add cycles of their own,",
-    "so simulated accesses do not take exactly as long as the card's. Measured bandwidths are not used.",
+    *ORIGINS,
 )
 
 
-def accel_sim_1_files(atlas: Atlas) -> dict[str, str]:
-    # PTX mode aborts on the trace front end's options, so they have a file of their own.
+def accel_sim_1_files(atlas: Atlas, calibration: Calibration | None = None) -> dict[str, str]:
+    facts = Facts(atlas, calibration or shipped_calibration())
+    config, plugin = sections(facts), params(facts)
     return {
-        "gpgpusim.config": _file(atlas, _PREFACE, _SECTIONS),
-        "trace.config": _file(
-            atlas, ("Only for traces: give it after gpgpusim.config.",), (core.trace_timings,)
-        ),
+        "gpgpusim.config": config_file(atlas, _PREFACE, config),
+        # PTX mode aborts on the trace front end's options, so they have a file of their own.
+        "trace.config": config_file(atlas, _TRACE_PREFACE, [core.trace_timings(facts)]),
+        PARAMS_FILE: config_file(atlas, _PARAMS_PREFACE, plugin.sections, prefix=""),
+        "NOTES.md": notes(heading(atlas), config, plugin.sections, plugin.lacking),
     }
 
 
-def _file(atlas: Atlas, preface: Iterable[str], sections: Iterable[Callable[[Facts], Section]]) -> str:
-    facts, simulated = Facts(atlas), atlas.card.simulated
-    lines = comment(f"{atlas.card.title}, exported by GemAtlas {installed_version()}")
-    lines += comment(_SIMULATED) if simulated else []
+def sections(facts: Facts) -> list[Section]:
+    """All of gpgpusim.config."""
+    return [section(facts) for section in _SECTIONS]
+
+
+def heading(atlas: Atlas) -> list[str]:
+    title = f"{atlas.card.title}, exported by GemAtlas {installed_version()}"
+    return [title, _SIMULATED] if atlas.card.simulated else [title]
+
+
+def config_file(atlas: Atlas, preface: Iterable[str], sections: Iterable[Section], prefix: str = "-") -> str:
+    lines = [line for text in heading(atlas) for line in comment(text)]
     lines += [f"# {line}".rstrip() for line in ("", *preface)]
     for section in sections:
-        lines += ["", *section(facts).lines(simulated)]
+        lines += ["", *section.lines(atlas.card.simulated, prefix)]
     return "\n".join(lines) + "\n"
 
 

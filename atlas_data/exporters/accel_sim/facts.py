@@ -1,9 +1,10 @@
 """An atlas's findings as a config needs them: checked, and with a line's worth of citation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.exporters.accel_sim.calibration import Calibration, shipped_calibration
 from gematlas.atlas_data.exporters.accel_sim.options import Origin, Source, assumed
 from gematlas.atlas_data.exporters.writing import ExportError
 from gematlas.atlas_data.finding import Status
@@ -14,10 +15,15 @@ _POLICY_LETTERS = {"lru": "L", "fifo": "F"}
 @dataclass(frozen=True)
 class Facts:
     atlas: Atlas
+    calibration: Calibration = field(default_factory=shipped_calibration)
 
     @property
     def card(self) -> Card:
         return self.atlas.card
+
+    @property
+    def sms(self) -> int:
+        return self.count("topology.sms") if self.knows("topology.sms") else self.card.sms
 
     def knows(self, *keys: str) -> bool:
         return self.atlas.knows(*keys)

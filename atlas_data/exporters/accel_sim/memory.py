@@ -1,54 +1,30 @@
 """What lies outside the SMs: the crossbar, L2 and DRAM."""
 
-from dataclasses import dataclass
-from math import ceil
-
+from gematlas.atlas_data.exporters.accel_sim.clocks import Channels, cited_clocks
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts, fold_sets
 from gematlas.atlas_data.exporters.accel_sim.latencies import dram_latency, l2_latency
 from gematlas.atlas_data.exporters.accel_sim.options import Section, Source, assumed
-from gematlas.atlas_data.units import KIB, LINE, SECTOR, format_bytes
+from gematlas.atlas_data.units import LINE, SECTOR
 
-_USUAL_SLICE_BYTES = 512 * KIB
 _USUAL_WAYS = 16
 _IPOLY_SLICES = (16, 32, 64)
 """The polynomial hash aborts or loads the slices unevenly with any other count."""
 _IPOLY, _RANDOM = 2, 4
 _PACKET_HEADER_BYTES = 8
 
-_BANKS, _BANK_GROUPS = 64, 4
-_DRAM_NANOSECONDS = {
-    "RRD": 2, "RCD": 14, "RAS": 32, "RP": 14, "RC": 46, "CL": 14, "WL": 4, "CDLR": 4, "WR": 14, "RTPL": 4,
+# No probe sees banks or rows. With invented timings, bandwidth would hang on a mapping that is invented too.
+_DRAM_TIMINGS = {
+    "nbk": 16, "nbkgrp": 4, "CCD": 1, "CCDL": 1, "RRD": 1, "RCD": 2, "RAS": 2, "RP": 1, "RC": 3,
+    "CL": 2, "WL": 1, "CDLR": 1, "WR": 1, "RTPL": 1,
 }  # fmt: skip
-# From the top bit down: row, bank, column, and the byte in the sector. The channel is taken out at bit 9.
-_ADDRESS_BITS = ("R" * 22 + "BBBBB" + "CC" + "B" + "CCC" + "S" * 5).rjust(64, "0")
-
-
-@dataclass(frozen=True)
-class Channels:
-    """The simulator's slices come in channels, each with a power of two of them and one DRAM bus."""
-
-    slices: int
-    source: Source
-
-    @staticmethod
-    def of(facts: Facts) -> "Channels":
-        if facts.knows("l2.slices"):
-            return Channels(facts.count("l2.slices"), facts.cite("l2.slices"))
-        usual = f"slices of {format_bytes(_USUAL_SLICE_BYTES)}"
-        return Channels(max(facts.card.l2_bytes // _USUAL_SLICE_BYTES, 1), facts.lacking(usual, "l2.slices"))
-
-    @property
-    def slices_each(self) -> int:
-        return 1 if self.slices % 2 else 2
-
-    @property
-    def count(self) -> int:
-        return self.slices // self.slices_each
+# From the top bit down: row, bank, column, and the byte in the sector. The channel is taken out at bit 8.
+_ADDRESS_BITS = ("R" * 22 + "CCC" + "BBBB" + "CC" + "S" * 5).rjust(64, "0")
 
 
 def crossbar(facts: Facts) -> Section:
     section = Section("Crossbar")
     section.assume("network_mode", 2, "the built-in crossbar, which needs no file of its own")
+    section.assume("icnt_arbiter_algo", 0, "round robin, which simulates fastest")
     section.assume("icnt_flit_size", SECTOR + _PACKET_HEADER_BYTES, "a sector and its header a cycle")
     for name in ("icnt_in_buffer_limit", "icnt_out_buffer_limit"):
         section.assume(name, 256, "packets")
@@ -85,7 +61,7 @@ def l2(facts: Facts) -> Section:
     letter, policy_source = facts.policy("l2.policy", section.limits)
     section.set(
         "gpgpu_cache:dl2",
-        f"S:{sets}:{LINE}:{ways},{letter}:B:m:L:X,A:256:8,32:0,{SECTOR}",
+        f"S:{sets}:{LINE}:{ways},{letter}:B:m:L:X,A:1024:64,32:0,{SECTOR}",
         *sources,
         policy_source,
         assumed("write-back, the index, the queues"),
@@ -95,6 +71,13 @@ def l2(facts: Facts) -> Section:
             section.limits.append(f"{facts.quote(key)}. The simulator fixes it at {fixed} B.")
     section.assume("gpgpu_cache:dl2_texture_only", 0, "L2 caches all data")
     section.set("gpgpu_l2_rop_latency", *l2_latency(facts))
+    if facts.knows("l2.latency.near"):
+        section.limits.append(
+            "one latency for all loads. It is set for those that miss L1; loads that pass L1 by, and "
+            "atomics, are faster by about an L1 hit."
+        )
+    if writes := facts.quote("l2.bandwidth.write"):
+        section.limits.append(f"{writes}. A slice takes writes as fast as reads.")
     section.assume("gpgpu_dram_partition_queues", "64:64:64:64", "requests into and out of a slice")
     section.assume("gpgpu_perf_sim_memcpy", 1, "a copy to the card leaves its data in L2")
     return section
@@ -120,34 +103,22 @@ def _slice_geometry(facts: Facts, slices: int, limits: list[str]) -> tuple[int, 
 
 
 def dram(facts: Facts) -> Section:
-    card, channels, section = facts.card, Channels.of(facts), Section("Clocks and DRAM")
-    # A channel moves one sector a cycle, so its clock alone sets the peak bandwidth.
-    peak_mb_per_s = 2 * facts.number("card.memory_clock") * facts.number("card.memory_bus") / 8
-    dram_mhz = max(round(peak_mb_per_s / (channels.count * SECTOR)), 1)
-    section.set(
-        "gpgpu_clock_domains",
-        f"{card.sm_clock_mhz}:{card.sm_clock_mhz}:{card.sm_clock_mhz}:{dram_mhz}",
-        facts.cite("card.sm_clock", "card.memory_clock", "card.memory_bus"),
-        assumed("the crossbar and L2 run at the SM clock"),
-        assumed(f"the DRAM clock gives the bus's peak of {peak_mb_per_s / 1000:.0f} GB/s"),
-    )
+    section = Section("Clocks and DRAM")
+    clocks, sources = cited_clocks(facts)
+    section.set("gpgpu_clock_domains", ":".join(map(str, clocks)), sources[0], *sources[1:])
+    if writes := facts.quote("dram.bandwidth.write"):
+        section.limits.append(f"{writes}. DRAM writes as fast as it reads.")
     section.assume("gpgpu_dram_buswidth", SECTOR // 2, "bytes: a sector a cycle at double rate")
     section.assume("gpgpu_dram_burst_length", 2, "a sector a burst")
     section.assume("dram_data_command_freq_ratio", 2, "double rate")
     section.assume("dram_dual_bus_interface", 1, "row and column commands have a bus each")
     section.set("dram_latency", *dram_latency(facts))
-    cycles = {name: ceil(time * dram_mhz / 1000) for name, time in _DRAM_NANOSECONDS.items()}
-    # The simulator takes WL + 1 from RCD, unsigned.
-    cycles["RCD"] = max(cycles["RCD"], cycles["WL"] + 1)
-    timings = {"nbk": _BANKS, "nbkgrp": _BANK_GROUPS, "CCD": 1, "CCDL": 2, **cycles}
-    section.assume(
-        "gpgpu_dram_timing_opt",
-        ":".join(f"{name}={value}" for name, value in timings.items()),
-        "common DRAM timings, at this clock",
-    )
-    section.assume("gpgpu_mem_addr_mapping", f"dramid@9;{_ADDRESS_BITS}", "rows of 1 KiB")
+    timings = ":".join(f"{name}={value}" for name, value in _DRAM_TIMINGS.items())
+    section.assume("gpgpu_dram_timing_opt", timings, "rows cost next to nothing: no probe times them")
+    section.assume("dram_elimnate_rw_turnaround", 1, "nor does turning the bus round")
+    section.assume("gpgpu_mem_addr_mapping", f"dramid@8;{_ADDRESS_BITS}", "rows of 1 KiB")
     section.assume("dram_bnk_indexing_policy", 1, "the row is XORed into the bank")
     section.assume("dram_bnkgrp_indexing_policy", 1, "neighbouring banks are in different groups")
     section.assume("gpgpu_frfcfs_dram_sched_queue_size", 128, "requests")
-    section.assume("gpgpu_dram_return_queue_size", 1024, "requests: enough to cover the latency")
+    section.assume("gpgpu_dram_return_queue_size", 2048, "requests: enough to cover the latency")
     return section

@@ -13,6 +13,7 @@ _PAGE_WIDTH = 110
 class Origin(StrEnum):
     MEASURED = "measured"
     DRIVER = "driver"
+    CALIBRATED = "calibrated"
     ASSUMED = "assumed"
 
 
@@ -26,6 +27,10 @@ def assumed(detail: str) -> Source:
     return Source(Origin.ASSUMED, detail)
 
 
+def calibrated(detail: str) -> Source:
+    return Source(Origin.CALIBRATED, detail)
+
+
 def driver(detail: str) -> Source:
     return Source(Origin.DRIVER, detail)
 
@@ -37,16 +42,16 @@ class Option:
     sources: tuple[Source, ...]
     """One value can pack several facts. The source of its main one comes first."""
 
-    def line(self, simulated: bool) -> str:
+    def line(self, simulated: bool, prefix: str = "-") -> str:
         details: dict[Origin, list[str]] = {}
         for source in self.sources:
             details.setdefault(source.origin, []).append(source.detail)
         mark = " (simulated)" if simulated else ""
         clauses = [
-            f"{origin}{'' if origin is Origin.ASSUMED else mark}: {', '.join(told)}"
+            f"{origin}{mark if origin in (Origin.MEASURED, Origin.DRIVER) else ''}: {', '.join(told)}"
             for origin, told in details.items()
         ]
-        return one_line(f"{f'-{self.name} {self.value}':<{_COMMENT_COLUMN}} # {'; '.join(clauses)}")
+        return one_line(f"{f'{prefix}{self.name} {self.value}':<{_COMMENT_COLUMN}} # {'; '.join(clauses)}")
 
 
 @dataclass
@@ -62,9 +67,13 @@ class Section:
     def assume(self, name: str, value: int | str, reason: str) -> None:
         self.set(name, value, assumed(reason))
 
-    def lines(self, simulated: bool) -> list[str]:
+    def lines(self, simulated: bool, prefix: str = "-") -> list[str]:
         limits = [line for limit in self.limits for line in comment(f"Cannot be expressed: {limit}")]
-        return [f"# --- {self.title} ---", *limits, *(option.line(simulated) for option in self.options)]
+        return [
+            f"# --- {self.title} ---",
+            *limits,
+            *(option.line(simulated, prefix) for option in self.options),
+        ]
 
 
 def comment(text: str) -> list[str]:

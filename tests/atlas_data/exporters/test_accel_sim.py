@@ -4,15 +4,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gematlas.atlas_data import load
+from gematlas.atlas_data.config_check import check_text
 from gematlas.atlas_data.exporters import FORMATS, ExportError
+from gematlas.atlas_data.exporters.accel_sim.calibration import PATHS, Calibration, shipped_calibration
+from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
 from gematlas.atlas_data.finding import inconclusive, measured
+from gematlas.atlas_data.store import bundled_names
 from gematlas.atlas_data.units import KIB, LINE, MIB
 from tests.atlas_data.exporters.cards import ATLASES, EIGHTY_SLICES
 from tests.atlases import atlas_of
 
 
 def config(atlas):
-    return "".join(FORMATS["accel-sim-1"].files(atlas).values())
+    files = FORMATS["accel-sim-1"].files(atlas)
+    return files["gpgpusim.config"] + files["trace.config"]
 
 
 def options(text):
@@ -45,8 +51,12 @@ def test_every_option_names_its_origin(name):
     assert len(settings_lines) == len(options(text)) > 50
     for line in settings_lines:
         assert re.fullmatch(r"-\S+ \S+ +# (measured|driver|assumed): \S.*", line)
-    assert "Latencies are not calibrated against the simulator" in text
     assert "simulated)" not in text
+
+
+@pytest.mark.parametrize("name", [*ATLASES, *bundled_names()])
+def test_an_export_passes_check_config(name):
+    assert not check_text(config(ATLASES.get(name) or load(name))).errors
 
 
 def test_the_options_that_ptx_mode_aborts_on_stand_apart():
@@ -57,7 +67,7 @@ def test_the_options_that_ptx_mode_aborts_on_stand_apart():
 
 
 def test_findings_reach_their_options():
-    text = config(ATLASES["80 slices"])
+    text = accel_sim_1_files(ATLASES["80 slices"], Calibration())["gpgpusim.config"]
     found = options(text)
 
     expected = {
@@ -74,14 +84,43 @@ def test_findings_reach_their_options():
         assert found[name] == value
         assert origin(text, name).startswith("measured: ")
     assert geometry(found["gpgpu_const_cache:l1"]) == (8, 64, 4)
-    assert found["gpgpu_clock_domains"] == "1980:1980:1980:2619"
+    assert found["gpgpu_clock_domains"] == "1980:3960:1980:2619"
     assert origin(text, "gpgpu_clock_domains").startswith("driver: ")
 
 
-def test_a_chained_latency_is_preferred_but_differences_compare_like_with_like():
-    found = options(config(atlas_of({"l1.latency": 40, "l1.latency.chained": 32, "l2.latency.near": 280})))
+def test_the_calibration_corrects_latencies_and_clocks():
+    findings = {"l1.latency": 40, "l1.latency.chained": 32, "l2.latency.near": 280, "dram.latency.near": 600}
+    findings |= {"l2.slices": 50, "l2.bandwidth.read": 1600, "dram.bandwidth.read": 360}
+    calibration = Calibration({"l1": [4], "l2": [3, 0, 10], "dram": [0, 0, 5]}, {"l2": 0.5, "dram": 0.9})
 
-    assert (found["gpgpu_l1_latency"], found["gpgpu_l2_rop_latency"]) == ("32", "240")
+    text = accel_sim_1_files(atlas_of(findings, sm_clock_mhz=1000), calibration)["gpgpusim.config"]
+
+    found = options(text)
+    assert found["gpgpu_clock_domains"] == "1000:4000:2000:500"
+    latencies = [int(found[name]) for name in ("gpgpu_l1_latency", "gpgpu_l2_rop_latency", "dram_latency")]
+    assert latencies == [32 - 4, 280 - 32 - 3 - 10 / 2, 600 - 280 - 5 * 2]
+    assert "calibrated: less 4 cycles" in origin(text, "gpgpu_l1_latency")
+
+
+def test_the_shipped_calibration_covers_every_path():
+    shipped = shipped_calibration()
+
+    assert {path: len(counts) for path, counts in shipped.cycles.items()} == {
+        path: len(domains) for path, domains in PATHS.items()
+    }
+    assert all(sum(counts) > 0 for counts in shipped.cycles.values())
+    assert all(0.5 < shipped.efficiency[level] <= 1 for level in ("l2", "dram"))
+
+
+def test_the_notes_list_stand_ins_limits_and_missing_parts():
+    atlas = atlas_of({**EIGHTY_SLICES, "l1.latency": inconclusive("noisy")}, simulated=True)
+
+    notes = FORMATS["accel-sim-1"].files(atlas)["NOTES.md"]
+
+    assert "**SIMULATED" in notes
+    assert "- `gpgpu_l1_latency`: 30 cycles (l1.latency is inconclusive)." in notes
+    assert "- L2: l2.sets = 320" in notes
+    assert "- `l1`: l1.index_bits is not probed." in notes
 
 
 def test_what_the_dialect_lacks_is_named_and_its_stand_in_is_not_called_measured():

@@ -1,0 +1,69 @@
+"""NOTES.md: how to run an export, what it assumed, and what it could not say."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from gematlas.atlas_data.exporters.accel_sim.options import Origin, Section
+from gematlas.atlas_data.text import one_line
+
+_RUNNING = """\
+## Running it
+
+For Accel-Sim 1.x with GPGPU-Sim 4.2. PTX mode reads `gpgpusim.config` from the working folder. For traces:
+
+```sh
+accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g
+```
+
+The simulator can give up with exit status 0: look for a `gpu_sim_cycle` line.
+
+With the plug-in, which reads `gematlas.params`:
+
+```sh
+gematlas build-plugin . --accel-sim ACCEL_SIM
+LD_PRELOAD=$PWD/gematlas-plugin.so accel-sim.out -config ...
+```
+"""
+ALWAYS_ASSUMED = (
+    "The core's pipelines, schedulers and instruction timings, and all queue sizes: no probe times them.",
+    "A launch takes no time, and instruction fetches always hit.",
+    "DRAM has the measured latency and bandwidth. Its banks and rows cost next to nothing.",
+)
+_BEYOND_THE_PLUGIN = (
+    "An SM takes in one sector a cycle, however much the card's does.",
+    "Virtual pages lie in order in physical memory, and there are no TLBs.",
+    "Eviction hints, `discard` and fences leave the caches as they are.",
+)
+_STAND_IN = re.compile(r"is (inconclusive|not probed)\)")
+
+
+def notes(
+    heading: Iterable[str], config: list[Section], params: list[Section], lacking: Mapping[str, str]
+) -> str:
+    title, *warnings = map(one_line, heading)
+    blocks = [f"# {title}\n", *(f"**{warning}**\n" for warning in warnings), _RUNNING]
+    blocks.append(listed("Assumed", [*ALWAYS_ASSUMED, *stand_ins([*config, *params])]))
+    blocks.append(listed("What the options cannot express", limits(config)))
+    blocks.append(listed("What the plug-in cannot express", [*_BEYOND_THE_PLUGIN, *limits(params)]))
+    blocks.append(
+        listed("Parts of the plug-in left out", [f"`{part}`: {why}." for part, why in lacking.items()])
+    )
+    return "\n".join(filter(None, blocks))
+
+
+def stand_ins(sections: list[Section]) -> list[str]:
+    return [
+        f"`{option.name}`: {source.detail}."
+        for section in sections
+        for option in section.options
+        for source in option.sources
+        if source.origin is Origin.ASSUMED and _STAND_IN.search(source.detail)
+    ]
+
+
+def limits(sections: list[Section]) -> list[str]:
+    return [f"{section.title}: {limit}" for section in sections for limit in section.limits]
+
+
+def listed(title: str, items: list[str]) -> str:
+    return f"## {title}\n\n" + "".join(f"- {one_line(item)}\n" for item in items) if items else ""

@@ -1,0 +1,1 @@
+"""gematlas.params: what the plug-in under resources/plugin reads."""
