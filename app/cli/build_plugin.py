@@ -1,0 +1,30 @@
+"""`gematlas build-plugin`: the simulator plug-in, compiled into an export."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gematlas.app.cli.terminal import say
+
+
+def build_plugin(
+    export: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an accel-sim-1 export.")],
+    accel_sim: Annotated[
+        Path,
+        typer.Option(
+            "--accel-sim",
+            metavar="PATH",
+            help="accel-sim.out of version 1.x, or the checkout it was built in.",
+        ),
+    ],
+) -> None:
+    """Compile the plug-in that gives an unmodified Accel-Sim 1.x an export's hierarchy, and try it."""
+    from gematlas.engine.simulator import plugin
+    from gematlas.engine.simulator.installation import Installation
+
+    installation = Installation.at(accel_sim)
+    say(f"Compiling against {installation.library}")
+    built, parts = plugin.build_plugin(installation, export.expanduser())
+    say(f"Wrote {built}. A test kernel ran through it, with these parts on: {', '.join(parts)}.")
+    say(f"To use it, run the simulator with LD_PRELOAD={built.resolve()}")

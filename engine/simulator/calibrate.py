@@ -1,0 +1,146 @@
+"""Fits the exports' calibration against a real simulator.
+
+    python -m gematlas.engine.simulator.calibrate ACCEL_SIM atlas_data/exporters/accel_sim/calibration.json
+
+It exports small, made-up cards with every option taken at its word, and runs the microbenchmarks on them.
+What they show beyond the cards' figures is the simulator's own, and is fitted to the cards' clocks. No real
+card takes part, so every real one is a test of the fit.
+"""
+
+import argparse
+import json
+import sys
+from collections import defaultdict
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy.optimize import nnls
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.exporters import write_files
+from gematlas.atlas_data.exporters.accel_sim import latencies
+from gematlas.atlas_data.exporters.accel_sim.calibration import PATHS, Calibration
+from gematlas.atlas_data.exporters.accel_sim.clocks import clocks
+from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
+from gematlas.atlas_data.exporters.accel_sim.facts import Facts
+from gematlas.atlas_data.finding import measured
+from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.units import GIB, KIB, LINE
+from gematlas.engine.simulator.installation import Installation
+from gematlas.engine.simulator.microbenchmarks import Microbenchmarks
+from gematlas.engine.simulator.plugin import compile_plugin
+from gematlas.engine.simulator.running import Simulation
+
+_CARDS, _STREAMED_CARDS = 10, 3
+_STREAM_BYTES_PER_SM = 144 * KIB
+_AT_ITS_WORD = Calibration()
+_CONSTANTS = {"line_bytes": 64, "sets": 4, "ways": 4, "bytes": KIB, "miss_latency": 80}
+
+
+def made_up_card(seed: int) -> Atlas:
+    rng = np.random.default_rng(seed)
+    sms, slices, mhz = (int(rng.integers(*ends)) for ends in ((4, 9), (3, 11), (1000, 2600)))
+    l2_rate = sms * rng.uniform(14, 27) * mhz / 1000
+    near = int(rng.integers(150, 320))
+    found = {
+        "l2.slices": slices,
+        "l2.sets": 512,
+        "l2.ways": 16,
+        "shared.latency": int(rng.integers(15, 35)),
+        "l1.latency": int(rng.integers(25, 45)),
+        "l2.latency.near": near,
+        "dram.latency.near": near + int(rng.integers(200, 400)),
+        "l2.bandwidth.read": l2_rate,
+        "dram.bandwidth.read": l2_rate * rng.uniform(0.2, 0.6),
+        **{f"const.{level}.{key}": value for level in ("l0", "l1") for key, value in _CONSTANTS.items()},
+        "const.l0.latency": 1,
+        "const.l1.latency": 1,
+    }
+    card = Card(
+        name="Made-up card",
+        identity=f"made-up-{seed}",
+        simulated=True,
+        compute_capability=(8, 0),
+        sms=sms,
+        l2_bytes=slices * 512 * 16 * LINE,
+        memory_bytes=4 * GIB,
+        memory_bus_bits=256,
+        sm_clock_mhz=mhz,
+        memory_clock_mhz=1000,
+        shared_bytes_per_sm=64 * KIB,
+        shared_bytes_per_block=63 * KIB,
+        registers_per_sm=64 * KIB,
+        threads_per_sm=1024,
+        blocks_per_sm=16,
+        persisting_l2_bytes=0,
+    )
+    findings = {key: measured(value, "", "Made up.", "") for key, value in found.items()}
+    return Atlas(card).with_record(Record("made_up", findings))
+
+
+def _added_cycles(stock: Microbenchmarks, extended: Microbenchmarks) -> dict[str, float]:
+    """What the simulator adds on each path, beyond what it adds on the way there."""
+    facts, value = Facts(stock.atlas, _AT_ITS_WORD), stock.atlas.value
+    levels = (latencies.SHARED, latencies.L1, latencies.L2, latencies.DRAM)
+    plain, ours = (
+        {level.path: timed[f"{level.path}.latency"] - level.total(facts)[0] for level in levels}
+        for timed in (stock.latencies(), extended.latencies())
+    )
+    constants = extended.constant_latencies()
+    return {
+        "shared": plain["shared"],
+        "l1": plain["l1"],
+        "l2": plain["l2"] - plain["l1"],
+        "dram": plain["dram"] - plain["l2"],
+        "plugin.l2": ours["l2"],
+        "plugin.dram": ours["dram"] - ours["l2"],
+        # A hit of one cycle is answered at once, so all its time is the simulator's.
+        "plugin.constant_hit": constants["const.l1.latency"],
+        "plugin.constant_miss": constants["const.l1.miss_latency"] - value("const.l1.miss_latency"),
+    }
+
+
+def fit(installation: Installation, folder: Path) -> tuple[Calibration, dict[str, float]]:
+    """The calibration, and the most cycles by which it misses any card on each path."""
+    plugin = compile_plugin(installation, folder)
+    terms, added, shares = defaultdict(list), defaultdict(list), defaultdict(list)
+    for seed in range(_CARDS):
+        print(f"Card {seed + 1} of {_CARDS}", file=sys.stderr)
+        atlas = made_up_card(seed)
+        write_files(accel_sim_1_files(atlas, _AT_ITS_WORD), folder, overwrite=True)
+        simulation = Simulation(installation, folder)
+        stock = Microbenchmarks(atlas, simulation)
+        extended = Microbenchmarks(atlas, replace(simulation, plugin=plugin))
+        for path, own in _added_cycles(stock, extended).items():
+            terms[path].append(clocks(Facts(atlas, _AT_ITS_WORD)).terms(path))
+            added[path].append(own)
+        for level in ("l2", "dram") if seed < _STREAMED_CARDS else ():
+            key = f"{level}.bandwidth.read"
+            shares[level].append(stock.bandwidth(key, _STREAM_BYTES_PER_SM) / atlas.value(key))
+    cycles = {path: nnls(np.array(terms[path]), np.array(added[path]))[0].round(2).tolist() for path in PATHS}
+    misses = {path: np.abs(np.dot(terms[path], cycles[path]) - added[path]).max().round(1) for path in PATHS}
+    efficiency = {level: round(min(fmean(found), 1.0), 3) for level, found in shares.items()}
+    return Calibration(cycles, efficiency), misses
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Fits the exports' calibration against a real simulator.")
+    parser.add_argument("accel_sim", type=Path, help="accel-sim.out, or the checkout that it was built in")
+    parser.add_argument("output", type=Path, help="the calibration.json to write")
+    arguments = parser.parse_args()
+    try:
+        with TemporaryDirectory(prefix="gematlas-") as folder:
+            calibration, misses = fit(Installation.at(arguments.accel_sim), Path(folder))
+        text = json.dumps({**asdict(calibration), "largest_miss_in_cycles": misses}, indent=2) + "\n"
+        write_files({arguments.output.name: text}, arguments.output.parent, overwrite=True)
+    except GemAtlasError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

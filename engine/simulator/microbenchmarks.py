@@ -1,0 +1,133 @@
+"""The latency and bandwidth probes as traces. Figures come from the simulator's own statistics.
+
+Results have the keys and units of the findings that they should reproduce.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.units import KIB, LINE, PAGE
+from gematlas.engine.devices.twin.from_atlas import blueprint_of
+from gematlas.engine.simulator import traces
+from gematlas.engine.simulator.running import Simulation
+from gematlas.engine.simulator.traces import Kernel
+
+_CHAIN = 8
+_TIMED_SMS = 12
+"""Busy SMs are what makes the simulator slow."""
+_WARPS = 8
+_POOL_LINES = 1 << 18
+
+
+def physical(atlas: Atlas, addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where the plug-in puts these virtual addresses."""
+    return np.asarray(addresses % (atlas.card.memory_bytes // PAGE * PAGE))
+
+
+@dataclass(frozen=True)
+class Microbenchmarks:
+    atlas: Atlas
+    simulation: Simulation
+
+    def latencies(self, opcode: str = traces.LOAD) -> dict[str, float]:
+        """`l2.latency` and `dram.latency` are over lines from anywhere."""
+        sms, pool = self._sample(), iter(self._pool().tolist())
+        lines = {sm: list(islice(pool, _CHAIN)) for sm in sms}
+        line = traces.GLOBAL_BASE
+        kernels = [(opcode, lines), (opcode, lines), (traces.SHARED_LOAD, {0: [traces.SHARED_BASE] * _CHAIN})]
+        kernels += [(traces.LOAD, {0: [line] * count}) for count in (1, 1, 1 + _CHAIN)]
+        dram, l2, shared, _, once, again = self._waits(kernels) / _CHAIN
+        return {"shared.latency": shared, "l1.latency": again - once, "l2.latency": l2, "dram.latency": dram}
+
+    def latencies_by_partition(self, opcode: str = traces.LOAD_PAST_L1) -> dict[str, float]:
+        """As the latency probe takes them. It needs the parts slice_hash and partitions."""
+        twin, pool, sms = blueprint_of(self.atlas), self._pool(), self._sample()
+        sides, home = twin.sm_partition, twin.l2.slice_partition[twin.l2.route(physical(self.atlas, pool))]
+        pools = [iter(pool[home == side].tolist()) for side in (0, 1)]
+        near, far, handed = (
+            {sm: list(islice(pools[sides[sm] ^ across], _CHAIN)) for sm in sms} for across in (0, 1, 1)
+        )
+        # A far read of a line that is near for its first reader finds it at home, and finds no copy.
+        first: dict[int, list[int]] = {}
+        for turn, (sm, lines) in enumerate(handed.items()):
+            others = np.flatnonzero(sides != sides[sm])
+            first.setdefault(int(others[turn % len(others)]), []).extend(lines)
+        waits = self._waits([(opcode, lines) for lines in (near, near, far, far, first, handed)]) / _CHAIN
+        keys = (
+            "dram.latency.near",
+            "l2.latency.near",
+            "dram.latency.far",
+            "l2.latency.copy",
+            "l2.latency.far",
+        )
+        return dict(zip(keys, np.delete(waits, 4), strict=True))
+
+    def constant_latencies(self) -> dict[str, float]:
+        """Of one SM's indexed loads: from beyond the GCC, from L1, and from the GCC once L1 is flushed."""
+        value = self.atlas.value
+        step = max(value("const.l1.line_bytes"), self.atlas.value_or("const.gcc.line_bytes", 0))
+        lines, size = [step * index for index in range(_CHAIN)], value("const.l1.bytes")
+        flush = list(range(32 * KIB, 32 * KIB + 2 * size, value("const.l1.line_bytes")))
+        stages = [lines, lines[-1:] * _CHAIN, flush, lines]
+        # A launch empties the caches, so each kernel goes one stage further than the last.
+        walks = [{0: [*chain(*stages[: end + 1])]} for end in range(len(stages))]
+        waits = np.diff(self._waits([(traces.CONSTANT_LOAD, walk) for walk in walks]), prepend=0) / _CHAIN
+        keys = ("const.gcc.miss_latency", "const.l1.latency", "const.l1.miss_latency")
+        return dict(zip(keys, np.delete(waits, 2), strict=True))
+
+    def bandwidth(self, key: str, bytes_per_sm: int) -> float:
+        """From what a stream takes longer than one a third as long, which leaves out its start and end.
+
+        DRAM writes first fill L2 with written lines, so they want an atlas with a small one.
+        """
+        level, _, direction = key.split(".")
+        opcode, sms = traces.STORE if direction == "write" else traces.LOAD_PAST_L1, self.atlas.card.sms
+        round_bytes = sms * _WARPS * traces.WIDE_BYTES
+        short = max(bytes_per_sm * sms // round_bytes // 3, 1)
+        if level == "l2":
+            streams = [range(3 * short)] * (direction == "read") + [range(short), range(3 * short)]
+        else:
+            filling = 2 * self.atlas.card.l2_bytes // round_bytes + 1 if direction == "write" else 0
+            streams = [range(*ends) for ends in pairwise(np.cumsum([0, filling, short, 3 * short]))]
+        cycles = self.simulation.run([self._stream(opcode, rounds) for rounds in streams if rounds]).cycles
+        return 2 * short * round_bytes / (cycles[-1] - cycles[-2]) * self.atlas.card.sm_clock_mhz / 1000
+
+    def _stream(self, opcode: str, rounds: range) -> Kernel:
+        sms = self.atlas.card.sms
+
+        def warp(number: int) -> list[str]:
+            places = (turn * sms * _WARPS + number for turn in rounds)
+            return traces.streamed(
+                opcode, (traces.GLOBAL_BASE + place * traces.WIDE_BYTES for place in places)
+            )
+
+        return Kernel([[warp(sm * _WARPS + own) for own in range(_WARPS)] for sm in range(sms)])
+
+    def _pool(self) -> NDArray[np.int64]:
+        return traces.GLOBAL_BASE + LINE * np.random.default_rng(0).permutation(_POOL_LINES)
+
+    def _sample(self) -> list[int]:
+        """SMs spread evenly over the GPCs."""
+        sms = np.arange(self.atlas.card.sms)
+        if self.atlas.has_map("topology", "sm_gpc"):
+            sms = np.argsort(self.atlas.map("topology", "sm_gpc"), kind="stable")
+        return [int(group[len(group) // 2]) for group in np.array_split(sms, min(_TIMED_SMS, len(sms)))]
+
+    def _waits(self, kernels: Sequence[tuple[str, Mapping[int, Sequence[int]]]]) -> NDArray[np.float64]:
+        """The mean time of a chain in each kernel. As its SM's only warp, it either issues or waits."""
+
+        def kernel(opcode: str, chains: Mapping[int, Sequence[int]]) -> Kernel:
+            steps = {
+                sm: [*traces.chained(opcode, addresses), traces.WAIT] for sm, addresses in chains.items()
+            }
+            return traces.on_sms(steps, self.atlas.card.sms)
+
+        log = self.simulation.run([kernel(*each) for each in kernels])
+        waiting = np.diff(log.each_kernel("W0_Scoreboard:"), prepend=0)
+        issuing = [sum(map(len, chains.values())) for _, chains in kernels]
+        return np.asarray((waiting + issuing) / [len(chains) for _, chains in kernels], np.float64)

@@ -1,0 +1,100 @@
+"""Runs traces on an export, with or without the plug-in."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
+from gematlas.engine.simulator.installation import Installation, SimulatorError
+from gematlas.engine.simulator.traces import Kernel, write_traces
+
+_SHOWN_LINES = 6
+
+
+@dataclass(frozen=True)
+class Log:
+    text: str
+
+    def each_kernel(self, pattern: str) -> list[int]:
+        """The number that follows this pattern, in every kernel's statistics."""
+        return [int(number) for number in re.findall(rf"{pattern}(\d+)", self.text, re.MULTILINE)]
+
+    @property
+    def cycles(self) -> list[int]:
+        return self.each_kernel("^gpu_sim_cycle = ")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    installation: Installation
+    export: Path
+    plugin: Path | None = None
+    parts: Sequence[str] | None = None
+    """By default, those that the export names."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    seconds: float = 1800
+
+    def environment(self) -> dict[str, str]:
+        """Also serves PTX mode, whose programs take the simulator for CUDA's runtime."""
+        found = {name: value for name, value in os.environ.items() if name != "GEMATLAS_PARTS"}
+        found["LD_LIBRARY_PATH"] = _ahead_of(found, "LD_LIBRARY_PATH", self.installation.library.parent)
+        if self.plugin:
+            # LD_PRELOAD cannot hold a path with a space in it, so the loader is left to find the name.
+            found["LD_LIBRARY_PATH"] = _ahead_of(found, "LD_LIBRARY_PATH", self.plugin.resolve().parent)
+            found["LD_PRELOAD"] = _ahead_of(found, "LD_PRELOAD", self.plugin.name)
+            found["GEMATLAS_PARAMS"] = str(self.export.resolve() / PARAMS_FILE)
+            if self.parts is not None:
+                found["GEMATLAS_PARTS"] = ",".join(self.parts) or "none"
+        return found | dict(self.variables)
+
+    def run(self, kernels: Sequence[Kernel]) -> Log:
+        with TemporaryDirectory(prefix="gematlas-") as folder:
+            return self.run_traces(write_traces(kernels, Path(folder)), Path(folder), len(kernels))
+
+    def run_traces(self, listing: Path, folder: Path, kernels: int = 1) -> Log:
+        """Runs a kernelslist.g in `folder`, and expects at least this many kernels to end."""
+        command = [str(self.installation.executable), "-trace", str(listing.resolve())]
+        for name in ("gpgpusim.config", "trace.config"):
+            command += ["-config", str(self.export.resolve() / name)]
+        try:
+            run = subprocess.run(
+                command,
+                cwd=folder,
+                env=self.environment(),
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=self.seconds,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise SimulatorError(f"The simulator did not end within {self.seconds:.0f} s.") from error
+        except OSError as error:
+            raise SimulatorError(f"Cannot start {command[0]}: {error.strerror}.") from error
+        log = Log(run.stdout)
+        # The simulator can give up with status 0, and the loader only warns of a plug-in that it cannot load.
+        if run.returncode or len(log.cycles) < kernels:
+            raise SimulatorError(
+                f"The simulator {_ending(run.returncode)}:\n{_last(run.stderr or run.stdout)}"
+            )
+        if self.plugin and "GemAtlas plug-in: parts on:" not in run.stdout:
+            raise SimulatorError(f"The simulator ran without the plug-in:\n{_last(run.stderr)}")
+        return log
+
+
+def _ahead_of(variables: Mapping[str, str], name: str, first: Path | str) -> str:
+    return ":".join(filter(None, [str(first), variables.get(name)]))
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"was ended by {signal.Signals(-status).name}"
+    return f"failed with status {status}" if status else "stopped before its last kernel"
+
+
+def _last(text: str) -> str:
+    return "\n".join(text.strip().splitlines()[-_SHOWN_LINES:])

@@ -1,0 +1,100 @@
+// The part `constants`: our hierarchy answers the load unit's constant reads.
+#pragma once
+
+#include "constant_caches.h"
+#include "session.h"
+
+namespace gematlas {
+
+class ConstantPart {
+ public:
+  ConstantPart()
+      : caches_(session().params),
+        pipeline_cycles_(session().params.reals("constants.pipeline_cycles", 2)),
+        due_(session().gpu->m_shader_config->num_shader()) {}
+
+  // Traces run LDC as arithmetic. One whose addresses were recorded becomes the load that it is.
+  static void promote(warp_inst_t &instruction) {
+    if (instruction.op != ALU_OP || instruction.space.get_type() != const_space) return;
+    if (!instruction.m_per_scalar_thread_valid) return;
+    instruction.op = LOAD_OP, instruction.initiation_interval = 1, instruction.cache_op = kIndexed;
+  }
+
+  // One line a cycle. Returns whether the instruction has no more.
+  bool cycle(ldst_unit &unit, warp_inst_t &instruction) {
+    deliver(unit);
+    const auto space = instruction.space.get_type();
+    if (instruction.empty() || (space != const_space && space != param_space_kernel)) return true;
+    if (!instruction.active_count() || instruction.accessq_empty()) return true;
+
+    const mem_access_t &access = instruction.accessq_back();
+    const double now = session().now();
+    const bool indexed = instruction.cache_op == kIndexed || instruction.ar1;
+    const Address address = access.get_addr() + (space == const_space ? 0 : kParameterBank);
+    const auto answer = caches_.read(unit.m_sid, instruction.warp_id(), indexed, address, now);
+    static const char *const places[] = {"const_l0", "const_l1", "const_gcc", "const_beyond"};
+    session().record(places[answer.depth ? answer.depth + 1 : indexed], unit.m_sid, access.get_addr());
+    if (answer.ready - now < (pipeline_cycles_[0] + pipeline_cycles_[1]) / 2) {
+      for (unsigned target : instruction.out)
+        if (target) --unit.m_pending_writes[instruction.warp_id()][target];
+    } else {
+      due_[unit.m_sid].emplace(answer.ready - pipeline_cycles_[1], unit.m_mf_allocator->alloc(instruction, access, now));
+    }
+    instruction.accessq_pop_back();
+    return instruction.accessq_empty();
+  }
+
+  void launch() { caches_.clear(); }
+
+  void check_hooks() const {
+    require_called(cycled_, "ldst_unit::constant_cycle");
+    require_called(decoded, "shader_core_ctx::decode");
+  }
+
+  bool decoded = false;
+
+ private:
+  // No constant load has this cache operator of its own.
+  static constexpr cache_operator_type kIndexed = CACHE_L1;
+  static constexpr Address kParameterBank = Address(1) << 40;
+
+  // The load unit writes back whatever the stock cache's MSHRs have ready.
+  void deliver(ldst_unit &unit) {
+    cycled_ = true;
+    auto &due = due_[unit.m_sid];
+    mshr_table &ready = unit.m_L1C->m_mshrs;
+    if (due.empty() || due.begin()->first > session().now() || ready.access_ready()) return;
+    bool has_atomic;
+    ready.add(0, due.extract(due.begin()).mapped());
+    ready.mark_ready(0, has_atomic);
+  }
+
+  ConstantCaches caches_;
+  // What the simulator adds to a read that is answered at once, and to one that is written back.
+  std::vector<double> pipeline_cycles_;
+  std::vector<std::multimap<double, mem_fetch *>> due_;
+  bool cycled_ = false;
+};
+
+inline ConstantPart *constant_part = nullptr;
+
+}  // namespace gematlas
+
+bool ldst_unit::constant_cycle(warp_inst_t &instruction, mem_stage_stall_type &stall, mem_stage_access_type &kind) {
+  static auto *stock = gematlas::stock<bool(ldst_unit *, warp_inst_t &, mem_stage_stall_type &, mem_stage_access_type &)>(
+      "_ZN9ldst_unit14constant_cycleER11warp_inst_tR20mem_stage_stall_typeR21mem_stage_access_type");
+  if (!gematlas::constant_part) return stock(this, instruction, stall, kind);
+  const bool done = gematlas::constant_part->cycle(*this, instruction);
+  if (!done) stall = COAL_STALL, kind = C_MEM;
+  return done;
+}
+
+void shader_core_ctx::decode() {
+  static auto *stock = gematlas::stock<void(shader_core_ctx *)>("_ZN15shader_core_ctx6decodeEv");
+  const bool fetched = m_inst_fetch_buffer.m_valid;
+  stock(this);
+  if (!gematlas::constant_part || !fetched) return;
+  gematlas::constant_part->decoded = true;
+  for (const auto &entry : m_warp[m_inst_fetch_buffer.m_warp_id]->m_ibuffer)
+    if (entry.m_valid && entry.m_inst) gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
+}
