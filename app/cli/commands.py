@@ -13,6 +13,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from gematlas.app.cli.build_plugin import build_plugin
+from gematlas.app.cli.check_config import check_config
 from gematlas.app.cli.compare import compare
 from gematlas.app.cli.devices import devices
 from gematlas.app.cli.export import export
@@ -34,6 +36,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": show,
     "render": render,
     "export": export,
+    "check-config": check_config,
+    "build-plugin": build_plugin,
     "replay": replay,
     "verify": verify,
     "locate": locate,
@@ -70,7 +74,8 @@ def _with_command(arguments: Sequence[str]) -> list[str]:
     """`gematlas [ATLAS...]` stands for `gematlas open [ATLAS...]`."""
     if arguments:
         first = arguments[0]
-        mistyped = first.isalpha() and not Path(first).is_file() and get_close_matches(first, COMMANDS)
+        word = first.replace("-", "").replace("_", "").isalpha()
+        mistyped = word and not Path(first).is_file() and get_close_matches(first, COMMANDS)
         if first in COMMANDS or first.startswith("-") or mistyped:
             return list(arguments)
     return ["open", *arguments]

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.config_check import Dialect
 from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
+from gematlas.atlas_data.exporters.accel_sim.dialect_2 import accel_sim_2_files
 from gematlas.atlas_data.exporters.as_csv import csv_files
 from gematlas.atlas_data.exporters.as_json import json_files
 from gematlas.atlas_data.exporters.cuda_header import cuda_header_files
@@ -18,14 +20,24 @@ class Format:
     summary: str
     files: Callable[[Atlas], dict[str, str]]
     """The text of each file, by its name. It writes nothing."""
+    dialect: Dialect | None = None
+    """Set for a simulator's config, which can be laid over another."""
 
 
 _ALL = [
     Format(
         "accel-sim-1",
         "Accel-Sim 1.x",
-        "A gpgpusim.config in which every option names its source. Latencies are not calibrated.",
+        "A calibrated config in which every option names its source, and the plug-in's parameters.",
         accel_sim_1_files,
+        Dialect.ONE,
+    ),
+    Format(
+        "accel-sim-2",
+        "Accel-Sim 2.0",
+        "A config with two L2 partitions, in which every option names its source. Not tested by running.",
+        accel_sim_2_files,
+        Dialect.TWO,
     ),
     Format("json", "JSON", "The findings and the inferred maps, for scripts.", json_files),
     Format("csv", "CSV", "The findings and the inferred maps, as tables for a spreadsheet.", csv_files),
