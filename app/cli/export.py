@@ -10,6 +10,7 @@ from gematlas.app.cli.terminal import say
 from gematlas.app.exports import FORMATS
 from gematlas.atlas_data import load
 from gematlas.atlas_data.exporters import ExportError, existing_files, format_named, write_files
+from gematlas.atlas_data.exporters.accel_sim.overlay import lay_over
 
 
 def export(
@@ -20,6 +21,12 @@ def export(
     folder: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to, made if missing.")
     ],
+    base: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--base", metavar="FILE", help="An Accel-Sim config whose core model stays. May be repeated."
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that are there.")] = False,
 ) -> None:
     """Write an atlas as a simulator config, a CUDA header, tables or a report."""
@@ -27,7 +34,15 @@ def export(
         chosen = format_named(format_name, FORMATS)
     except ExportError as error:
         raise typer.BadParameter(str(error), param_hint="--format") from error
+    if base and chosen.dialect is None:
+        raise typer.BadParameter(
+            f"Only an Accel-Sim config has a base, not {chosen.name}.", param_hint="--base"
+        )
     files = chosen.files(load(source))
+    if base and chosen.dialect:
+        overlay = lay_over(files, chosen.dialect, base)
+        overlay.refuse_to_replace_base(folder)
+        files = overlay.files
     if not force and (there := existing_files(files, folder)):
         raise ExportError(f"{there[0]} exists. Give --force to replace it, or choose another folder.")
     for path in write_files(files, folder, overwrite=force):

@@ -40,6 +40,7 @@ class CheckDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._atlas = opened.atlas if opened else None
         self.report: Report | None = None
+        self._listed: list[Problem] = []
         self.config = ConfigField("A gpgpusim.config, or its folder")
         self.format = QComboBox()
         self.format.addItem("What the options show", "")
@@ -90,7 +91,9 @@ class CheckDialog(QDialog):
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         table.horizontalHeader().setSectionResizeMode(len(_HEADINGS) - 1, QHeaderView.ResizeMode.Stretch)
         table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-        table.horizontalHeader().sectionResized.connect(table.resizeRowsToContents)
+        # Queued, so that the rows are fitted to the column's new width and not to its old one.
+        queued = Qt.ConnectionType.QueuedConnection
+        table.horizontalHeader().sectionResized.connect(table.resizeRowsToContents, queued)
         return table
 
     def _check(self) -> None:
@@ -111,14 +114,13 @@ class CheckDialog(QDialog):
         self.report = report
         cut = f" The first {_MOST_ROWS} are listed." if len(report.problems) > _MOST_ROWS else ""
         self.summary.say(report.summary + cut, warning=bool(report.errors))
-        self.problems.setRowCount(min(len(report.problems), _MOST_ROWS))
-        for row, problem in enumerate(report.problems[:_MOST_ROWS]):
+        self._listed = sorted(report.problems, key=lambda p: list(Severity).index(p.severity))[:_MOST_ROWS]
+        self.problems.setRowCount(len(self._listed))
+        for row, problem in enumerate(self._listed):
             self._fill(row, problem, several=len(report.pages) > 1)
         self.problems.resizeRowsToContents()
         self._show_file(next(iter(report.pages.values())))
-        if report.problems:
-            worst = report.problems.index((report.errors or report.problems)[0])
-            self.problems.setCurrentCell(min(worst, _MOST_ROWS - 1), 0)
+        self.problems.setCurrentCell(0, 0)
 
     def _fill(self, row: int, problem: Problem, several: bool) -> None:
         line = str(problem.line or "not set")
@@ -139,7 +141,7 @@ class CheckDialog(QDialog):
     def _show_line(self, row: int) -> None:
         if self.report is None or row < 0:
             return
-        place = self.report.problems[row].place
+        place = self._listed[row].place
         self._show_file(self.report.pages[place.file])
         marks = []
         if place.line is not None:

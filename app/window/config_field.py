@@ -21,6 +21,7 @@ class ConfigField(QWidget):
         row.addWidget(self.browse)
         self.browse.clicked.connect(self._browse)
         self.name.editingFinished.connect(self.chosen)
+        self.name.textEdited.connect(self._on_edit)
 
     @property
     def paths(self) -> list[Path]:
@@ -30,6 +31,10 @@ class ConfigField(QWidget):
     def choose(self, name: str) -> None:
         self.name.setText(name)
         self.chosen.emit()
+
+    def _on_edit(self, text: str) -> None:
+        if not text:
+            self.chosen.emit()
 
     def _browse(self) -> None:
         kinds = "Configs (*.config);;All files (*)"

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from PySide6.QtGui import QFontDatabase
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontDatabase, QKeyEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
@@ -20,10 +21,12 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.exports import FORMATS
+from gematlas.app.window.config_field import ConfigField
 from gematlas.app.window.library import Opened
 from gematlas.app.window.plain import Label, confirm
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.exporters import existing_files, write_files
+from gematlas.atlas_data.exporters.accel_sim.overlay import Overlay, lay_over
 
 _PREVIEW_CHARACTERS = 200_000
 _PREVIEW_COLUMNS = 400
@@ -48,10 +51,14 @@ class ExportDialog(QDialog):
         self.written: list[Path] = []
         self._atlas = opened.atlas
         self._files: dict[str, str] = {}
+        self._overlay: Overlay | None = None
+        self._previewed_base: list[Path] = []
         self.format = QComboBox()
         for item in FORMATS.values():
             self.format.addItem(f"{item.title} ({item.name})", item.name)
         self.summary = Label()
+        self.summary.setWordWrap(False)
+        self.base = ConfigField("Optional: a gpgpusim.config whose core model stays")
         self.folder = QLineEdit(str(Path.cwd() / f"{opened.path.stem}-export"))
         browse = QPushButton("Choose…", autoDefault=False)
         self.previews = QTabWidget()
@@ -62,10 +69,11 @@ class ExportDialog(QDialog):
         place = QHBoxLayout()
         place.addWidget(self.folder, 1)
         place.addWidget(browse)
-        form = QFormLayout()
+        form = self._form = QFormLayout()
         form.addRow("Atlas", Label(opened.label))
         form.addRow("Format", self.format)
         form.addRow("", self.summary)
+        form.addRow("Base config", self.base)
         form.addRow("Folder", place)
         column = QVBoxLayout(self)
         column.addLayout(form)
@@ -76,6 +84,7 @@ class ExportDialog(QDialog):
         self.resize(min(1000, parent.width()), min(700, parent.height()))
 
         self.format.currentIndexChanged.connect(self._prepare)
+        self.base.chosen.connect(self._prepare)
         browse.clicked.connect(self._browse)
         buttons.accepted.connect(self._write)
         buttons.rejected.connect(self.reject)
@@ -84,9 +93,14 @@ class ExportDialog(QDialog):
     def _prepare(self) -> None:
         chosen = FORMATS[self.format.currentData()]
         self.summary.say(chosen.summary)
+        self._form.setRowVisible(self.base, chosen.dialect is not None)
         self.problem.say("")
+        self._overlay, self._previewed_base = None, self.base.paths
         try:
             self._files = chosen.files(self._atlas)
+            if chosen.dialect and self.base.paths:
+                self._overlay = lay_over(self._files, chosen.dialect, self.base.paths)
+                self._files = self._overlay.files
         except GemAtlasError as error:
             self._files = {}
             self.problem.say(str(error), warning=True)
@@ -101,7 +115,16 @@ class ExportDialog(QDialog):
         if name := QFileDialog.getExistingDirectory(self, "Folder to export to", self.folder.text()):
             self.folder.setText(name)
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Enter in the base's field shows its preview, and writes nothing yet."""
+        if not (event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.base.name.hasFocus()):
+            super().keyPressEvent(event)
+
     def _write(self) -> None:
+        if self.base.paths != self._previewed_base:
+            self._prepare()
+            if not self._files:
+                return
         if not self.folder.text().strip():
             self.problem.say("Name the folder to write to.", warning=True)
             return
@@ -109,9 +132,11 @@ class ExportDialog(QDialog):
         folder = Path(os.path.expanduser(self.folder.text().strip())).absolute()  # noqa: PTH111
         there = existing_files(self._files, folder)
         question = f"{folder} already holds {', '.join(path.name for path in there)}. Replace?"
-        if there and not confirm(self, "Replace files", question, "Replace"):
-            return
         try:
+            if self._overlay:
+                self._overlay.refuse_to_replace_base(folder)
+            if there and not confirm(self, "Replace files", question, "Replace"):
+                return
             self.written = write_files(self._files, folder, overwrite=bool(there))
         except GemAtlasError as error:
             self.problem.say(str(error), warning=True)

@@ -77,7 +77,10 @@ def cache(config: Config, name: str) -> Cache | None:
 
 
 def _in_use(config: Config, name: str) -> bool:
-    """Whether ordinary kernels reach the cache. One that they do not is still built, and checked then."""
+    """Whether ordinary kernels reach the cache. One that they do not is still built, and checked then.
+
+    Constants are read through their cache only in PTX mode.
+    """
     if name in (INSTRUCTIONS, CONSTANTS):
         return not config.number("gpgpu_perfect_inst_const_cache")
     return name != TEXTURES
@@ -94,6 +97,9 @@ def _check(config: Config, name: str) -> None:
     if found.port and found.line % found.port:
         told = f"The data port of {found.port} B does not divide the line of {found.line} B."
         raise config.refuse(Rule.CACHE_SIZE, name, told)
+    if _never_acknowledged(name, found):
+        told = f"With write policy {found.write} and write allocation {found.write_allocate}, some writes"
+        config.error(Rule.CACHE_POLICY, name, f"{told} are never acknowledged.", Effect.HANG)
     if _in_use(config, name):
         _size(config, name, found)
         _index(config, name, found)
@@ -112,11 +118,17 @@ def _policy_faults(name: str, found: Cache) -> Iterator[str]:
         yield "A data cache cannot be read-only (R)."
     if name == TEXTURES:
         if (found.write, found.allocate) != ("R", "m") or found.mshr not in "FT":
-            yield "The texture cache must be read-only (R), allocate on a miss (m), and have MSHR type F or T."
+            yield "The texture cache needs write policy R, allocation m, and MSHR type F or T."
         if found.fifo is None or found.port is not None:
             yield "The texture cache's description must end in `,QUEUE:FIFO`."
     elif found.mshr in "FT":
         yield f"MSHR type {found.mshr} is only for the texture cache. Use A or S."
+
+
+def _never_acknowledged(name: str, found: Cache) -> bool:
+    if found.write_allocate == "F" and found.kind == "S":
+        return found.write in {L1: "T", L2: "TEL"}.get(name, "")
+    return name == L2 and found.write_allocate == "L" and found.write in "EL"
 
 
 def _size(config: Config, name: str, found: Cache) -> None:
@@ -172,7 +184,7 @@ def _sectors(config: Config, name: str, found: Cache) -> None:
     l2 = cache(config, L2)
     split = l2 is not None and l2.kind == "S" and not config.number("gpgpu_perfect_mem")
     if split and name != L1 and (found.kind == "S" or found.line not in (2 * SECTOR, LINE)):
-        told = f"A sectored L2 serves this cache only if it is of kind N, with lines of {2 * SECTOR} or {LINE} B."
+        told = f"With a sectored L2, this cache needs kind N and lines of {2 * SECTOR} or {LINE} B."
         config.error(Rule.SECTORS, name, told)
     elif split and found.mshr != "S":
         told = f"L2 is sectored and answers in pieces of {SECTOR} B, so this cache needs MSHR type S."

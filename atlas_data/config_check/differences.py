@@ -181,7 +181,7 @@ class _Pair:
         self._cycles("dram_latency", "An L2 miss, as the sum of the latencies", miss, *keys)
 
     def bandwidths(self) -> None:
-        """A peak below what the card sustains is certainly wrong. One somewhat above it may not be reached."""
+        """A peak below what the card sustains is wrong. One somewhat above it may not be reached."""
         config, (_, _, l2, dram) = self.config, self._clocks()
         bus = SECTOR
         if not config.number("gpgpu_simple_dram_model"):

@@ -47,7 +47,7 @@ def carve_outs(config: Config) -> list[int]:
     """The sizes of shared memory, in KiB, that a kernel can be given."""
     parts = [scan_list(part, ",") for part in config.text(CARVE_OUTS).split(",")]
     if not all(parts) or min(parts)[0] < 0:
-        told = f"-{CARVE_OUTS} needs sizes in KiB with commas between them, not {excerpt(config.text(CARVE_OUTS))}."
+        told = f"-{CARVE_OUTS} needs a list of sizes in KiB, not {excerpt(config.text(CARVE_OUTS))}."
         raise config.refuse(Rule.BAD_VALUE, CARVE_OUTS, told)
     return sorted(part[0] for part in parts)
 
@@ -74,7 +74,7 @@ def adaptive(config: Config) -> None:
             break
     if sizes[-1] * KIB < config.number("gpgpu_shmem_size"):
         told = (
-            f"The largest size is {sizes[-1]} KiB. {config.cite('gpgpu_shmem_size')} lets an SM's blocks take "
+            f"The largest is {sizes[-1]} KiB. {config.cite('gpgpu_shmem_size')} lets an SM's blocks take "
             "more, and a kernel that does so aborts."
         )
         config.warn(Rule.CARVE_OUT, CARVE_OUTS, told, Effect.CRASH)
@@ -84,7 +84,7 @@ def write_ratio(config: Config) -> None:
     name, l1 = "gpgpu_l1_cache_write_ratio", cache(config, L1)
     if l1 and l1.sets > 1 and config.number(name) * l1.sets > 100 and l1.write in "TB":
         told = (
-            f"Written lines cannot be replaced until they make up {config.number(name)}% of L1. A kernel whose "
+            f"Written lines stay put until they make up {config.number(name)}% of L1. A kernel whose "
             f"writes fill one of the {l1.sets} sets before that deadlocks. 0 is safe."
         )
         config.warn(Rule.WRITE_RATIO, name, told, Effect.HANG)

@@ -24,7 +24,7 @@ def routing(config: Config) -> None:
     if not is_power_of_two(each):
         raise config.refuse(Rule.ROUTING, _EACH, f"A channel's slices must be a power of two, not {each}.")
     shape = f"{config.cite(CHANNELS)} of {each} slices each"
-    cure = f"{_RANDOM} routes at random, to any count of slices."
+    cure = f"Routing {_RANDOM} is random, and takes any count."
     if chosen == _XOR and not is_power_of_two(channels):
         config.error(Rule.ROUTING, ROUTING, f"The XOR hash needs a power of two, not {shape}. {cure}")
     elif chosen == _POLYNOMIAL:
@@ -42,8 +42,8 @@ def routing(config: Config) -> None:
             )
             config.warn(Rule.UNEVEN_SLICES, ROUTING, told)
     elif chosen == _POLYNOMIAL_MODULO and config.dialect is Dialect.TWO:
-        if (factor := config.slices & -config.slices) not in POLYNOMIAL_SIZES:
-            told = f"This hash takes {either(POLYNOMIAL_SIZES)} times an odd number of slices. {shape} has {factor}."
+        if config.slices & -config.slices not in POLYNOMIAL_SIZES:
+            told = f"This hash takes {either(POLYNOMIAL_SIZES)} times an odd number of slices, not {shape}."
             config.error(Rule.ROUTING, ROUTING, told)
     elif chosen == _POLYNOMIAL_MODULO:
         config.error(Rule.OTHER_DIALECT, ROUTING, f"Routing 6 is of 2.0, and 1.x aborts on it. {cure}")
@@ -159,7 +159,7 @@ def dram(config: Config) -> None:
         config.error(Rule.DRAM_BANKS, _TIMING, told)
     if timings["RCD"] <= timings["WL"] and not config.number("gpgpu_simple_dram_model"):
         told = (
-            f"RCD={timings['RCD']} must exceed WL={timings['WL']}. The simulator takes WL + 1 from it, unsigned, "
+            f"RCD={timings['RCD']} must exceed WL={timings['WL']}. WL + 1 is taken from it, unsigned, "
             "and a write to DRAM then waits for ever."
         )
         config.warn(Rule.DRAM_TIMING, _TIMING, told, Effect.HANG)
@@ -186,7 +186,7 @@ def scheduler_queue(config: Config) -> None:
         name = "dram_write_queue_size"
         size, high, low = config.numbers(name, ":", 3, "SIZE:HIGH:LOW")[:3]
         if not 0 < low <= high <= size:
-            told = "DRAM turns to writing at HIGH entries, and back below LOW: they need 0 < LOW <= HIGH <= SIZE."
+            told = "DRAM writes from HIGH entries down to LOW. It needs 0 < LOW <= HIGH <= SIZE."
             config.error(Rule.RANGE, name, told, Effect.HANG)
 
 
@@ -211,13 +211,14 @@ def network(config: Config) -> None:
     text = re.sub("//.*", "", read_bytes(path).decode("latin-1"))
     found = dict(re.findall(r"\b(topology|k|n)\s*=\s*(\w{1,9})\s*;", text))
     needed = config.number("gpgpu_n_clusters") + config.slices
-    if (
-        found.get("topology") in ("fly", "mesh", "torus")
-        and (found.get("k", "") + found.get("n", "x")).isdecimal()
+    radix, stages = found.get("k", ""), found.get("n", "")
+    if found.get("topology") not in ("fly", "mesh", "torus") or not (
+        radix.isdecimal() and stages.isdecimal()
     ):
-        if (nodes := int(found.get("k", 8)) ** min(int(found["n"]), 32)) < needed:
-            told = f"This network has {nodes} nodes (k to the power of n). The clusters and slices need {needed}."
-            config.error(Rule.NETWORK, name, told)
+        return
+    if (nodes := int(radix) ** min(int(stages), 32)) < needed:
+        told = f"This network has {nodes} nodes (k to the power of n). The clusters and slices need {needed}."
+        config.error(Rule.NETWORK, name, told)
 
 
 CHECKS = (routing, partitions, address_map, dram, queues, scheduler_queue, network)

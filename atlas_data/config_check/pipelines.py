@@ -24,7 +24,7 @@ _TRACED_UNITS = {70: 3, 75: 4, 80: 4, 90: 5}
 
 class Unit(NamedTuple):
     title: str
-    count: int
+    copies: int
     count_option: str
     issue_width: int
     execute_width: int
@@ -134,28 +134,28 @@ def units(config: Config) -> None:
     schedulers, sub_cores = config.number(_SCHEDULERS), config.number(_SUB_CORES)
     each = f"With {config.cite(_SUB_CORES)} and {config.cite(_SCHEDULERS)}"
     for unit in _units(config):
-        if not unit.count and unit.width_option != _WIDTHS:
+        if not unit.copies and unit.width_option != _WIDTHS:
             told = f"There is none of {unit.title}, so an instruction for it is never issued."
             config.warn(Rule.SPECIAL_UNITS, unit.count_option, told, Effect.HANG)
         elif sub_cores and (
-            unit.issue_width != schedulers or (unit.count and unit.execute_width < schedulers)
+            unit.issue_width != schedulers or (unit.copies and unit.execute_width < schedulers)
         ):
             told = f"{each}, the stages of {unit.title} must be {schedulers} wide"
             raise config.refuse(
                 Rule.PIPELINE, unit.width_option, f"{told}, not {unit.issue_width} and {unit.execute_width}."
             )
-        elif sub_cores and unit.count > unit.execute_width:
+        elif sub_cores and unit.copies > unit.execute_width:
             config.error(
                 Rule.PIPELINE,
                 unit.count_option,
-                f"{each}, there can be only one unit a scheduler, not {unit.count}.",
+                f"{each}, there can be only one unit a scheduler, not {unit.copies}.",
             )
-        elif sub_cores and 0 < unit.count < schedulers:
+        elif sub_cores and 0 < unit.copies < schedulers:
             # Traces send their matrix instructions to a special unit, and special collectors mix schedulers.
             report = config.warn if "tensor" in unit.count_option or config.number(_SPECIAL) else config.error
-            told = f"{each}, each scheduler needs a unit of its own. With {unit.count}, some warps wait for ever."
+            told = f"{each}, each scheduler needs its own unit. With {unit.copies}, some warps starve."
             report(Rule.PIPELINE, unit.count_option, told, Effect.HANG)
-        elif unit.count and not (unit.issue_width and unit.execute_width):
+        elif unit.copies and not (unit.issue_width and unit.execute_width):
             config.error(Rule.PIPELINE, unit.width_option, f"A stage of {unit.title} is 0 wide.", Effect.HANG)
 
 
@@ -163,7 +163,7 @@ def traced_units(config: Config) -> None:
     built = len(special_units(config))
     later = [f"specialized_unit_{number}" for number in SPECIAL_UNITS[built + 1 :]]
     if ignored := next((name for name in later if re.match(r"\s*0*[1-9]", config.text(name))), None):
-        told = f"This unit is not built, because -specialized_unit_{built + 1} is off. A trace that uses it aborts."
+        told = f"-specialized_unit_{built + 1} is off, so this one is too. A trace that uses it aborts."
         config.warn(Rule.SPECIAL_UNITS, ignored, told, Effect.CRASH)
         return
     newest = 90 if config.dialect is Dialect.TWO else 80
@@ -173,7 +173,7 @@ def traced_units(config: Config) -> None:
     if 0 < built < needed or (
         not built and needed and any(name.startswith("trace_op") for name in config.settings)
     ):
-        told = f"Traces of sm_{target} use {needed} special units, and only {built} are on. One that uses the next aborts."
+        told = f"Traces of sm_{target} use {needed} special units, and abort with only {built}."
         config.warn(Rule.SPECIAL_UNITS, f"specialized_unit_{built + 1}", told, Effect.CRASH)
 
 

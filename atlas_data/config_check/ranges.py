@@ -111,8 +111,8 @@ def launch_latency(config: Config) -> None:
     idle = config.number(name) + config.number(each)
     if idle >= _DEADLOCK_PERIOD:
         told = (
-            f"A launch waits {idle:,} cycles or more, and the simulator takes {_DEADLOCK_PERIOD:,} without an "
-            "instruction for a deadlock. Shorten it, or set -gpgpu_deadlock_detect 0."
+            f"A launch waits {idle:,} cycles or more, and {_DEADLOCK_PERIOD:,} without an "
+            "instruction count as a deadlock. Shorten it, or set -gpgpu_deadlock_detect 0."
         )
         config.error(Rule.LAUNCH_LATENCY, max(name, each, key=config.number), told, Effect.HANG)
 

@@ -173,9 +173,10 @@ class _Reader:
                 told += " A leading zero means octal."
             self.report(setting, Rule.BAD_VALUE, told)
         elif wraps or scanned.octal or not _HARMLESS_TAIL.fullmatch(scanned.rest):
+            taken = scanned.value % 2**32 if wraps else scanned.value
             why = "it has no sign" if wraps else "it stops at the first character that is no digit"
             told = (
-                f"The simulator reads -{name} {excerpt(text)} as {scanned.value % 2**32 if wraps else scanned.value}: "
+                f"The simulator reads -{name} {excerpt(text)} as {taken}: "
                 f"{'a leading zero means octal' if scanned.octal else why}."
             )
             self.report(setting, Rule.MISREAD_NUMBER, told, Effect.MISLEADS)

@@ -81,8 +81,8 @@ def _fits(config: Config, kind: str) -> None:
         return
     stages, sized_by = pipeline
     told = (
-        f"Traces crash: {config.cite(_TRACED + kind)} needs a pipeline of {latency - interval + 1} stages, and "
-        f"{config.cite(sized_by)} gives it {stages}."
+        f"Traces crash: {config.cite(_TRACED + kind)} needs {latency - interval + 1} stages, and "
+        f"{config.cite(sized_by)} gives its pipeline {stages}."
     )
     if _TRACED + kind in config.settings:
         config.error(Rule.OPCODE_TIMING, _TRACED + kind, told)

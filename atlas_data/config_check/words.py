@@ -14,6 +14,7 @@ from typing import NamedTuple
 from gematlas.atlas_data.config_check.problems import ConfigError, Effect, Place, Problem, Rule, Severity
 
 _MOST_BYTES = 1 << 20
+_MOST_NULS = 8
 _MARKS = {
     codecs.BOM_UTF32_LE: "UTF-32",
     codecs.BOM_UTF32_BE: "UTF-32",
@@ -72,7 +73,7 @@ class Page:
                 text = content.decode("utf-8-sig")
             except UnicodeDecodeError:
                 text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-        if "\0" in text.rstrip("\0"):
+        if text.rstrip("\0").count("\0") > _MOST_NULS:
             raise ConfigError(f"{self.name} is not a text file, so it is no config.")
         return text
 

@@ -85,7 +85,7 @@ def _route(facts: Facts, slices: int, changes: Section, sections: list[Section])
     ]
     l2.limits.insert(
         0,
-        f"{found.source.detail}. That hash takes multiples of {_HASHED_GROUPS[0]}, so {slices} slices stand in, "
+        f"{found.source.detail}. The hash takes multiples of {_HASHED_GROUPS[0]}, so {slices} stand in, "
         f"and L2's size is off by {slices / found.slices - 1:+.0%}.",
     )
     changes.set("gpgpu_n_mem", slices // 2, assumed(f"{slices} slices, 2 to a channel"), found.source)
@@ -111,7 +111,7 @@ def _partitions(facts: Facts) -> Section:
     section.assume("inter_chiplet_queue_size", 256, "requests")
     section.assume("gpgpu_chiplet_interleave", 0, "the first half of the SMs is in partition 0")
     for keys_quoted, instead in (
-        (("l2.partition_mask",), "Partitions alternate at the simulator's fixed stride of 8 KiB."),
+        (("l2.partition_mask",), "Partitions alternate at the simulator's default stride of 8 KiB."),
         (("topology.gpc_partitions",), "Each partition has half of the SMs."),
         (("link.partition.bandwidth",), "Each slice has a link of its own to the other partition."),
         (("l2.coherence.near_store.copy",), "A write that misses is passed on to the other partition."),
@@ -130,7 +130,7 @@ def _one_partition(facts: Facts, slices: int) -> Section:
     else:
         section.set(name, 1, assumed("one partition"), facts.cite("l2.partitions"))
         section.limits.append(
-            f"{facts.quote('l2.partitions')} with {slices} slices. 2.0's own configs have two partitions only "
+            f"{facts.quote('l2.partitions')} with {slices} slices. 2.0's own configs have two only "
             f"with a multiple of {_HASHED_GROUPS[0]} slices. The slice count is kept instead."
         )
     return section

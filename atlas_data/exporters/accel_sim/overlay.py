@@ -1,4 +1,4 @@
-"""An export laid over someone's own config: their core model stays, and our memory hierarchy replaces theirs."""
+"""An export laid over someone's own config: their core model, with our memory hierarchy."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gematlas.atlas_data.config_check import Dialect, Problem
+from gematlas.atlas_data.config_check import Dialect, Problem, Severity
 from gematlas.atlas_data.config_check.catalogue import only_for_traces
 from gematlas.atlas_data.config_check.checking import check
 from gematlas.atlas_data.config_check.problems import Rule
@@ -64,7 +64,9 @@ def lay_over(files: Mapping[str, str], dialect: Dialect, base_paths: Sequence[Pa
         laid[_TRACE] += "\n" + "\n".join(derived.lines(False)) + "\n"
     result = check(read_pages([Page(name, laid[name].encode()) for name in (_MAIN, _TRACE)], dialect, None))
     _refuse(result.errors, f"The core model of {source} does not run with this memory hierarchy")
-    laid[_NOTES] = f"{files[_NOTES]}\n{_notes(base, hierarchy, bool(derived.options))}"
+    warnings = [f"{p.place}: {p.message}" for p in result.problems if p.severity is Severity.WARNING]
+    blocks = [files[_NOTES], *_notes(base, hierarchy, bool(derived.options)), listed("Warnings", warnings)]
+    laid[_NOTES] = "\n".join(filter(None, blocks))
     return Overlay(laid, [Path(name) for name in base.pages])
 
 
@@ -109,12 +111,12 @@ def _file_names(base: Config) -> str:
     return one_line(" and ".join(Path(name).name for name in base.pages))
 
 
-def _notes(base: Config, hierarchy: str, derived_timings: bool) -> str:
+def _notes(base: Config, hierarchy: str, derived_timings: bool) -> list[str]:
     ours = dict(_OPTION_LINE.findall(hierarchy))
     theirs = {name: setting.value for name, setting in base.settings.items() if _is_ours(name, base)}
     facts = [
-        "The core model, its instruction timings and its launch latency are the base's, not those assumed above.",
-        "The count of SMs and all clocks are the card's. Latencies were calibrated with the export's own core.",
+        "The core model, its timings and its launch latency are the base's, not those assumed above.",
+        "The SM count and all clocks are the card's. Latencies were calibrated with the export's own core.",
     ]
     if derived_timings:
         facts.append("What the base lacked for traces is derived from its PTX timings and its schedulers.")
@@ -129,12 +131,11 @@ def _notes(base: Config, hierarchy: str, derived_timings: bool) -> str:
     dropped += [
         f"`-{p.option}`, which the simulator does not know" for p in base.problems if _unknown(p, base)
     ]
-    blocks = [
+    return [
         listed(f"Laid over {_file_names(base)}", facts),
         listed("Replaced in the base", replaced),
         listed("Dropped from the base, with its memory hierarchy", dropped),
     ]
-    return "\n".join(filter(None, blocks))
 
 
 def _unknown(problem: Problem, base: Config) -> bool:
