@@ -51,6 +51,8 @@ def cells(row: Row) -> list[str]:
     values = [_value(row.first), "over " * row.lower_bound + _value(row.second)]
     if row.verdict is Verdict.DIFFERS and values[0] == values[1] and row.first and row.first.unit == "B":
         values = [f"{finding.value} B" for finding in (row.first, row.second) if finding]
+    if row.verdict is Verdict.UNLIKE and row.first and row.first.raw is not None:
+        values[0] += f" (raw {format_quantity(row.first.raw, '')})"
     change = "" if row.change is None else f"{float(f'{100 * row.change:.2g}'):+g}%"
     return [one_line(cell) for cell in (row.key, *values, change, row.verdict, row.note)]
 

@@ -1,5 +1,7 @@
 """Every format of `export`: those of the atlas itself, and the report, which draws."""
 
+import logging
+
 from gematlas.app.report.page import report
 from gematlas.app.report.pictures import pictures
 from gematlas.atlas_data import Atlas, exporters
@@ -7,7 +9,10 @@ from gematlas.atlas_data.exporters import Format
 
 
 def _report_files(atlas: Atlas) -> dict[str, str]:
-    return {"report.html": report(atlas, pictures(atlas))}
+    drawn = pictures(atlas)
+    if drawn.problem:
+        logging.getLogger(__name__).warning("The report has no pictures. %s", drawn.problem)
+    return {"report.html": report(atlas, drawn)}
 
 
 _REPORT = Format("html", "Report", "One page with the pictures, equations and findings.", _report_files)

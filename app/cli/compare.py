@@ -35,8 +35,19 @@ def compare(
         say(warning, "yellow")
     rows = [row for row in found.rows if everything or row.verdict in (Verdict.DIFFERS, Verdict.UNLIKE)]
     if rows:
-        say("")
-        print_table(("Finding", "First", "Second", "Change", "Verdict", "Note"), map(comparing.cells, rows))
+        _print_rows([comparing.cells(row) for row in rows])
     say("\n" + comparing.tally(found) + " --all lists every one." * (len(rows) < len(found.rows)))
     for note in found.notes:
         say(note, "dim")
+
+
+def _print_rows(rows: list[list[str]]) -> None:
+    """Notes stand beneath the table: a column for them would leave a terminal no room for the values."""
+    notes = list(dict.fromkeys(row[-1] for row in rows if row[-1]))
+    marked = [
+        [*row, f"{verdict} [{notes.index(note) + 1}]" if note else verdict] for *row, verdict, note in rows
+    ]
+    say("")
+    print_table(("Finding", "First", "Second", "Change", "Verdict"), marked)
+    if notes:
+        say("".join(f"\n[{number}] {note}" for number, note in enumerate(notes, 1)))

@@ -30,7 +30,7 @@ _AT_A_GLANCE = {
         "l2.policy": "Policy",
     },
     "L1": {
-        "l1.unified_bytes": "With shared memory",
+        "l1.unified_bytes": "Size, with shared",
         "l1.slices": "Slices",
         "l1.sets": "Sets in a slice",
         "l1.ways": "Ways",
@@ -99,11 +99,9 @@ def _glance(atlas: Atlas) -> dict[str, dict[str, str]]:
 
 def _equations(atlas: Atlas) -> dict[str, list[str]]:
     sources: dict[str, Callable[[], list[str]]] = {
-        "L2 slice, of the physical address": lambda: atlas.l2.hash.equations() if atlas.l2.hash else [],
-        "L2 set, of the physical address": lambda: (
-            index.equations() if (index := atlas.l2.sets.index) else []
-        ),
-        "L1 slice and set, of the virtual address": lambda: (
+        "L2 slice of an offset in a page": lambda: atlas.l2.hash.equations() if atlas.l2.hash else [],
+        "L2 set of a physical address": lambda: index.equations() if (index := atlas.l2.sets.index) else [],
+        "L1 slice and set of a virtual address": lambda: (
             atlas.l1.equations() if atlas.knows("l1.index_bits") else []
         ),
     }

@@ -13,13 +13,14 @@ from gematlas.app.views.layout_plots import plot_load
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.exporters.as_csv import Table
-from gematlas.atlas_data.units import LINE, format_bytes
+from gematlas.atlas_data.units import LINE, PAGE, format_bytes
 from gematlas.engine.layout.analysis import Analysis, Level, Spread, analyse
 from gematlas.engine.layout.cure import Cure, find_cure
-from gematlas.engine.layout.placing import Pages
+from gematlas.engine.layout.placing import Allocation, Pages
 from gematlas.engine.layout.tensor import LayoutError, Tensor, listed, parse_numbers
 
 _EXAMPLE_SHAPE, _EXAMPLE_TILE = "16, 1024, 64", "16, 64, 64"
+_STARTS = {"aligned": ("On a 2 MiB page", PAGE), "anywhere": ("At any multiple of 256 B", 256)}
 _PAGES = {Pages.CONTIGUOUS.value: "Contiguous", Pages.SCATTERED.value: "Scattered"}
 
 
@@ -51,7 +52,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.table = lambda: _table(list(shown.values()))
 
 
-def _asked(choices: Choices) -> tuple[Tensor, Pages]:
+def _asked(choices: Choices) -> tuple[Tensor, Allocation]:
     shape = choices.text("Shape", "shape", _EXAMPLE_SHAPE, "such as 4096, 64")
     strides = choices.text("Strides", "strides", "", "in elements; dense if empty")
     element = choices.text("Element bytes", "element", "2", "such as 2")
@@ -59,17 +60,18 @@ def _asked(choices: Choices) -> tuple[Tensor, Pages]:
     tile = choices.text(
         "Tile", "tile", _EXAMPLE_TILE * (shape == _EXAMPLE_SHAPE), "in use at once; all if empty"
     )
-    pages = Pages(choices.pick("Pages", _PAGES))
+    start = choices.pick("Tensor starts", {word: title for word, (title, _) in _STARTS.items()})
+    allocation = Allocation(Pages(choices.pick("Physical pages", _PAGES)), _STARTS[start][1])
     if len(sizes := parse_numbers(element, "Element bytes")) != 1:
         raise LayoutError("Element bytes is one number, such as 2 for half precision.")
     numbers = parse_numbers(strides, "Strides"), parse_numbers(tile, "Tile")
-    return Tensor.of(parse_numbers(shape, "Shape"), sizes[0], *numbers), pages
+    return Tensor.of(parse_numbers(shape, "Shape"), sizes[0], *numbers), allocation
 
 
 @lru_cache(maxsize=2)
-def _studied(atlas: Atlas, tensor: Tensor, pages: Pages) -> tuple[Analysis, Cure]:
+def _studied(atlas: Atlas, tensor: Tensor, allocation: Allocation) -> tuple[Analysis, Cure]:
     """Kept, because a view is drawn again whenever the selection or the theme changes."""
-    before = analyse(atlas, tensor, pages)
+    before = analyse(atlas, tensor, allocation)
     return before, find_cure(atlas, before)
 
 
@@ -98,8 +100,8 @@ def _collision(level: Level, spread: Spread) -> str:
 
 def _overflow(found: Analysis) -> str:
     most = {level: max(load.conflicts for load in own.loads) for level, own in found.spreads.items()}
-    told = " and ".join(f"{count:,} in {level[:2]}" for level, count in most.items() if count)
-    return f" Lines left without a way: up to {told}." if told else ""
+    told = " and ".join(f"{count:,} lines in {level[:2]}" for level, count in most.items() if count)
+    return f" Up to {told} overflow their set." if told else ""
 
 
 def _remedy(before: Analysis, cure: Cure) -> str:
@@ -112,9 +114,7 @@ def _remedy(before: Analysis, cure: Cure) -> str:
         outcome = f"it helps, but {' and '.join(after.colliding)} still collide. {cure.reason}"
     else:
         outcome = f"no collision at {fresh}."
-    overflow = _overflow(after) or (
-        " Every line that the cache has room for finds a way." if _overflow(before) else ""
-    )
+    overflow = _overflow(after) or (" The overflow is gone." if _overflow(before) else "")
     return f"Pad the strides to {listed(after.tensor.strides)} ({cost}): {outcome}{overflow}"
 
 
@@ -136,7 +136,8 @@ def _notes(found: Analysis) -> list[str]:
     return [
         "The imbalance (×) is the busiest slice or set against an even spread. It depends on where the "
         f"allocation and the tile lie: each plot is the worst of {found.placements} placements on "
-        f"{found.pages} pages. As given it is {ranges}.",
+        f"{found.allocation.pages} pages, aligned to {format_bytes(found.allocation.alignment)}. "
+        f"As given it is {ranges}.",
         "Predicted from the atlas's hashes, not timed. L1 takes one SM to read the whole tile, and has less "
         "room for data than for tags. L2 counts home lines, without the copies that far reads leave.",
     ]

@@ -24,7 +24,7 @@ from gematlas.engine.comparison.rows import Comparison, Row, Verdict
 
 Index = QModelIndex | QPersistentModelIndex
 
-_WIDEST_COLUMN = 250
+_WIDEST_COLUMN = 235
 _SHORT_TEXT = 24
 _DETAIL_LINES = 6
 
@@ -143,9 +143,10 @@ class ComparisonTable(QWidget):
         if index.isValid() and (comparison := self._comparison):
             row = self._model.rows[index.row()]
             key, first, second, _, verdict, note = comparing.cells(row)
+            methods = [finding.method if finding else "" for finding in (row.first, row.second)]
             lines = [
                 f"{key}: {verdict}. {note}",
-                f"{comparison.first.title}: {first}. {row.first.method if row.first else ''}",
-                f"{comparison.second.title}: {second}. {row.path or (row.second.method if row.second else '')}",
+                f"{comparison.first.title}: {first}. {methods[0]}",
+                f"{comparison.second.title}: {second}. {f'From {row.path}.' if row.path else methods[1]}",
             ]
             self.details.setPlainText("\n".join(map(one_line, lines)))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,8 +22,8 @@ _UNITS: dict[str, tuple[str, float]] = {
     "bytes": ("B", 1),
     "cycles": ("cycles", 1),
     "bit": ("bit", 1),
-    "kHz": ("MHz", 1e-3),
-    "GiB/s": ("GB/s", GIB / 1e9),
+    "khz": ("MHz", 1e-3),
+    "gib/s": ("GB/s", GIB / 1e9),
 }
 
 
@@ -33,7 +34,8 @@ class Mt4gError(GemAtlasError):
 @dataclass(frozen=True)
 class Mt4g:
     name: str
-    vendor: str
+    nvidia: bool
+    """True also if the file names no vendor."""
     findings: Mapping[str, Finding]
     """By their paths in the file, such as `memory.l1.latency`, and in an atlas's units."""
     lower_bounds: frozenset[str]
@@ -64,7 +66,7 @@ def read_mt4g(path: Path) -> Mt4g:
     name, vendor = (one_line(general.get(key) or "").strip() for key in ("name", "vendor"))
     for key in ("general.name", "general.vendor"):
         findings.pop(key, None)
-    return Mt4g(name or "Unnamed card", vendor, findings, frozenset(bounds))
+    return Mt4g(name or "Unnamed card", _folded(vendor) in ("", "nvidia"), findings, frozenset(bounds))
 
 
 def _document(path: Path) -> Any:
@@ -98,7 +100,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _entries(key: str, node: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(node, dict) and node.keys() == {"major", "minor"}:
-        yield key, f"{node['major']}.{node['minor']}"
+        yield key, ".".join(str(node[part]).removesuffix(".0") for part in ("major", "minor"))
     elif isinstance(node, dict) and not _is_quantity(node):
         for name, child in node.items():
             yield from _entries(f"{key}.{name}", child)
@@ -119,10 +121,11 @@ def _finding(entry: Any) -> Finding:
             entry = [" ".join(map(str, item)) if isinstance(item, list) else str(item) for item in entry]
         if entry is None or (isinstance(entry, float) and not math.isfinite(entry)):
             return inconclusive("MT4G gives no value")
-        return Finding(entry, "", Status.DRIVER)
+        whole = isinstance(entry, float) and entry.is_integer()
+        return Finding(int(entry) if whole else entry, "", Status.DRIVER)
     if not isinstance(entry.get("unit"), str):
         raise ValueError("it has no unit")
-    unit, factor = _UNITS.get(entry["unit"], (entry["unit"], 1))
+    unit, factor = _UNITS.get(_folded(entry["unit"]), (entry["unit"], 1))
     value = _number(next((entry[name] for name in ("mean", "size", "value") if name in entry), None))
     confidence, spread = _number(entry.get("confidence", 1)), _number(entry.get("stdev"))
     if value is None:
@@ -138,6 +141,10 @@ def _finding(entry: Any) -> Finding:
         int(scaled) if whole else float(scaled), unit, Status.MEASURED if timed else Status.DRIVER
     )
     return finding if spread is None else replace(finding, uncertainty=spread * factor)
+
+
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().strip(" .")
 
 
 def _beyond_reach(entry: dict[str, Any]) -> bool:

@@ -21,7 +21,7 @@ class _Pair(NamedTuple):
     """Why they are not one quantity if MT4G's card is not NVIDIA's."""
 
 
-_RAW = "MT4G's includes its own timing overhead; the atlas's has the overhead taken off."
+_RAW = "MT4G's includes its own timing overhead, which the atlas takes off."
 _KERNELS = "Each tool streams with a kernel of its own, so the difference may be the tools'."
 _WHOLE_L2 = "MT4G streams over all of L2; the atlas over a part that stays cached."
 _UNITS_OF_COMPUTE = "A compute unit is not an SM."
@@ -134,15 +134,13 @@ def _row(pair: _Pair, own: Finding | None, other: Mt4g) -> Row:
     if (judgement := unknown(own, theirs)) is None:
         assert own is not None
         assert theirs is not None
-        foreign = other.vendor.upper() not in ("", "NVIDIA")
-        judgement = _judge(pair, own, theirs, pair.unlike or pair.other_vendor * foreign, bound)
+        judgement = _judge(pair, own, theirs, pair.unlike or pair.other_vendor * (not other.nvidia), bound)
     return Row(pair.key, own, theirs, *judgement, bound, pair.path)
 
 
 def _judge(pair: _Pair, own: Finding, theirs: Finding, unlike: str, bound: bool) -> Judgement:
     if unlike:
-        raw = "" if own.raw is None else f" As timed, it is {own.raw:.4g} {own.unit}."
-        return Judgement(Verdict.UNLIKE, unlike + raw)
+        return Judgement(Verdict.UNLIKE, unlike)
     if isinstance(own.value, int | float) != isinstance(theirs.value, int | float):
         return Judgement(Verdict.UNLIKE, "Only one of them is a number.")
     if bound:

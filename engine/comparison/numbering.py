@@ -86,7 +86,9 @@ def masks(first: Atlas, second: Atlas, key: str) -> Judgement:
 def l1_index(first: Atlas, second: Atlas, key: str) -> Judgement:
     bits = min(first.value("l1.index_bits"), second.value("l1.index_bits"))
     slices = [atlas.map("l1_index", "slice_masks") for atlas in (first, second)]
-    if not (same_span(first.l1.index.masks, second.l1.index.masks, bits) and same_span(*slices, bits=bits)):
+    if not (
+        same_span(first.l1.index.masks, second.l1.index.masks, bits) and same_span(slices[0], slices[1], bits)
+    ):
         return Judgement(Verdict.DIFFERS)
     if list(first.l1.index.masks) == list(second.l1.index.masks):
         return Judgement(Verdict.SAME)

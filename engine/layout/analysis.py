@@ -10,12 +10,14 @@ import numpy as np
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.slice_hash import SliceHash
+from gematlas.atlas_data.units import LINE
 from gematlas.engine.layout.load import Load, Verdict
-from gematlas.engine.layout.placing import Pages, in_l1, in_l2
+from gematlas.engine.layout.placing import Allocation, Pages, in_l1, in_l2
 from gematlas.engine.layout.tensor import MOST_LINES, LayoutError, Numbers, Tensor
 
 _PLACEMENTS = 16
 _FEWEST_PLACEMENTS = 2
+_USUAL = Allocation()
 
 
 class Level(StrEnum):
@@ -54,7 +56,7 @@ class Spread:
 @dataclass(frozen=True)
 class Analysis:
     tensor: Tensor
-    pages: Pages
+    allocation: Allocation
     spreads: Mapping[Level, Spread]
     unknown: Mapping[Level, str]
     """Why each other level could not be counted."""
@@ -71,31 +73,31 @@ class Analysis:
 def analyse(
     atlas: Atlas,
     tensor: Tensor,
-    pages: Pages = Pages.CONTIGUOUS,
+    allocation: Allocation = _USUAL,
     *,
     levels: Collection[Level] = tuple(Level),
     placements: int = _PLACEMENTS,
     seed: int = 0,
 ) -> Analysis:
-    """Each placement is another tile of the tensor, in another allocation that starts on a page."""
+    """Each placement is another tile of the tensor, in another allocation."""
     rng = np.random.default_rng(seed)
     unknown = {level: reason for level in levels if (reason := _lacks(atlas, level))}
     loads: dict[Level, list[Load]] = {level: [] for level in levels if level not in unknown}
-    offsets = tensor.lines()
+    origin, offsets = 0, tensor.lines()
     for _ in range(min(placements, max(MOST_LINES // len(offsets), _FEWEST_PLACEMENTS))):
-        if tensor.tile != tensor.shape:
-            offsets = tensor.lines(tensor.random_origin(rng))
+        earlier, origin = origin, allocation.random_start(rng) + tensor.random_origin(rng)
+        offsets = tensor.lines(origin) if (origin - earlier) % LINE else offsets + (origin - earlier)
         for count, own in ((_l2_loads, {Level.L2_SLICES, Level.L2_SETS}), (_l1_loads, {Level.L1_SETS})):
             wanted = own & loads.keys() - unknown.keys()
             try:
-                found = count(atlas, offsets, pages, rng) if wanted else {}
+                found = count(atlas, offsets, allocation.pages, rng) if wanted else {}
             except LayoutError as error:
                 unknown |= dict.fromkeys(wanted, str(error))
             else:
                 for level in wanted:
                     loads[level].append(found[level])
     spreads = {level: Spread(tuple(own)) for level, own in loads.items() if level not in unknown}
-    return Analysis(tensor, pages, spreads, unknown)
+    return Analysis(tensor, allocation, spreads, unknown)
 
 
 def _lacks(atlas: Atlas, level: Level) -> str:

@@ -49,7 +49,7 @@ def find_cure(atlas: Atlas, before: Analysis) -> Cure:
     if best.colliding and best is not before:
         best = _pad_once(atlas, best)
     if best is not before:
-        after = analyse(atlas, best.tensor, before.pages, seed=_FRESH_SEED)
+        after = analyse(atlas, best.tensor, before.allocation, seed=_FRESH_SEED)
         if (before.colliding and not after.colliding) or _loss(after) < _loss(before) / 2:
             return Cure(after, "No padding tried ends every collision." if after.colliding else "")
     return Cure(reason="No padding tried does much better.")
@@ -79,7 +79,12 @@ def _pad_once(atlas: Atlas, given: Analysis) -> Analysis:
     def tried(tensors: list[Tensor], placements: int) -> Iterator[Analysis]:
         for tensor in tensors[: max(_LINES_TO_COUNT // (lines * placements), 2)]:
             found = analyse(
-                atlas, tensor, given.pages, levels=given.spreads, placements=placements, seed=_SEARCH_SEED
+                atlas,
+                tensor,
+                given.allocation,
+                levels=given.spreads,
+                placements=placements,
+                seed=_SEARCH_SEED,
             )
             # A level that the padded tensor outgrows is unknown, not cured.
             if not found.unknown:
@@ -93,7 +98,7 @@ def _pad_once(atlas: Atlas, given: Analysis) -> Analysis:
 
 
 def _paddings(tensor: Tensor) -> Iterator[Tensor]:
-    """A few lines, which scatter the rows, and a few rows, which may interleave them. None doubles a stride."""
+    """A few lines, which scatter the rows, or a few rows, which may interleave them; up to the stride."""
     unit = math.lcm(LINE, tensor.element_bytes)
     row = tensor.element_bytes
     for dimension in tensor.order:

@@ -1,5 +1,6 @@
 """Places where an allocation might lie. A tensor's owner knows its strides, but not its addresses."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -16,6 +17,17 @@ class Pages(StrEnum):
 
     CONTIGUOUS = "contiguous"
     SCATTERED = "scattered"
+
+
+@dataclass(frozen=True)
+class Allocation:
+    pages: Pages = Pages.CONTIGUOUS
+    alignment: int = PAGE
+    """The tensor starts at a multiple of this."""
+
+    def random_start(self, rng: np.random.Generator) -> int:
+        """Within its first page."""
+        return self.alignment * int(rng.integers(PAGE // self.alignment))
 
 
 def in_l1(atlas: Atlas, offsets: Numbers, rng: np.random.Generator) -> Numbers:
