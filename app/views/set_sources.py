@@ -91,7 +91,10 @@ def _l2(atlas: Atlas, choices: Choices, place: Place | None) -> Lines:
         raise missing(atlas, "slice_hash", "slice hash")
     located = index is not None and place is not None and place.l2["set"] >= 0
     mapped = {f"slice{number}": f"{number}, as mapped" for number in np.unique(found.slices)}
-    chosen = choices.pick("Slice", ({"selected": "That of the address"} if located else {}) | mapped)
+    probed = len({atlas.records[name].conditions.get("allocation") for name in ("sets", "slice_hash")}) == 1
+    # Where the address was measured, the measurement comes first.
+    usual = f"slice{place.l2['slice']}" if place and probed and place.line in found.offsets else ""
+    chosen = choices.pick("Slice", ({"selected": "That of the address"} if located else {}) | mapped, usual)
     if place and index and chosen == "selected":
         subject, origin = f"L2 slice {place.l2['slice']}", "predicted by the index function"
         notes = _shape(atlas, "l2") + _l2_trust(atlas)
@@ -132,8 +135,7 @@ def _l2(atlas: Atlas, choices: Choices, place: Place | None) -> Lines:
         index.equations() if index else ["XORs that hold within every set:", *partial] * bool(partial),
         notes,
         disputed,
-        selectable=atlas.records["sets"].conditions.get("allocation")
-        == atlas.records["slice_hash"].conditions.get("allocation"),
+        selectable=probed,
     )
 
 

@@ -56,7 +56,7 @@ def _in_full(atlas: Atlas, key: str) -> str:
     exact = f"{finding.value} B" if finding.unit == "B" and f"{finding.value} B" != value else ""
     record = record_of(atlas, key)
     settings, conditions = (
-        ", ".join(f"{name} {value}" for name, value in values.items())
+        ", ".join(f"{name} {value}" for name, value in values.items() if value != "")
         for values in ((record.parameters, record.conditions) if record else ({}, {}))
     )
     lines = {

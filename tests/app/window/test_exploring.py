@@ -110,6 +110,15 @@ def test_where_does_this_address_live(real, card):
     assert f"slice {slice_}, L2 set {set_}" in real.address.answer.text()
 
 
+def test_a_line_clicked_in_the_measured_set_map_stays_measured(real, card):
+    page, found = open_tab(real, real.pages["sets"]), card.l2.sets.map
+    click_at(page, 0.5, 0.5, plot=1)
+    line = int(real.address.field.text(), 16)
+    (measured,) = found.measured[found.offsets == line]
+    assert f"0x{line:X}: set {measured} of L2 slice {found.slices.min()}, as measured" in page.figure.text
+    assert f"L2 set {measured}," in real.address.answer.text()
+
+
 def test_a_clicked_line_is_selected_and_a_bad_address_changes_nothing(window):
     click_at(open_tab(window, window.pages["slices"]), 34.5, 2.5)
     assert window.address.field.text() == "0x9100"
