@@ -99,7 +99,7 @@ def _check(config: Config, name: str) -> None:
         raise config.refuse(Rule.CACHE_SIZE, name, told)
     if _never_acknowledged(name, found):
         told = f"With write policy {found.write} and write allocation {found.write_allocate}, some writes"
-        config.error(Rule.CACHE_POLICY, name, f"{told} are never acknowledged.", Effect.HANG)
+        config.warn(Rule.CACHE_POLICY, name, f"{told} are never acknowledged.", Effect.HANG)
     if _in_use(config, name):
         _size(config, name, found)
         _index(config, name, found)

@@ -1,6 +1,6 @@
 """L1's banks, and how it shares its storage with shared memory."""
 
-from gematlas.atlas_data.config_check.caches import FERMI_SIZES, L1, POLYNOMIAL_SIZES, cache, either
+from gematlas.atlas_data.config_check.caches import FERMI_SIZES, L1, L2, POLYNOMIAL_SIZES, cache, either
 from gematlas.atlas_data.config_check.problems import Effect, Rule, excerpt
 from gematlas.atlas_data.config_check.ranges import Limit, within
 from gematlas.atlas_data.config_check.settings import Config
@@ -96,12 +96,14 @@ def coalescing(config: Config) -> None:
     arch = config.number(name)
     if arch == 39:
         config.error(Rule.RANGE, name, "39 lies between the coalescer's two models, and has none.")
-    elif l1 and not config.number("gpgpu_gmem_skip_L1D") and arch < 39 and l1.kind == "S":
-        config.error(Rule.SECTORS, name, f"{arch} asks L1 for whole lines. A sectored L1 needs 40 or more.")
-    elif l1 and not config.number("gpgpu_gmem_skip_L1D") and arch > 39 and l1.mshr == "S":
-        config.error(
-            Rule.SECTORS, name, f"{arch} asks L1 for sectors, which needs an L1 of kind S with MSHR type A."
-        )
+    elif l1 and not config.number("gpgpu_gmem_skip_L1D"):
+        if arch < 39 and l1.kind == "S":
+            config.error(
+                Rule.SECTORS, name, f"{arch} asks L1 for whole lines. A sectored L1 needs 40 or more."
+            )
+    elif arch < 20 and (l2 := cache(config, L2)) and l2.kind == "S":
+        told = f"{arch} asks L2 for whole lines. Past L1, a sectored L2 needs 20 or more."
+        config.error(Rule.SECTORS, name, told, Effect.HANG)
 
 
 CHECKS = (banks, unified_size, adaptive, write_ratio, coalescing)

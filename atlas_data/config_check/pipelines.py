@@ -199,7 +199,7 @@ def collectors(config: Config) -> None:
             told = f"With sub-cores, the collectors must be a multiple of {config.cite(_SCHEDULERS)}."
             raise config.refuse(Rule.COLLECTORS, option("units", kind), told)
         ports = option("out_ports", kind)
-        if not count and config.number(ports):
+        if sub_cores and not count and config.number(ports):
             raise config.refuse(
                 Rule.COLLECTORS, ports, f"There are ports, but {config.cite(option('units', kind))}."
             )

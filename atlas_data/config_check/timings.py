@@ -81,7 +81,7 @@ def _fits(config: Config, kind: str) -> None:
         return
     stages, sized_by = pipeline
     told = (
-        f"Traces crash: {config.cite(_TRACED + kind)} needs {latency - interval + 1} stages, and "
+        f"Traces crash or hang: {config.cite(_TRACED + kind)} needs {latency - interval + 1} stages, and "
         f"{config.cite(sized_by)} gives its pipeline {stages}."
     )
     if _TRACED + kind in config.settings:

@@ -17,6 +17,7 @@ NETWORK += "".join(
     for kind in ("request", "reply")
     for end in ("begin", "end")
 )
+SPECIAL_COLLECTORS = "-gpgpu_enable_specialized_operand_collector 1"
 BUSY = Kernel(lines=256)
 REREADS = Kernel(lines=32, passes=4, load="LDG.E.STRONG.GPU", stores=False)
 """Reads a quarter of L2 again and again, past L1."""
@@ -208,6 +209,8 @@ CACHES = [
         "-gpgpu_cache:il1 N:16:128:4,L:R:f:N:L,A:4:32,4",
         "-gpgpu_coalesce_arch 35",
     ),
+    Fault("sectors", "hang", "-gpgpu_coalesce_arch 13\n-gpgpu_gmem_skip_L1D 1"),
+    Fault("collectors", "crash", "-gpgpu_operand_collector_num_out_ports_dp 1\n" + SPECIAL_COLLECTORS),
     *each("set-index", "crash", L1.format(4, 32, "P"), L2.format(256, 8, "P"), L2.format(256, 8, "H")),
     *each(
         "lost-sets",
