@@ -89,7 +89,7 @@ def _added_cycles(stock: Microbenchmarks, extended: Microbenchmarks) -> dict[str
     levels = (latencies.SHARED, latencies.L1, latencies.L2, latencies.DRAM)
     plain, ours = (
         {level.path: timed[f"{level.path}.latency"] - level.total(facts)[0] for level in levels}
-        for timed in (stock.latencies(), extended.latencies())
+        for timed in (each.latencies_in_sm() | each.mean_latencies() for each in (stock, extended))
     )
     constants = extended.constant_latencies()
     return {

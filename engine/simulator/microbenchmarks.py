@@ -34,15 +34,18 @@ class Microbenchmarks:
     atlas: Atlas
     simulation: Simulation
 
-    def latencies(self, opcode: str = traces.LOAD) -> dict[str, float]:
-        """`l2.latency` and `dram.latency` are over lines from anywhere."""
-        sms, pool = self._sample(), iter(self._pool().tolist())
-        lines = {sm: list(islice(pool, _CHAIN)) for sm in sms}
-        line = traces.GLOBAL_BASE
-        kernels = [(opcode, lines), (opcode, lines), (traces.SHARED_LOAD, {0: [traces.SHARED_BASE] * _CHAIN})]
-        kernels += [(traces.LOAD, {0: [line] * count}) for count in (1, 1, 1 + _CHAIN)]
-        dram, l2, shared, _, once, again = self._waits(kernels) / _CHAIN
-        return {"shared.latency": shared, "l1.latency": again - once, "l2.latency": l2, "dram.latency": dram}
+    def latencies_in_sm(self) -> dict[str, float]:
+        kernels = [(traces.SHARED_LOAD, {0: [traces.SHARED_BASE] * _CHAIN})]
+        kernels += [(traces.LOAD, {0: [traces.GLOBAL_BASE] * count}) for count in (1, 1, 1 + _CHAIN)]
+        shared, _, once, again = self._waits(kernels) / _CHAIN
+        return {"shared.latency": shared, "l1.latency": again - once}
+
+    def mean_latencies(self) -> dict[str, float]:
+        """Of loads that miss L1, over lines from anywhere."""
+        pool = iter(self._pool().tolist())
+        lines = {sm: list(islice(pool, _CHAIN)) for sm in self._sample()}
+        dram, l2 = self._waits([(traces.LOAD, lines)] * 2) / _CHAIN
+        return {"l2.latency": l2, "dram.latency": dram}
 
     def latencies_by_partition(self, opcode: str = traces.LOAD_PAST_L1) -> dict[str, float]:
         """As the latency probe takes them. It needs the parts slice_hash and partitions."""
@@ -90,14 +93,17 @@ class Microbenchmarks:
         round_bytes = sms * _WARPS * traces.WIDE_BYTES
         short = max(bytes_per_sm * sms // round_bytes // 3, 1)
         if level == "l2":
-            streams = [range(3 * short)] * (direction == "read") + [range(short), range(3 * short)]
+            # Like the probe, it keeps to a third of L2, where the lines fit beside their copies.
+            held = min(max(self.atlas.card.l2_bytes // 3 // round_bytes, 1), 3 * short)
+            lengths = [held * (direction == "read"), short, 3 * short]
+            streams = [[turn % held for turn in range(length)] for length in lengths]
         else:
             filling = 2 * self.atlas.card.l2_bytes // round_bytes + 1 if direction == "write" else 0
-            streams = [range(*ends) for ends in pairwise(np.cumsum([0, filling, short, 3 * short]))]
+            streams = [list(range(*ends)) for ends in pairwise(np.cumsum([0, filling, short, 3 * short]))]
         cycles = self.simulation.run([self._stream(opcode, rounds) for rounds in streams if rounds]).cycles
         return 2 * short * round_bytes / (cycles[-1] - cycles[-2]) * self.atlas.card.sm_clock_mhz / 1000
 
-    def _stream(self, opcode: str, rounds: range) -> Kernel:
+    def _stream(self, opcode: str, rounds: Sequence[int]) -> Kernel:
         sms = self.atlas.card.sms
 
         def warp(number: int) -> list[str]:

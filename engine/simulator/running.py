@@ -78,9 +78,8 @@ class Simulation:
         log = Log(run.stdout)
         # The simulator can give up with status 0, and the loader only warns of a plug-in that it cannot load.
         if run.returncode or len(log.cycles) < kernels:
-            raise SimulatorError(
-                f"The simulator {_ending(run.returncode)}:\n{_last(run.stderr or run.stdout)}"
-            )
+            said = run.stderr if run.returncode and run.stderr else run.stdout
+            raise SimulatorError(f"The simulator {_ending(run.returncode)}:\n{_last(said)}")
         if self.plugin and "GemAtlas plug-in: parts on:" not in run.stdout:
             raise SimulatorError(f"The simulator ran without the plug-in:\n{_last(run.stderr)}")
         return log

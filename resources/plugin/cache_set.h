@@ -117,7 +117,8 @@ class CacheSet {
 
   void drop(Way &way) {
     way.hold(kEmpty);
-    if (policy_.family == Policy::kRecency || policy_.family == Policy::kSegmented) move(way, policy_.ways - 1);
+    if (policy_.family == Policy::kRecency || policy_.family == Policy::kSegmented)
+      move(way, policy_.ways - 1);
     if (policy_.family != Policy::kTree) way.mark = 0;
   }
 

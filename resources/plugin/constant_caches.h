@@ -45,7 +45,9 @@ class ConstantLevel {
   const double hit_cycles, miss_cycles;
 
  private:
-  std::uint64_t cache(unsigned sm, unsigned warp) const { return owner_[sm] * per_owner_ + warp % per_owner_; }
+  std::uint64_t cache(unsigned sm, unsigned warp) const {
+    return owner_[sm] * per_owner_ + warp % per_owner_;
+  }
 
   std::uint64_t line_bytes_, set_count_, per_owner_;
   Numbers masks_, owner_;

@@ -38,7 +38,8 @@ class ConstantPart {
       for (unsigned target : instruction.out)
         if (target) --unit.m_pending_writes[instruction.warp_id()][target];
     } else {
-      due_[unit.m_sid].emplace(answer.ready - pipeline_cycles_[1], unit.m_mf_allocator->alloc(instruction, access, now));
+      due_[unit.m_sid].emplace(answer.ready - pipeline_cycles_[1],
+                               unit.m_mf_allocator->alloc(instruction, access, now));
     }
     instruction.accessq_pop_back();
     return instruction.accessq_empty();
@@ -80,9 +81,11 @@ inline ConstantPart *constant_part = nullptr;
 
 }  // namespace gematlas
 
-bool ldst_unit::constant_cycle(warp_inst_t &instruction, mem_stage_stall_type &stall, mem_stage_access_type &kind) {
-  static auto *stock = gematlas::stock<bool(ldst_unit *, warp_inst_t &, mem_stage_stall_type &, mem_stage_access_type &)>(
-      "_ZN9ldst_unit14constant_cycleER11warp_inst_tR20mem_stage_stall_typeR21mem_stage_access_type");
+bool ldst_unit::constant_cycle(warp_inst_t &instruction, mem_stage_stall_type &stall,
+                               mem_stage_access_type &kind) {
+  static auto *stock =
+      gematlas::stock<bool(ldst_unit *, warp_inst_t &, mem_stage_stall_type &, mem_stage_access_type &)>(
+          "_ZN9ldst_unit14constant_cycleER11warp_inst_tR20mem_stage_stall_typeR21mem_stage_access_type");
   if (!gematlas::constant_part) return stock(this, instruction, stall, kind);
   const bool done = gematlas::constant_part->cycle(*this, instruction);
   if (!done) stall = COAL_STALL, kind = C_MEM;
@@ -96,5 +99,6 @@ void shader_core_ctx::decode() {
   if (!gematlas::constant_part || !fetched) return;
   gematlas::constant_part->decoded = true;
   for (const auto &entry : m_warp[m_inst_fetch_buffer.m_warp_id]->m_ibuffer)
-    if (entry.m_valid && entry.m_inst) gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
+    if (entry.m_valid && entry.m_inst)
+      gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
 }

@@ -1,7 +1,8 @@
 // How long a request takes from its SM through L2 and back. DRAM is someone else's.
 //
 // A request goes to a slice of its own partition: the line's home, or the one that keeps its copy. There the
-// cache decides at once what happens to the line, and sectors that are still on their way hold up all who want them.
+// cache decides at once what happens to the line, and sectors that are still on their way hold up all who
+// want them.
 #pragma once
 
 #include <memory>
@@ -20,7 +21,8 @@ class Fabric {
     std::function<void(const L2Request &, L2Outcome::Served)> observe;
   };
 
-  Fabric(const Params &params, const L2Shape &shape, bool partitioned, Timeline &timeline, Surroundings around)
+  Fabric(const Params &params, const L2Shape &shape, bool partitioned, Timeline &timeline,
+         Surroundings around)
       : cache(shape),
         timeline_(timeline),
         around_(std::move(around)),
@@ -50,7 +52,8 @@ class Fabric {
       reads_.carry(timeline_, 1, [=] { gpcs_[sm_gpc_[request.sm]].carry(timeline_, 1, back); });
     };
     const unsigned first = is_far(request) ? cache.shape.copy_slice[request.slice] : request.slice;
-    timeline_.after(delay + one_way, [=] { slices_[first].carry(timeline_, 1, [=] { look_up(request, reply); }); });
+    timeline_.after(delay + one_way,
+                    [=] { slices_[first].carry(timeline_, 1, [=] { look_up(request, reply); }); });
   }
 
   L2Cache cache;
@@ -81,7 +84,8 @@ class Fabric {
       if (outcome.served != L2Outcome::kCopy) {
         const unsigned moved = outcome.copied | own;
         expect(kInCopy, line, moved);
-        visit_home(request, size(moved), moved | outcome.fetched, moved, [=] { arrive(kInCopy, line, moved); });
+        visit_home(request, size(moved), moved | outcome.fetched, moved,
+                   [=] { arrive(kInCopy, line, moved); });
       }
       when_present(kInCopy, line, own, reply);
     }
@@ -95,8 +99,8 @@ class Fabric {
       into_side_[cache.shape.sm_side[request.sm]].carry(timeline_, size(carried), home_again);
     };
     timeline_.after(crossing_, [=] {
-      slices_[request.slice].carry(timeline_, work,
-                                   [=] { when_present(kAtHome, request.address / kLine * kLine, awaited, leave); });
+      slices_[request.slice].carry(
+          timeline_, work, [=] { when_present(kAtHome, request.address / kLine * kLine, awaited, leave); });
     });
   }
 
@@ -106,7 +110,8 @@ class Fabric {
     expect(kAtHome, line, sectors);
     timeline_.after(is_far(request) ? crossing_ + miss_cycles_[1] : miss_cycles_[0], [=] {
       for (Address sector : addresses(line, sectors))
-        around_.dram(request.slice, request.sm, sector, false, [=] { arrive(kAtHome, line, sector_mask(sector)); });
+        around_.dram(request.slice, request.sm, sector, false,
+                     [=] { arrive(kAtHome, line, sector_mask(sector)); });
     });
   }
 
@@ -116,7 +121,8 @@ class Fabric {
     if (count) done = joined(count, done);
     for (const auto &victim : outcome.write_backs)
       write_backs_.carry(timeline_, size(victim.sectors), [=] {
-        for (Address sector : addresses(victim.line, victim.sectors)) around_.dram(victim.slice, -1, sector, true, done);
+        for (Address sector : addresses(victim.line, victim.sectors))
+          around_.dram(victim.slice, -1, sector, true, done);
       });
   }
 
@@ -136,7 +142,8 @@ class Fabric {
     for (Address sector : addresses(line, sectors)) {
       const auto entry = waiting_[place].find(sector);
       if (entry != waiting_[place].end())
-        return entry->second.push_back([=] { when_present(place, line, sectors & ~sector_mask(sector), then); });
+        return entry->second.push_back(
+            [=] { when_present(place, line, sectors & ~sector_mask(sector), then); });
     }
     then();
   }

@@ -66,7 +66,8 @@ class SliceHash {
     auto position = step_ * ((physical >> window_bits_) + phase_);
     position += shifts_[xor_bits(physical, shifters_) ^ inverted_[2]];
     const auto terms = xor_bits(physical, terms_) ^ inverted_[1];
-    for (std::size_t term = 0; term < weights_.size(); ++term) position += weights_[term] * (terms >> term & 1);
+    for (std::size_t term = 0; term < weights_.size(); ++term)
+      position += weights_[term] * (terms >> term & 1);
     return table_[(xor_bits(physical, rows_) ^ inverted_[0]) * period_ + position % period_];
   }
 

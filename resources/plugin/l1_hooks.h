@@ -36,7 +36,8 @@ class L1Part {
     for (unsigned sm = 0; sm < config.num_shader(); ++sm) sms_.push_back({L1Cache(shape_), {}});
   }
 
-  cache_request_status access(l1_cache &unit, mem_fetch *request, unsigned time, std::list<cache_event> &events) {
+  cache_request_status access(l1_cache &unit, mem_fetch *request, unsigned time,
+                              std::list<cache_event> &events) {
     Sm &sm = sms_[request->get_sid()];
     const Address sector = request->get_addr() / kSector * kSector;
     const auto type = request->get_access_type();
@@ -93,7 +94,8 @@ class L1Part {
         require_called(!gpu.m_cluster[cluster]->m_core[core]->m_ldst_unit->m_L1D->m_tag_array->m_access,
                        "l1_cache::access");
     require_called(sized_, "shader_core_config::max_cta");
-    const bool flushes = gpu.m_config.gpgpu_flush_l1_cache && !const_cast<gpgpu_sim &>(gpu).cycle_insn_cta_max_hit();
+    const bool flushes =
+        gpu.m_config.gpgpu_flush_l1_cache && !const_cast<gpgpu_sim &>(gpu).cycle_insn_cta_max_hit();
     require_called(cleared_ || !flushes, "ldst_unit::invalidate");
     const bool injected = gpu.m_shader_stats->made_read_mfs || gpu.m_shader_stats->made_write_mfs;
     require_called(saw_requests || !injected, "simt_core_cluster::icnt_inject_request_packet");
@@ -120,8 +122,8 @@ inline L1Part *l1_part = nullptr;
 // l1_cache::access, by its symbol. Defined as a member, it would bring along the class's virtual table, which
 // the simulator's child processes cannot load.
 #define GEMATLAS_L1_ACCESS "_ZN8l1_cache6accessEyP9mem_fetchjRNSt7__cxx114listI11cache_eventSaIS4_EEE"
-cache_request_status access_l1(l1_cache *, new_addr_type, mem_fetch *, unsigned, std::list<cache_event> &)
-    asm(GEMATLAS_L1_ACCESS);
+cache_request_status access_l1(l1_cache *, new_addr_type, mem_fetch *, unsigned,
+                               std::list<cache_event> &) asm(GEMATLAS_L1_ACCESS);
 
 cache_request_status access_l1(l1_cache *unit, new_addr_type address, mem_fetch *request, unsigned time,
                                std::list<cache_event> &events) {
@@ -133,7 +135,8 @@ cache_request_status access_l1(l1_cache *unit, new_addr_type address, mem_fetch 
 void baseline_cache::fill(mem_fetch *reply, unsigned time) {
   static auto *stock =
       gematlas::stock<void(baseline_cache *, mem_fetch *, unsigned)>("_ZN14baseline_cache4fillEP9mem_fetchj");
-  if (gematlas::l1_part && m_miss_queue_status == IN_L1D_MISS_QUEUE) return gematlas::l1_part->fill(*this, reply);
+  if (gematlas::l1_part && m_miss_queue_status == IN_L1D_MISS_QUEUE)
+    return gematlas::l1_part->fill(*this, reply);
   stock(this, reply, time);
 }
 

@@ -1,4 +1,5 @@
-// Which lines L2 holds, at home and as copies. It follows the twin's cache_steps.py; time is not its business.
+// Which lines L2 holds, at home and as copies. It follows the twin's cache_steps.py; time is not its
+// business.
 #pragma once
 
 #include "l1_cache.h"
@@ -110,7 +111,9 @@ class L2Cache {
 
  private:
   static bool is_dirty(const Way &way) { return way.dirty; }
-  CacheSet set_in(unsigned slice, const L2Request &request) { return sets_[slice * shape.sets + request.set]; }
+  CacheSet set_in(unsigned slice, const L2Request &request) {
+    return sets_[slice * shape.sets + request.set];
+  }
 
   unsigned held(unsigned slice, const L2Request &request) {
     const Way *way = set_in(slice, request).find(request.address / kLine);
@@ -156,7 +159,8 @@ class L2Cache {
   }
 
   Way *choose(CacheSet set, bool is_copy) {
-    const bool among_copies = is_copy && set.count([](const Way &way) { return way.is_copy; }) >= shape.copy_ways;
+    const bool among_copies =
+        is_copy && set.count([](const Way &way) { return way.is_copy; }) >= shape.copy_ways;
     if (Way *free = among_copies ? nullptr : set.free_way()) return free;
     const auto allowed = [&](const Way &way) { return !among_copies || way.is_copy; };
     const auto clean = [&](const Way &way) { return allowed(way) && !way.dirty; };

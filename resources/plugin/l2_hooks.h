@@ -1,4 +1,5 @@
-// The parts `l2_sets` and `partitions`: our fabric in place of the crossbar and L2. The simulator's DRAM stays.
+// The parts `l2_sets` and `partitions`: our fabric in place of the crossbar and L2. The simulator's DRAM
+// stays.
 #pragma once
 
 #include <deque>
@@ -19,7 +20,8 @@ class L2Part {
         pages_(session().params),
         in_flight_limit_(session().params.count("fabric.in_flight")),
         fabric_(session().params, shape(), session().on.count("partitions"), timeline_,
-                {[this](auto... transfer) { queue_for_dram(transfer...); }, [this](auto... seen) { count(seen...); }}),
+                {[this](auto... transfer) { queue_for_dram(transfer...); },
+                 [this](auto... seen) { count(seen...); }}),
         ports_(gpu_.m_shader_config->n_simt_clusters),
         to_dram_(config_.m_n_mem_sub_partition) {
     if (session().on.count("l2_sets")) index_.emplace(session().params);
@@ -28,7 +30,9 @@ class L2Part {
   }
 
   bool has_room(unsigned port) const { return ports_[port].in_flight < in_flight_limit_; }
-  bool busy() const { return std::any_of(ports_.begin(), ports_.end(), [](auto &port) { return port.in_flight; }); }
+  bool busy() const {
+    return std::any_of(ports_.begin(), ports_.end(), [](auto &port) { return port.in_flight; });
+  }
 
   void push(unsigned port, mem_fetch *whole) {
     catch_up();
@@ -36,8 +40,8 @@ class L2Part {
     const double delay = passes_l1_by(whole) ? gpu_.m_shader_config->m_L1D_config.l1_latency : 0;
     const unsigned slice = whole->get_sub_partition_id();
     for (mem_fetch *part : gpu_.m_memory_sub_partition[slice]->breakdown_request_to_sector_requests(whole)) {
-      const Address sector =
-          part->get_addr() / kLine * kLine + kSector * __builtin_ctzl(part->get_access_sector_mask().to_ulong());
+      const Address sector = part->get_addr() / kLine * kLine +
+                             kSector * __builtin_ctzl(part->get_access_sector_mask().to_ulong());
       ++ports_[port].in_flight;
       L2Request request = located(op_of(part), part->get_sid(), sector, slice, instruction_of(part));
       request.ticket = part;
@@ -83,18 +87,21 @@ class L2Part {
 
   L2Shape shape() const {
     const cache_config &cache = config_.m_L2_config;
-    require(!cache.disabled() && cache.m_cache_type == SECTOR, "l2_sets or partitions", "a sectored -gpgpu_cache:dl2");
+    require(!cache.disabled() && cache.m_cache_type == SECTOR, "l2_sets or partitions",
+            "a sectored -gpgpu_cache:dl2");
     require(!gpu_.m_config.gpgpu_flush_l2_cache, "l2_sets or partitions", "-gpgpu_flush_l2_cache 0");
     const int ways = cache.m_assoc;
     const Policy stock{ways, Policy::kRecency, 0, cache.m_replacement_policy == LRU ? ways : 0, ways - 1};
     const Params &params = session().params;
-    L2Shape shape = session().on.count("l2_sets") ? L2Shape::measured(params) : L2Shape(params, cache.m_nset, stock);
+    L2Shape shape =
+        session().on.count("l2_sets") ? L2Shape::measured(params) : L2Shape(params, cache.m_nset, stock);
     if (session().on.count("partitions")) shape.split(params);
     return shape;
   }
 
   L2Request located(Op op, unsigned sm, Address sector, unsigned slice, unsigned instruction) const {
-    const unsigned set = index_ ? index_->set(pages_.physical(sector)) : config_.m_L2_config.set_index(sector);
+    const unsigned set =
+        index_ ? index_->set(pages_.physical(sector)) : config_.m_L2_config.set_index(sector);
     return {op, sm, sector, slice, set, instruction};
   }
 
@@ -118,10 +125,9 @@ class L2Part {
     }
     for (auto &queue = to_dram_[slice]; !queue.empty() && !unit.m_L2_dram_queue->full(); queue.pop_front()) {
       const Transfer &next = queue.front();
-      mem_fetch *request =
-          unit.m_mf_allocator->alloc(next.sector, next.write ? L2_WRBK_ACC : GLOBAL_ACC_R, {}, {},
-                                     sector_mask(next.sector), kSector, next.write, session().now(), -1, next.sm, -1,
-                                     nullptr, gpu_.last_streamID);
+      mem_fetch *request = unit.m_mf_allocator->alloc(
+          next.sector, next.write ? L2_WRBK_ACC : GLOBAL_ACC_R, {}, {}, sector_mask(next.sector), kSector,
+          next.write, session().now(), -1, next.sm, -1, nullptr, gpu_.last_streamID);
       unit.m_L2_dram_queue->push(request);
       next.write ? next.done() : void(reading_[request] = next.done);
     }
@@ -142,9 +148,13 @@ class L2Part {
 
   // The simulator's own statistics get one access for each request, at its home slice.
   void count(const L2Request &request, L2Outcome::Served served) {
-    static const char *const places[][2] = {{"store_near", "store_far"}, {}, {"l2_near", "l2_far"},
-                                            {nullptr, "l2_copy"},        {"dram_near", "dram_far"}};
-    session().record(places[served][fabric_.cache.shape.is_far(request.sm, request.slice)], request.sm, request.address);
+    static const char *const places[][2] = {{"store_near", "store_far"},
+                                            {},
+                                            {"l2_near", "l2_far"},
+                                            {nullptr, "l2_copy"},
+                                            {"dram_near", "dram_far"}};
+    session().record(places[served][fabric_.cache.shape.is_far(request.sm, request.slice)], request.sm,
+                     request.address);
     const auto *origin = static_cast<const mem_fetch *>(request.ticket);
     const auto status = served == L2Outcome::kDram ? MISS : HIT;
     cache_stats &stats = gpu_.m_memory_sub_partition[request.slice]->m_L2cache->m_stats;
@@ -177,7 +187,8 @@ void replace(const char *name, Pointer with) {
 }
 
 inline void replace_crossbar() {
-  replace<icnt_has_buffer_p>("icnt_has_buffer", [](unsigned port, unsigned) { return l2_part->has_room(port); });
+  replace<icnt_has_buffer_p>("icnt_has_buffer",
+                             [](unsigned port, unsigned) { return l2_part->has_room(port); });
   replace<icnt_push_p>("icnt_push", [](unsigned port, unsigned, void *request, unsigned) {
     l2_part->push(port, static_cast<mem_fetch *>(request));
   });
@@ -191,6 +202,7 @@ inline void replace_crossbar() {
 }  // namespace gematlas
 
 void memory_sub_partition::cache_cycle(unsigned cycle) {
-  static auto *stock = gematlas::stock<void(memory_sub_partition *, unsigned)>("_ZN20memory_sub_partition11cache_cycleEj");
+  static auto *stock =
+      gematlas::stock<void(memory_sub_partition *, unsigned)>("_ZN20memory_sub_partition11cache_cycleEj");
   gematlas::l2_part ? void(gematlas::l2_part->idled_stock = true) : stock(this, cycle);
 }

@@ -75,7 +75,9 @@ class Params {
     return values;
   }
 
-  std::uint64_t number(const std::string &key, std::uint64_t end = -1) const { return numbers(key, 1, end)[0]; }
+  std::uint64_t number(const std::string &key, std::uint64_t end = -1) const {
+    return numbers(key, 1, end)[0];
+  }
 
   std::uint64_t count(const std::string &key, std::uint64_t end = 1 << 20) const {
     if (!number(key, end)) reject(key, "cannot be 0");
@@ -89,7 +91,8 @@ class Params {
       std::istringstream stream(word);
       stream.imbue(std::locale::classic());
       double value;
-      if (!(stream >> value) || !stream.eof() || value < 0) reject(key, "needs numbers from 0 up, not " + word);
+      if (!(stream >> value) || !stream.eof() || value < 0)
+        reject(key, "needs numbers from 0 up, not " + word);
       values.push_back(value);
     }
     return values;

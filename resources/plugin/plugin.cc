@@ -1,5 +1,6 @@
-// The GemAtlas plug-in for Accel-Sim 1.x: loaded by LD_PRELOAD, its definitions take the place of the simulator's.
-// This file starts the parts, and checks after every kernel that the simulator really went through them.
+// The GemAtlas plug-in for Accel-Sim 1.x: loaded by LD_PRELOAD, its definitions take the place of the
+// simulator's. This file starts the parts, and checks after every kernel that the simulator really went
+// through them.
 #include <errno.h>
 
 #include <cstring>
@@ -18,7 +19,8 @@ void require_size(const std::string &key, std::uint64_t simulated) {
   const auto exported = session().params.count(key);
   if (!session().on.empty() && exported != simulated)
     session().params.reject(key, "is " + std::to_string(exported) + ", and the simulator's config has " +
-                                     std::to_string(simulated) + ". Use the gpgpusim.config of the same export");
+                                     std::to_string(simulated) +
+                                     ". Use the gpgpusim.config of the same export");
 }
 
 void start(gpgpu_sim *gpu) {
@@ -54,14 +56,15 @@ void check_hooks() {
 __attribute__((destructor)) void check_at_exit() {
   if (!started && !std::strcmp(program_invocation_short_name, "accel-sim.out"))
     fail("the simulator ended without calling any hook. If it ran a kernel, that was without the plug-in.");
-  if (launched && session().gpu->gpu_tot_sim_cycle) require_called(checked, "gpgpu_sim::print_stats");
+  if (launched && !checked) require_called(!session().gpu->gpu_tot_sim_cycle, "gpgpu_sim::print_stats");
 }
 
 }  // namespace
 }  // namespace gematlas
 
 void gpgpu_sim::launch(kernel_info_t *kernel) {
-  static auto *stock = gematlas::stock<void(gpgpu_sim *, kernel_info_t *)>("_ZN9gpgpu_sim6launchEP13kernel_info_t");
+  static auto *stock =
+      gematlas::stock<void(gpgpu_sim *, kernel_info_t *)>("_ZN9gpgpu_sim6launchEP13kernel_info_t");
   gematlas::start(this);
   gematlas::launched = true;
   if (gematlas::constant_part) gematlas::constant_part->launch();
@@ -69,7 +72,8 @@ void gpgpu_sim::launch(kernel_info_t *kernel) {
 }
 
 void gpgpu_sim::perf_memcpy_to_gpu(size_t start, size_t bytes) {
-  static auto *stock = gematlas::stock<void(gpgpu_sim *, size_t, size_t)>("_ZN9gpgpu_sim18perf_memcpy_to_gpuEmm");
+  static auto *stock =
+      gematlas::stock<void(gpgpu_sim *, size_t, size_t)>("_ZN9gpgpu_sim18perf_memcpy_to_gpuEmm");
   gematlas::start(this);
   gematlas::l2_part ? gematlas::l2_part->preload(start, bytes) : stock(this, start, bytes);
 }

@@ -19,8 +19,9 @@ inline RoutingPart *routing_part = nullptr;
 }  // namespace gematlas
 
 void linear_to_raw_address_translation::addrdec_tlx(new_addr_type address, addrdec_t *place) const {
-  static auto *stock = gematlas::stock<void(const linear_to_raw_address_translation *, new_addr_type, addrdec_t *)>(
-      "_ZNK33linear_to_raw_address_translation11addrdec_tlxEyP9addrdec_t");
+  static auto *stock =
+      gematlas::stock<void(const linear_to_raw_address_translation *, new_addr_type, addrdec_t *)>(
+          "_ZNK33linear_to_raw_address_translation11addrdec_tlxEyP9addrdec_t");
   stock(this, address, place);
   if (auto *part = gematlas::routing_part) {
     part->called = true;

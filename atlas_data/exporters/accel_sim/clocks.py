@@ -8,8 +8,8 @@ from gematlas.atlas_data.exporters.accel_sim.options import Source, assumed, cal
 from gematlas.atlas_data.units import KIB, SECTOR, format_bytes
 
 _USUAL_SLICE_BYTES = 512 * KIB
-_CROSSBAR_SPEED_UP = 2
-"""An input-queued crossbar carries only about 60% of its peak. At twice the clock, it is not the limit."""
+_CROSSBAR_SPEED_UP = 4
+"""The crossbar queues at its inputs, and carries only part of its peak. At this clock it is not the limit."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ ALWAYS_ASSUMED = (
 _BEYOND_THE_PLUGIN = (
     "An SM takes in one sector a cycle, however much the card's does.",
     "Virtual pages lie in order in physical memory, and there are no TLBs.",
-    "Eviction hints, `discard` and fences leave the caches as they are.",
+    "Eviction hints and `discard` leave the caches as they are.",
 )
 _STAND_IN = re.compile(r"is (inconclusive|not probed)\)")
 

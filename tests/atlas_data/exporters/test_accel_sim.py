@@ -84,7 +84,7 @@ def test_findings_reach_their_options():
         assert found[name] == value
         assert origin(text, name).startswith("measured: ")
     assert geometry(found["gpgpu_const_cache:l1"]) == (8, 64, 4)
-    assert found["gpgpu_clock_domains"] == "1980:3960:1980:2619"
+    assert found["gpgpu_clock_domains"] == "1980:7920:1980:2619"
     assert origin(text, "gpgpu_clock_domains").startswith("driver: ")
 
 
@@ -96,7 +96,7 @@ def test_the_calibration_corrects_latencies_and_clocks():
     text = accel_sim_1_files(atlas_of(findings, sm_clock_mhz=1000), calibration)["gpgpusim.config"]
 
     found = options(text)
-    assert found["gpgpu_clock_domains"] == "1000:4000:2000:500"
+    assert found["gpgpu_clock_domains"] == "1000:8000:2000:500"
     latencies = [int(found[name]) for name in ("gpgpu_l1_latency", "gpgpu_l2_rop_latency", "dram_latency")]
     assert latencies == [32 - 4, 280 - 32 - 3 - 10 / 2, 600 - 280 - 5 * 2]
     assert "calibrated: less 4 cycles" in origin(text, "gpgpu_l1_latency")

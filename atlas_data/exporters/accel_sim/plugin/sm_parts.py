@@ -10,8 +10,14 @@ from gematlas.atlas_data.exporters.accel_sim.plugin import values
 from gematlas.atlas_data.operations import Op, Operator
 from gematlas.atlas_data.units import LINE
 
-_OPERATIONS = (Op.LOAD, Op.LOAD_L1, Op.ATOMIC, Operator.ST_WB)
-_HINTS = L1Effect.FIRST | L1Effect.LAST
+_REMOVES = L1Effect.DROPS | L1Effect.CLEARS
+_POSSIBLE = {
+    Op.LOAD: _REMOVES,
+    Op.LOAD_L1: L1Effect.USES | _REMOVES,
+    Op.ATOMIC: _REMOVES,
+    Operator.ST_WB: L1Effect.USES | _REMOVES,
+}
+"""What the simulator lets each operation do to L1. It has no hints, and two of them pass L1 by."""
 _CAPACITY = ("l1.unified_bytes", "l1.carve_outs", "l1.default_bytes")
 _CONSTANT_SHAPE = ("line_bytes", "sets", "ways", "latency", "miss_latency")
 
@@ -43,10 +49,9 @@ def l1(facts: Facts) -> Section:
         effects = dict(
             zip(*(atlas.map("l1_operators", n).tolist() for n in ("codes", "effects")), strict=True)
         )
-        source = values.mapped("l1_operators", "effects, for ld.cg, ld, atom and st,")
-    section.set(
-        "l1.effects", values.numbers([effects.get(op, 0) & ~int(_HINTS) for op in _OPERATIONS]), source
-    )
+        source = values.mapped("l1_operators", "effects")
+    kept = [effects.get(op, 0) & int(possible) for op, possible in _POSSIBLE.items()]
+    section.set("l1.effects", values.numbers(kept), source, assumed("in the order ld.cg, ld, atom, st"))
     return section
 
 

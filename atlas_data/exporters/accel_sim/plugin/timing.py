@@ -11,6 +11,7 @@ from gematlas.atlas_data.exporters.accel_sim.plugin import values
 from gematlas.atlas_data.known_rules import known_rules
 
 _IN_FLIGHT = 1024
+_ALL_BUT_NOISE = 99
 _HITS = ("l2.latency.near", "l2.latency.copy")
 _MISSES = (("dram.latency.near", "l2.latency.near"), ("dram.latency.far", "l2.latency.far"))
 
@@ -57,10 +58,7 @@ def partitions(facts: Facts) -> Section:
     section.set(
         "partitions.slice_side", values.numbers(slice_side), values.mapped("slices", "slice_partition")
     )
-    copies, measured = copy_slices(atlas)
-    guess = assumed("the same place in the mirror FBP (the copy_slice map is inconclusive)")
-    source = values.mapped("coherence", "copy_slice") if measured else guess
-    section.set("partitions.copy_slice", values.numbers(copies), source, assumed("a copy has its home's set"))
+    _set_copy_places(section, facts)
     _set_coherence(section, facts)
 
     crossing = facts.number("l2.latency.far") - facts.number("l2.latency.copy")
@@ -85,6 +83,17 @@ def partitions(facts: Facts) -> Section:
     for sm, row in enumerate(table):
         section.set(f"partitions.hit_cycles.{sm}", values.cycles(np.rint(row - in_sm)), *sources)
     return section
+
+
+def _set_copy_places(section: Section, facts: Facts) -> None:
+    copies, measured = copy_slices(facts.atlas)
+    guess = assumed("the same place in the mirror FBP (the copy_slice map is inconclusive)")
+    source = values.mapped("coherence", "copy_slice") if measured else guess
+    known = facts.knows(key := "l2.copy.same_set")
+    same_set = facts.cite(key) if known else facts.lacking("a copy has its home's set", key)
+    section.set("partitions.copy_slice", values.numbers(copies), source, same_set)
+    if known and facts.atlas.value(key) < _ALL_BUT_NOISE:
+        section.limits.append(f"{facts.quote(key)}. Here every copy has its home's set.")
 
 
 def _set_coherence(section: Section, facts: Facts) -> None:

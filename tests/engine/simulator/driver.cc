@@ -1,0 +1,54 @@
+// The plug-in's caches and hashes without the simulator. Each input line is a step, and gets one line of
+// output.
+#include <iostream>
+
+#include "constant_caches.h"
+#include "fabric.h"
+
+using namespace gematlas;
+
+int main(int, char **arguments) {
+  const Params params(arguments[1]);
+  const Pages pages(params);
+  const SliceHash hash(params);
+  const SetIndex index(params);
+  const L1Shape l1_shape(params);
+  L2Shape l2_shape = L2Shape::measured(params);
+  l2_shape.split(params);
+  ConstantCaches constants(params);
+  std::vector<L1Cache> l1(params.count("card.sms"), L1Cache(l1_shape));
+  Timeline timeline;
+  int served = 0;
+  Fabric fabric(params, l2_shape, true, timeline,
+                {[](unsigned, unsigned, Address, bool, Action done) { done(); },
+                 [&](const L2Request &, L2Outcome::Served where) { served = where; }});
+  params.words("parts"), params.count("fabric.in_flight");
+  params.reject_unread({"constants"});
+
+  unsigned room = l1_shape.room(0), sm, instruction = 0;
+  std::string step;
+  for (Address address; std::cin >> step >> sm >> address;) {
+    const double start = timeline.now();
+    if (step == "shared") {
+      std::cout << (room = l1_shape.room(address)) << " 0 0 0\n";
+    } else if (step == "operand" || step == "indexed") {
+      const auto answer = constants.read(sm, 0, step == "indexed", address, start);
+      std::cout << answer.depth << ' ' << answer.ready - start << " 0 0\n";
+      timeline.advance_to(answer.ready);
+    } else {
+      // A step that ends in + is another sector of the last instruction.
+      instruction += step.back() != '+';
+      const Op op = Op(step[0] - '0');
+      const L2Request request{
+          op,         sm, address, hash.slice(pages.physical(address)), index.set(pages.physical(address)),
+          instruction};
+      const bool hit = l1[sm].serves(op, address);
+      l1[sm].access(op, address, instruction, room);
+      double end = start;
+      served = L2Outcome::kL1;
+      if (!hit) fabric.send(request, 0, [&] { end = timeline.now(); });
+      timeline.advance_to(start + 1e4);
+      std::cout << served << ' ' << end - start << ' ' << request.slice << ' ' << request.set << '\n';
+    }
+  }
+}
