@@ -21,6 +21,7 @@ from gematlas.engine.layout.tensor import LayoutError, Tensor, listed, parse_num
 
 _EXAMPLE_SHAPE, _EXAMPLE_TILE = "16, 1024, 64", "16, 64, 64"
 _STARTS = {"aligned": ("On a 2 MiB page", PAGE), "anywhere": ("At any multiple of 256 B", 256)}
+_SHORTEST_SCALE = 4
 _PAGES = {Pages.CONTIGUOUS.value: "Contiguous", Pages.SCATTERED.value: "Scattered"}
 
 
@@ -40,6 +41,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         loads = {label: own.spreads[level].worst for label, own in shown.items() if level in own.spreads}
         most = max(max(load.busiest, load.ways or 0) for load in loads.values())
         if level is Level.L2_SETS:
+            most = max(_SHORTEST_SCALE, *(load.busiest for load in loads.values()))
             figure.legend(
                 ColourBar(Scale(0, most), f"Lines in an L2 set of {atlas.value('l2.ways')} ways, if any")
             )
@@ -99,14 +101,22 @@ def _collision(level: Level, spread: Spread) -> str:
 
 
 def _overflow(found: Analysis) -> str:
-    most = {level: max(load.conflicts for load in own.loads) for level, own in found.spreads.items()}
-    told = " and ".join(f"{count:,} lines in {level[:2]}" for level, count in most.items() if count)
-    return f" Up to {told} overflow their set." if told else ""
+    told = ""
+    for level, spread in found.spreads.items():
+        if counts := [load.conflicts for load in spread.loads if load.conflicts]:
+            seldom = f", at {len(counts)} of {len(spread.loads)} placements" * (
+                len(counts) < len(spread.loads)
+            )
+            told += f" Up to {max(counts):,} lines overflow their {level[:2]} set{seldom}."
+    return told
 
 
 def _remedy(before: Analysis, cure: Cure) -> str:
     if (after := cure.after) is None:
-        return cure.reason
+        whole = before.tensor.tile == before.tensor.shape and not before.colliding
+        return (
+            cure.reason or "A part may still collide: give the tile that a kernel reads at one time." * whole
+        )
     extra = after.tensor.span - before.tensor.span
     cost = f"{format_bytes(extra)}, or {100 * extra / before.tensor.span:.2g}%, more memory"
     fresh = f"{after.placements} fresh placements"

@@ -126,6 +126,7 @@ class ComparisonTable(QWidget):
             self.table.resizeColumnToContents(column)
             self.table.setColumnWidth(column, min(self.table.columnWidth(column) + 8, _WIDEST_COLUMN))
         self._filter()
+        self.table.scrollToTop()
 
     def _filter(self) -> None:
         if (comparison := self._comparison) is None:

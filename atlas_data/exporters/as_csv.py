@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,11 +45,14 @@ def _cell(value: Any) -> Any:
         return str(value).lower()
     if isinstance(value, int | float):
         return value
-    if isinstance(value, str) and _NUMBER.fullmatch(value):
-        return value
     # A list keeps the space after its commas: 16,160 would be read as one number.
-    text = ", ".join(map(str, value)) if isinstance(value, list) else value
-    return _FORMULA.sub(r"\1'", one_line(text))
+    return _as_text(", ".join(map(str, value)) if isinstance(value, list) else str(value))
+
+
+@lru_cache(maxsize=64)
+def _as_text(text: str) -> str:
+    """Cached for the card's name, which stands in every row."""
+    return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", one_line(text))
 
 
 def csv_files(atlas: Atlas) -> dict[str, str]:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from gematlas.atlas_data.finding import Finding
 
-_REPEATABLE_SHARE = 0.01
+_REPEATABLE_SHARE = 0.02
 _REPEATABLE_CYCLES = 1.0
-"""A timing's own spread can be zero, and yet another run differs by about this much."""
+"""Allowed for any timing, because its spread within one run says nothing of another run."""
 
 
 class Verdict(StrEnum):
@@ -109,11 +109,9 @@ def _judge_numbers(first: Finding, second: Finding) -> Judgement:
     if isinstance(first.value, int) and isinstance(second.value, int):
         return Judgement(Verdict.DIFFERS)
     if gap <= _REPEATABLE_SHARE * max(abs(first.value), abs(second.value)):
-        return Judgement(
-            Verdict.CLOSE, f"Under {_REPEATABLE_SHARE:.0%} apart, as two runs on one card can be."
-        )
+        return Judgement(Verdict.CLOSE, f"Under {_REPEATABLE_SHARE:.0%} apart, which is taken for noise.")
     if first.unit == "cycles" and gap <= _REPEATABLE_CYCLES:
-        return Judgement(Verdict.CLOSE, "Within a cycle, as two runs on one card can be.")
+        return Judgement(Verdict.CLOSE, "Within a cycle, which is taken for noise.")
     unrated = first.uncertainty is None and second.uncertainty is None
     return Judgement(Verdict.DIFFERS, "Neither gives an uncertainty." * unrated)
 
