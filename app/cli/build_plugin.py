@@ -28,3 +28,5 @@ def build_plugin(
     built, parts = plugin.build_plugin(installation, export.expanduser())
     say(f"Wrote {built}. A test kernel ran through it, with these parts on: {', '.join(parts)}.")
     say(f"To use it, run the simulator with LD_PRELOAD={built.resolve()}")
+    if {" ", ":"} & set(str(built.resolve())):
+        say("LD_PRELOAD splits a path at spaces and colons, so move the folder to a path without them first.")

@@ -23,7 +23,7 @@ _FLAGS = ("-fPIC", "-shared", "-fno-access-control", "-Wl,-z,lazy")
 
 
 def build_plugin(installation: Installation, export: Path) -> tuple[Path, list[str]]:
-    """Puts the plug-in into an export once a kernel has run through it. Also returns the parts that are on."""
+    """Puts the plug-in into an export once a kernel has run through it. Returns it, and its active parts."""
     for name in _EXPORTED:
         if not (export / name).is_file():
             raise SimulatorError(

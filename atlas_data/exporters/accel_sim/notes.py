@@ -23,6 +23,8 @@ With the plug-in, which reads `gematlas.params`:
 gematlas build-plugin . --accel-sim ACCEL_SIM
 LD_PRELOAD=$PWD/gematlas-plugin.so accel-sim.out -config ...
 ```
+
+A run that went through it prints `GemAtlas plug-in: parts on:`.
 """
 ALWAYS_ASSUMED = (
     "The core's pipelines, schedulers and instruction timings, and all queue sizes: no probe times them.",

@@ -1,4 +1,4 @@
-"""Exports and the plug-in in a real Accel-Sim 1.x, named by GEMATLAS_ACCEL_SIM. With -s, figures are printed."""
+"""Exports and the plug-in in the Accel-Sim 1.x that GEMATLAS_ACCEL_SIM names. With -s, it prints figures."""
 
 import os
 import shutil
@@ -36,7 +36,7 @@ PLACES = {
     "l2": Served.HOME,
     "dram": Served.DRAM,
 }
-PAUSE = ["00000001 1 R2 MUFU.RCP 1 R2 0"] * 5
+PAUSE = ["00000001 1 R2 MUFU.RCP 1 R2 0"] * 10
 """Nothing waits for a store, so the next access could overtake it."""
 
 

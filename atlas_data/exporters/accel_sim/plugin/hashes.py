@@ -1,5 +1,7 @@
 """The parameters of the parts that place a line in L2: `slice_hash` and `l2_sets`."""
 
+from numpy.typing import ArrayLike
+
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
 from gematlas.atlas_data.exporters.accel_sim.options import Origin, Section, Source, assumed
 from gematlas.atlas_data.exporters.accel_sim.plugin import values
@@ -30,7 +32,7 @@ def slice_hash(facts: Facts) -> Section:
         physical = [frames.extended(mask) if frames else (mask, 0) for mask in masks]
         inverted.append(sum(flip << bit for bit, (_, flip) in enumerate(physical)))
         section.set(f"slice_hash.{name}_masks", values.masks(mask for mask, _ in physical), source)
-    for name, value in {
+    form: dict[str, ArrayLike] = {
         "inverted": inverted,
         "window_bits": hash.window_bits,
         "period": hash.period,
@@ -39,8 +41,9 @@ def slice_hash(facts: Facts) -> Section:
         "weights": [weight % hash.period for weight in hash.weights],
         "shifts": hash.shifts % hash.period,
         "table": hash.table,
-    }.items():
-        section.set(f"slice_hash.{name}", values.numbers(value), source)  # type: ignore[arg-type]
+    }
+    for name, value in form.items():
+        section.set(f"slice_hash.{name}", values.numbers(value), source)
     return section
 
 
