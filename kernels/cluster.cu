@@ -12,7 +12,7 @@ __device__ __forceinline__ u32 timed_remote(u32 member) {
   const u64 hint = 0;
   asm volatile("mapa.u64 %0, %1, %2;" : "=l"(address) : "l"(scratch + 2), "r"(member));
   TIMED("ld.relaxed.cluster.u32 value, [target];\n");
-  return end - start;
+  return min(end - start, 0xFFFFull);
 }
 
 // out[block][member] is the fastest load's cycles, and sms[block] the block's SM.
