@@ -113,7 +113,7 @@ class Rules:
     evict_first: bool = True
     """Whether a line with this hint is the next victim."""
     evict_last_ways: int = 1
-    """Ways of a set in which lines with this hint outlive all others, under the driver's default set-aside."""
+    """Ways of a set in which lines with this hint outlive all others, under the default set-aside."""
     dirty_reprieve: bool = False
     """Whether a miss passes over dirty lines. Any look-up in a full set then cleans the next victim."""
     dirty_ways: int | None = None

@@ -1,5 +1,6 @@
 """`gematlas [ATLAS...]`: the window."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -17,6 +18,8 @@ def open_(
     """Open the window. The word `open` may be left out."""
     for source in sources or []:
         store.resolve(source)
+    # Starting makes many objects and next to no garbage. The window turns collection on again.
+    gc.disable()
     # The check waits for a child process, so the imports can run meanwhile. Its message wins over theirs.
     with ThreadPoolExecutor(1) as pool:
         check = pool.submit(require_window)

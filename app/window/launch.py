@@ -1,5 +1,6 @@
 """Opens the window, and runs it until it closes."""
 
+import gc
 import signal
 from functools import partial
 
@@ -31,12 +32,19 @@ def complete(window: MainWindow) -> None:
         window.run_panel.update()
 
 
+def _settle(window: MainWindow) -> None:
+    complete(window)
+    # All that is loaded by now stays. Collections that went through it would make frames late.
+    gc.freeze()
+    gc.enable()
+
+
 def open_window(sources: list[str]) -> int:
     application = QApplication.instance() or QApplication(["gematlas"])
     application.setApplicationName("GemAtlas")
     window = make_window(sources)
     window.show()
-    QTimer.singleShot(_FIRST_PAINT_MS, partial(complete, window))
+    QTimer.singleShot(_FIRST_PAINT_MS, partial(_settle, window))
     # Closing, unlike dying, also stops a running probe.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: QTimer.singleShot(0, QApplication.closeAllWindows))

@@ -80,7 +80,11 @@ class Twin:
         return self.blueprint.cache_control or not op.controls_cache
 
     def conditions(self) -> dict[str, Scalar]:
-        return {"driver": "simulated", "assumed": ",".join(self.blueprint.assumed), "sm_clock_mhz": self.card.sm_clock_mhz}
+        return {
+            "driver": "simulated",
+            "assumed": ",".join(self.blueprint.assumed),
+            "sm_clock_mhz": self.card.sm_clock_mhz,
+        }
 
     def take_sass(self) -> dict[str, str]:
         return {}
