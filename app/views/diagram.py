@@ -16,7 +16,8 @@ CENTRE = Qt.AlignmentFlag.AlignCenter
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
-_DEEPEST_ZOOM = 12
+_DEEPEST_ZOOM = 3.5
+"""Further in there is nothing new to read, and Qt draws such large letters slowly, as outlines."""
 
 
 class Spot(NamedTuple):
