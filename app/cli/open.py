@@ -1,7 +1,10 @@
 """`gematlas [ATLAS...]`: the window."""
 
 import gc
+import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -18,10 +21,8 @@ def open_(
     """Open the window. The word `open` may be left out."""
     for source in sources or []:
         store.resolve(source)
-    # Starting makes many objects and next to no garbage. The window turns collection on again.
-    gc.disable()
     # The check waits for a child process, so the imports can run meanwhile. Its message wins over theirs.
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, _lean_imports():
         check = pool.submit(require_window)
         try:
             from gematlas.app.window.launch import open_window
@@ -29,3 +30,18 @@ def open_(
             check.result()
 
     raise typer.Exit(open_window(sources or []))
+
+
+@contextmanager
+def _lean_imports() -> Iterator[None]:
+    # pyqtgraph loads CUDA's bindings if it can, and only the window's child processes need them.
+    sys.modules.setdefault("cuda.bindings", None)  # type: ignore[arg-type]
+    # Imports make many objects and next to no garbage.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        if sys.modules["cuda.bindings"] is None:
+            del sys.modules["cuda.bindings"]

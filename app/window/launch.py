@@ -36,7 +36,6 @@ def _settle(window: MainWindow) -> None:
     complete(window)
     # All that is loaded by now stays. Collections that went through it would make frames late.
     gc.freeze()
-    gc.enable()
 
 
 def open_window(sources: list[str]) -> int:
