@@ -10,14 +10,13 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
     QPlainTextEdit,
-    QTableView,
     QVBoxLayout,
     QWidget,
 )
 
 from gematlas.app import comparing
 from gematlas.app.views.theme import theme_of
-from gematlas.app.window.plain import Label, tool_tip
+from gematlas.app.window.plain import Label, row_table, tool_tip
 from gematlas.atlas_data.exporters.as_csv import Table
 from gematlas.atlas_data.text import one_line
 from gematlas.engine.comparison.rows import Comparison, Row, Verdict
@@ -89,7 +88,7 @@ class ComparisonTable(QWidget):
         self.details.setMaximumHeight(_DETAIL_LINES * self.fontMetrics().lineSpacing() + 14)
         self._model = ComparisonModel()
         self._comparison: Comparison | None = None
-        self.table = self._make_table()
+        self.table = row_table(self._model, Qt.AlignmentFlag.AlignBottom)
 
         tools = QHBoxLayout()
         tools.addWidget(self.search, 1)
@@ -104,20 +103,6 @@ class ComparisonTable(QWidget):
         self.search.textChanged.connect(self._filter)
         self.verdict.currentIndexChanged.connect(self._filter)
         self.table.selectionModel().currentRowChanged.connect(self._show_details)
-
-    def _make_table(self) -> QTableView:
-        table = QTableView(wordWrap=False, showGrid=False)
-        table.setAlternatingRowColors(True)
-        table.setModel(self._model)
-        table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-        table.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-        table.verticalHeader().hide()
-        table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
-        header = table.horizontalHeader()
-        header.setStretchLastSection(True)
-        header.setHighlightSections(False)
-        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignBottom)
-        return table
 
     def show_comparison(self, comparison: Comparison) -> None:
         self._comparison = comparison

@@ -10,7 +10,6 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
     QSplitter,
-    QTableView,
     QVBoxLayout,
     QWidget,
 )
@@ -19,7 +18,7 @@ from gematlas.app.formatting import format_quantity, format_share, format_value
 from gematlas.app.views.reading import record_of
 from gematlas.app.views.theme import theme_of
 from gematlas.app.window.library import Library
-from gematlas.app.window.plain import Label, tool_tip
+from gematlas.app.window.plain import Label, row_table, tool_tip
 from gematlas.app.window.trust import TrustPane
 from gematlas.atlas_data import Atlas, AtlasError, Finding, Status
 from gematlas.atlas_data.text import one_line
@@ -147,7 +146,7 @@ class FindingsPage(QWidget):
         for status in Status:
             self.status.addItem(status.value.capitalize(), status.value)
         self.summary = Label()
-        self.table = self._make_table()
+        self.table = row_table(self._filter, Qt.AlignmentFlag.AlignVCenter)
         self.trust = TrustPane(library)
         self.details = self.trust.summary
 
@@ -170,20 +169,6 @@ class FindingsPage(QWidget):
         copy.setContext(Qt.ShortcutContext.WidgetShortcut)
         library.changed.connect(self._refresh)
         self._refresh()
-
-    def _make_table(self) -> QTableView:
-        table = QTableView(wordWrap=False, showGrid=False)
-        table.setAlternatingRowColors(True)
-        table.setModel(self._filter)
-        table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-        table.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-        table.verticalHeader().hide()
-        table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
-        header = table.horizontalHeader()
-        header.setStretchLastSection(True)
-        header.setHighlightSections(False)
-        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-        return table
 
     def _key_at(self, index: Index) -> str:
         return self._findings.keys[self._filter.mapToSource(index).row()] if index.isValid() else ""

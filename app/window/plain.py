@@ -2,9 +2,9 @@
 
 import html
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QAbstractItemModel, QEvent, Qt
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QComboBox, QLabel, QMessageBox, QWidget
+from PySide6.QtWidgets import QComboBox, QLabel, QMessageBox, QTableView, QWidget
 
 from gematlas.app.views.theme import theme_of
 
@@ -75,3 +75,19 @@ def confirm(parent: QWidget, title: str, question: str, action: str) -> bool:
     box.button(QMessageBox.StandardButton.Yes).setText(action)
     box.setDefaultButton(QMessageBox.StandardButton.Cancel)
     return box.exec() == QMessageBox.StandardButton.Yes
+
+
+def row_table(model: QAbstractItemModel, headings: Qt.AlignmentFlag) -> QTableView:
+    """A table that is read and selected by rows. `headings` aligns them vertically."""
+    table = QTableView(wordWrap=False, showGrid=False)
+    table.setAlternatingRowColors(True)
+    table.setModel(model)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
+    header = table.horizontalHeader()
+    header.setStretchLastSection(True)
+    header.setHighlightSections(False)
+    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | headings)
+    return table

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.cache_rules import L1Effect
 from gematlas.atlas_data.finding import inconclusive, measured
 from gematlas.atlas_data.operations import Op, Operator
 from gematlas.atlas_data.units import LINE, SECTOR
@@ -94,13 +93,7 @@ class Reference:
             CacheShape(sets, part.policy.ways, part.policy)
             for part, sets in ((l1, l1.slices * l1.sets), (l2, len(l2.slice_fbp) * l2.sets))
         ]
-        # In the simulator, L1 never serves what passes it by.
-        effects = [
-            (op, effect & ~L1Effect.USES if op in (Op.LOAD, Op.ATOMIC) else effect)
-            for op, effect in self.twin.rules.l1_effects
-        ]
-        rules = replace(self.twin.rules, l1_effects=tuple(effects))
-        self.caches = Caches(atlas.card.sms, *shapes, l1.slices, rules)
+        self.caches = Caches(atlas.card.sms, *shapes, l1.slices, self.twin.rules)
         self.launch()
 
     def launch(self):
