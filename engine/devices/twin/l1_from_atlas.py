@@ -54,11 +54,8 @@ def with_l1_rules(rules: Rules, atlas: Atlas) -> Rules:
     by_code = {int(op): op for op in (*Op, *Operator)}
     codes, effects = (atlas.map("l1_operators", name).tolist() for name in ("codes", "effects"))
     table = {by_code[code]: L1Effect(effect) for code, effect in zip(codes, effects, strict=True)}
-    # That a line stays after an operation which brings none does not show that L1 served it.
-    table = {
-        op: effect if L1Effect.FILLS in effect else effect & ~L1Effect.PROMOTES
-        for op, effect in table.items()
-    }
+    for op in (Op.LOAD, Op.ATOMIC):
+        table[op] &= ~L1Effect.USES  # L2 serves these, even where they leave the line in L1
     # Both are st.relaxed.gpu.
     table[Op.STORE] = table.get(Operator.MARK, L1Effect.NONE)
     return replace(rules, l1_effects=tuple(table.items()))
