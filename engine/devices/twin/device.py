@@ -168,11 +168,6 @@ class Twin:
         finally:
             self._set_aside = None
 
-    def serve(self, buffer: Buffer, program: Program) -> NDArray[np.uint8]:
-        """Runs a program, and tells where each timed access was `Served` in place of how long it took."""
-        played = self._play(buffer, program)
-        return played.served[played.timed]
-
     def _run(self, buffer: Buffer, program: Program) -> NDArray[np.uint16]:
         played = self._play(buffer, program)
         ops, sms, _, slices, served, _ = (column[played.timed] for column in played)
