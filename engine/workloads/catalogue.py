@@ -1,0 +1,30 @@
+"""Every workload, by name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from gematlas.engine.workloads import micro_memory
+from gematlas.engine.workloads.case import WorkloadError
+from gematlas.engine.workloads.workload import Group, Workload
+
+WORKLOADS: dict[str, Workload] = {workload.name: workload for workload in micro_memory.WORKLOADS}
+
+SELECTIONS = {
+    **{group.value: [name for name, each in WORKLOADS.items() if each.group is group] for group in Group},
+    "tuning": [
+        name for name, each in WORKLOADS.items() if each.group is not Group.MICRO and not each.held_out
+    ],
+    "held-out": [name for name, each in WORKLOADS.items() if each.held_out],
+}
+
+
+def workloads_named(names: Iterable[str]) -> list[Workload]:
+    """In the catalogue's order. A name may be a selection's, and no names mean all."""
+    chosen: set[str] = set()
+    for name in list(names) or WORKLOADS:
+        if name not in WORKLOADS and name not in SELECTIONS:
+            close = get_close_matches(name, [*WORKLOADS, *SELECTIONS], 1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise WorkloadError(f"There is no workload {name!r}.{hint} `gematlas bench --list` names them.")
+        chosen.update(SELECTIONS.get(name, [name]))
+    return [workload for name, workload in WORKLOADS.items() if name in chosen]

@@ -1,0 +1,34 @@
+"""Random inputs that are the same under every NumPy, so that stored cycles keep their case."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = int | tuple[int, ...]
+
+
+class Draws:
+    """NumPy promises a fixed stream only for a bit generator's raw words, so all else derives from those."""
+
+    def __init__(self, name: str) -> None:
+        self._bits = np.random.PCG64(zlib.crc32(name.encode()))
+
+    def words(self, shape: Shape) -> NDArray[np.uint32]:
+        count = int(np.prod(shape))
+        return np.asarray(self._bits.random_raw(-(-count // 2))).view(np.uint32)[:count].reshape(shape)
+
+    def uniform(self, shape: Shape, low: float = -1.0, high: float = 1.0) -> NDArray[np.float32]:
+        unit = (self.words(shape) >> 8).astype(np.float32) * np.float32(2.0**-24)
+        return unit * np.float32(high - low) + np.float32(low)
+
+    def halves(self, shape: Shape, low: float = -1.0, high: float = 1.0) -> NDArray[np.float16]:
+        return self.uniform(shape, low, high).astype(np.float16)
+
+    def below(self, shape: Shape, limit: Any) -> NDArray[np.int32]:
+        return np.asarray(self.words(shape) % limit, np.int32)
+
+    def order(self, shape: Shape) -> NDArray[np.int32]:
+        """A permutation along the last axis."""
+        return np.argsort(self.words(shape), kind="stable").astype(np.int32)

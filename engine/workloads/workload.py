@@ -1,0 +1,63 @@
+"""A workload: a CUDA source, and the recipe of its case."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from importlib import resources
+
+from gematlas.engine.workloads.case import Case
+from gematlas.engine.workloads.draws import Draws
+
+
+class Group(StrEnum):
+    LLM = "llm"
+    CLASSIC = "classic"
+    MICRO = "micro"
+    """The only workloads that a model may be calibrated on. They are never scored."""
+
+
+class Reach(StrEnum):
+    SMALL = "small"
+    STREAMING = "streaming"
+    """Moves more than 30 MB."""
+    REUSING = "reusing"
+    """SMs of every partition read the same data, and those reads are most of the traffic."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    group: Group
+    family: str
+    summary: str
+    file: str
+    """Its kernels are in kernels/workloads/`file`.cu."""
+    recipe: Callable[[Draws], Case]
+    reach: Reach = Reach.SMALL
+    held_out: bool = False
+
+    @property
+    def large(self) -> bool:
+        return self.reach is not Reach.SMALL
+
+    @property
+    def source(self) -> str:
+        """Stands alone: it includes no header, and its kernels are `extern "C"`."""
+        return read_source(self.file)
+
+    def case(self) -> Case:
+        """The same every time, and made afresh, since some are large."""
+        return self.recipe(Draws(self.name))
+
+    def digest(self, case: Case) -> str:
+        """Of the code and the case: cycles are comparable only under one digest."""
+        code = " ".join(re.sub(r"//.*", "", self.source).split())
+        return hashlib.sha256(f"{case.digest} {code}".encode()).hexdigest()[:16]
+
+
+def read_source(name: str) -> str:
+    """A file of kernels/workloads/, with the files that it includes in their places."""
+    text = (resources.files("gematlas.kernels") / "workloads" / f"{name}.cu").read_text("utf-8")
+    return re.sub(r'^#include "(\w+)\.cu"$', lambda match: read_source(match[1]), text, flags=re.MULTILINE)
