@@ -22,6 +22,7 @@ from gematlas.engine.contention import Contention
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference import slices
 from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.inference.slice_order import canonical_order
 from gematlas.engine.inference.topology import Labels
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
@@ -155,10 +156,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         result.findings["l2.fbps"] = inferred(fbp.max() + 1, "", method, "atomic_latency")
         result.findings["l2.fbp_sizes"] = inferred(np.bincount(fbp), "slices", method, "atomic_latency")
 
-    # Numbered by what is the card's own, not by this page: only look-alikes fall back on their first lines.
-    alike = slices.lookalike_classes(atomic)
-    distance = np.bincount(alike, atomic.mean(axis=0)) / np.bincount(alike)
-    order = np.lexsort((distance[alike], fbp, side))
+    order = canonical_order(labels, side, fbp, atomic.mean(axis=0))
     line_slice = np.append(np.argsort(order), -1)[labels].astype(np.int16)
     atomic, load, side, fbp = atomic[:, order], load[:, order], side[order], fbp[order]
     alike = slices.lookalike_classes(atomic)
