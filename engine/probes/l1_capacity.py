@@ -24,6 +24,7 @@ _REQUEST_STEP = 4 * KIB
 _VICTIM_CARVE_OUT = 32 * KIB
 _VICTIM_KEYS = ("l1.victims.other_set", "l1.victims.oldest_way", "l1.victims.early_to_late")
 _FEWEST_VICTIMS = 100
+_STRETCHES = 8
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,8 @@ def _describe_victims(result: Result, evidence: Evidence, ways: int) -> None:
         raise InconclusiveError("one line more than a slice holds evicted nothing")
     full_sets = int(evidence["filled"]) // ways
     counts = np.bincount(victims // ways, minlength=full_sets)
-    quarter = max(full_sets // 4, 1)
-    early, late = counts[:quarter].sum(), counts[full_sets - quarter : full_sets].sum()
+    quarter, places = max(full_sets // 4, 1), victims // ways
+    early, late = places < quarter, (places >= full_sets - quarter) & (places < full_sets)
     result.maps["victim_sets"] = Array(
         counts, ("set, in the order filled",), "evictions", "Victims in each set"
     )
@@ -127,11 +128,14 @@ def _describe_victims(result: Result, evidence: Evidence, ways: int) -> None:
     result.findings["l1.victims.early_to_late"] = inconclusive(
         "a quarter of the sets gave no victim", "victims"
     )
-    if early and late:
+    if early.any() and late.any():
+        # The ratio drifts within a run and between runs, far more than counting alone would make it.
+        stretches = zip(np.array_split(early, _STRETCHES), np.array_split(late, _STRETCHES), strict=True)
+        spread = round(float(np.std([first.sum() / max(last.sum(), 1) for first, last in stretches])), 1)
         method = "Victims in the quarter of the sets filled first, over those in the quarter filled last."
-        error = round(early / late * np.sqrt(1 / early + 1 / late), 2)
+        ratio = round(early.sum() / late.sum(), 1)
         result.findings["l1.victims.early_to_late"] = measured(
-            round(early / late, 2), "", method, "victims", uncertainty=error
+            ratio, "", method, "victims", uncertainty=spread
         )
 
 
