@@ -35,14 +35,23 @@ _PARAMS_PREFACE = (
 
 def accel_sim_1_files(atlas: Atlas, calibration: Calibration | None = None) -> dict[str, str]:
     facts = Facts(atlas, calibration or shipped_calibration())
-    config, plugin = sections(facts), params(facts)
-    return {
-        "gpgpusim.config": config_file(atlas, _PREFACE, config),
-        # PTX mode aborts on the trace front end's options, so they have a file of their own.
-        "trace.config": config_file(atlas, _TRACE_PREFACE, [core.trace_timings(facts)]),
-        PARAMS_FILE: config_file(atlas, _PARAMS_PREFACE, plugin.sections, prefix=""),
-        "NOTES.md": notes(heading(atlas), config, plugin.sections, plugin.lacking),
+    plugin = params(facts)
+    return simulator_files(facts) | {
+        PARAMS_FILE: params_file(atlas, plugin.sections),
+        "NOTES.md": notes(heading(atlas), sections(facts), plugin.sections, plugin.lacking),
     }
+
+
+def simulator_files(facts: Facts) -> dict[str, str]:
+    return {
+        "gpgpusim.config": config_file(facts.atlas, _PREFACE, sections(facts)),
+        # PTX mode aborts on the trace front end's options, so they have a file of their own.
+        "trace.config": config_file(facts.atlas, _TRACE_PREFACE, [core.trace_timings(facts)]),
+    }
+
+
+def params_file(atlas: Atlas, sections: Iterable[Section]) -> str:
+    return config_file(atlas, _PARAMS_PREFACE, sections, prefix="")
 
 
 def sections(facts: Facts) -> list[Section]:

@@ -1,5 +1,6 @@
 """The SMs and their pipelines. No probe times arithmetic, so past the driver's limits all is assumed."""
 
+from gematlas.atlas_data.exporters.accel_sim import bench_costs
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
 from gematlas.atlas_data.exporters.accel_sim.options import Section, assumed, driver
 
@@ -46,7 +47,8 @@ def sms(facts: Facts) -> Section:
     )
     section.set("gpgpu_shader_registers", card.registers_per_sm, driver("registers per SM"))
     section.assume("gpgpu_registers_per_block", card.registers_per_sm, "a block may take all registers")
-    section.assume("gpgpu_kernel_launch_latency", 0, "no probe times a launch")
+    cycles, source = bench_costs.launch(facts)
+    section.set("gpgpu_kernel_launch_latency", round(cycles), source)
     return section
 
 

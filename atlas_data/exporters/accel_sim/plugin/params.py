@@ -1,5 +1,6 @@
 """All of the plug-in's parameters: those of each part that the atlas has the findings for."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from gematlas.atlas_data.exporters.accel_sim.clocks import Channels
@@ -21,15 +22,16 @@ PARTS = {
 
 class Params(NamedTuple):
     sections: list[Section]
+    parts: dict[str, Section]
     lacking: dict[str, str]
     """The parts that are left out, and why."""
 
 
-def params(facts: Facts) -> Params:
+def params(facts: Facts, wanted: Collection[str] = PARTS) -> Params:
     found, lacking = {}, {}
-    for name, part in PARTS.items():
+    for name in (name for name in PARTS if name in wanted):
         try:
-            found[name] = part(facts)
+            found[name] = PARTS[name](facts)
         except LackingError as error:
             lacking[name] = str(error)
     card, channels = Section("The card"), Channels.of(facts)
@@ -45,4 +47,4 @@ def params(facts: Facts) -> Params:
         "",
         "no pairs of address and frame: a page's frame is its number modulo the frames",
     )
-    return Params([card, timing.fabric(facts), *found.values()], lacking)
+    return Params([card, timing.fabric(facts), *found.values()], found, lacking)

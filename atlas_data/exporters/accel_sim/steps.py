@@ -1,0 +1,90 @@
+"""The models that a study compares, from documented sizes up to the whole export, and its controls.
+
+All have the export's core, launch cost, DRAM, mean latencies and bandwidths. They differ in what they know of
+the caches.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.exporters.accel_sim import bench_costs, config
+from gematlas.atlas_data.exporters.accel_sim.clocks import Channels
+from gematlas.atlas_data.exporters.accel_sim.facts import Facts
+from gematlas.atlas_data.exporters.accel_sim.options import Section
+from gematlas.atlas_data.exporters.accel_sim.plugin import values
+from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE, PARTS, params
+from gematlas.atlas_data.exporters.writing import ExportError
+from gematlas.atlas_data.units import LINE, PAGE
+
+_L1 = ("l1.unified_bytes", "l1.slices", "l1.sets", "l1.ways", "l1.policy")
+_L2 = ("l2.sets", "l2.ways", "l2.policy")
+_CONSTANT = ("const.l1.sets", "const.l1.ways", "const.l1.policy")
+_OF_THE_CACHES = ("l1", "slice_hash", "l2_sets", "partitions", "constants")
+_SHARED = tuple(part for part in PARTS if part not in _OF_THE_CACHES)
+
+
+class _Step(NamedTuple):
+    parts: Collection[str]
+    """Of the plug-in."""
+    withheld: tuple[str, ...] = ()
+    """Findings in whose place the documented sizes stand."""
+
+
+_STEPS = {
+    "baseline": _Step(_SHARED, _L1 + _L2 + _CONSTANT),
+    "l1": _Step((*_SHARED, "l1"), _L2 + _CONSTANT),
+    "l2": _Step([part for part in PARTS if part != "constants"], _CONSTANT),
+    "constant": _Step(PARTS),
+    "stock": _Step(()),
+    "random-hash": _Step(PARTS),
+}
+STEPS = tuple(_STEPS)
+
+
+@dataclass(frozen=True)
+class _Withholding(Facts):
+    withheld: tuple[str, ...] = ()
+
+    def knows(self, *keys: str) -> bool:
+        return set(keys).isdisjoint(self.withheld) and super().knows(*keys)
+
+
+def step_files(atlas: Atlas, step: str) -> dict[str, str]:
+    """The two configs, and the plug-in's parameters if the step runs with it. `constant` is the export."""
+    if step not in _STEPS:
+        raise ExportError(f"There is no step {step!r}. There are {', '.join(STEPS)}.")
+    facts = _Withholding(atlas, withheld=_STEPS[step].withheld)
+    files = config.simulator_files(facts)
+    plugin = params(facts, _STEPS[step].parts)
+    if step == "random-hash" and "slice_hash" in plugin.parts:
+        plugin.sections[plugin.sections.index(plugin.parts["slice_hash"])] = _random_hash(facts)
+    if plugin.parts:
+        files[PARAMS_FILE] = config.params_file(atlas, plugin.sections)
+    return files
+
+
+def _random_hash(facts: Facts) -> Section:
+    # Only a bit generator's raw words are the same under every NumPy.
+    order = np.argsort(np.random.PCG64(0).random_raw(PAGE // LINE), kind="stable")
+    section, page = Section("Part slice_hash"), values.numbers(order % Channels.of(facts).slices)
+    section.assume("slice_hash.page", page, "the control: a page's lines are dealt out evenly, at random")
+    return section
+
+
+def launch_cycles(atlas: Atlas) -> float:
+    """What every step pays for one launch."""
+    return bench_costs.launch(Facts(atlas))[0]
+
+
+def streaming_cycles(atlas: Atlas, moved_bytes: int, launches: int = 1) -> float:
+    """The control without a simulator: the launches' cost, and the bytes over DRAM's bandwidth."""
+    facts = Facts(atlas)
+    if facts.knows("dram.bandwidth.read"):
+        mb_per_s = 1000 * facts.number("dram.bandwidth.read")
+    else:
+        mb_per_s = 2 * facts.number("card.memory_clock") * facts.number("card.memory_bus") / 8
+    return launches * launch_cycles(atlas) + moved_bytes * facts.number("card.sm_clock") / mb_per_s
