@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from gematlas.engine.workloads import micro_memory
+from gematlas.engine.workloads import micro_core, micro_memory
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.workload import Group, Workload
 
-WORKLOADS: dict[str, Workload] = {workload.name: workload for workload in micro_memory.WORKLOADS}
+WORKLOADS: dict[str, Workload] = {
+    workload.name: workload for workload in (*micro_memory.WORKLOADS, *micro_core.WORKLOADS)
+}
 
 SELECTIONS = {
     **{group.value: [name for name, each in WORKLOADS.items() if each.group is group] for group in Group},
