@@ -14,6 +14,9 @@ from gematlas.atlas_data.l1 import L1
 from gematlas.atlas_data.l2 import L2
 from gematlas.atlas_data.record import Array, Record
 
+STUDY = "study"
+"""The one record that may be of another card than its atlas."""
+
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
@@ -27,10 +30,30 @@ class Atlas:
 
     def is_current(self, probe: str) -> bool:
         """False if the probe never ran, or built on a run that has since been replaced."""
-        return probe in self.records and all(
-            self.is_current(name) and self.records[name].run == run
-            for name, run in self.records[probe].inputs.items()
-        )
+        return probe in self._current
+
+    @cached_property
+    def _current(self) -> set[str]:
+        runs: dict[str, str] = {}
+        while ready := {
+            name: record.run
+            for name, record in self.records.items()
+            if name not in runs and record.inputs.items() <= runs.items()
+        }:
+            runs |= ready
+        return set(runs)
+
+    def is_foreign(self, probe: str) -> bool:
+        """Whether the record is a study that was made on another card."""
+        own = self.card.identity
+        return probe == STUDY and self.records[probe].conditions.get("card_identity", own) != own
+
+    def title_of(self, probe: str) -> str:
+        """The card that a record is of."""
+        if not self.is_foreign(probe):
+            return self.card.title
+        conditions = self.records[probe].conditions
+        return f"{conditions.get('card')} (another card, {conditions['card_identity']})"
 
     @cached_property
     def findings(self) -> Mapping[str, Finding]:
@@ -38,7 +61,10 @@ class Atlas:
         for name, record in self.records.items():
             for key, finding in record.findings.items():
                 path = f"/probes/{name}" + (f"/evidence/{finding.evidence}" if finding.evidence else "")
-                if self.is_current(name):
+                if self.is_foreign(name):
+                    method = f"On {self.title_of(name)}. {finding.method}".strip()
+                    found[key] = replace(finding, evidence=path, method=method)
+                elif self.is_current(name):
                     found[key] = replace(finding, evidence=path)
                 else:
                     found[key] = inconclusive(f"it built on a run since replaced: run `{name}` again", path)

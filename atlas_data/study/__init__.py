@@ -1,0 +1,1 @@
+"""A study: how closely the simulator, configured from an atlas, matches the card's cycles."""

@@ -1,0 +1,109 @@
+"""A study's scores as findings, and as tables for the exports."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from gematlas.atlas_data.finding import Finding, inconclusive, measured
+from gematlas.atlas_data.record import Array
+from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, STEPS, Study
+from gematlas.atlas_data.study.scores import SUBSETS, Score, attempted_subsets, gain, members, score
+
+_EVIDENCE = "run_cycles"
+_HELD_OUT = "held_out"
+
+
+def study_findings(study: Study) -> dict[str, Finding]:
+    card = study.basis.card
+    found = {
+        "simulation.card": measured(
+            f"{card.title}, {card.identity}",
+            "",
+            "The card whose findings configured the simulator, and whose cycles it is scored against.",
+            "card",
+        ),
+        "simulation.simulator": measured(
+            study.simulator or "unknown", "", "The version that the simulator reported.", _EVIDENCE
+        ),
+    }
+    subsets = [subset for subset in SUBSETS if subset != "micro" and members(study, subset)]
+    scores = {subset: score(study, FULL_MODEL, subset) for subset in subsets}
+    for subset, scored in scores.items():
+        found[f"simulation.mape.{subset}"] = _mape(scored, FULL_MODEL, subset)
+    for subset, scored in scores.items():
+        found[f"simulation.correlation.{subset}"] = _correlation(scored, subset)
+    if _HELD_OUT in subsets:
+        for step in STEPS:
+            if step != FULL_MODEL:
+                key = f"simulation.{step.replace('-', '_')}.mape.{_HELD_OUT}"
+                found[key] = _mape(score(study, step, _HELD_OUT), step, _HELD_OUT)
+        found[f"simulation.gain.{_HELD_OUT}"] = _gain(study)
+    return found
+
+
+def score_maps(study: Study) -> dict[str, Array]:
+    """A row for each step and subset. A score that is not complete has no figures."""
+    rows = [(step, part, score(study, step, part)) for part in attempted_subsets(study) for step in STEPS]
+
+    def column(values: list[Any], kind: type, unit: str, description: str) -> Array:
+        return Array(np.array(values, kind), ("score",), unit, description)
+
+    def figures(name: str) -> list[Any]:
+        return [getattr(scored, name) if scored.complete else None for _, _, scored in rows]
+
+    low, high = ([(pair or (None, None))[end] for pair in figures("interval")] for end in (0, 1))
+    return {
+        "step": column([row[0] for row in rows], str, "", "The step or control."),
+        "subset": column([row[1] for row in rows], str, "", "The workloads that are scored."),
+        "scored": column([row[2].count for row in rows], int, "", "How many of them have an error."),
+        "missing": column([len(row[2].missing) for row in rows], int, "", "How many have none."),
+        "mape": column(figures("mape"), float, "%", "Mean absolute percentage error of the cycles."),
+        "mape_low": column(low, float, "%", "Lower end of its 95% bootstrap interval."),
+        "mape_high": column(high, float, "%", "Upper end of its 95% bootstrap interval."),
+        "correlation": column(figures("correlation"), float, "", "Pearson's, of the cycles."),
+        "log_correlation": column(figures("log_correlation"), float, "", "Of their logarithms."),
+    }
+
+
+def shortfall(scored: Score) -> str:
+    """Such as `3 of 14 are missing (2 timed out, 1 failed)`."""
+    reasons = ", ".join(f"{count} {reason}" for reason, count in Counter(scored.missing.values()).items())
+    missing = len(scored.missing)
+    return f"{missing} of {scored.count + missing} {'is' if missing == 1 else 'are'} missing ({reasons})"
+
+
+def _mape(scored: Score, step: str, subset: str) -> Finding:
+    if not scored.complete:
+        rest = f"; the other {scored.count} give {scored.mape:.1f}%" if scored.count else ""
+        return inconclusive(shortfall(scored) + rest, _EVIDENCE)
+    method = f"Mean absolute error of the cycles of {scored.count} {SUBSETS[subset].title}, {_under(step)}"
+    return measured(scored.mape, "%", method + _within(scored.interval), _EVIDENCE)
+
+
+def _correlation(scored: Score, subset: str) -> Finding:
+    if not scored.complete:
+        return inconclusive(shortfall(scored), _EVIDENCE)
+    if scored.correlation is None or scored.log_correlation is None:
+        return inconclusive("it takes three workloads, with cycles that differ", _EVIDENCE)
+    method = (
+        f"Pearson's correlation of simulated and real cycles of {scored.count} {SUBSETS[subset].title}, "
+        f"{_under(FULL_MODEL)}; that of their logarithms is {scored.log_correlation:.3f}."
+    )
+    return measured(scored.correlation, "", method, _EVIDENCE)
+
+
+def _gain(study: Study) -> Finding:
+    gained = gain(study, FULL_MODEL, BASELINE, _HELD_OUT)
+    if gained is None:
+        return inconclusive("it takes the baseline's error and the full model's, both complete", _EVIDENCE)
+    method = "How far the full model's held-out error lies below the baseline's, as a share of that"
+    return measured(gained[0], "%", method + _within(gained[1]), _EVIDENCE)
+
+
+def _under(step: str) -> str:
+    return "with the full export and its plug-in" if step == FULL_MODEL else f"for `{step}`"
+
+
+def _within(interval: tuple[float, float] | None) -> str:
+    return "; 95% interval {:.1f} to {:.1f}, by resampling workloads.".format(*interval) if interval else "."

@@ -1,0 +1,177 @@
+"""What a study holds: the card's cycles, the simulator's, and the atlas that configured it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from functools import cached_property
+
+from gematlas.atlas_data.atlas import Atlas
+
+FULL_MODEL = "constant"
+BASELINE = "baseline"
+BANDWIDTH = "bandwidth"
+"""The control that needs no simulator."""
+
+STEPS = {
+    BASELINE: "Baseline",
+    "l1": "+ L1",
+    "l2": "+ L2",
+    FULL_MODEL: "+ constant",
+    "stock": "Without the plug-in",
+    "random-hash": "Random hash",
+    BANDWIDTH: "Bytes over bandwidth",
+}
+CONTROLS = ("random-hash", BANDWIDTH)
+
+
+class Group(StrEnum):
+    LLM = "llm"
+    CLASSIC = "classic"
+    MICRO = "micro"
+    """What the model is calibrated on, and so never part of a workload's score."""
+    TRACE = "trace"
+    """A user's own trace, with the cycles that the user gave."""
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    WRONG = "wrong output"
+    FAILED = "failed"
+    TIMED_OUT = "timed out"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One workload on the card."""
+
+    name: str
+    group: Group
+    cycles: float | None
+    """None if it was not timed: the scores that it belongs to are then incomplete."""
+    spread: float = 0.0
+    """Of the repeats, in cycles."""
+    held_out: bool = False
+    large: bool = False
+    bytes: int = 0
+    """The compulsory traffic, or 0 if that is not known."""
+    launches: int = 1
+
+    def __post_init__(self) -> None:
+        if self.cycles is not None and not _is_count(self.cycles):
+            raise ValueError(f"{self.name} cannot have taken {self.cycles} cycles")
+        if not (0 <= self.spread < math.inf and self.bytes >= 0 and self.launches >= 0):
+            raise ValueError(f"{self.name} has a negative or endless spread, traffic or count of launches")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One workload in the simulator, under one step's config."""
+
+    workload: str
+    step: str
+    outcome: Outcome
+    cycles: float | None
+    """Counts only if the outcome is `DONE`."""
+    digest: str
+    """Of everything that the cycles depend on."""
+    seconds: float = 0.0
+    note: str = ""
+    """Why it is not done."""
+
+    def __post_init__(self) -> None:
+        if self.step not in STEPS or self.step == BANDWIDTH:
+            raise ValueError(f"{self.step} is not a step that is simulated")
+        if self.outcome is Outcome.DONE and not _is_count(self.cycles or 0):
+            raise ValueError(f"{self.workload} cannot have been simulated in {self.cycles} cycles")
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """The simplest model of a card: a cost for each launch, and bytes at a fixed rate."""
+
+    launch_cycles: float
+    bytes_per_cycle: float
+
+    def __post_init__(self) -> None:
+        if not (_is_count(self.launch_cycles) and 1e-6 < self.bytes_per_cycle < math.inf):
+            raise ValueError("a launch cost and a bandwidth must be positive")
+
+    @classmethod
+    def fit(cls, launch_cycles: float, streams: Sequence[Measurement]) -> "Bandwidth | None":
+        """The rate with the least squared relative error on these microbenchmarks, if they give one."""
+        timed = [(one.bytes / one.cycles, one.launches / one.cycles) for one in streams if one.cycles]
+        beyond_launch = sum(rate * (1 - launches * launch_cycles) for rate, launches in timed)
+        if beyond_launch <= 0:
+            return None
+        return cls(launch_cycles, sum(rate**2 for rate, _ in timed) / beyond_launch)
+
+    def cycles(self, workload: Measurement) -> float:
+        return workload.launches * self.launch_cycles + workload.bytes / self.bytes_per_cycle
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    basis: Atlas
+    """The atlas that the configs came from. A stored study keeps its card, findings and maps."""
+    workloads: Sequence[Measurement]
+    """All that a score should cover, whether or not they were timed or simulated."""
+    runs: Sequence[Run]
+    simulator: str
+    """Its version, as it prints it."""
+    bandwidth: Bandwidth | None = None
+    method: str = ""
+    """How the card's cycles were taken."""
+    made: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+    def __post_init__(self) -> None:
+        names = {workload.name for workload in self.workloads}
+        if len(names) < len(self.workloads):
+            raise ValueError("two workloads have one name")
+        if len(self._runs) < len(self.runs):
+            raise ValueError("a workload has two runs of one step")
+        if strangers := self._attempted - names:
+            raise ValueError(f"{min(strangers)} was simulated, but is not among the workloads")
+
+    def run(self, workload: Measurement, step: str) -> Run | None:
+        return self._runs.get((workload.name, step))
+
+    def attempted(self, workload: Measurement) -> bool:
+        """Until then nothing is shown or scored of it, so that a held-out workload stays unseen."""
+        return workload.name in self._attempted
+
+    def predicted(self, workload: Measurement, step: str) -> float | None:
+        if step == BANDWIDTH:
+            known = self.attempted(workload) and workload.bytes
+            return self.bandwidth.cycles(workload) if self.bandwidth and known else None
+        run = self.run(workload, step)
+        return run.cycles if run and run.outcome is Outcome.DONE else None
+
+    def error(self, workload: Measurement, step: str) -> float | None:
+        """In per cent of the card's cycles; positive if the model is slower."""
+        predicted = self.predicted(workload, step)
+        return 100 * (predicted / workload.cycles - 1) if predicted and workload.cycles else None
+
+    def lack(self, workload: Measurement, step: str) -> str:
+        """Why there is no error, or nothing if there is one."""
+        if self.error(workload, step) is not None:
+            return ""
+        if workload.cycles is None:
+            return "not timed on the card"
+        if step == BANDWIDTH and self.attempted(workload):
+            return "no bandwidth measured" if workload.bytes else "bytes not known"
+        run = self.run(workload, step)
+        return run.outcome.value if run else "not simulated"
+
+    @cached_property
+    def _runs(self) -> dict[tuple[str, str], Run]:
+        return {(run.workload, run.step): run for run in self.runs}
+
+    @cached_property
+    def _attempted(self) -> set[str]:
+        return {run.workload for run in self.runs}
+
+
+def _is_count(cycles: float) -> bool:
+    return 1 <= cycles < 2**63

@@ -1,0 +1,118 @@
+"""A study's errors, summed up over groups of workloads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.study.model import Group, Measurement, Study
+
+_RESAMPLES = 2000
+_FEWEST = 3
+"""Two points always lie on a line, and resampling them says nothing."""
+_OURS = (Group.LLM, Group.CLASSIC)
+
+
+@dataclass(frozen=True)
+class Subset:
+    title: str
+    holds: Callable[[Measurement], bool]
+
+
+SUBSETS = {
+    "held_out": Subset("held-out workloads", lambda one: one.group in _OURS and one.held_out),
+    "tuning": Subset("tuning workloads", lambda one: one.group in _OURS and not one.held_out),
+    "all": Subset("workloads", lambda one: one.group in _OURS),
+    "llm": Subset("LLM operators", lambda one: one.group is Group.LLM),
+    "traces": Subset("traces", lambda one: one.group is Group.TRACE),
+    "micro": Subset("microbenchmarks", lambda one: one.group is Group.MICRO),
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    """Over the workloads that have an error. It stands for its subset only if it is `complete`."""
+
+    count: int
+    missing: Mapping[str, str]
+    """The others, each with the reason."""
+    mape: float | None = None
+    """Mean absolute percentage error."""
+    interval: tuple[float, float] | None = None
+    """Holds 95% of the MAPEs of resampled workloads."""
+    correlation: float | None = None
+    """Pearson's, of the cycles, as Accel-Sim's own correlator gives it."""
+    log_correlation: float | None = None
+    """Of their logarithms, which a few long workloads cannot dominate."""
+
+    @property
+    def complete(self) -> bool:
+        return self.count > 0 and not self.missing
+
+
+def members(study: Study, subset: str) -> list[Measurement]:
+    return [workload for workload in study.workloads if SUBSETS[subset].holds(workload)]
+
+
+def attempted_subsets(study: Study) -> list[str]:
+    return [subset for subset in SUBSETS if any(map(study.attempted, members(study, subset)))]
+
+
+def score(study: Study, step: str, subset: str) -> Score:
+    chosen = members(study, subset)
+    missing = {one.name: reason for one in chosen if (reason := study.lack(one, step))}
+    scored = [one for one in chosen if one.name not in missing]
+    if not scored:
+        return Score(0, missing)
+    real = np.array([one.cycles for one in scored], float)
+    predicted = np.array([study.predicted(one, step) for one in scored], float)
+    errors = _absolute_errors(study, scored, step)
+    return Score(
+        len(scored),
+        missing,
+        float(errors.mean()),
+        _interval(_resampled_means(errors)) if len(scored) >= _FEWEST else None,
+        _correlation(real, predicted),
+        _correlation(np.log(real), np.log(predicted)),
+    )
+
+
+def gain(study: Study, step: str, other: str, subset: str) -> tuple[float, tuple[float, float] | None] | None:
+    """How far a step's MAPE lies below another's, in per cent of that, with its 95% interval.
+
+    Both are resampled on the same workloads. None unless both scores are complete.
+    """
+    chosen = members(study, subset)
+    if not chosen or any(study.lack(one, each) for one in chosen for each in (step, other)):
+        return None
+    ours, theirs = (_absolute_errors(study, chosen, each) for each in (step, other))
+    if not theirs.any():
+        return None
+    interval = None
+    if len(chosen) >= _FEWEST and (resampled := _resampled_means(theirs)).all():
+        interval = _interval(100 * (1 - _resampled_means(ours) / resampled))
+    return float(100 * (1 - ours.mean() / theirs.mean())), interval
+
+
+def _absolute_errors(study: Study, workloads: Sequence[Measurement], step: str) -> NDArray[np.float64]:
+    return np.abs(np.array([study.error(one, step) for one in workloads], float))
+
+
+def _resampled_means(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The draws depend on the count alone: a score repeats, and two steps' draws pair up."""
+    rng = np.random.default_rng(0)
+    batch = max(1, min(_RESAMPLES, 1_000_000 // len(values)))
+    draws = (rng.choice(values, (batch, len(values))).mean(axis=1) for _ in range(0, _RESAMPLES, batch))
+    return np.concatenate(list(draws))
+
+
+def _interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    low, high = np.percentile(values, (2.5, 97.5))
+    return float(low), float(high)
+
+
+def _correlation(one: NDArray[np.float64], other: NDArray[np.float64]) -> float | None:
+    if len(one) < _FEWEST or not np.ptp(one) or not np.ptp(other):
+        return None
+    return float(np.corrcoef(one, other)[0, 1])
