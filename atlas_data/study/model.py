@@ -98,15 +98,6 @@ class Bandwidth:
         if not (_is_count(self.launch_cycles) and 1e-6 < self.bytes_per_cycle < math.inf):
             raise ValueError("a launch cost and a bandwidth must be positive")
 
-    @classmethod
-    def fit(cls, launch_cycles: float, streams: Sequence[Measurement]) -> "Bandwidth | None":
-        """The rate with the least squared relative error on these microbenchmarks, if they give one."""
-        timed = [(one.bytes / one.cycles, one.launches / one.cycles) for one in streams if one.cycles]
-        beyond_launch = sum(rate * (1 - launches * launch_cycles) for rate, launches in timed)
-        if beyond_launch <= 0:
-            return None
-        return cls(launch_cycles, sum(rate**2 for rate, _ in timed) / beyond_launch)
-
     def cycles(self, workload: Measurement) -> float:
         return workload.launches * self.launch_cycles + workload.bytes / self.bytes_per_cycle
 
