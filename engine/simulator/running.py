@@ -1,19 +1,31 @@
-"""Runs traces on an export, with or without the plug-in."""
+"""Runs traces or a CUDA program on an export, with or without the plug-in."""
 
 import os
 import re
 import signal
-import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
 from gematlas.engine.simulator.installation import Installation, SimulatorError
+from gematlas.engine.simulator.processes import Ended, run_guarded, scratch_folder
 from gematlas.engine.simulator.traces import Kernel, write_traces
 
 _SHOWN_LINES = 6
+
+
+class RunError(SimulatorError):
+    """The simulator started, and gave no valid cycles."""
+
+    def __init__(self, message: str, ended: Ended) -> None:
+        super().__init__(message)
+        self.log = ended.output + ended.errors
+
+
+class TimeLimitError(RunError):
+    """It was still running at its time limit."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class Simulation:
     """By default, those that the export names."""
     variables: Mapping[str, str] = field(default_factory=dict)
     seconds: float = 1800
+    stop: threading.Event = field(default_factory=threading.Event)
 
     def environment(self) -> dict[str, str]:
         """Also serves PTX mode, whose programs take the simulator for CUDA's runtime."""
@@ -53,35 +66,27 @@ class Simulation:
         return found | dict(self.variables)
 
     def run(self, kernels: Sequence[Kernel]) -> Log:
-        with TemporaryDirectory(prefix="gematlas-") as folder:
-            return self.run_traces(write_traces(kernels, Path(folder)), Path(folder), len(kernels))
+        with scratch_folder() as folder:
+            return self.run_traces(write_traces(kernels, folder), folder, len(kernels))
 
     def run_traces(self, listing: Path, folder: Path, kernels: int = 1) -> Log:
         """Runs a kernelslist.g in `folder`, and expects at least this many kernels to end."""
         command = [str(self.installation.executable), "-trace", str(listing.resolve())]
         for name in ("gpgpusim.config", "trace.config"):
             command += ["-config", str(self.export.resolve() / name)]
-        try:
-            run = subprocess.run(
-                command,
-                cwd=folder,
-                env=self.environment(),
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=self.seconds,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise SimulatorError(f"The simulator did not end within {self.seconds:.0f} s.") from error
-        except OSError as error:
-            raise SimulatorError(f"Cannot start {command[0]}: {error.strerror}.") from error
-        log = Log(run.stdout)
+        return self.run_command(command, folder, kernels)
+
+    def run_command(self, command: Sequence[str], folder: Path, kernels: int) -> Log:
+        ended = run_guarded(command, folder, self.environment(), self.seconds, self.stop)
+        log = Log(ended.output)
+        if ended.status is None:
+            raise TimeLimitError(f"The simulator did not end within {self.seconds:.0f} s.", ended)
         # The simulator can give up with status 0, and the loader only warns of a plug-in that it cannot load.
-        if run.returncode or len(log.cycles) < kernels:
-            said = run.stderr if run.returncode and run.stderr else run.stdout
-            raise SimulatorError(f"The simulator {_ending(run.returncode)}:\n{_last(said)}")
-        if self.plugin and "GemAtlas plug-in: parts on:" not in run.stdout:
-            raise SimulatorError(f"The simulator ran without the plug-in:\n{_last(run.stderr)}")
+        if ended.status or len(log.cycles) < kernels:
+            said = ended.errors if ended.status and ended.errors else ended.output
+            raise RunError(f"The simulator {_ending(ended.status)}:\n{_last(said)}", ended)
+        if self.plugin and "GemAtlas plug-in: parts on:" not in ended.output:
+            raise RunError(f"The simulator ran without the plug-in:\n{_last(ended.errors)}", ended)
         return log
 
 

@@ -1,0 +1,1 @@
+"""The accuracy study's campaign: workloads and traces, simulated under the steps' configs."""

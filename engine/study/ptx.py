@@ -1,0 +1,49 @@
+"""A workload's source as the PTX that the simulator runs, with what its kernels take of an SM on the card."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from gematlas.engine.devices.cuda.compiler import _call, _fetch, _nvrtc
+from gematlas.engine.simulator.installation import SimulatorError
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Program:
+    ptx: str
+    kernels: dict[str, Resources]
+
+
+def to_ptx(source: str, architecture: int) -> tuple[str, str]:
+    (program,) = _call("nvrtcCreateProgram", source.encode(), b"probe.cu", 0, [], [])
+    options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17", b"--ptxas-options=-v"]
+    failed = _nvrtc().nvrtcCompileProgram(program, len(options), options)[0]
+    log = _fetch(program, "ProgramLog").decode().rstrip("\0")
+    if failed:
+        raise SimulatorError(log)
+    return _fetch(program, "PTX").decode().rstrip("\0"), log
+
+
+@cache
+def compile_program(source: str, architecture: int) -> Program:
+    ptx, report = to_ptx(source, architecture)
+    kernels = {}
+    for name, used in re.findall(r"entry function '(\w+)'.*?Used ([^\n]*)", report, re.DOTALL):
+        shared = re.search(r"(\d+) bytes smem", used)
+        kernels[name] = Resources(int(used.split()[0]), int(shared[1]) if shared else 0)
+    if not kernels:
+        raise SimulatorError(f"NVRTC did not say how many registers the kernels use:\n{report}")
+    return Program(for_simulator(ptx), kernels)
+
+
+def for_simulator(ptx: str) -> str:
+    """Every PTX passes through here on its way to the simulator."""
+    ptx = re.sub(r"//.*", "", ptx)
+    # Its parser predates these attributes of a parameter.
+    return re.sub(r"\.ptr(\s+\.\w+)?\s+\.align\s+\d+", "", ptx)
