@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.text import as_typed
 
 LONGEST = 4000
 """Accesses in a sequence: a card stages the whole of it in shared memory."""
@@ -32,16 +33,17 @@ _OPERATIONS = {
 _SHORT = {"ld": "load", "st": "store", "atom": "atomic", "first": "evict_first", "last": "evict_last"}
 _LINE = r"[A-Za-z][0-9]{0,4}|[0-9]{1,6}"
 _TOKEN = re.compile(
-    rf"""(?P<gap>[\s,;\ufeff]+)
-    | (?P<open>\()
+    rf"""(?P<gap>[\s,;]+)
+    | (?P<open>[(\[])
     | (?P<op>[A-Za-z_][A-Za-z_-]+)\s*:\s*
-    | (?P<word>(?![A-Z]+(?![A-Za-z_]))[A-Za-z_]{{2,}}|(?i:{"|".join(_OPERATIONS)})\b)
-    | (?: (?P<close>\)) | (?P<line>{_LINE})(?![0-9]) (?:'?(?:\.\.+|…)(?P<last>{_LINE})(?![0-9]))? )
-      (?P<marks>(?:['?+−-]|@\w*|\s*\*\s*[0-9]*)*)""",
+    | (?P<word>(?![A-Z]+(?![A-Za-z_]))[A-Za-z_]{{2,}}|(?<![A-Z])(?i:{"|".join([*_OPERATIONS, *_SHORT])})\b)
+    | (?: (?P<close>[)\]]) | (?P<line>{_LINE})(?![0-9])
+        (?:'?(?:\.\.+|…)(?P<last>{_LINE})(?![0-9]))? )
+      (?P<marks>(?:['?+-]|\s*@\s*\w*|\s+\?|\s*[*×]\s*[0-9]*)*)""",
     re.VERBOSE,
 )
-_BARE_LINE = re.compile(rf"(?:{_LINE})(?![0-9+−-])")
-_MARK = re.compile(r"['?+−-]|@\w*|\*\s*[0-9]*")
+_BARE_LINE = re.compile(rf"(?:{_LINE})(?![0-9+-])")
+_MARK = re.compile(r"['?+-]|@\s*\w*|[*×]\s*[0-9]*")
 
 
 class SequenceError(GemAtlasError):
@@ -89,6 +91,8 @@ def spell(lines: Iterable[int], hits: Iterable[bool]) -> str:
 
 def parse(text: str) -> list[Access]:
     """Raises SequenceError, with the place marked."""
+    text = as_typed(text)
+    spellings: dict[int, str] = {}
     groups: list[tuple[int, Op | None, list[Access]]] = [(0, None, [])]
     op: Op | None = None
     for token in _tokens(text):
@@ -104,6 +108,8 @@ def parse(text: str) -> list[Access]:
         elif not token["gap"]:
             if token["close"] and len(groups) == 1:
                 _fail(text, token.start(), "this bracket closes nothing")
+            if token["line"]:
+                _check_spelling(text, token, spellings)
             opened, op, found = groups.pop() if token["close"] else (0, op, _lines(text, token))
             if not found:
                 _fail(text, opened, "these brackets are empty")
@@ -152,6 +158,20 @@ def _number(name: str) -> int:
     return ascii_uppercase.index(name[0].upper()) + len(ascii_uppercase) * int(name[1:] or 0)
 
 
+def _check_spelling(text: str, token: re.Match[str], spellings: dict[int, str]) -> None:
+    """Refuses what reads as lines but was meant otherwise: `0x80`, `3A`, `(A B)x3`, `1,024`, `A A0`."""
+    for part in filter(token.group, ("line", "last")):
+        name, place = token[part], token.start(part)
+        if re.fullmatch("x[0-9]+", name) and re.search(r"([A-Z)\]]\s*|[A-Za-z0-9])$", text[:place]):
+            _fail(text, place, "write * for a repeat, as in (A B)*3; a line is a letter or a decimal number")
+        if re.fullmatch("0[0-9]+", name):
+            _fail(text, place, "a line's number has no leading 0 and no thousands separator")
+        if name.isdigit() != next(iter(spellings.values()), name).isdigit():
+            _fail(text, place, "name the lines by letters or by numbers, not both; a repeat is A*3")
+        if (earlier := spellings.setdefault(_number(name), name)).upper() != name.upper():
+            _fail(text, place, f"{name} is the same line as {earlier}; spell it one way")
+
+
 def _lines(text: str, token: re.Match[str]) -> list[Access]:
     first, last = _number(token["line"]), _number(token["last"] or token["line"])
     if token["marks"] == "-" and _BARE_LINE.match(text, token.end()):
@@ -166,7 +186,7 @@ def _marked(text: str, token: re.Match[str], found: list[Access]) -> list[Access
     """Applies the marks that follow a line, a range or a group."""
     for mark in _MARK.finditer(token["marks"]):
         place, sign, rest = token.start("marks") + mark.start(), mark[0][0], mark[0][1:].strip()
-        if sign == "*":
+        if sign in "*×":
             if not 0 < len(rest) < 10 or not 0 < int(rest) * len(found) <= LONGEST:
                 _fail(
                     text, place, f"* needs a count from 1 up, and a sequence has at most {LONGEST} accesses"

@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from gematlas.app.addresses import AddressError, parse_address
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, load
+from gematlas.atlas_data.typed_numbers import NumberError, parse_addresses
 from gematlas.atlas_data.units import format_bytes
 
 
@@ -33,8 +33,8 @@ def locate(
 ) -> None:
     """Tell the partition, FBP, slice and set of addresses."""
     try:
-        numbers = [parse_address(text) for text in addresses]
-    except AddressError as error:
+        numbers = parse_addresses(addresses)
+    except NumberError as error:
         raise typer.BadParameter(str(error)) from error
     atlas = load(source)
     location = (atlas.l1 if cache is Cache.L1 else atlas.l2).locate(np.array(numbers, np.int64))

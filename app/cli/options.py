@@ -1,10 +1,27 @@
 """Arguments and options that several commands take."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
+from gematlas.atlas_data.typed_numbers import NumberError, parse_count
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    """The `parser` of an option that takes one."""
+
+    def number(text: str) -> int:
+        try:
+            value = parse_count(str(text))
+        except NumberError as error:
+            raise typer.BadParameter(str(error)) from error
+        if not low <= value <= high:
+            raise typer.BadParameter(f"{value} is not in the range {low} to {high}.")
+        return value
+
+    return number
 
 
 def remote_address(name: str) -> Address:
@@ -32,5 +49,8 @@ DeviceOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 SeedOption = Annotated[
-    int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Seed of every random choice.")
+    int,
+    typer.Option(
+        "--seed", parser=whole_number(0, 2**32 - 1), metavar="N", help="Seed of every random choice."
+    ),
 ]

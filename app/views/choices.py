@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.typed_numbers import parse_count
 
 SHARED_KEYS = ("address", "unit", "finding")
 """Values that all views share: the selected address, SM or slice, and finding."""
@@ -57,7 +58,7 @@ class Choices:
     def number(self, label: str, key: str, numbers: range, default: int) -> int:
         """One outside `numbers` gives the default: it may have been meant for another sequence or atlas."""
         typed = self.value(key)
-        number = int(typed) if typed.isdecimal() and len(typed) < 20 and int(typed) in numbers else default
+        number = asked if typed and (asked := parse_count(typed)) in numbers else default
         self.offered.append(Choice(label, {}, str(number), key, numbers=numbers))
         return number
 

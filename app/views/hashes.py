@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor
 
-from gematlas.app.addresses import parse_address
 from gematlas.app.formatting import format_trust
 from gematlas.app.views.axes import address
 from gematlas.app.views.blocks import Columns, Swatches
@@ -16,6 +15,7 @@ from gematlas.app.views.hash_forms import Form, Worked, form_of, hashes_of
 from gematlas.app.views.reading import missing, number
 from gematlas.app.views.selection import selected_place
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.typed_numbers import parse_address
 from gematlas.atlas_data.units import SECTOR
 
 _CELL, _ROW = 24, 26

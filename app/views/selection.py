@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.app.addresses import parse_address
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.names import ViewError
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.text import as_typed
+from gematlas.atlas_data.typed_numbers import parse_address
 from gematlas.atlas_data.units import LINE, MIB
 
 NEIGHBOURHOOD = 128 * MIB
@@ -19,8 +20,8 @@ NEIGHBOURHOOD = 128 * MIB
 
 def selected_unit(choices: Choices, sms: int, slices: int) -> tuple[str, int]:
     """`sm` or `slice` with its number, or nothing. A unit that only another card has counts as nothing."""
-    text = choices.value("unit").lower()
-    unit = re.fullmatch(r"(sm|slice)([0-9]{1,6})", text)
+    text = as_typed(choices.value("unit")).lower()
+    unit = re.fullmatch(r"(sm|slice) ?([0-9]{1,6})", text)
     if text and not unit:
         raise ViewError(f"{text} is no unit. Write sm5 or slice12.")
     return (

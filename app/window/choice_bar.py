@@ -6,6 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QLineEdit, QSpinBox, QVBoxLayout, QWidget
 
 from gematlas.app.views.choices import Choice
+from gematlas.app.window.number_box import NumberBox
 
 _NARROWEST = 56
 
@@ -58,8 +59,7 @@ class ChoiceBar(QWidget):
     def _widget_for(self, choice: Choice) -> QWidget:
         widget: QWidget
         if choice.numbers is not None:
-            widget = QSpinBox()
-            widget.setKeyboardTracking(False)
+            widget = NumberBox()
             widget.setRange(choice.numbers[0], choice.numbers[-1])
             widget.valueChanged.connect(self._on_change)
         elif choice.key:

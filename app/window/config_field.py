@@ -6,6 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QPushButton, QWidget
 
 from gematlas.atlas_data.config_check.reading import with_trace_config
+from gematlas.atlas_data.text import typed_path
 
 
 class ConfigField(QWidget):
@@ -26,7 +27,7 @@ class ConfigField(QWidget):
     @property
     def paths(self) -> list[Path]:
         text = self.name.text().strip()
-        return with_trace_config([Path(text)]) if text else []
+        return with_trace_config([typed_path(text)]) if text else []
 
     def choose(self, name: str) -> None:
         self.name.setText(name)

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 
 from gematlas.app.views.theme import theme_of
 from gematlas.app.window.job import Job, State, Step
+from gematlas.app.window.number_box import NumberBox
 from gematlas.app.window.plain import Label, tool_tip
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.probe import Probe
@@ -120,7 +121,7 @@ class ParameterForm(QWidget):
         form.addRow(summary)
         summary.say(probe.summary)
         for parameter in probe.parameters:
-            box = self.boxes[parameter.name] = QSpinBox()
+            box = self.boxes[parameter.name] = NumberBox()
             box.setRange(parameter.low, min(parameter.high, LARGEST_NUMBER))
             box.setValue(parameter.default)
             limits = f"From {parameter.low} to {parameter.high}; by default {parameter.default}."

@@ -9,7 +9,7 @@ from gematlas.atlas_data.config_check.problems import Effect, Rule, excerpt
 from gematlas.atlas_data.config_check.ranges import Limit, within
 from gematlas.atlas_data.config_check.settings import Config
 from gematlas.atlas_data.config_check.values import is_power_of_two, scan_option
-from gematlas.atlas_data.config_check.words import read_bytes
+from gematlas.atlas_data.config_check.words import Page, read_bytes
 from gematlas.atlas_data.units import LINE, SECTOR
 
 ROUTING, CHANNELS = "gpgpu_memory_partition_indexing", "gpgpu_n_mem"
@@ -208,7 +208,7 @@ def network(config: Config) -> None:
         )
         config.warn(Rule.MISSING_FILE, name, told, Effect.CRASH)
         return
-    text = re.sub("//.*", "", read_bytes(path).decode("latin-1"))
+    text = re.sub("//.*", "", "\n".join(Page(str(path), read_bytes(path)).lines))
     found = dict(re.findall(r"\b(topology|k|n)\s*=\s*(\w{1,9})\s*;", text))
     needed = config.number("gpgpu_n_clusters") + config.slices
     radix, stages = found.get("k", ""), found.get("n", "")

@@ -21,6 +21,7 @@ from gematlas.atlas_data.config_check.problems import (
 from gematlas.atlas_data.config_check.settings import Config, Setting
 from gematlas.atlas_data.config_check.values import scan_option
 from gematlas.atlas_data.config_check.words import Page, Word, read_bytes
+from gematlas.atlas_data.text import typed_path
 
 _KNOWN = OPTIONS[Dialect.TWO]
 _INCLUDE = "config"
@@ -36,8 +37,7 @@ def read_files(paths: Sequence[Path], dialect: Dialect | None) -> Config:
     """In the order of the simulator's `-config` arguments. A folder stands for the two usual files."""
     files: list[Path] = []
     for given in paths:
-        # Not Path.expanduser, which raises for an unknown user.
-        path = Path(os.path.expanduser(given))  # noqa: PTH111
+        path = typed_path(str(given))
         if os.path.isdir(path):  # noqa: PTH112
             first, second = (path / name for name in _FOLDER_FILES)
             files += [first, second] if os.path.lexists(second) else [first]

@@ -4,27 +4,19 @@ The simulator takes bytes. It cuts each line at `#`, splits the rest at ASCII wh
 words from one that starts with a double quote to one that ends with it, across lines.
 """
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from gematlas.atlas_data import text_files
 from gematlas.atlas_data.config_check.problems import ConfigError, Effect, Place, Problem, Rule, Severity
+from gematlas.atlas_data.text import plain
+from gematlas.atlas_data.text_files import LINE_END, TextFileError
 
 _MOST_BYTES = 1 << 20
-_MOST_NULS = 8
-_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
 _RESAVE = "Save it as UTF-8 without a byte order mark."
-_ASCII_SPACE = " \t\r\n\v\f"
-_STAND_INS = {"Zs": " ", "Zl": " ", "Zp": " ", "Cc": " ", "Cf": "", "Pd": "-", "Pi": '"', "Pf": '"'}
-"""What a word processor's characters stand for, by Unicode category."""
 
 
 class Word(NamedTuple):
@@ -35,13 +27,9 @@ class Word(NamedTuple):
 
 def read_bytes(path: Path) -> bytes:
     try:
-        with path.open("rb") as stream:
-            content = stream.read(_MOST_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    if len(content) > _MOST_BYTES:
-        raise ConfigError(f"{path} is larger than 1 MiB, which no config is.")
-    return content
+        return text_files.read_bytes(path, _MOST_BYTES)
+    except TextFileError as error:
+        raise ConfigError(str(error)) from error
 
 
 class Page:
@@ -51,7 +39,7 @@ class Page:
         self.name = name
         self.problems: list[Problem] = []
         text = self._decode(content)
-        self.lines = re.split(r"\r*\n|\r", text)
+        self.lines = LINE_END.split(text)
         self._check_line_endings(text)
         self.words = list(self._join_quotes(list(self._split())))
 
@@ -59,22 +47,16 @@ class Page:
         self.problems.append(Problem(Place(self.name, line), Severity.ERROR, effect, rule, "", message))
 
     def _decode(self, content: bytes) -> str:
-        wide = next((name for mark, name in _MARKS.items() if content.startswith(mark)), "")
-        if not wide and content[:200].count(0) > len(content[:200]) // 3:
-            wide = "UTF-16BE" if content[0] == 0 else "UTF-16LE"
-        if wide:
-            text = content.decode(wide, "replace")
-            self._report(1, Rule.ENCODING, f"The file is {wide}, which the simulator cannot read. {_RESAVE}")
-        else:
-            if content.startswith(codecs.BOM_UTF8):
-                told = "The file starts with a byte order mark, which the simulator takes for an option."
-                self._report(1, Rule.ENCODING, f"{told} {_RESAVE}")
-            try:
-                text = content.decode("utf-8-sig")
-            except UnicodeDecodeError:
-                text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-        if text.rstrip("\0").count("\0") > _MOST_NULS:
-            raise ConfigError(f"{self.name} is not a text file, so it is no config.")
+        try:
+            text, encoding, marked = text_files.decode(content, self.name)
+        except TextFileError as error:
+            raise ConfigError(f"{self.name} is not a text file, so it is no config.") from error
+        if encoding.startswith(("UTF-16", "UTF-32")):
+            told = f"The file is {encoding}, which the simulator cannot read."
+            self._report(1, Rule.ENCODING, f"{told} {_RESAVE}")
+        elif marked:
+            told = "The file starts with a byte order mark, which the simulator takes for an option."
+            self._report(1, Rule.ENCODING, f"{told} {_RESAVE}")
         return text
 
     def _check_line_endings(self, text: str) -> None:
@@ -85,14 +67,14 @@ class Page:
                     "This comment ends in a carriage return alone. The simulator reads on to the next line "
                     "feed, and ignores the options on the way. Save the file with LF line endings."
                 )
-                line = len(re.split(r"\r*\n|\r", text[: comment.start()]))
+                line = len(LINE_END.split(text[: comment.start()]))
                 self._report(line, Rule.LINE_ENDINGS, told, Effect.MISLEADS)
                 return
 
     def _split(self) -> Iterator[Word]:
         for number, line in enumerate(self.lines, start=1):
             code = line.partition("#")[0]
-            odd = {character: meant for character in code if (meant := _meant(character)) != character}
+            odd = {character: meant for character in code if (meant := plain(character)) != character}
             if odd:
                 names = ", ".join(f"U+{ord(c):04X} {unicodedata.name(c, '(control)').lower()}" for c in odd)
                 told = f"This line holds {names}. The simulator knows only ASCII: type the line again."
@@ -132,9 +114,3 @@ def _ends(words: list[Word], index: int) -> bool:
         return True
     following = words[index + 1]
     return following.line > words[index].line and bool(re.match("-[A-Za-z]", following.text))
-
-
-def _meant(character: str) -> str:
-    if character in _ASCII_SPACE or " " <= character <= "~":
-        return character
-    return "-" if character == "−" else _STAND_INS.get(unicodedata.category(character), character)

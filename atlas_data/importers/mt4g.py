@@ -11,6 +11,7 @@ from typing import Any
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.finding import Finding, Status, inconclusive
 from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.text_files import TextFileError, read_text
 from gematlas.atlas_data.units import GIB, KIB, MIB, format_bytes
 
 _LARGEST_FILE = 64 * MIB
@@ -71,20 +72,14 @@ def read_mt4g(path: Path) -> Mt4g:
 
 def _document(path: Path) -> Any:
     try:
-        with path.open("rb") as stream:
-            content = stream.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        raise Mt4gError(f"Cannot read {path}: {error.strerror}.") from error
-    if not content.strip() or len(content) > _LARGEST_FILE:
-        problem = "far too large" if content.strip() else "empty"
-        raise Mt4gError(f"{path} is neither an atlas nor an MT4G result: it is {problem}.")
-    try:
-        # Given bytes, the parser tells UTF-8, UTF-16 and their marks apart.
-        return json.loads(content, object_pairs_hook=_without_repeats)
+        text = read_text(path, _LARGEST_FILE)
+        if not text.strip():
+            raise ValueError("it is empty")
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except TextFileError as error:
+        raise Mt4gError(f"{error} Give an atlas or an MT4G result.") from error
     except json.JSONDecodeError as error:
         problem = f"line {error.lineno}, column {error.colno} is not JSON ({error.msg})"
-    except UnicodeDecodeError:
-        problem = "it is not Unicode text"
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise Mt4gError(f"{path} is neither an atlas nor an MT4G result: {problem}.")

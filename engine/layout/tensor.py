@@ -1,7 +1,6 @@
 """A strided tensor, and the lines that one tile of it touches."""
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.typed_numbers import NumberError, parse_counts
 from gematlas.atlas_data.units import GIB, LINE, format_bytes
 
 Numbers = NDArray[np.int64]
@@ -18,9 +18,6 @@ MOST_LINES = 1 << 21
 """Several times any L2. More would only be slower to count."""
 _LARGEST_SPAN = 1024 * GIB
 _MOST_DIMENSIONS = 16
-_LIST = re.compile(r"(?:[a-z_.]*\s*[(\[]+)?(?P<numbers>[^()\[\]]*)[)\]]*")
-_NUMBER = re.compile(r"-?(0x[0-9a-f]{1,16}|[0-9][0-9_]{0,20})")
-_SEPARATOR = re.compile(r"(?:[,;×*\s]|(?<=[0-9])(?<!\b0)x|(?<=\s)x)+")
 
 
 class LayoutError(GemAtlasError):
@@ -28,15 +25,10 @@ class LayoutError(GemAtlasError):
 
 
 def parse_numbers(text: str, what: str) -> tuple[int, ...]:
-    """Reads `4096, 64`, `4096x64` and what Python prints, such as `torch.Size([4096, 64])`."""
-    match = _LIST.fullmatch(text.strip().lower())
-    words = [word for word in _SEPARATOR.split(match["numbers"] if match else text) if word]
-    for word in words:
-        if not _NUMBER.fullmatch(word):
-            raise LayoutError(f"{what}: {word!r} is not a whole number. Write a list such as 4096, 64.")
-        if re.fullmatch("0[0-9]+", word):
-            raise LayoutError(f"{what}: {word!r} starts with 0. Leave out the thousands separators.")
-    return tuple(int(word.replace("_", ""), 16 if "x" in word else 10) for word in words)
+    try:
+        return parse_counts(text)
+    except NumberError as error:
+        raise LayoutError(f"{what}: {error}") from error
 
 
 def listed(numbers: Iterable[int]) -> str:

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from gematlas.app.addresses import parse_address
 from gematlas.atlas_data import store
+from gematlas.atlas_data.typed_numbers import parse_address
 from gematlas.atlas_data.units import GIB, MIB
 from tests.atlases import atlas_of
 from tests.cli import gematlas
@@ -21,7 +21,6 @@ def file(tmp_path_factory):
     ("text", "address"),
     [
         ("4096", 4096),
-        ("010", 10),
         ("0X1f80", 0x1F80),
         ("0x7f12_3460_0b00", 0x7F12_3460_0B00),
         ("1,048,576", MIB),

@@ -1,0 +1,40 @@
+"""`--set PROBE.PARAM=VALUE`."""
+
+import re
+
+import typer
+
+from gematlas.atlas_data.text import as_typed
+from gematlas.atlas_data.typed_numbers import NumberError, parse_count
+
+
+def probe_settings(names: list[str], assignments: list[str]) -> dict[str, dict[str, int]]:
+    """The parameters by probe. Every name and value is checked before a device is opened."""
+    from gematlas.engine.probes.catalogue import probe_named
+    from gematlas.engine.probes.probe import ParameterError
+
+    settings: dict[str, dict[str, int]] = {}
+    try:
+        for name in names:
+            probe_named(name)
+        for assignment in assignments:
+            name, key, text = _parts(assignment)
+            probe = probe_named(name)
+            try:
+                value = parse_count(text)
+            except NumberError as error:
+                raise ParameterError(f"{probe.name}.{key}: {error}") from error
+            probe.configure({key: value})
+            settings.setdefault(probe.name, {})[key] = value
+    except ParameterError as error:
+        raise typer.BadParameter(str(error)) from error
+    return settings
+
+
+def _parts(assignment: str) -> tuple[str, str, str]:
+    parts = re.fullmatch(r"([\w-]+)\.([\w-]+)\s*=(.*)", as_typed(assignment))
+    if not parts:
+        raise typer.BadParameter(
+            f"{assignment} is not PROBE.PARAM=VALUE. `gematlas probe --list` names them.", param_hint="--set"
+        )
+    return parts[1], parts[2].lower().replace("-", "_"), parts[3]
