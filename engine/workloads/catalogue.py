@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from gematlas.engine.workloads import micro_core, micro_memory
+from gematlas.engine.workloads import micro_core, micro_loads, micro_memory
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.workload import Group, Workload
 
 WORKLOADS: dict[str, Workload] = {
-    workload.name: workload for workload in (*micro_memory.WORKLOADS, *micro_core.WORKLOADS)
+    workload.name: workload
+    for workload in (*micro_memory.WORKLOADS, *micro_core.WORKLOADS, *micro_loads.WORKLOADS)
 }
 
 SELECTIONS = {
