@@ -13,12 +13,14 @@ from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.units import GIB, LINE, PAGE
-from gematlas.engine.devices.device import STREAM_BLOCK, Buffer, Device, Stream
+from gematlas.engine.devices.device import STREAM_BLOCK, Buffer, Device, MemoryShortError, Stream
 from gematlas.engine.devices.program import Pace, Program
+from gematlas.engine.guard import Guard
 
 T = TypeVar("T")
 
 _BUFFER_PER_L2 = 16
+_LEAST_BUFFER_PER_L2 = 8
 _FLUSH_PER_L2 = 3
 _OVERHEAD_SAMPLES = 256
 _WARM_UP_SAMPLES = 8
@@ -40,11 +42,58 @@ class Bench:
     allocation: str = field(default_factory=lambda: secrets.token_hex(8))
     """Names this run's buffer: offsets from runs with different names are unrelated."""
     _kept: dict[str, Any] = field(default_factory=dict)
+    _cooled: bool = False
+    """The card has rested since its warm-up."""
 
     @cached_property
     def buffer(self) -> Buffer:
-        size = min(GIB, _BUFFER_PER_L2 * self.device.card.l2_bytes)
-        return self.device.allocate(max(size // PAGE, 8) * PAGE)
+        size, least = (
+            max(min(GIB, times * self.device.card.l2_bytes), 8 * PAGE)
+            for times in (_BUFFER_PER_L2, _LEAST_BUFFER_PER_L2)
+        )
+        return self.allocate(size, least)
+
+    @cached_property
+    def guard(self) -> Guard:
+        return Guard(self.device)
+
+    def allocate(self, size: int, least: int) -> Buffer:
+        """Whole pages: `size`, or if that is not free, a half or a quarter and so on, down to `least`."""
+        while size > least:
+            try:
+                return self.device.allocate(size // PAGE * PAGE)
+            except MemoryShortError:
+                size = max(size // 2, least)
+        return self.device.allocate(size // PAGE * PAGE)
+
+    def undisturbed(self, work: Callable[[], T]) -> T:
+        """Runs `work` under the guard. What a disturbed attempt learnt is forgotten."""
+        atlas, progress = self.atlas, self.progress
+
+        def watchful(fraction: float, doing: str) -> None:
+            progress(fraction, doing)
+            self.guard.glance()
+
+        def attempt() -> T:
+            if self._cooled:
+                self.warm_up()
+            self.progress = watchful
+            return work()
+
+        def undo() -> None:
+            self.atlas, self._cooled = atlas, True
+            self._kept.clear()
+
+        try:
+            return self.guard.run(attempt, undo)
+        finally:
+            self.progress = progress
+
+    def release(self) -> None:
+        """Frees the buffer, and forgets what was learnt about it."""
+        del self.buffer
+        self._kept.clear()
+        self.allocation = secrets.token_hex(8)
 
     @property
     def sms(self) -> NDArray[np.int64]:
@@ -60,7 +109,7 @@ class Bench:
     def warm_up(self) -> None:
         """Works the card until its clock is steady: an idle one runs several times slower."""
         work = Stream(Op.LOAD, self.sms, self._flush_bytes, 8)
-        earlier = 0.0
+        earlier, self._cooled = 0.0, False
         for _ in range(_WARM_UP_ROUNDS):
             transfer = self.device.stream(self.buffer, [work] * 4)[-1]
             rate = transfer.cycles / transfer.nanoseconds
