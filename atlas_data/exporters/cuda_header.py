@@ -64,6 +64,7 @@ def cuda_header_files(atlas: Atlas) -> dict[str, str]:
 
 def _l2_slices(atlas: Atlas, hash: SliceHash) -> str:
     partitions, fbps = (atlas.map("slices", name).tolist() for name in ("slice_partition", "slice_fbp"))
+    sm_partitions = atlas.map("topology", "sm_partition").tolist()
     if len(partitions) != len(fbps):
         raise ValueError("its slices have more or fewer FBPs than partitions")
     rows = [f"{{{_numbers(ring, -1, len(fbps) - 1)}}}," for ring in hash.table.tolist()]
@@ -74,6 +75,8 @@ def _l2_slices(atlas: Atlas, hash: SliceHash) -> str:
     return _filled(
         "l2_slices",
         trust=_trust(atlas, "l2.slice_hash"),
+        sms=_number(len(sm_partitions), low=1),
+        sm_partition=_numbers(sm_partitions, -1),
         partitions=_number(max(partitions) + 1),
         fbps=_number(max(fbps) + 1),
         slices=_number(len(fbps)),

@@ -3,6 +3,7 @@
 // `page_map` is `gematlas.engine.map_buffer(array, atlas).page_map()`, in memory that the caller can read.
 // `offset` counts bytes from that array's first element.
 
+constexpr int sms = $sms;
 constexpr int l2_partitions = $partitions;
 constexpr int l2_fbps = $fbps;
 constexpr int l2_slices = $slices;
@@ -63,6 +64,14 @@ GEMATLAS_FUNCTION int partition_of_slice(int slice) {
         $slice_partition
     };
     return slice < 0 || slice >= l2_slices ? -1 : partitions[slice];
+}
+
+// `sm` is the register %smid.
+GEMATLAS_FUNCTION int partition_of_sm(int sm) {
+    static const short partitions[sms] = {
+        $sm_partition
+    };
+    return sm < 0 || sm >= sms ? -1 : partitions[sm];
 }
 
 GEMATLAS_FUNCTION int fbp_of_slice(int slice) {

@@ -96,6 +96,7 @@ def drawn(seed, *, plain=False):
     frames = Frames(hash, np.array(masks(13, 21)), masks(1, 21)[0], 3, range(1 << 13), True)
     slices = np.arange(SLICES)
     probes = {
+        "topology": ({}, lists(sm_partition=[1, 1, 0, 1, 0])),
         "slices": ({}, lists(slice_partition=slices // 10, slice_fbp=slices // 3)),
         "slice_hash": ({"l2.slice_hash": hash.formula()}, hash.to_maps()),
         "set_index": ({"l2.set_index": index.formula()}, index.to_maps() | frames.to_maps()),
@@ -152,6 +153,15 @@ def test_every_function_agrees_with_locate(on_host, plain):
 
     of_another_fit = awkward_array(drawn(1, plain=plain))[0].page_map()
     assert (locate(of_another_fit, offsets)[0] == -1).all()
+
+
+def test_each_sm_has_its_partition(tmp_path):
+    compiler = shutil.which("g++") or shutil.which("clang++") or pytest.skip("needs g++ or clang++")
+    source = f"""{header(drawn(0))}#include <cstdio>
+    using namespace gematlas;
+    int main() {{ for (int sm = -1; sm <= sms; sm++) printf("%d ", partition_of_sm(sm)); }}"""
+    subprocess.run([compiler, "-o", tmp_path / "sms", "-x", "c++", "-"], input=source, text=True, check=True)
+    assert subprocess.check_output(tmp_path / "sms") == b"-1 1 1 0 1 0 -1 "
 
 
 def test_a_probed_twin_is_marked_and_its_mapped_arrays_are_located(on_host):
