@@ -13,6 +13,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from gematlas.app.cli.bench import bench
 from gematlas.app.cli.build_plugin import build_plugin
 from gematlas.app.cli.check_config import check_config
 from gematlas.app.cli.compare import compare
@@ -42,6 +43,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "verify": verify,
     "locate": locate,
     "compare": compare,
+    "bench": bench,
 }
 
 

@@ -20,18 +20,26 @@ class Timing:
     """Nsight Compute's cycles, if it was asked."""
 
 
+def cycles_key(workload: str) -> str:
+    return f"{RECORD}.{workload}.cycles"
+
+
+def counted_key(workload: str) -> str:
+    return f"{RECORD}.{workload}.counted"
+
+
 def timings(atlas: Atlas) -> dict[str, Timing]:
     """By workload. One that was not timed, or is inconclusive, is absent."""
     if RECORD not in atlas.records:
         return {}
     record, found = atlas.records[RECORD], {}
     for name, samples in record.evidence.items():
-        if atlas.knows(key := f"{RECORD}.{name}.cycles"):
+        if atlas.knows(key := cycles_key(name)):
             found[name] = Timing(
                 float(record.findings[key].value),
                 record.findings[key].uncertainty or 0.0,
                 len(samples.data),
                 str(record.parameters.get(name, "")),
-                atlas.value_or(f"{RECORD}.{name}.counted", None),
+                atlas.value_or(counted_key(name), None),
             )
     return found

@@ -43,6 +43,11 @@ class Workload:
         return self.reach is not Reach.SMALL
 
     @property
+    def use(self) -> str:
+        """What a study may do with its cycles."""
+        return "calibration" if self.group is Group.MICRO else "held-out" if self.held_out else "tuning"
+
+    @property
     def source(self) -> str:
         """Stands alone: it includes no header, and its kernels are `extern "C"`."""
         return read_source(self.file)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data import store
-from gematlas.engine import counters
+from gematlas.engine import counters, nsight
 from gematlas.engine.checks.catalogue import checks_named, run_checks
 from gematlas.engine.checks.check import Outcome, Subject
 from gematlas.engine.devices.twin import Twin
@@ -33,7 +33,7 @@ def profile_with(monkeypatch, output):
         commands.append(command)
         return SimpleNamespace(stdout=output, stderr="")
 
-    monkeypatch.setattr(counters.shutil, "which", lambda name: name)
+    monkeypatch.setattr(nsight.shutil, "which", lambda name: name)
     monkeypatch.setattr(subprocess, "run", run)
     return commands
 

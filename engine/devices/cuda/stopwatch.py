@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.units import PAGE
 from gematlas.engine.devices.cuda.compiler import build
-from gematlas.engine.devices.cuda.launcher import Launcher, address, upload, zeros
+from gematlas.engine.devices.cuda.device import CudaDevice
+from gematlas.engine.devices.cuda.launcher import address, upload, zeros
 from gematlas.engine.workloads.case import Case, Values
 from gematlas.engine.workloads.workload import read_source
 
@@ -20,10 +21,11 @@ _STAMPS = 4
 
 
 class CudaStopwatch:
-    def __init__(self, launcher: Launcher) -> None:
-        self._launcher, self._sms = launcher, launcher.card.sms
+    def __init__(self, device: CudaDevice) -> None:
+        self.device = device
+        self._launcher, self._sms = device.launcher, device.card.sms
         self._modules: dict[str, Any] = {}
-        self._arena = self._swept = None
+        self._swept = None
 
     def prepare(self, source: str) -> None:
         """Compiles ahead of time. Threads may call it."""

@@ -1,0 +1,83 @@
+"""`gematlas bench`: the workloads' cycles on a card, into its atlas."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gematlas.app.cli.options import on_this_machine
+from gematlas.app.cli.reporting import EventsOption, reporting
+from gematlas.app.cli.terminal import print_table, say
+from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.record import Record
+
+if TYPE_CHECKING:
+    from gematlas.engine.workloads.workload import Workload
+
+_NAMES_HELP = "Names, or `llm`, `classic`, `micro`, `tuning` or `held-out`. Default: all."
+
+
+def bench(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="ATLAS", help="The card's atlas file, to which the cycles are added."),
+    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[WORKLOAD]...", help=_NAMES_HELP)] = None,
+    device: Annotated[
+        str, typer.Option("--device", "-d", metavar="cuda:N", help="The card.", callback=on_this_machine)
+    ] = "cuda:0",
+    counters: Annotated[
+        bool, typer.Option("--counters", help="Cross-check the cycles with Nsight Compute's.")
+    ] = False,
+    events: EventsOption = False,
+    list_workloads: Annotated[bool, typer.Option("--list", help="List the workloads, and run none.")] = False,
+) -> None:
+    """Time LLM operators, classic kernels and microbenchmarks on a card, with cold caches."""
+    from gematlas.engine.workloads.bench import run_bench
+
+    if list_workloads:
+        _list(_chosen([*filter(None, [source]), *(names or [])]))
+        return
+    with reporting(events, str(source)) as reporter:
+        if source is None:
+            raise typer.BadParameter("Name the card's atlas. `gematlas probe` makes one.", param_hint="ATLAS")
+        workloads = _chosen(names or [])
+        record = run_bench(source, workloads, device, counters=counters, report=reporter.report)
+    if not events:
+        _print_cycles(record, workloads)
+    if missing := sum(not finding.conclusive for finding in record.findings.values()):
+        raise GemAtlasError(f"{missing} of the {len(record.findings)} results are inconclusive.")
+
+
+def _chosen(names: Sequence[str]) -> "list[Workload]":
+    from gematlas.engine.workloads.catalogue import workloads_named
+
+    try:
+        return workloads_named(names)
+    except GemAtlasError as error:
+        raise typer.BadParameter(str(error), param_hint="WORKLOAD") from error
+
+
+def _list(workloads: "Sequence[Workload]") -> None:
+    print_table(
+        ("Workload", "Group", "Family", "Use", "Large", "Does"),
+        [
+            (each.name, each.group, each.family, each.use, each.reach if each.large else "", each.summary)
+            for each in workloads
+        ],
+    )
+
+
+def _print_cycles(record: Record, workloads: "Sequence[Workload]") -> None:
+    from gematlas.engine.workloads.timings import counted_key, cycles_key
+
+    rows = []
+    for workload in workloads:
+        timed, counted = (record.findings.get(key(workload.name)) for key in (cycles_key, counted_key))
+        if timed and timed.conclusive:
+            rows.append([workload.name, f"{timed.value:,}", f"{timed.uncertainty:,.0f}"])
+            if counted and counted.conclusive:
+                rows[-1] += [f"{counted.value:,}", f"{timed.value / counted.value - 1:+.1%}"]
+    if rows:
+        say("")
+        print_table(("Workload", "Cycles", "Spread", "Nsight Compute", "Difference")[: len(rows[0])], rows)

@@ -1,0 +1,45 @@
+"""What the commands that run for a while share: their events, and how they end."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from gematlas.app.cli.cancelling import Cancellation, Cancelled
+from gematlas.app.cli.progress import EventLines, ProgressBars
+from gematlas.atlas_data import GemAtlasError
+from gematlas.engine.events import Event, Kind
+
+EventsOption = Annotated[bool, typer.Option("--events", help="Report in JSON lines instead of bars.")]
+
+
+@dataclass(frozen=True)
+class Reporter:
+    display: EventLines | ProgressBars
+    cancellation: Cancellation
+
+    def report(self, event: Event) -> None:
+        self.display.show(event)
+        # What has finished is already saved, and may have been the last.
+        if event.kind is not Kind.FINISHED:
+            self.cancellation.check()
+
+
+@contextmanager
+def reporting(events: bool, output: str) -> Iterator[Reporter]:
+    """Ends the events with exactly one of done, cancelled and failed."""
+    with Cancellation() as cancellation, EventLines() if events else ProgressBars() as display:
+        try:
+            yield Reporter(display, cancellation)
+        except Cancelled:
+            display.show(Event(Kind.CANCELLED, message=output))
+            raise typer.Exit(1) from None
+        except (GemAtlasError, typer.BadParameter) as error:
+            display.show(Event(Kind.FAILED, message=str(error)))
+            raise
+        except Exception as error:
+            display.show(Event(Kind.FAILED, message=f"Unexpected {type(error).__name__}: {error}"))
+            raise
+        display.show(Event(Kind.DONE, message=output))
