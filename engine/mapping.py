@@ -92,8 +92,8 @@ class BufferMap:
 def map_buffer(array: Any, atlas: Atlas | str | PathLike[str]) -> BufferMap:
     """Finds where a live CuPy array lies in L2, leaving its contents as they are.
 
-    It times at most 64 lines of each 2 MiB page, all inside the array, and wants the card otherwise idle.
-    The atlas must come from this very card.
+    It times at most 64 lines of each 2 MiB page, all inside the array, and raises if another process
+    keeps using the card. The atlas must come from this very card.
     """
     atlas = atlas if isinstance(atlas, Atlas) else load(atlas)
     first, extent = array_extent(array)
@@ -127,11 +127,14 @@ def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin:
             "run `gematlas probe slice_hash -o FILE` on this one."
         )
     atlas.value("l2.slice_hash")  # Raises, with the reason, if there is none.
-    hash, slice_class = known_hash(atlas), atlas.map("slices", "slice_class")
     bench = Bench(device, atlas)
     bench.buffer = device.allocate(_WARM_UP_BYTES)
     bench.warm_up()
+    return bench.undisturbed(lambda: _time_extent(device, atlas, buffer, start, origin))
 
+
+def _time_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin: int) -> BufferMap:
+    hash, slice_class = known_hash(atlas), atlas.map("slices", "slice_class")
     labeller = Labeller(device, atlas, buffer)
     whole = range(-(-start // PAGE), buffer.size // PAGE)
     pages = fix_pages(hash, slice_class, labeller.anchor_classes(whole))

@@ -90,6 +90,9 @@ class Replay:
     def observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
         """The outcome and cycles of each access, as the median of a few runs."""
         bench.warm_up()
+        return bench.undisturbed(lambda: self._observe(bench))
+
+    def _observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
         if self._cache == "l2" and not is_own_card(self._atlas, bench.device.card):
             if (self._table[2] >= 0).any():
                 raise SequenceError("SMs are numbered otherwise on this card than on the atlas's: use @far.")

@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ import numpy as np
 
 from gematlas.atlas_data import store
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.conditions import disturbance
 from gematlas.atlas_data.errors import AtlasError
-from gematlas.atlas_data.finding import inconclusive
+from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.record import Array, Record
 from gematlas.atlas_data.version import installed_version
-from gematlas.engine.devices.device import Device, UnsupportedError
+from gematlas.engine.devices.device import Device, MemoryShortError, UnsupportedError
 from gematlas.engine.events import Event, Kind
+from gematlas.engine.guard import DisturbedError
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.probes.catalogue import PROBES, probe_named, providers
@@ -69,44 +71,68 @@ def run_probes(
 def run_probe(
     bench: Bench, probe: Probe[Any], settings: Any, seed: int, report: Callable[[Event], None]
 ) -> Record:
-    # Seeded by name, so that a probe draws the same numbers whichever others run beside it.
-    bench.rng = np.random.default_rng([seed, zlib.crc32(probe.name.encode())])
+    """If it cannot run undisturbed, its findings are inconclusive, and its conditions say why."""
     bench.progress = lambda fraction, doing: report(Event(Kind.PROGRESS, probe.name, doing, float(fraction)))
-    bench.device.take_sass()
     started, clock = datetime.now(UTC), time.perf_counter()
+    sources = [bench.atlas.records[name] for name in sorted(providers(probe.needs))]
     evidence: dict[str, Array] = {}
-    try:
-        if lacking := [key for key in probe.needs if not bench.atlas.knows(key)]:
-            raise InconclusiveError(f"it needs {lacking[0]}, which is inconclusive")
-        evidence = probe.measure(bench, settings)
-    except (InconclusiveError, UnsupportedError) as error:
-        result = _no_result(probe, error)
+
+    def measure() -> dict[str, Array]:
+        # Seeded by name, so that a probe draws the same numbers whichever others run beside it.
+        bench.rng = np.random.default_rng([seed, zlib.crc32(probe.name.encode())])
+        bench.device.take_sass()
+        return probe.measure(bench, settings)
+
+    if lacking := [key for key in probe.needs if not bench.atlas.knows(key)]:
+        result = _no_result(probe, f"it needs {lacking[0]}, which is inconclusive")
+        seen = bench.device.conditions()
     else:
-        result = infer(probe, evidence, bench.atlas)
+        short = ""
+        try:
+            evidence = bench.undisturbed(measure)
+        except (InconclusiveError, UnsupportedError) as error:
+            result = _no_result(probe, str(error))
+        except (DisturbedError, MemoryShortError) as error:
+            result, short = _no_result(probe, error.reason), error.reason
+        else:
+            result = infer(probe, evidence, bench.atlas)
+        seen = bench.guard.conditions() | ({"disturbed": short} if short else {})
+    # What builds on a disturbed record is no better than it.
+    disturbed = str(seen.get("disturbed") or next(filter(None, map(disturbance, sources)), ""))
     conditions = {
-        **bench.device.conditions(),
+        **seen,
+        "disturbed": disturbed,
         "gematlas": installed_version(),
         "seed": seed,
         "allocation": bench.allocation,
         "started": started.isoformat(timespec="seconds"),
         "seconds": round(time.perf_counter() - clock, 3),
     }
-    inputs = {name: bench.atlas.records[name].run for name in providers(probe.needs)}
+    inputs = {source.probe: source.run for source in sources}
+    findings = _marked(result.findings, disturbed) if disturbed else result.findings
     sass = bench.device.take_sass()
-    return Record(
-        probe.name, result.findings, evidence, result.maps, asdict(settings), conditions, sass, inputs
-    )
+    return Record(probe.name, findings, evidence, result.maps, asdict(settings), conditions, sass, inputs)
 
 
 def infer(probe: Probe[Any], evidence: Mapping[str, Array], known: Atlas) -> Result:
     try:
         return probe.infer({name: array.data for name, array in evidence.items()}, known)
     except InconclusiveError as error:
-        return _no_result(probe, error)
+        return _no_result(probe, str(error))
 
 
-def _no_result(probe: Probe[Any], reason: Exception) -> Result:
-    return Result(dict.fromkeys(probe.finds, inconclusive(str(reason))))
+def _no_result(probe: Probe[Any], reason: str) -> Result:
+    return Result(dict.fromkeys(probe.finds, inconclusive(reason)))
+
+
+def _marked(findings: Mapping[str, Finding], disturbed: str) -> dict[str, Finding]:
+    """Only a guard that was told to allow disturbance lets such a finding have a value."""
+    return {
+        key: replace(found, method=f"May be wrong, since {disturbed}. {found.method}")
+        if found.conclusive
+        else found
+        for key, found in findings.items()
+    }
 
 
 def _doubts(record: Record) -> str:

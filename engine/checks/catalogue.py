@@ -54,7 +54,7 @@ def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator
     atlas, bound = subject.bench.atlas, set[str]()
     subject.bench.warm_up()
     if not is_own_card(atlas, subject.bench.device.card):
-        transplant(subject.bench)
+        subject.bench.undisturbed(lambda: transplant(subject.bench))
         bound = placement_findings(atlas)
         yield "layout", _same_layout(atlas, subject.bench.atlas)
     for check in checks:
@@ -87,7 +87,7 @@ def _verdict(check: Check, subject: Subject) -> Verdict:
             state = "is inconclusive in" if key in atlas.findings else "is not in"
             return Verdict(Outcome.SKIPPED, f"{key} {state} the atlas")
     try:
-        return check.run(subject)
+        return subject.bench.undisturbed(lambda: check.run(subject)) if check.guarded else check.run(subject)
     except UnsupportedError as error:
         return Verdict(Outcome.SKIPPED, str(error))
     except InconclusiveError as error:

@@ -49,3 +49,5 @@ class Check:
     """It is skipped unless these findings are conclusive."""
     run: Callable[[Subject], Verdict]
     """UnsupportedError skips the check. InconclusiveError fails it: the atlas did not find its way around."""
+    guarded: bool = True
+    """False if it counts and times nothing, so that other processes on the card do not matter."""

@@ -21,5 +21,5 @@ def _by_counters(subject: Subject) -> Verdict:
 
 SLICE_HASH_CHECKS = [
     Check("l2.slice_hash", ("l2.slice_hash",), _by_timing),
-    Check("l2.slice_hash.counters", ("l2.slice_hash",), _by_counters),
+    Check("l2.slice_hash.counters", ("l2.slice_hash",), _by_counters, guarded=False),
 ]

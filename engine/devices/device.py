@@ -12,7 +12,7 @@ from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Scalar
-from gematlas.atlas_data.units import KIB
+from gematlas.atlas_data.units import KIB, format_bytes
 from gematlas.engine.devices.constant_walk import ConstantCaches
 from gematlas.engine.devices.program import Program
 
@@ -28,6 +28,22 @@ class DeviceError(GemAtlasError):
 
 class UnsupportedError(DeviceError):
     """The device lacks a feature. A probe that needs it is skipped with this reason."""
+
+
+class FaultError(DeviceError):
+    """CUDA has failed for good: this process can do no more with the card."""
+
+
+class MemoryShortError(DeviceError):
+    """Too little of the card's memory is free."""
+
+    def __init__(self, needed: int | None = None, free: int = 0) -> None:
+        self.reason = "the card's memory is full"
+        if needed is not None:
+            self.reason = (
+                f"{format_bytes(needed)} of the card's memory are needed, and {format_bytes(free)} are free"
+            )
+        super().__init__(f"Too little free memory: {self.reason}. `nvidia-smi` shows who holds the rest.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +97,16 @@ class Device(Protocol):
     def supports(self, op: Op) -> bool: ...
 
     def conditions(self) -> dict[str, Scalar]:
-        """Driver, compiler and present clocks."""
+        """Driver, compiler, present clocks, sharing, and any throttling seen since the last call."""
+
+    def disturbance(self) -> str:
+        """What else has used the card since the last call, as a clause; empty if nothing has."""
 
     def take_sass(self) -> dict[str, str]:
         """The disassembly of each kernel launched since the last call."""
 
-    def allocate(self, size: int) -> Buffer: ...
+    def allocate(self, size: int) -> Buffer:
+        """Raises MemoryShortError if so much is not free."""
 
     def clocks(self) -> NDArray[np.int64]:
         """Each SM's cycle counter, read just after a common barrier."""

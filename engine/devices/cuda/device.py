@@ -23,6 +23,7 @@ from gematlas.engine.devices.cuda.kernels import (
 )
 from gematlas.engine.devices.cuda.launcher import Launcher, address, upload, zeros
 from gematlas.engine.devices.cuda.packing import pack
+from gematlas.engine.devices.cuda.watch import Watch
 from gematlas.engine.devices.device import (
     STREAM_BLOCK,
     STREAM_ROUND,
@@ -50,6 +51,7 @@ class CudaDevice:
     def __init__(self, index: int) -> None:
         self.card = driver.describe(index)
         self.launcher = Launcher(index, self.card)
+        self._watch = Watch(self.launcher)
 
     @cached_property
     def constant_caches(self) -> CudaConstantCaches:
@@ -59,7 +61,10 @@ class CudaDevice:
         return not op.controls_cache or self.launcher.architecture >= CACHE_CONTROL_FROM
 
     def conditions(self) -> dict[str, Scalar]:
-        return {**driver.conditions(self.launcher.index), "nvrtc": nvrtc_version()}
+        return {**self._watch.conditions(), "nvrtc": nvrtc_version()}
+
+    def disturbance(self) -> str:
+        return self._watch.disturbance()
 
     def take_sass(self) -> dict[str, str]:
         ran, self.launcher.ran = self.launcher.ran, {}
@@ -67,8 +72,7 @@ class CudaDevice:
 
     def allocate(self, size: int) -> Buffer:
         with self.launcher.active():
-            # Straight from the driver: CuPy's pool would hand out parts of earlier allocations.
-            memory = cupy.cuda.Memory(size + PAGE)
+            memory = self.launcher.allocate(size + PAGE)
             start = memory.ptr + -memory.ptr % PAGE
             self.launcher.fill(start, size)
         return Buffer(start, size, memory)

@@ -2,14 +2,15 @@
 
 import hashlib
 import uuid
-from contextlib import suppress
+from collections.abc import Iterable
+from functools import cache
 
 import cupy
 import cupy.cuda  # fails if two CuPys, one removed, have left an empty package
-import pynvml
 
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.record import Scalar
+from gematlas.engine.devices.cuda.nvml import Nvml
 from gematlas.engine.devices.device import DeviceError
 
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
@@ -64,26 +65,40 @@ def describe(index: int) -> Card:
 
 
 def _uuid(index: int) -> uuid.UUID:
+    """Of the MIG instance, if the device is one."""
     from cuda.bindings import driver
 
     driver.cuInit(0)
-    return uuid.UUID(bytes=bytes(driver.cuDeviceGetUuid(driver.cuDeviceGet(index)[1])[1].bytes))
+    # Before CUDA 13, the plain call gives all instances of a card the card's own UUID.
+    read = getattr(driver, "cuDeviceGetUuid_v2", driver.cuDeviceGetUuid)
+    return uuid.UUID(bytes=bytes(read(driver.cuDeviceGet(index)[1])[1].bytes))
 
 
-def conditions(index: int) -> dict[str, Scalar]:
+@cache
+def nvml(index: int) -> Nvml:
+    return Nvml(_uuid(index))
+
+
+def under_mps(index: int) -> bool:
+    from cuda.bindings import driver
+
+    attribute = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MPS_ENABLED
+    status, enabled = driver.cuDeviceGetAttribute(attribute, driver.cuDeviceGet(index)[1])
+    return status == 0 and bool(enabled)
+
+
+def conditions(index: int, own_contexts: int = 0, throttles: Iterable[str] = ()) -> dict[str, Scalar]:
+    """Needs no context. `throttles` were seen earlier. What only NVML knows is left out without it."""
+    library = nvml(index)
     found: dict[str, Scalar] = {
         "cuda": _dotted(cupy.cuda.runtime.driverGetVersion()),
         "cupy": cupy.__version__,
+        **library.versions_and_clocks(),
+        "mig": library.mig or "MIG" in cupy.cuda.runtime.getDeviceProperties(index)["name"].decode().split(),
+        "mps": under_mps(index),
     }
-    # Containers often lack NVML, and nothing depends on it.
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        try:
-            found["driver"] = pynvml.nvmlSystemGetDriverVersion()
-            # By UUID, since CUDA_VISIBLE_DEVICES renumbers the cards for CUDA alone.
-            handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{_uuid(index)}")
-            found["sm_clock_mhz"] = pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
-            found["memory_clock_mhz"] = pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM)
-        finally:
-            pynvml.nvmlShutdown()
+    if (processes := library.processes()) is not None:
+        found["other_processes"] = max(0, processes - own_contexts)
+    if (present := library.throttles()) is not None:
+        found["throttled"] = " and ".join(sorted(present.union(throttles)))
     return found

@@ -11,7 +11,7 @@ from gematlas.atlas_data.card import Card
 from gematlas.engine.devices.cuda.compiler import Binary
 from gematlas.engine.devices.cuda.kernels import build_audited, rules
 from gematlas.engine.devices.cuda.sass import format_listing
-from gematlas.engine.devices.device import DeviceError
+from gematlas.engine.devices.device import DeviceError, FaultError, MemoryShortError
 
 _FAULT, _CLAIMS = 1, 2
 _FAULTS = {
@@ -20,6 +20,14 @@ _FAULTS = {
 }
 _SHARED_SIZE_ATTRIBUTE, _CARVE_OUT_ATTRIBUTE = 8, 9
 _DRIVER_CHOOSES = -1
+# The runtime and the driver give these the same numbers.
+_OUT_OF_MEMORY, _UNAVAILABLE, _UNCORRECTABLE, _WATCHDOG = 2, 46, 214, 702
+_ADVICE = {
+    _UNAVAILABLE: "Another process has the card to itself, or its compute mode admits none.",
+    _UNCORRECTABLE: "The card's memory has an error that ECC could not correct: see `nvidia-smi -q`.",
+    _WATCHDOG: "The display's watchdog ended a launch. Is another process holding the card up?",
+}
+_OTHER_ADVICE = "Run the same command again. If it fails at the same place, please report it."
 
 
 class Kernel:
@@ -66,9 +74,21 @@ class Launcher:
             with cupy.cuda.Device(self.index):
                 yield
         except cupy.cuda.memory.OutOfMemoryError as error:
-            raise DeviceError(f"The card has too little free memory. {error}") from error
+            raise MemoryShortError from error
         except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
-            raise DeviceError(f"CUDA failed: {error}") from error
+            if error.status == _OUT_OF_MEMORY:
+                raise MemoryShortError from error
+            raise FaultError(f"CUDA failed ({error}). {_ADVICE.get(error.status, _OTHER_ADVICE)}") from error
+
+    def allocate(self, size: int) -> Any:
+        """Straight from the driver: CuPy's pool would hand out parts of earlier allocations."""
+        try:
+            with self.active():
+                return cupy.cuda.Memory(size)
+        except MemoryShortError as error:
+            with self.active():
+                free = cupy.cuda.runtime.memGetInfo()[0]
+            raise MemoryShortError(size, free) from error
 
     def load(self, binary: Binary, listings: Mapping[str, str] | None = None) -> dict[str, Kernel]:
         """The kernels of an audited binary. `listings` stand in for disassembly too long to keep."""

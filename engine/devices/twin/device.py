@@ -86,6 +86,9 @@ class Twin:
             "sm_clock_mhz": self.card.sm_clock_mhz,
         }
 
+    def disturbance(self) -> str:
+        return ""
+
     def take_sass(self) -> dict[str, str]:
         return {}
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gematlas.atlas_data.units import PAGE, format_bytes
-from gematlas.engine.devices.device import Buffer, DeviceError
+from gematlas.atlas_data.units import PAGE
+from gematlas.engine.devices.device import Buffer, DeviceError, MemoryShortError
 from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
 
 _FIRST_VIRTUAL_ADDRESS = 0x7F12_3460_0000
@@ -39,7 +39,7 @@ class Memory:
         pages = -(-size // PAGE)
         places = np.flatnonzero(~self._taken)[:pages]
         if len(places) < pages:
-            raise DeviceError(f"The twin has too little free memory for {format_bytes(size)}.")
+            raise MemoryShortError(size, len(places) * PAGE)
         frames, self._taken[places] = self._frames[places], True
         weakref.finalize(frames, self._taken.put, places, False)
         buffer = Buffer(self._next_address, size, frames)

@@ -1,0 +1,61 @@
+"""What the driver's management library says of a card. It is only read, and may be missing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+import pynvml
+
+from gematlas.atlas_data.record import Scalar
+
+# Bits of NVML's reasons for a lowered clock. Idling and clocks that an administrator chose are no throttling.
+_THROTTLES = {"the power limit": 0x4 | 0x80, "heat": 0x20 | 0x40, "a hardware slowdown": 0x8}
+
+
+class Nvml:
+    """Each answer that the library cannot give is None, or left out."""
+
+    def __init__(self, uuid: UUID) -> None:
+        self._own = self._board = None
+        self.mig = False
+        _ask(pynvml.nvmlInit)
+        # By UUID, since CUDA_VISIBLE_DEVICES renumbers the cards for CUDA alone.
+        for kind in ("GPU", "MIG"):
+            with suppress(pynvml.NVMLError):
+                self._own = self._board = pynvml.nvmlDeviceGetHandleByUUID(f"{kind}-{uuid}")
+                self.mig = kind == "MIG" or bool(_ask(pynvml.nvmlDeviceIsMigDeviceHandle, self._own))
+                break
+        if self.mig:
+            # Clocks and power belong to the whole card.
+            self._board = _ask(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, self._own)
+
+    def versions_and_clocks(self) -> dict[str, Scalar]:
+        found = {
+            "driver": _ask(pynvml.nvmlSystemGetDriverVersion),
+            "sm_clock_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._board, pynvml.NVML_CLOCK_SM),
+            "memory_clock_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._board, pynvml.NVML_CLOCK_MEM),
+        }
+        return {name: value for name, value in found.items() if value is not None}
+
+    def throttles(self) -> set[str] | None:
+        reasons = _ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._board)
+        return None if reasons is None else {name for name, bits in _THROTTLES.items() if reasons & bits}
+
+    def processes(self) -> int | None:
+        """How many have the card open. They are counted, never named: a container renumbers them."""
+        computing = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._own)
+        if computing is None:
+            return None
+        drawing = _ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._own) or []
+        both = {process.pid for process in computing}
+        return len(computing) + sum(process.pid not in both for process in drawing)
+
+
+def _ask(function: Callable[..., Any], *arguments: Any) -> Any:
+    if any(argument is None for argument in arguments):
+        return None
+    try:
+        return function(*arguments)
+    except pynvml.NVMLError:
+        return None
