@@ -10,18 +10,20 @@ from pathlib import Path
 
 from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
 from gematlas.engine.simulator.installation import Installation, SimulatorError
-from gematlas.engine.simulator.processes import Ended, run_guarded, scratch_folder
+from gematlas.engine.simulator.processes import run_guarded, scratch_folder
 from gematlas.engine.simulator.traces import Kernel, write_traces
 
 _SHOWN_LINES = 6
+_OVERRIDING = ("GEMATLAS_PARTS", "PTX_SIM_", "CUDA_LAUNCH_BLOCKING")
+"""Variables of the user's shell that would change a run behind our back."""
 
 
 class RunError(SimulatorError):
     """The simulator started, and gave no valid cycles."""
 
-    def __init__(self, message: str, ended: Ended) -> None:
+    def __init__(self, message: str, log: str) -> None:
         super().__init__(message)
-        self.log = ended.output + ended.errors
+        self.log = log
 
 
 class TimeLimitError(RunError):
@@ -54,7 +56,7 @@ class Simulation:
 
     def environment(self) -> dict[str, str]:
         """Also serves PTX mode, whose programs take the simulator for CUDA's runtime."""
-        found = {name: value for name, value in os.environ.items() if name != "GEMATLAS_PARTS"}
+        found = {name: value for name, value in os.environ.items() if not name.startswith(_OVERRIDING)}
         found["LD_LIBRARY_PATH"] = _ahead_of(found, "LD_LIBRARY_PATH", self.installation.library.parent)
         if self.plugin:
             # LD_PRELOAD cannot hold a path with a space in it, so the loader is left to find the name.
@@ -78,15 +80,15 @@ class Simulation:
 
     def run_command(self, command: Sequence[str], folder: Path, kernels: int) -> Log:
         ended = run_guarded(command, folder, self.environment(), self.seconds, self.stop)
-        log = Log(ended.output)
+        log, whole = Log(ended.output), ended.output + ended.errors
         if ended.status is None:
-            raise TimeLimitError(f"The simulator did not end within {self.seconds:.0f} s.", ended)
+            raise TimeLimitError(f"The simulator did not end within {self.seconds:.0f} s.", whole)
         # The simulator can give up with status 0, and the loader only warns of a plug-in that it cannot load.
         if ended.status or len(log.cycles) < kernels:
             said = ended.errors if ended.status and ended.errors else ended.output
-            raise RunError(f"The simulator {_ending(ended.status)}:\n{_last(said)}", ended)
+            raise RunError(f"The simulator {_ending(ended.status)}:\n{_last(said)}", whole)
         if self.plugin and "GemAtlas plug-in: parts on:" not in ended.output:
-            raise RunError(f"The simulator ran without the plug-in:\n{_last(ended.errors)}", ended)
+            raise RunError(f"The simulator ran without the plug-in:\n{_last(ended.errors)}", whole)
         return log
 
 

@@ -27,8 +27,8 @@ def compile_host(installation: Installation, folder: Path) -> Path:
     return folder / HOST_FILE
 
 
-def run_case(simulation: Simulation, host: Path, program: Program, case: Case, kernels: int) -> Log:
-    """Runs in the simulation's export, which it fills with files. Expects this many cycle counts."""
+def run_case(simulation: Simulation, host: Path, program: Program, case: Case) -> Log:
+    """Runs in the simulation's export, which it fills with files."""
     folder = simulation.export
     # The simulator gives the program's path to a shell unquoted, and that of a scratch folder is plain.
     shutil.copy(host, folder / HOST_FILE)
@@ -41,6 +41,7 @@ def run_case(simulation: Simulation, host: Path, program: Program, case: Case, k
         "PATH": f"bin:{os.environ.get('PATH', os.defpath)}",
         **simulation.variables,
     }
+    kernels = 0 if variables.get("PTX_SIM_MODE_FUNC") == "1" else len(case.launches)
     return replace(simulation, variables=variables).run_command([f"./{HOST_FILE}"], folder, kernels)
 
 
