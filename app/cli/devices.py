@@ -20,7 +20,9 @@ def devices(
     """List this machine's cards or another's, and the twins of the bundled atlases."""
     found, problem = list_devices() if server is None else _on_server(server)
     if as_json:
-        listed = [{"device": row.device, "name": row.name, "simulated": row.simulated} for row in found]
+        listed = [
+            {key: getattr(row, key) for key in ("device", "name", "simulated", "cautions")} for row in found
+        ]
         print_json({"devices": listed, "problem": problem})
         return
     print_table(
@@ -36,6 +38,9 @@ def devices(
             for row in found
         ],
     )
+    for row in found:
+        for caution in row.cautions:
+            say(f"{row.device}: {caution}", "yellow")
     if problem:
         say(f"\n{problem}", "yellow")
 

@@ -54,6 +54,11 @@ class ProgressBars(AbstractContextManager["ProgressBars"]):
                 self._bars.remove_task(self._tasks[event.probe])
                 line = f"{event.probe:<{max(map(len, self._tasks))}} {event.seconds:6.1f} s  {event.message}"
                 self._say(line.rstrip(), "yellow" if event.message else "green")
+            case Kind.POSTPONED:
+                self._bars.remove_task(self._tasks[event.probe])
+                self._say(f"{event.probe} is left as it was: {event.message}", "yellow")
+            case Kind.CAUTION:
+                self._say(event.message, "yellow")
             case Kind.DONE:
                 self._say(f"Wrote {event.message}")
             case Kind.CANCELLED:

@@ -6,6 +6,7 @@ from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.app.formatting import format_trust, format_value
 from gematlas.atlas_data import Finding, Status, load
+from gematlas.atlas_data.conditions import cautions_of
 from gematlas.atlas_data.exporters.as_json import summary
 from gematlas.atlas_data.text import one_line
 
@@ -21,6 +22,8 @@ def show(source: AtlasArgument, as_json: JsonOption = False) -> None:
     say(one_line(atlas.card.title), "bold")
     if atlas.card.simulated:
         say("Every finding below comes from a twin, not from hardware.", "yellow")
+    for caution in cautions_of(atlas):
+        say(one_line(caution), "yellow")
     say(one_line(f"Probes: {', '.join(atlas.records) or 'none yet'}") + "\n")
     print_table(
         ("Finding", "Value", "Status", "Trust"),

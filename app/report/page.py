@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gematlas.app.formatting import format_quantity, format_trust, format_value
 from gematlas.app.report.pictures import SIZE, Pictures
 from gematlas.atlas_data import Atlas, AtlasError
+from gematlas.atlas_data.conditions import cautions_of
 from gematlas.atlas_data.exporters.as_csv import findings_table
 from gematlas.atlas_data.text import one_line
 from gematlas.atlas_data.version import installed_version
@@ -81,6 +82,7 @@ def report(atlas: Atlas, pictures: Pictures) -> str:
         groups=_groups(atlas),
         csv=findings_table(atlas, atlas.findings).csv().encode(),
         conditions=_CONDITIONS,
+        cautions=cautions_of(atlas),
         records=[(record, atlas.is_current(name)) for name, record in atlas.records.items()],
     )
     return page + "\n"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
@@ -79,11 +80,7 @@ class Devices(QObject):
     def _on_end(self, cause: str) -> None:
         try:
             answer = json.loads(self._answer)
-            self._cards = [
-                Target(card["device"], f"{card['name']} ({card['device']})", _stem(card["name"]), False)
-                for card in answer["devices"]
-                if not card["simulated"]
-            ]
+            self._cards = [_here(**card) for card in answer["devices"] if not card["simulated"]]
             self.problem = answer["problem"]
         except (ValueError, KeyError, TypeError):
             self._cards = []
@@ -92,14 +89,20 @@ class Devices(QObject):
         self.changed.emit()
 
 
-def _on_server(login: str, problem: str, device: str, name: str, simulated: bool) -> Target:
+def _here(device: str, name: str, simulated: bool, cautions: Sequence[str] = ()) -> Target:
+    return Target(device, f"{name} ({device})", _stem(name), simulated, note=" ".join(cautions))
+
+
+def _on_server(
+    login: str, problem: str, device: str, name: str, simulated: bool, cautions: Sequence[str] = ()
+) -> Target:
     there = parse_address(device).device
     if simulated:
         name = there.removeprefix("twin:")
         label, stem = f"Twin of {name} on {login} (simulated)", _stem(name) + "-twin"
     else:
         label, stem = f"{name} on {login} ({there})", _stem(name)
-    return Target(device, one_line(label), stem, simulated, remote=True, note=problem)
+    return Target(device, one_line(label), stem, simulated, remote=True, note=problem or " ".join(cautions))
 
 
 def _stem(name: str) -> str:

@@ -21,6 +21,7 @@ from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label, row_table, tool_tip
 from gematlas.app.window.trust import TrustPane
 from gematlas.atlas_data import Atlas, AtlasError, Finding, Status
+from gematlas.atlas_data.conditions import cautions_of
 from gematlas.atlas_data.text import one_line
 
 Index = QModelIndex | QPersistentModelIndex
@@ -28,6 +29,8 @@ Index = QModelIndex | QPersistentModelIndex
 COLUMNS = ("Finding", "Value", "Status", "Uncertainty", "Held-out agreement", "Raw", "Method or reason")
 _WIDEST_COLUMN = 230
 _SHORT_TEXT = 24
+
+_MOST_CAUTIONS = 4
 
 
 def _cells(key: str, finding: Finding) -> list[str]:
@@ -212,7 +215,10 @@ class FindingsPage(QWidget):
         text = f"{one_line(card.title)}: {total if shown == total else f'{shown} of {total}'} findings."
         if card.simulated:
             text += " SIMULATED: they come from a software twin, not from a card."
-        self.summary.say(text, warning=card.simulated)
+        cautions = [one_line(caution) for caution in cautions_of(self._shown)]
+        self.summary.say(
+            "\n".join([text, *cautions[:_MOST_CAUTIONS]]), warning=card.simulated or bool(cautions)
+        )
 
     def _show_details(self, index: QModelIndex) -> None:
         key = self._key_at(index)

@@ -111,6 +111,11 @@ class Job(QObject):
                 self.steps[event.probe] = Step(State.DONE, 1.0, event.seconds, event.message)
                 self.logged.emit(f"{event.probe} finished in {event.seconds:.1f} s. {event.message}".strip())
                 self.saved.emit(self._output, self._finished == 1)
+            case Kind.POSTPONED:
+                self.steps[event.probe] = Step(State.NOT_RUN)
+                self.logged.emit(f"{event.probe} is left as it was: {event.message}")
+            case Kind.CAUTION:
+                self.logged.emit(event.message)
             case Kind.DONE | Kind.FAILED | Kind.CANCELLED:
                 self._verdict = event
         self._become(self.state, doing if self.state is State.RUNNING else self.message)

@@ -154,8 +154,8 @@ class RunPanel(QWidget):
 
     def _show_device(self) -> None:
         target = self._target
-        if target is not None and target.remote:
-            self.device_note.say(target.note)
+        if target is not None and (target.remote or target.note):
+            self.device_note.say(target.note, warning=not target.simulated)
         elif self._devices.searching or self._devices.problem:
             self.device_note.say("Looking for cards…" if self._devices.searching else self._devices.problem)
         else:

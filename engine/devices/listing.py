@@ -14,18 +14,22 @@ class Listed(NamedTuple):
     sms: int
     l2_bytes: int
     memory_bytes: int
+    cautions: list[str]
 
 
 def list_devices() -> tuple[list[Listed], str]:
     """The cards and the twins of the bundled atlases; and, if there is no card, why."""
-    from gematlas.engine.devices.opening import cuda_cards
+    from gematlas.engine.devices.opening import cuda_cards, cuda_cautions
 
     try:
-        found, problem = [(f"cuda:{index}", card, False) for index, card in enumerate(cuda_cards())], ""
+        found = [
+            (f"cuda:{index}", card, False, cuda_cautions(index)) for index, card in enumerate(cuda_cards())
+        ]
+        problem = ""
     except GemAtlasError as error:
         found, problem = [], str(error)
-    found += [(f"twin:{name}", load(name).card, True) for name in bundled_names()]
+    found += [(f"twin:{name}", load(name).card, True, []) for name in bundled_names()]
     return [
-        Listed(device, card.name, twin, card.sms, card.l2_bytes, card.memory_bytes)
-        for device, card, twin in found
+        Listed(device, card.name, twin, card.sms, card.l2_bytes, card.memory_bytes, cautions)
+        for device, card, twin, cautions in found
     ], problem

@@ -3,6 +3,7 @@
 import warnings
 
 from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.conditions import cautions
 from gematlas.atlas_data.store import load
 from gematlas.engine.devices.cuda.compiler import INSTALL_HINT
 from gematlas.engine.devices.device import Device, DeviceError
@@ -35,3 +36,10 @@ def cuda_cards() -> list[Card]:
     except ImportError as error:
         raise DeviceError(f"CuPy, which launches the probes, cannot be loaded. {INSTALL_HINT}") from error
     return driver.cards()
+
+
+def cuda_cautions(index: int) -> list[str]:
+    """Whether a card of `cuda_cards` is shared, throttled or a part of one. The card is not opened."""
+    from gematlas.engine.devices.cuda import driver
+
+    return cautions(driver.conditions(index))

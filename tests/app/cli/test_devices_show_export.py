@@ -33,16 +33,18 @@ def row(text, key):
 def test_devices_lists_cards_and_then_twins(saved, monkeypatch):
     monkeypatch.setattr(store, "_BUNDLED", saved(name="Bundled card").parent)
     monkeypatch.setattr(opening, "cuda_cards", lambda: [CARD])
+    monkeypatch.setattr(opening, "cuda_cautions", lambda index: ["Shared."])
 
     assert json.loads(gematlas("devices", "--json").out) == {
         "devices": [
-            {"device": "cuda:0", "name": "Test card", "simulated": False},
-            {"device": "twin:card", "name": "Bundled card", "simulated": True},
+            {"device": "cuda:0", "name": "Test card", "simulated": False, "cautions": ["Shared."]},
+            {"device": "twin:card", "name": "Bundled card", "simulated": True, "cautions": []},
         ],
         "problem": "",
     }
     table = gematlas("devices").out
     assert row(table, "cuda:0") == "Test card 132 50 MiB 80 GiB"
+    assert row(table, "cuda:0:") == "Shared."
     assert row(table, "twin:card").startswith("Bundled card (simulated)")
 
 
