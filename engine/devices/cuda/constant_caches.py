@@ -13,7 +13,7 @@ from gematlas.engine.devices.constant_walk import (
     Walk,
     checked_accesses,
 )
-from gematlas.engine.devices.cuda import constant_code
+from gematlas.engine.devices.cuda import constant_code, durations
 from gematlas.engine.devices.cuda.constant_audit import Target
 from gematlas.engine.devices.cuda.constant_code import WalkKernel
 from gematlas.engine.devices.cuda.launcher import Kernel, Launcher, address, upload, zeros
@@ -39,6 +39,8 @@ class CudaConstantCaches:
     def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
         card = self._launcher.card
         accesses = checked_accesses(self, walks, card.sms)
+        for walk in walks:
+            durations.check_walk(card, walk)
         turns = [turn for walk in walks for turn in walk]
         firsts = np.cumsum([0, *(len(turn.accesses) for turn in turns)])
         starts = np.cumsum([0, *map(len, walks)])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Scalar
 from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
-from gematlas.engine.devices.cuda import aliasing, driver
+from gematlas.engine.devices.cuda import aliasing, driver, durations
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
 from gematlas.engine.devices.cuda.kernels import (
@@ -106,6 +106,8 @@ class CudaDevice:
         if not programs:
             return []
         check_programs(self, buffer, programs)
+        for program in programs:
+            durations.check_program(self.card, program)
         largest = self.card.shared_bytes_per_block
         rooms = [
             largest if p.carve_out is None else self.launcher.shared_within(p.carve_out) for p in programs
@@ -156,6 +158,7 @@ class CudaDevice:
             }
             for row, (stream, control) in enumerate(zip(streams, controls, strict=True)):
                 check_offsets(buffer, [stream.footprint - SECTOR] if stream.lines is None else stream.lines)
+                durations.check_stream(self.card, stream)
                 block = STREAM_BLOCK * len(stream.sms)
                 round_bytes = STREAM_ROUND * len(stream.sms)
                 warm, rounds = (-(-n * stream.footprint // round_bytes) for n in (stream.warm, stream.passes))
