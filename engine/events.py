@@ -7,7 +7,7 @@ from enum import StrEnum
 
 class Kind(StrEnum):
     PLANNED = "planned"
-    """`probes` will run in this order on the card that `message` names."""
+    """`probes` will run in this order on the card that `message` names. A resumed run has `kept` others."""
     STARTED = "started"
     PROGRESS = "progress"
     FINISHED = "finished"
@@ -29,6 +29,7 @@ class Event:
     fraction: float = 0.0
     seconds: float = 0.0
     probes: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

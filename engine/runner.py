@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data import store
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.conditions import disturbance
-from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.record import Array, Record
 from gematlas.atlas_data.version import installed_version
@@ -22,10 +20,9 @@ from gematlas.engine.events import Event, Kind
 from gematlas.engine.guard import DisturbedError
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.journal import Settings, open_journal
 from gematlas.engine.probes.catalogue import PROBES, probe_named, providers
 from gematlas.engine.probes.probe import Probe, Result
-
-Settings = Mapping[str, Mapping[str, int]]
 
 
 def plan(names: Iterable[str], atlas: Atlas) -> list[Probe[Any]]:
@@ -50,19 +47,43 @@ def run_probes(
     settings: Settings | None = None,
     seed: int = 0,
     report: Callable[[Event], None] = lambda event: None,
+    fresh: bool = False,
 ) -> Atlas:
-    """Probes a device, adding to the atlas at `output` if there is one. `report` may raise to cancel."""
-    chosen = {name: probe_named(name).configure(values) for name, values in (settings or {}).items()}
-    bench = Bench(device, _atlas_to_extend(device, output))
+    """Probes a device, adding to the atlas at `output` if there is one. `report` may raise to cancel.
+
+    If the same request was cut off there, it goes on from where that stopped, unless `fresh`.
+    """
+    names, settings = list(names), settings or {}
+    if output is None:
+        return run_plan(device, names, Atlas(device.card), settings, seed, report, lambda *_: None)
+    with open_journal(output, device.card, names, settings, seed, fresh=fresh) as journal:
+
+        def tell(event: Event) -> None:
+            report(journal.told(event))
+
+        return run_plan(device, journal.to_do, journal.atlas, settings, seed, tell, journal.keep)
+
+
+def run_plan(
+    device: Device,
+    names: Iterable[str],
+    atlas: Atlas,
+    settings: Settings,
+    seed: int,
+    report: Callable[[Event], None],
+    keep: Callable[[Record, list[str]], None],
+) -> Atlas:
+    """`keep` gets each record before it is reported as finished, with the probes that remain to be run."""
+    chosen = {name: probe_named(name).configure(values) for name, values in settings.items()}
+    bench = Bench(device, atlas)
     probes = plan(names, bench.atlas)
     report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
     bench.warm_up()
-    for probe in probes:
+    for place, probe in enumerate(probes, 1):
         report(Event(Kind.STARTED, probe.name))
         record = run_probe(bench, probe, chosen.get(probe.name, probe.settings()), seed, report)
         bench.atlas = bench.atlas.with_record(record)
-        if output is not None:
-            store.save(bench.atlas, output)
+        keep(record, [later.name for later in probes[place:]])
         seconds = float(record.conditions["seconds"])
         report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
     return bench.atlas
@@ -141,17 +162,3 @@ def _doubts(record: Record) -> str:
         if not finding.conclusive:
             keys_by_reason.setdefault(finding.reason, []).append(key)
     return "; ".join(f"{', '.join(keys)} inconclusive: {reason}" for reason, keys in keys_by_reason.items())
-
-
-def _atlas_to_extend(device: Device, output: Path | None) -> Atlas:
-    if output is not None and not output.parent.is_dir():
-        raise AtlasError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-    if output is None or not output.exists():
-        return Atlas(device.card)
-    atlas = store.load(output)
-    if atlas.card.identity != device.card.identity:
-        raise AtlasError(
-            f"{output} is the atlas of another card ({atlas.card.title}, {atlas.card.identity}) than this "
-            f"{device.card.title} ({device.card.identity}). Choose a new file."
-        )
-    return atlas

@@ -1,12 +1,12 @@
 """`gematlas probe`: measure a device into an atlas."""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gematlas.app.cli.assignments import probe_settings
 from gematlas.app.cli.cancelling import Cancellation, Cancelled
 from gematlas.app.cli.options import DEVICE_HELP, SeedOption, remote_address
 from gematlas.app.cli.progress import EventLines, ProgressBars
@@ -32,12 +32,15 @@ def probe(
         typer.Option("--set", metavar="PROBE.PARAM=VALUE", help="Change a parameter. May be repeated."),
     ] = None,
     seed: SeedOption = 0,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start over, though the same command was cut off before its end.")
+    ] = False,
     events: Annotated[bool, typer.Option("--events", help="Report in JSON lines instead of bars.")] = False,
     list_probes: Annotated[
         bool, typer.Option("--list", help="List the probes and their parameters, and run none.")
     ] = False,
 ) -> None:
-    """Measure a device into an atlas. Ctrl+C stops the run and keeps the probes that finished."""
+    """Measure a device into an atlas. After Ctrl+C or a failure, the same command resumes."""
     if list_probes:
         _list_probes()
         return
@@ -52,7 +55,7 @@ def probe(
         try:
             if output is None:
                 raise typer.BadParameter("Name the atlas to write: -o FILE.", param_hint="--output")
-            settings = _settings(names or [], assignments or [])
+            settings = probe_settings(names or [], assignments or [])
             from gematlas.engine.devices.opening import open_device
             from gematlas.engine.remote.client import probe_remotely
             from gematlas.engine.runner import run_probes
@@ -64,7 +67,7 @@ def probe(
                 if is_remote(device)
                 else partial(run_probes, open_device(device))
             )
-            run(names or [], path, settings=settings, seed=seed, report=report)
+            run(names or [], path, settings=settings, seed=seed, report=report, fresh=fresh)
         except Cancelled:
             display.show(Event(Kind.CANCELLED, message=str(output)))
             raise typer.Exit(1) from None
@@ -75,34 +78,6 @@ def probe(
             display.show(Event(Kind.FAILED, message=f"Unexpected {type(error).__name__}: {error}"))
             raise
         display.show(Event(Kind.DONE, message=str(output)))
-
-
-def _settings(names: list[str], assignments: list[str]) -> dict[str, dict[str, int]]:
-    """The parameters by probe. Every name and value is checked before a device is opened."""
-    from gematlas.engine.probes.catalogue import probe_named
-    from gematlas.engine.probes.probe import ParameterError
-
-    settings: dict[str, dict[str, int]] = {}
-    try:
-        for name in names:
-            probe_named(name)
-        for assignment in assignments:
-            name, parameter, value = _parsed(assignment)
-            probe_named(name).configure({parameter: value})
-            settings.setdefault(probe_named(name).name, {})[parameter] = value
-    except ParameterError as error:
-        raise typer.BadParameter(str(error)) from error
-    return settings
-
-
-def _parsed(assignment: str) -> tuple[str, str, int]:
-    parts = re.fullmatch(r"\s*([\w-]+)\.(\w+)\s*=\s*(-?\d{1,30})\s*", assignment)
-    if not parts:
-        raise typer.BadParameter(
-            f"{assignment} is not PROBE.PARAM=VALUE with a whole number. `gematlas probe --list` names them.",
-            param_hint="--set",
-        )
-    return parts[1], parts[2], int(parts[3])
 
 
 def _list_probes() -> None:

@@ -41,6 +41,9 @@ class ProgressBars(AbstractContextManager["ProgressBars"]):
         match event.kind:
             case Kind.PLANNED:
                 self._say(f"Probing {event.message}", "bold")
+                if event.kept:
+                    self._say(f"Resuming after {', '.join(event.kept)}. --fresh starts over.")
+                    self._finished += event.kept
                 for name in event.probes:
                     self._tasks[name] = self._bars.add_task(name, start=False, total=1.0, doing="")
                 self._bars.start()
@@ -71,7 +74,9 @@ class ProgressBars(AbstractContextManager["ProgressBars"]):
             self._bars.stop()
 
     def _kept(self) -> str:
-        return f"The atlas keeps: {', '.join(self._finished)}." if self._finished else "Nothing was written."
+        if not self._finished:
+            return "Nothing was written."
+        return f"The atlas keeps: {', '.join(self._finished)}. The same command resumes."
 
     def _say(self, line: str, style: str = "") -> None:
         self._bars.console.print(Text(one_line(line), style), soft_wrap=True)

@@ -14,7 +14,7 @@ from io import BufferedReader, FileIO
 from queue import Empty, Queue
 from typing import Any
 
-PROTOCOL = 1
+PROTOCOL = 2
 """The marked lines and the `hello` message must stay as they are, for any two versions to tell a mismatch."""
 SILENCE_SECONDS = 60.0
 

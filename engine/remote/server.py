@@ -2,17 +2,15 @@
 
 import json
 import os
-import tempfile
 import threading
-from collections.abc import Mapping
 from contextlib import suppress
 from io import FileIO
-from pathlib import Path
 
 from gematlas.atlas_data import store
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.version import installed_version
+from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.version import code_digest, installed_version
 from gematlas.engine.devices.listing import list_devices
 from gematlas.engine.events import Event, Kind
 from gematlas.engine.remote.channel import PROTOCOL, Channel, LinkClosedError
@@ -20,11 +18,11 @@ from gematlas.engine.remote.channel import PROTOCOL, Channel, LinkClosedError
 
 def serve() -> None:
     channel = Channel(FileIO(os.dup(0), "r"), FileIO(os.dup(1), "w"))
-    channel.send_json("hello", {"version": installed_version(), "protocol": PROTOCOL})
+    channel.send_json("hello", {"version": installed_version(), "protocol": PROTOCOL, "code": code_digest()})
     try:
         kind, request = channel.receive()
-        if kind == "probe":
-            _probe(channel, **json.loads(request))
+        if kind == "open":
+            _probe(channel, request.decode(errors="surrogateescape"))
         else:
             channel.send_json("devices", list_devices())
     except LinkClosedError:
@@ -34,32 +32,27 @@ def serve() -> None:
     channel.flush()
 
 
-def _probe(
-    channel: Channel, device: str, names: list[str], settings: Mapping[str, Mapping[str, int]], seed: int
-) -> None:
+def _probe(channel: Channel, name: str) -> None:
     from gematlas.engine.devices.opening import open_device
 
-    opened = open_device(device)
-    with tempfile.TemporaryDirectory() as folder:
-        whole, part = Path(folder) / "atlas.h5", Path(folder) / "part.h5"
+    device = open_device(name)
 
-        def send(kind: str, atlas: Atlas) -> None:
-            store.save(atlas, part)
-            channel.send(kind, part.read_bytes())
+    def keep(record: Record, remaining: list[str]) -> None:
+        channel.send_json("keep", remaining)
+        channel.send("record", store.to_bytes(Atlas(device.card).with_record(record)))
 
-        def report(event: Event) -> None:
-            channel.send("event", event.to_json().encode())
-            if event.kind is Kind.FINISHED:
-                send("record", Atlas(opened.card, {event.probe: store.load(whole).records[event.probe]}))
-                channel.flush()  # The next probe may crash.
+    def report(event: Event) -> None:
+        channel.send("event", event.to_json().encode())
+        if event.kind is Kind.FINISHED:
+            channel.flush()  # The next probe may crash.
 
-        send("card", Atlas(opened.card))
-        if earlier := channel.receive()[1]:
-            whole.write_bytes(earlier)
-        threading.Thread(target=_end_with_the_link, args=(channel,), daemon=True).start()
-        from gematlas.engine.runner import run_probes
+    channel.send("card", store.to_bytes(Atlas(device.card)))
+    request = json.loads(channel.receive()[1])
+    atlas = store.from_bytes(channel.receive()[1], "The atlas that was sent")
+    threading.Thread(target=_end_with_the_link, args=(channel,), daemon=True).start()
+    from gematlas.engine.runner import run_plan
 
-        run_probes(opened, names, whole, settings=settings, seed=seed, report=report)
+    run_plan(device, request["names"], atlas, request["settings"], request["seed"], report, keep)
     channel.send("done")
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from io import BufferedReader, FileIO
 from typing import Self, cast
 
-from gematlas.atlas_data.version import installed_version
+from gematlas.atlas_data.version import code_digest, installed_version
 from gematlas.engine.remote.address import Address, RemoteError
 from gematlas.engine.remote.channel import PROTOCOL, Channel, LinkClosedError, LinkSilentError
 from gematlas.engine.remote.diagnosis import diagnose
@@ -101,10 +101,15 @@ class Session:
         self._greeted = True
         self._complaint.clear()
         there, here = json.loads(hello), installed_version()
-        if there != {"version": here, "protocol": PROTOCOL}:
+        if (there["version"], there["protocol"]) != (here, PROTOCOL):
             raise RemoteError(
                 f"{self._address.login} has GemAtlas {there['version']} (protocol {there['protocol']}), and "
                 f"this is {here} (protocol {PROTOCOL}). Install the same version on both machines."
+            )
+        if there.get("code") != code_digest():
+            raise RemoteError(
+                f"{self._address.login} has GemAtlas {here} too, but its code differs ({there.get('code')} "
+                f"there, {code_digest()} here). Install both from the same release or commit."
             )
 
     def _listen(self) -> None:

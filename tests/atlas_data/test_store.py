@@ -11,6 +11,7 @@ import pytest
 
 from gematlas.atlas_data import AtlasError, load, store
 from gematlas.atlas_data.finding import inconclusive, inferred, measured
+from gematlas.atlas_data.hdf5 import FORMAT_VERSION
 from gematlas.atlas_data.record import Array, Record
 from tests.atlases import atlas_of
 
@@ -134,9 +135,9 @@ def test_a_truncated_file_is_refused(path, kept):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = store.FORMAT_VERSION + 1
+        file.attrs["format_version"] = FORMAT_VERSION + 1
         del file["card"]
-    with pytest.raises(AtlasError, match=rf"version {store.FORMAT_VERSION + 1}.*Upgrade"):
+    with pytest.raises(AtlasError, match=rf"version {FORMAT_VERSION + 1}.*Upgrade"):
         load(path)
 
 

@@ -1,24 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
-from gematlas.atlas_data import Atlas, AtlasError, load
+from gematlas.atlas_data import Atlas, AtlasError, load, store
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.events import Event, Kind
 from gematlas.engine.probes.catalogue import PROBES, providers
 from gematlas.engine.probes.probe import ParameterError
 from gematlas.engine.runner import plan, run_probes
 from tests.planted import planted
-
-
-class CancelledError(Exception):
-    pass
-
-
-def cancel_at(probe):
-    def report(event):
-        if event.kind is Kind.PROGRESS and event.probe == probe:
-            raise CancelledError
-
-    return report
 
 
 def test_every_need_is_found_by_an_earlier_probe():
@@ -65,10 +55,8 @@ def test_the_atlas_of_another_card_is_left_alone(tmp_path):
 
 def test_results_built_on_a_replaced_run_are_withheld_until_they_run_again(tmp_path):
     path = tmp_path / "a.h5"
-    run_probes(Twin(planted()), ["latency"], path)
-    with pytest.raises(CancelledError):
-        run_probes(Twin(planted()), ["slices"], path, report=cancel_at("latency"))
-    atlas = load(path)
+    atlas = run_probes(Twin(planted()), ["latency"], path)
+    atlas = store.add_record(path, replace(atlas.records["slices"], run="another"), atlas.card)
     assert "run `latency` again" in atlas.findings["l1.latency"].reason
     assert atlas.records["latency"].evidence
     assert run_probes(Twin(planted()), ["latency"], path).knows("l1.latency")

@@ -1,0 +1,121 @@
+"""From an atlas to the bytes of its file.
+
+Every number is under a checksum: HDF5's own for headers and for the small datasets kept in them, gzip's for
+the rest. A record is compressed and checked once, however often its atlas is saved.
+"""
+
+import io
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.hdf5 import FORMAT, FORMAT_VERSION, Contents, limits
+from gematlas.atlas_data.hdf5.limits import RefusedError, at_most
+from gematlas.atlas_data.record import Array, Record
+
+_COMPRESS_FROM_BYTES = 4096
+_HDF5_FORMAT = ("v110", "v110")
+_packed: WeakKeyDictionary[Record, bytes] = WeakKeyDictionary()
+
+
+def encode(contents: Contents) -> bytes:
+    """Raises RefusedError for a name that HDF5 cannot hold."""
+    content = io.BytesIO()
+    with h5py.File(content, "w", libver=_HDF5_FORMAT) as file:
+        _set(file, {"format": FORMAT, "format_version": FORMAT_VERSION})
+        _set(file.create_group("card"), asdict(contents.atlas.card))
+        _copy_records(file, contents.atlas.records)
+        if run := contents.unfinished:
+            group = file.create_group("unfinished")
+            _set(group, {"request": run.request})
+            group.attrs.update(finished=_texts(run.finished), remaining=_texts(run.remaining))
+            _copy_records(group, run.waiting)
+    return content.getvalue()
+
+
+def _copy_records(parent: h5py.Group, records: Mapping[str, Record]) -> None:
+    probes = parent.create_group("probes", track_order=True)
+    for record in records.values():
+        if record not in _packed:
+            _packed[record] = _pack(record)
+        with h5py.File(io.BytesIO(_packed[record]), "r") as source:
+            source.copy("record", probes, record.probe)
+
+
+def _pack(record: Record) -> bytes:
+    content = io.BytesIO()
+    with h5py.File(content, "w", libver=_HDF5_FORMAT) as file:
+        group = file.create_group("record")
+        _set(group, {"run": record.run})
+        for name in ("parameters", "conditions", "inputs"):
+            _set(group.create_group(name), getattr(record, name))
+        _write_arrays(group.create_group("evidence"), record.evidence)
+        _write_arrays(group.create_group("maps"), record.maps)
+        listings = group.create_group("sass")
+        for kernel, listing in record.sass.items():
+            _create(listings, kernel, listing.split("\n"))
+        _write_findings(group.create_group("findings", track_order=True), record)
+    return content.getvalue()
+
+
+def _write_findings(group: h5py.Group, record: Record) -> None:
+    arrays = f"/probes/{_checked(record.probe)}/evidence"
+    for key, finding in record.findings.items():
+        stored = {name: value for name, value in vars(finding).items() if value not in (None, "")}
+        stored.pop("value", None)
+        stored["status"] = finding.status.value
+        if finding.evidence:
+            stored["evidence"] = f"{arrays}/{finding.evidence}"
+        if finding.conclusive:
+            _set(_create(group, key, finding.value), stored)
+        else:
+            _set(group.create_dataset(_checked(key), data=h5py.Empty("f")), stored)
+
+
+def _write_arrays(group: h5py.Group, arrays: Mapping[str, Array]) -> None:
+    for name, array in arrays.items():
+        dataset = _create(group, name, array.data)
+        dataset.attrs["axes"] = _texts(array.axes)
+        _set(dataset, {"unit": array.unit, "description": array.description})
+
+
+def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
+    data = np.asarray(value)
+    at_most(data.nbytes, limits.ARRAY_BYTES, name, "bytes")
+    if data.dtype.kind == "U":
+        data = _texts(data)
+    options: dict[str, Any] = {}
+    if data.nbytes < _COMPRESS_FROM_BYTES or (not data.ndim and data.nbytes < limits.TEXT_CHARACTERS // 2):
+        options["dcpl"] = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        options["dcpl"].set_layout(h5py.h5d.COMPACT)
+    elif data.ndim:
+        options.update(chunks=data.shape, compression="gzip", shuffle=data.dtype.kind != "S")
+    return group.create_dataset(_checked(name), data=data, **options)
+
+
+def _set(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
+    for name, value in attributes.items():
+        node.attrs[name] = _storable(value) if isinstance(value, str) else value
+
+
+def _storable(text: str) -> str:
+    """A tool's last words or a file's name may hold anything, and must not cost the record."""
+    return text[: limits.TEXT_CHARACTERS].replace("\0", " ").encode(errors="replace").decode()
+
+
+def _texts(value: Any) -> NDArray[np.bytes_]:
+    """Text as fixed-length UTF-8, which, unlike variable-length strings, HDF5 can compress."""
+    texts = np.asarray(value, np.str_)
+    encoded = np.array([text.encode(errors="replace") for text in texts.ravel().tolist()], np.bytes_)
+    return encoded.reshape(texts.shape).astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1)))
+
+
+def _checked(name: str) -> str:
+    if name in ("", ".") or "/" in name or "\0" in name:
+        raise RefusedError(f"{name!r} cannot be the name of anything in HDF5")
+    return name

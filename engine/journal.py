@@ -1,0 +1,78 @@
+"""The atlas file of a run of probes. Each is saved as it ends, so a run that is cut off can resume."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import reduce
+from pathlib import Path
+
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.hdf5 import Contents, Unfinished
+from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.store import AtlasFile
+from gematlas.engine.events import Event, Kind
+from gematlas.engine.probes.catalogue import PROBES, probe_named
+
+Settings = Mapping[str, Mapping[str, int]]
+
+
+class Journal:
+    def __init__(self, file: AtlasFile, card: Card, names: Sequence[str], request: str, fresh: bool) -> None:
+        self._file, self._card = file, card
+        contents = file.read(card)
+        run = contents.unfinished
+        if fresh or run is None or run.request != request or not set(run.remaining) & set(PROBES):
+            run = Unfinished(request, [], names)
+        self._run = run
+        self.atlas = _with(contents.atlas, run.waiting.values())
+        """What the probes start from."""
+        self.to_do = [name for name in run.remaining if name in PROBES]
+        self._resumed = list(run.finished)
+
+    def told(self, event: Event) -> Event:
+        """A plan also names the probes that an earlier start of this run finished."""
+        if event.kind is not Kind.PLANNED:
+            return event
+        return replace(event, kept=[name for name in self._resumed if name not in event.probes])
+
+    def keep(self, record: Record, remaining: Sequence[str]) -> None:
+        """Saves a finished probe. If it would outdate earlier results, it waits beside them."""
+        finished = [
+            name for name in dict.fromkeys([*self._run.finished, record.probe]) if name not in remaining
+        ]
+        waiting = _with(Atlas(self._card, self._run.waiting), [record]).records
+
+        def change(old: Contents) -> Contents:
+            new = _with(old.atlas, waiting.values())
+            if any(old.atlas.is_current(name) and not new.is_current(name) for name in remaining):
+                return Contents(old.atlas, Unfinished(self._run.request, finished, remaining, waiting))
+            return Contents(new, Unfinished(self._run.request, finished, remaining) if remaining else None)
+
+        self._run = self._file.update(self._card, change).unfinished or self._run
+
+
+@contextmanager
+def open_journal(
+    output: Path, card: Card, names: Iterable[str], settings: Settings, seed: int, *, fresh: bool
+) -> Iterator[Journal]:
+    """Unless `fresh`, it takes up a run of the same probes, parameters and seed that was cut off."""
+    asked = {probe_named(name).name for name in names} or set(PROBES)
+    in_order = [name for name in PROBES if name in asked]
+    request = " ".join([*in_order, *sorted(_changed(settings)), f"seed={seed}"])
+    file = AtlasFile(output)
+    with file.claimed():
+        yield Journal(file, card, in_order, request, fresh)
+
+
+def _changed(settings: Settings) -> Iterator[str]:
+    for name, values in settings.items():
+        probe = probe_named(name)
+        usual = asdict(probe.settings())
+        for parameter, value in asdict(probe.configure(values)).items():
+            if value != usual[parameter]:
+                yield f"{probe.name}.{parameter}={value}"
+
+
+def _with(atlas: Atlas, records: Iterable[Record]) -> Atlas:
+    return reduce(Atlas.with_record, records, atlas)
