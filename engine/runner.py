@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.conditions import disturbance
+from gematlas.atlas_data.conditions import cautions, disturbance
 from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.record import Array, Record
 from gematlas.atlas_data.version import installed_version
@@ -28,11 +28,13 @@ from gematlas.engine.probes.probe import Probe, Result
 def plan(names: Iterable[str], atlas: Atlas) -> list[Probe[Any]]:
     """The probes named (all, if none), those they need and lack, and those they would outdate."""
     chosen = {probe_named(name).name for name in names} or set(PROBES)
+    disturbed = {name for name, record in atlas.records.items() if disturbance(record)}
     while True:
         before = len(chosen)
         for probe in PROBES.values():
             if probe.name in chosen:
                 chosen |= providers(key for key in probe.needs if not atlas.knows(key))
+                chosen |= providers(probe.needs) & disturbed
             elif probe.name in atlas.records and chosen & set(atlas.records[probe.name].inputs):
                 chosen.add(probe.name)
         if len(chosen) == before:
@@ -73,19 +75,42 @@ def run_plan(
     report: Callable[[Event], None],
     keep: Callable[[Record, list[str]], None],
 ) -> Atlas:
-    """`keep` gets each record before it is reported as finished, with the probes that remain to be run."""
+    """`keep` gets each record before it is reported as finished, with the probes that remain to be run.
+
+    Disturbed probes remain, and raise DisturbedError once the others have had their turn.
+    """
     chosen = {name: probe_named(name).configure(values) for name, values in settings.items()}
     bench = Bench(device, atlas)
     probes = plan(names, bench.atlas)
     report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
     bench.warm_up()
+    said: set[str] = set()
+    to_redo: dict[str, str] = {}
+    unsaved: set[str] = set()
     for place, probe in enumerate(probes, 1):
         report(Event(Kind.STARTED, probe.name))
         record = run_probe(bench, probe, chosen.get(probe.name, probe.settings()), seed, report)
+        for caution in sorted(set(cautions(record.conditions)) - said):
+            report(Event(Kind.CAUTION, message=caution))
+            said.add(caution)
+        if reason := disturbance(record):
+            earlier = atlas.records.get(probe.name)
+            if (earlier and not disturbance(earlier)) or unsaved & record.inputs.keys():
+                # Later probes build on the good record while it holds, and else share this one's fate.
+                if not bench.atlas.is_current(probe.name):
+                    bench.atlas = bench.atlas.with_record(record)
+                    unsaved.add(probe.name)
+                to_redo[probe.name] = reason
+                report(Event(Kind.POSTPONED, probe.name, reason))
+                continue
+            if not any(finding.conclusive for finding in record.findings.values()):
+                to_redo[probe.name] = reason
         bench.atlas = bench.atlas.with_record(record)
-        keep(record, [later.name for later in probes[place:]])
+        keep(record, [*to_redo, *(later.name for later in probes[place:])])
         seconds = float(record.conditions["seconds"])
         report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
+    if to_redo:
+        raise DisturbedError(next(iter(to_redo.values())), f"Not measured ({', '.join(to_redo)})")
     return bench.atlas
 
 
