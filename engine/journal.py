@@ -12,7 +12,7 @@ from gematlas.atlas_data.hdf5 import Contents, Unfinished
 from gematlas.atlas_data.record import Record
 from gematlas.atlas_data.store import AtlasFile
 from gematlas.engine.events import Event, Kind
-from gematlas.engine.probes.catalogue import PROBES, probe_named
+from gematlas.engine.probes import catalogue
 
 Settings = Mapping[str, Mapping[str, int]]
 
@@ -22,12 +22,12 @@ class Journal:
         self._file, self._card = file, card
         contents = file.read(card)
         run = contents.unfinished
-        if fresh or run is None or run.request != request or not set(run.remaining) & set(PROBES):
+        if fresh or run is None or run.request != request or not _are_probes(run.remaining):
             run = Unfinished(request, [], names)
         self._run = run
         self.atlas = _with(contents.atlas, run.waiting.values())
         """What the probes start from."""
-        self.to_do = [name for name in run.remaining if name in PROBES]
+        self.to_do = list(run.remaining)
         self._resumed = list(run.finished)
 
     def told(self, event: Event) -> Event:
@@ -57,17 +57,21 @@ def open_journal(
     output: Path, card: Card, names: Iterable[str], settings: Settings, seed: int, *, fresh: bool
 ) -> Iterator[Journal]:
     """Unless `fresh`, it takes up a run of the same probes, parameters and seed that was cut off."""
-    asked = {probe_named(name).name for name in names} or set(PROBES)
-    in_order = [name for name in PROBES if name in asked]
+    asked = {catalogue.probe_named(name).name for name in names} or set(catalogue.PROBES)
+    in_order = [name for name in catalogue.PROBES if name in asked]
     request = " ".join([*in_order, *sorted(_changed(settings)), f"seed={seed}"])
     file = AtlasFile(output)
     with file.claimed():
         yield Journal(file, card, in_order, request, fresh)
 
 
+def _are_probes(names: Sequence[str]) -> bool:
+    return bool(names) and set(names) <= set(catalogue.PROBES)
+
+
 def _changed(settings: Settings) -> Iterator[str]:
     for name, values in settings.items():
-        probe = probe_named(name)
+        probe = catalogue.probe_named(name)
         usual = asdict(probe.settings())
         for parameter, value in asdict(probe.configure(values)).items():
             if value != usual[parameter]:

@@ -179,7 +179,7 @@ def test_a_signal_cancels_and_keeps_finished_probes(during_second, number):
     outcome = gematlas("probe", "-o", "a.h5")
 
     assert (outcome.status, outcome.err) == (1, "")
-    assert outcome.out.endswith("Cancelled. The atlas keeps: first.\n")
+    assert outcome.out.endswith("Cancelled. The atlas keeps: first. The same command resumes.\n")
     assert list(load("a.h5").records) == ["first"]
     assert signal.getsignal(number) is handler
 
