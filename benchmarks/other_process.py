@@ -1,7 +1,7 @@
 """Another process on the card, to probe beside: `python benchmarks/other_process.py memory`.
 
-Each line on standard input switches to the load that it names, and is answered once that load runs. The process
-ends with its standard input, so it cannot outlive the script that started it.
+Each line on standard input switches to the load that it names, and is answered once that load runs. The
+process ends with its standard input, so it cannot outlive the script that started it.
 """
 
 import queue
@@ -25,7 +25,8 @@ LOADS = {
 
 _SOURCE = """
 extern "C" __global__ void stream(uint4* data, unsigned count) {
-  for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) data[i].x++;
+  for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
+    data[i].x++;
 }
 extern "C" __global__ void multiply(float* out, unsigned rounds) {
   float a = threadIdx.x, b = blockIdx.x;

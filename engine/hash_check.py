@@ -19,6 +19,7 @@ from gematlas.engine.mapping import known_hash
 TARGET = 0.999
 """Share of fresh lines that a hash must place."""
 _SHARE_OF_MEMORY = 4
+_FEWEST_PAGES = 64
 
 
 def check_hash(bench: Bench, lines: int = 20_000, span: int = GIB) -> Agreement:
@@ -33,10 +34,12 @@ def measure_fresh(
 ) -> dict[str, Array]:
     """Times each page's anchors and, apart from those, random lines. No hash has a say in either."""
     pages = max(1, min(span, bench.device.card.memory_bytes // _SHARE_OF_MEMORY) // PAGE)
+    buffer = bench.allocate(pages * PAGE, min(pages, _FEWEST_PAGES) * PAGE)
+    pages = buffer.size // PAGE
     labeller = Labeller(
         bench.device,
         bench.atlas,
-        bench.device.allocate(pages * PAGE),
+        buffer,
         repeats,
         lambda: bench.progress(done, "checking a second allocation"),
         doubt,

@@ -40,9 +40,8 @@ class MemoryShortError(DeviceError):
     def __init__(self, needed: int | None = None, free: int = 0) -> None:
         self.reason = "the card's memory is full"
         if needed is not None:
-            self.reason = (
-                f"{format_bytes(needed)} of the card's memory are needed, and {format_bytes(free)} are free"
-            )
+            wanted, left = format_bytes(needed), format_bytes(free)
+            self.reason = f"{wanted} more of the card's memory are needed, and {left} are free"
         super().__init__(f"Too little free memory: {self.reason}. `nvidia-smi` shows who holds the rest.")
 
 

@@ -1,0 +1,69 @@
+"""The longest launch of each kernel while a card is probed.
+
+    python benchmarks/longest_launch.py ATLAS [--highest] [--seconds 5]
+
+ATLAS is of this card, and gives each probe what it builds on. `--highest` sets every parameter to its upper
+limit, and a probe is cut off after `--seconds`. It exits with 1 if a launch takes over a second.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cupy
+import typer
+
+from gematlas.atlas_data import load
+from gematlas.engine.devices.cuda.launcher import Kernel
+from gematlas.engine.devices.opening import open_device
+from gematlas.engine.events import Event
+from gematlas.engine.harness import Bench
+from gematlas.engine.probes.catalogue import PROBES
+from gematlas.engine.runner import run_probe
+
+
+def time_launches() -> list[tuple[str, Any, Any]]:
+    """From now on, each launch leaves its name in this list, with an event before it and one after."""
+    launches, launch = [], Kernel.launch
+
+    def timed(kernel: Kernel, *arguments: Any, **options: Any) -> None:
+        before, after = cupy.cuda.Event(), cupy.cuda.Event()
+        before.record()
+        launch(kernel, *arguments, **options)
+        after.record()
+        launches.append((kernel._name, before, after))
+
+    Kernel.launch = timed  # type: ignore[method-assign, assignment]
+    return launches
+
+
+def main(atlas: Path, highest: bool = False, seconds: float = 5) -> None:
+    bench, launches, longest = Bench(open_device("cuda:0"), load(atlas)), time_launches(), 0.0
+    bench.warm_up()
+    print(bench.device.card.title)
+    for probe in PROBES.values():
+        end, note = time.perf_counter() + seconds, "cut off"
+
+        def cut_off(event: Event, end: float = end) -> None:
+            if time.perf_counter() > end:
+                raise TimeoutError
+
+        with suppress(TimeoutError):
+            settings = probe.configure({item.name: item.high for item in probe.parameters if highest})
+            note = next(iter(run_probe(bench, probe, settings, 0, cut_off).findings.values())).reason
+        cupy.cuda.runtime.deviceSynchronize()
+        took, name = max(
+            ((cupy.cuda.get_elapsed_time(*pair), name) for name, *pair in launches), default=(0, "")
+        )
+        print(
+            f"{probe.name:13} {len(launches):7} launches, the longest {took:7.1f} ms  {name:20} {note}",
+            flush=True,
+        )
+        longest = max(longest, took)
+        launches.clear()
+    raise typer.Exit(int(longest > 1000))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,97 @@
+"""Probes a card beside another process, and judges every finding against an atlas of the idle card.
+
+    python benchmarks/under_load.py IDLE_ATLAS [--unguarded] [--seconds 40]
+
+Each load gets an equal share of the time, and each starts further on in the list of probes. `late` starts a
+steady load in the middle of a probe, and `blip` 5 ms of one. It exits with 1 if a finding is wrong, or if a
+probe counts as disturbed beside a process that does nothing. `--unguarded` shows what the guard is for.
+"""
+
+import os
+import time
+from collections import Counter
+from itertools import cycle
+from pathlib import Path
+
+import typer
+from other_process import OtherProcess
+
+from gematlas.atlas_data import Atlas, load
+from gematlas.atlas_data.conditions import disturbance
+from gematlas.atlas_data.record import Record
+from gematlas.engine import guard
+from gematlas.engine.comparison.atlases import compare_atlases
+from gematlas.engine.comparison.rows import Verdict
+from gematlas.engine.devices.opening import open_device
+from gematlas.engine.events import Event
+from gematlas.engine.harness import Bench
+from gematlas.engine.probes.catalogue import PROBES
+from gematlas.engine.runner import run_probe
+
+CASES = ("idle", "blip", "bursts", "late", "frames", "copies", "compute", "memory")
+_MID_PROBE = {"blip": "blip", "late": "memory"}
+_LONGEST_PROBE_SECONDS = 1.5
+
+
+def probe_beside(other: OtherProcess, bench: Bench, name: str, case: str) -> Record:
+    pending = [_MID_PROBE[case]] if case in _MID_PROBE else []
+    if pending:
+        other.switch("idle")
+        bench.device.disturbance()
+
+    def report(event: Event) -> None:
+        if pending:
+            other.switch(pending.pop())
+
+    return run_probe(bench, PROBES[name], PROBES[name].settings(), 1, report)
+
+
+def wrong_findings(idle: Atlas, record: Record) -> list[str]:
+    rows = compare_atlases(idle, idle.with_record(record)).rows
+    return [
+        f"{row.key} is {row.second.value}, and {row.first.value} when idle"
+        for row in rows
+        if row.key in record.findings and row.verdict is Verdict.DIFFERS and row.first and row.second
+    ]
+
+
+def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device: str = "cuda:0") -> None:
+    os.environ[guard.OVERRIDE] = str(int(unguarded))
+    end, idle, failed = time.perf_counter() + seconds, load(idle_atlas), False
+    took = {name: float(idle.records[name].conditions["seconds"]) for name in PROBES if name in idle.records}
+    names = cycle(name for name in took if took[name] <= _LONGEST_PROBE_SECONDS)
+    with OtherProcess() as other:
+        bench = Bench(open_device(device), idle)
+        bench.warm_up()
+        print(f"{idle.card.title}\nLoad     Seconds  Probes  Repeated  Disturbed  Right  Inconclusive  Wrong")
+        for done, case in enumerate(CASES):
+            other.switch("idle" if case in _MID_PROBE else case)
+            bench.guard, start = guard.Guard(bench.device), time.perf_counter()
+            count, notes = Counter[str](), []
+            while (spent := time.perf_counter() - start) < (end - start) / (len(CASES) - done) - 1:
+                record = probe_beside(other, bench, next(names), case)
+                wrong = wrong_findings(idle, record)
+                known = sum(finding.conclusive for finding in record.findings.values())
+                count.update(
+                    probes=1,
+                    repeated=int(record.conditions.get("attempts", 0)) > 1,
+                    disturbed=bool(disturbance(record)),
+                    right=known - len(wrong),
+                    inconclusive=len(record.findings) - known,
+                )
+                notes += wrong
+                if count["probes"] == len(PROBES):
+                    break
+            print(
+                f"{case:8} {spent:7.1f} {count['probes']:7} {count['repeated']:9} {count['disturbed']:10}"
+                f" {count['right']:6} {count['inconclusive']:13} {len(notes):6}",
+                *(f"    {note}" for note in notes),
+                sep="\n",
+                flush=True,
+            )
+            failed |= bool(notes) or (case == "idle" and count["repeated"] + count["disturbed"] > 0)
+    raise typer.Exit(int(failed))
+
+
+if __name__ == "__main__":
+    typer.run(main)
