@@ -138,3 +138,18 @@ def _padded(values: Values) -> int:
 
 def size_of(*arrays: Values) -> int:
     return sum(values.nbytes for values in arrays)
+
+
+def case_of(
+    run: Launch,
+    inputs: Mapping[str, Values],
+    expected: Mapping[str, Expected],
+    *,
+    read: int | None = None,
+    written: int | None = None,
+) -> Case:
+    """An output starts as zeros unless it is an input too. The bytes are by default those of whole buffers."""
+    outputs = {name: np.zeros_like(each.values) for name, each in expected.items() if name not in inputs}
+    read = size_of(*inputs.values()) if read is None else read
+    written = size_of(*(each.values for each in expected.values())) if written is None else written
+    return Case({**inputs, **outputs}, [run], expected, read, written)

@@ -3,13 +3,18 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from gematlas.engine.workloads import micro_core, micro_loads, micro_memory
+from gematlas.engine.workloads import micro_core, micro_loads, micro_memory, scored
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.workload import Group, Workload
 
 WORKLOADS: dict[str, Workload] = {
     workload.name: workload
-    for workload in (*micro_memory.WORKLOADS, *micro_core.WORKLOADS, *micro_loads.WORKLOADS)
+    for workload in (
+        *scored.WORKLOADS,
+        *micro_memory.WORKLOADS,
+        *micro_core.WORKLOADS,
+        *micro_loads.WORKLOADS,
+    )
 }
 
 SELECTIONS = {

@@ -26,6 +26,10 @@ class Draws:
     def halves(self, shape: Shape, low: float = -1.0, high: float = 1.0) -> NDArray[np.float16]:
         return self.uniform(shape, low, high).astype(np.float16)
 
+    def bell(self, shape: Shape, deviation: float) -> NDArray[np.float32]:
+        """Nearly normal: the sum of three uniform draws."""
+        return (self.uniform(shape) + self.uniform(shape) + self.uniform(shape)) * np.float32(deviation)
+
     def below(self, shape: Shape, limit: Any) -> NDArray[np.int32]:
         return np.asarray(self.words(shape) % limit, np.int32)
 
