@@ -2,7 +2,7 @@
 
     python benchmarks/under_load.py IDLE_ATLAS [--unguarded] [--seconds 40]
 
-Each load gets an equal share of the time, and each starts further on in the list of probes. `late` starts a
+Each load gets a share of the time, and each starts further on in the list of probes. `late` starts a
 steady load in the middle of a probe, and `blip` 5 ms of one. It exits with 1 if a finding is wrong, or if a
 probe counts as disturbed beside a process that does nothing. `--unguarded` shows what the guard is for.
 """
@@ -28,7 +28,7 @@ from gematlas.engine.harness import Bench
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probe
 
-CASES = ("idle", "blip", "bursts", "late", "frames", "copies", "compute", "memory")
+CASES = ("memory", "compute", "copies", "frames", "late", "bursts", "blip", "idle")
 _MID_PROBE = {"blip": "blip", "late": "memory"}
 _LONGEST_PROBE_SECONDS = 1.5
 
@@ -57,6 +57,7 @@ def wrong_findings(idle: Atlas, record: Record) -> list[str]:
 
 def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device: str = "cuda:0") -> None:
     os.environ[guard.OVERRIDE] = str(int(unguarded))
+    guard.PATIENCE = 2  # these loads never end, so waiting would only use up the time
     end, idle, failed = time.perf_counter() + seconds, load(idle_atlas), False
     took = {name: float(idle.records[name].conditions["seconds"]) for name in PROBES if name in idle.records}
     names = cycle(name for name in took if took[name] <= _LONGEST_PROBE_SECONDS)
@@ -68,7 +69,8 @@ def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device:
             other.switch("idle" if case in _MID_PROBE else case)
             bench.guard, start = guard.Guard(bench.device), time.perf_counter()
             count, notes = Counter[str](), []
-            while (spent := time.perf_counter() - start) < (end - start) / (len(CASES) - done) - 1:
+            share = (end - start) / (len(CASES) - done)
+            while (spent := time.perf_counter() - start) < share - 0.5 or not count:
                 record = probe_beside(other, bench, next(names), case)
                 wrong = wrong_findings(idle, record)
                 known = sum(finding.conclusive for finding in record.findings.values())
