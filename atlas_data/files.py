@@ -3,7 +3,8 @@
 import os
 import shutil
 import sys
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gematlas.atlas_data.locks import still_names, try_lock
@@ -13,12 +14,21 @@ _PARTIAL = ".gematlas.{}.partial"
 
 def replace_file(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part of either. Raises OSError."""
-    remove_abandoned(path.parent)
-    while not _replace_through(path.with_name(_PARTIAL.format(os.urandom(8).hex())), path, content):
-        pass
+    replace_files(path.parent, {path.name: content})
 
 
-def remove_abandoned(folder: Path) -> None:
+def replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """None is replaced until all are on the disk, so a full one leaves no mixture of old and new."""
+    _remove_abandoned(folder)
+    with ExitStack() as cleanup:
+        written = {name: _write_partial(folder, content, cleanup) for name, content in contents.items()}
+        for name, partial in written.items():
+            with suppress(OSError):
+                shutil.copymode(folder / name, partial)
+            partial.replace(folder / name)
+
+
+def _remove_abandoned(folder: Path) -> None:
     """Removes the temporary files of writers that were killed. A living writer holds a lock on its own."""
     with suppress(OSError):
         for partial in folder.glob(_PARTIAL.format("*")):
@@ -31,22 +41,22 @@ def remove_abandoned(folder: Path) -> None:
                             partial.unlink()
 
 
-def _replace_through(partial: Path, path: Path, content: bytes) -> bool:
-    """False if another writer took the new file for abandoned before it was locked."""
-    try:
-        with partial.open("xb") as stream:
-            with suppress(OSError):
-                if not try_lock(stream.fileno()) or not still_names(partial, stream.fileno()):
-                    return False
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-            with suppress(OSError):
-                shutil.copymode(path, partial)
-            if sys.platform == "win32":
-                stream.close()
-            partial.replace(path)
-        return True
-    finally:
+def _write_partial(folder: Path, content: bytes, cleanup: ExitStack) -> Path:
+    while True:
+        partial = folder / _PARTIAL.format(os.urandom(8).hex())
+        cleanup.callback(_remove, partial)
+        stream = cleanup.enter_context(partial.open("xb"))
         with suppress(OSError):
-            partial.unlink()
+            if not try_lock(stream.fileno()) or not still_names(partial, stream.fileno()):
+                continue  # Another writer took it for abandoned before it was locked.
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+        if sys.platform == "win32":
+            stream.close()
+        return partial
+
+
+def _remove(partial: Path) -> None:
+    with suppress(OSError):
+        partial.unlink()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.bounds import OutOfBoundsError
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.files import replace_file
@@ -178,5 +179,5 @@ def _content(path: Path) -> bytes:
 def _encoded(contents: Contents, name: str) -> bytes:
     try:
         return encode(contents)
-    except RefusedError as error:
+    except (RefusedError, OutOfBoundsError) as error:
         raise AtlasError(f"Cannot write {name}: {error}.") from error

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import reduce
 from pathlib import Path
 
 from gematlas.atlas_data.atlas import Atlas
@@ -25,7 +24,7 @@ class Journal:
         if fresh or run is None or run.request != request or not _are_probes(run.remaining):
             run = Unfinished(request, [], names)
         self._run = run
-        self.atlas = _with(contents.atlas, run.waiting.values())
+        self.atlas = Contents(contents.atlas, run).latest
         """What the probes start from."""
         self.to_do = list(run.remaining)
         self._resumed = list(run.finished)
@@ -38,16 +37,16 @@ class Journal:
 
     def keep(self, record: Record, remaining: Sequence[str]) -> None:
         """Saves a finished probe. If it would outdate earlier results, it waits beside them."""
-        finished = [
-            name for name in dict.fromkeys([*self._run.finished, record.probe]) if name not in remaining
-        ]
-        waiting = _with(Atlas(self._card, self._run.waiting), [record]).records
+        finished = [name for name in self._run.finished if name != record.probe] + [record.probe]
+        finished = [name for name in finished if name not in remaining]
+        waiting = Atlas(self._card, self._run.waiting).with_record(record).records
+        run = Unfinished(self._run.request, finished, remaining, waiting)
 
         def change(old: Contents) -> Contents:
-            new = _with(old.atlas, waiting.values())
+            new = Contents(old.atlas, run).latest
             if any(old.atlas.is_current(name) and not new.is_current(name) for name in remaining):
-                return Contents(old.atlas, Unfinished(self._run.request, finished, remaining, waiting))
-            return Contents(new, Unfinished(self._run.request, finished, remaining) if remaining else None)
+                return Contents(old.atlas, run)
+            return Contents(new, replace(run, waiting={}) if remaining else None)
 
         self._run = self._file.update(self._card, change).unfinished or self._run
 
@@ -76,7 +75,3 @@ def _changed(settings: Settings) -> Iterator[str]:
         for parameter, value in asdict(probe.configure(values)).items():
             if value != usual[parameter]:
                 yield f"{probe.name}.{parameter}={value}"
-
-
-def _with(atlas: Atlas, records: Iterable[Record]) -> Atlas:
-    return reduce(Atlas.with_record, records, atlas)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.bounds import OutOfBoundsError, check_atlas
 from gematlas.atlas_data.conditions import cautions, disturbance
 from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.record import Array, Record
@@ -162,9 +163,13 @@ def run_probe(
 
 def infer(probe: Probe[Any], evidence: Mapping[str, Array], known: Atlas) -> Result:
     try:
-        return probe.infer({name: array.data for name, array in evidence.items()}, known)
+        result = probe.infer({name: array.data for name, array in evidence.items()}, known)
+        check_atlas(known.with_record(Record(probe.name, result.findings, maps=result.maps)))
     except InconclusiveError as error:
         return _no_result(probe, str(error))
+    except OutOfBoundsError as error:
+        return _no_result(probe, f"no card can have what it found: {error}")
+    return result
 
 
 def _no_result(probe: Probe[Any], reason: str) -> Result:

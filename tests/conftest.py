@@ -8,6 +8,7 @@ import pytest
 pytest_plugins = ["tests.sshd"]
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+os.environ["GEMATLAS_TRACEBACK"] = "1"
 # The tests' matrices are small, and thread pools only fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 
 
@@ -18,12 +19,14 @@ def build_plugin(
             help="accel-sim.out of version 1.x, or the checkout it was built in.",
         ),
     ],
+    force: ForceOption = False,
 ) -> None:
     """Compile the plug-in that gives an unmodified Accel-Sim 1.x an export's hierarchy, and try it."""
     from gematlas.engine.simulator import plugin
     from gematlas.engine.simulator.installation import Installation
 
     installation = Installation.at(accel_sim)
+    confirm_overwrite([export.expanduser() / plugin.PLUGIN_FILE], force)
     say(f"Compiling against {installation.library}")
     built, parts = plugin.build_plugin(installation, export.expanduser())
     say(f"Wrote {built}. A test kernel ran through it, with these parts on: {', '.join(parts)}.")

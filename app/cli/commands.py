@@ -17,6 +17,7 @@ from gematlas.app.cli.bench import bench
 from gematlas.app.cli.build_plugin import build_plugin
 from gematlas.app.cli.check_config import check_config
 from gematlas.app.cli.compare import compare
+from gematlas.app.cli.copy_study import copy_study
 from gematlas.app.cli.devices import devices
 from gematlas.app.cli.export import export
 from gematlas.app.cli.locate import locate
@@ -27,6 +28,8 @@ from gematlas.app.cli.replay import replay
 from gematlas.app.cli.show import show
 from gematlas.app.cli.terminal import complain
 from gematlas.app.cli.verify import verify
+from gematlas.app.failures import explain, wants_tracebacks
+from gematlas.app.lifeline import hold_lifeline
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.version import installed_version
 
@@ -44,6 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "locate": locate,
     "compare": compare,
     "bench": bench,
+    "copy-study": copy_study,
 }
 
 
@@ -51,10 +55,16 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0 when done, 1 after a failure or when problems were found, 2 on wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    hold_lifeline()
     try:
         _application()(_with_command(sys.argv[1:] if arguments is None else arguments), prog_name="gematlas")
     except GemAtlasError as error:
         complain(str(error))
+        sys.exit(1)
+    except Exception as error:
+        if wants_tracebacks():
+            raise
+        complain(explain(error))
         sys.exit(1)
     sys.exit(0)
 

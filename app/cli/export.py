@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gematlas.app.cli.options import AtlasArgument
+from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 from gematlas.app.exports import FORMATS
 from gematlas.atlas_data import load
@@ -27,7 +28,7 @@ def export(
             "--base", metavar="FILE", help="An Accel-Sim config whose core model stays. May be repeated."
         ),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that are there.")] = False,
+    force: ForceOption = False,
 ) -> None:
     """Write an atlas as a simulator config, a CUDA header, tables or a report."""
     try:
@@ -43,7 +44,6 @@ def export(
         overlay = lay_over(files, chosen.dialect, base)
         overlay.refuse_to_replace_base(folder)
         files = overlay.files
-    if not force and (there := existing_files(files, folder)):
-        raise ExportError(f"{there[0]} exists. Give --force to replace it, or choose another folder.")
-    for path in write_files(files, folder, overwrite=force):
+    overwrite = confirm_overwrite(existing_files(files, folder), force)
+    for path in write_files(files, folder, overwrite=overwrite):
         say(f"Wrote {path}")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gematlas.app.cli.options import AtlasArgument
+from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 from gematlas.app.qt_check import require_drawing
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS, ViewError, view_named
@@ -23,6 +24,7 @@ def render(
         Path, typer.Option("--output", "-o", metavar="FILE", help=f"The picture: {_SUFFIXES}.")
     ],
     size: Annotated[str, typer.Option("--size", metavar="WIDTHxHEIGHT", help="In pixels.")] = "1400x900",
+    force: ForceOption = False,
 ) -> None:
     """Draw a view of an atlas into a picture. It needs no display."""
     try:
@@ -34,6 +36,7 @@ def render(
     if not (pixels := re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", size)):
         raise typer.BadParameter(f"{size} is not a size such as 1400x900.", param_hint="--size")
     atlas = load(source)
+    confirm_overwrite([output.expanduser()], force)
     require_drawing()
     from gematlas.app.views.render import render as draw
 

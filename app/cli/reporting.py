@@ -9,6 +9,7 @@ import typer
 
 from gematlas.app.cli.cancelling import Cancellation, Cancelled
 from gematlas.app.cli.progress import EventLines, ProgressBars
+from gematlas.app.failures import explain
 from gematlas.atlas_data import GemAtlasError
 from gematlas.engine.events import Event, Kind
 
@@ -40,6 +41,6 @@ def reporting(events: bool, output: str) -> Iterator[Reporter]:
             display.show(Event(Kind.FAILED, message=str(error)))
             raise
         except Exception as error:
-            display.show(Event(Kind.FAILED, message=f"Unexpected {type(error).__name__}: {error}"))
+            display.show(Event(Kind.FAILED, message=explain(error)))
             raise
         display.show(Event(Kind.DONE, message=output))

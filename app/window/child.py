@@ -5,6 +5,8 @@ import sys
 
 from PySide6.QtCore import QObject, QProcess, QProcessEnvironment, QTimer, Signal
 
+from gematlas.app import lifeline
+
 COMMAND = (sys.executable, "-m", "gematlas.app")
 GRACE_MS = 5000
 """How long a child may take to stop before it is killed."""
@@ -26,8 +28,8 @@ class Child(QObject):
         environment = QProcessEnvironment.systemEnvironment()
         # Otherwise `-m` lets any Python file in the working folder shadow a module.
         environment.insert("PYTHONSAFEPATH", "1")
+        environment.insert(lifeline.VARIABLE, "1")
         self._process.setProcessEnvironment(environment)
-        self._process.setStandardInputFile(QProcess.nullDevice())
         self._process.readyReadStandardOutput.connect(self._read_output)
         self._process.readyReadStandardError.connect(self._read_complaint)
         self._process.errorOccurred.connect(self._on_error)

@@ -18,6 +18,8 @@ class State(StrEnum):
     RUNNING = "running"
     CANCELLING = "cancelling"
     DONE = "done"
+    KEPT = "kept"
+    """Finished by an earlier start of the same run."""
     CANCELLED = "cancelled"
     FAILED = "failed"
     NOT_RUN = "not run"
@@ -30,6 +32,7 @@ class Request:
     output: Path
     settings: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     seed: int = 0
+    fresh: bool = False
 
     @property
     def arguments(self) -> list[str]:
@@ -37,7 +40,7 @@ class Request:
         for probe, values in self.settings.items():
             for name, value in values.items():
                 arguments += ["--set", f"{probe}.{name}={value}"]
-        return [*arguments, "--seed", str(self.seed), "--events"]
+        return [*arguments, "--seed", str(self.seed), *["--fresh"] * self.fresh, "--events"]
 
 
 @dataclass
@@ -102,7 +105,10 @@ class Job(QObject):
         doing = self.message
         match event.kind:
             case Kind.PLANNED:
-                self.steps = {name: Step() for name in event.probes}
+                self.steps = {name: Step(State.KEPT, 1.0) for name in event.kept}
+                self.steps |= {name: Step() for name in event.probes}
+                if event.kept:
+                    self.logged.emit(f"Resuming after {', '.join(event.kept)}.")
                 doing = f"Warming up {event.message}…"
             case Kind.STARTED | Kind.PROGRESS:
                 self.steps[event.probe] = Step(State.RUNNING, event.fraction)
@@ -127,13 +133,15 @@ class Job(QObject):
     def _on_end(self, cause: str) -> None:
         state, message = self._outcome(cause)
         for step in self.steps.values():
-            if step.state is not State.DONE:
+            if step.state not in (State.DONE, State.KEPT):
                 step.state, step.fraction = state if step.state is State.RUNNING else State.NOT_RUN, 0.0
         count = self._finished
         if count:
             message += (
                 f"\n{count} finished {'probe is' if count == 1 else 'probes are'} in {self._output.name}."
             )
+        if state is not State.DONE and any(step.fraction for step in self.steps.values()):
+            message += " Run resumes."
         if doubtful := [name for name, step in self.steps.items() if step.doubts]:
             message += f" Some findings of {', '.join(doubtful)} are inconclusive."
         self.logged.emit(message)

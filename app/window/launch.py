@@ -2,13 +2,18 @@
 
 import gc
 import signal
+import sys
 from functools import partial
+from types import TracebackType
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
+from gematlas.app.failures import explain, wants_tracebacks
 from gematlas.app.window.library import Library
 from gematlas.app.window.main_window import MainWindow
+from gematlas.app.window.plain import complain
+from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store import bundled_names
 
 _SIGNAL_POLL_MS = 200
@@ -38,10 +43,28 @@ def _settle(window: MainWindow) -> None:
     gc.freeze()
 
 
+def _tell_of(
+    window: MainWindow,
+    told: set[str],
+    kind: type[BaseException],
+    error: BaseException,
+    traceback: TracebackType | None,
+) -> None:
+    """An error that nothing caught. One in painting recurs with every frame, so each is told once."""
+    if wants_tracebacks():
+        sys.__excepthook__(kind, error, traceback)
+    text = str(error) if isinstance(error, GemAtlasError) else explain(error)
+    window.statusBar().showMessage(text.partition("\n")[0])
+    if text not in told:
+        told.add(text)
+        QTimer.singleShot(0, window, partial(complain, window, "That did not work", text))
+
+
 def open_window(sources: list[str]) -> int:
     application = QApplication.instance() or QApplication(["gematlas"])
     application.setApplicationName("GemAtlas")
     window = make_window(sources)
+    sys.excepthook = partial(_tell_of, window, set())
     window.show()
     QTimer.singleShot(_FIRST_PAINT_MS, partial(_settle, window))
     # Closing, unlike dying, also stops a running probe.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
+    QCheckBox,
     QFileDialog,
     QFormLayout,
     QFrame,
@@ -67,6 +68,8 @@ class RunPanel(QWidget):
         self.output_note = Label()
         self.seed = QSpinBox()
         self.seed.setRange(0, LARGEST_NUMBER)
+        self.fresh = QCheckBox("Start over")
+        self.fresh.setToolTip("Measure everything again, though the same run was cut off before its end")
         self.run = QPushButton("&Run")
         self.cancel = QPushButton("Cancel")
         self.progress = QProgressBar()
@@ -100,7 +103,7 @@ class RunPanel(QWidget):
         destination = QFormLayout()
         destination.addRow("Write to", _row(self.output, self.browse))
         destination.addRow(self.output_note)
-        destination.addRow("Seed", self.seed)
+        destination.addRow("Seed", _row(self.seed, self.fresh))
         whole = QVBoxLayout(self)
         whole.addWidget(scroller, 1)
         whole.addWidget(QFrame(frameShape=QFrame.Shape.HLine, frameShadow=QFrame.Shadow.Sunken))
@@ -199,14 +202,21 @@ class RunPanel(QWidget):
             self._picked = self._target.device
             settings = {name: form.changed_values for name, form in self.forms.items()}
             request = Request(
-                self._picked, self.probes.ticked, self._output_path, settings, self.seed.value()
+                self._picked,
+                self.probes.ticked,
+                self._output_path,
+                settings,
+                self.seed.value(),
+                self.fresh.isChecked(),
             )
+            # Or the next Run after a cancel would throw this one away too.
+            self.fresh.setChecked(False)
             self._job.start(request)
 
     def _show_job(self) -> None:
         job, obstacle = self._job, self._obstacle()
         settings = (self.device, self.tick_all, self.tick_none, self.output, self.browse, self.seed)
-        for widget in (*settings, *self.forms.values()):
+        for widget in (*settings, self.fresh, *self.forms.values()):
             widget.setEnabled(not job.busy)
         self.search.setEnabled(not job.busy and not self._devices.searching)
         self.add_server.setEnabled(not job.busy)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.files import replace_file
+from gematlas.atlas_data.files import replace_files
 
 
 class ExportError(GemAtlasError):
@@ -28,9 +28,10 @@ def write_files(files: Mapping[str, str], folder: Path, *, overwrite: bool = Fal
         raise ExportError(f"{folder} is a file. An export needs a folder.") from error
     except OSError as error:
         raise ExportError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    for name, text in files.items():
-        try:
-            replace_file(folder / name, text.encode())
-        except OSError as error:
-            raise ExportError(f"Cannot write {folder / name}: {error.strerror}.") from error
+    if folders := [name for name in files if os.path.isdir(folder / name)]:  # noqa: PTH112 - it never raises
+        raise ExportError(f"Cannot write {folder / folders[0]}: it is a folder.")
+    try:
+        replace_files(folder, {name: text.encode() for name, text in files.items()})
+    except OSError as error:
+        raise ExportError(f"Cannot write into {folder}: {error.strerror}.") from error
     return [folder / name for name in files]

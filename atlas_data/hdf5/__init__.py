@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.bounds import check_atlas
 from gematlas.atlas_data.record import Record
 
 FORMAT = "gematlas"
@@ -26,3 +28,14 @@ class Unfinished:
 class Contents:
     atlas: Atlas
     unfinished: Unfinished | None = None
+
+    @property
+    def latest(self) -> Atlas:
+        """With the records that wait."""
+        waiting = self.unfinished.waiting.values() if self.unfinished else ()
+        return reduce(Atlas.with_record, waiting, self.atlas)
+
+    def check_bounds(self) -> None:
+        check_atlas(self.atlas)
+        if self.unfinished and self.unfinished.waiting:
+            check_atlas(self.latest)

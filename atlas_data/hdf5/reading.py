@@ -11,6 +11,7 @@ import h5py
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.bounds import OutOfBoundsError
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.finding import Finding, Status
@@ -52,8 +53,10 @@ def decode(content: bytes, name: str, known: Iterable[Record] = ()) -> Contents:
             root = root_of(file)
             _check_format(root, name)
             explore(root, Budget())
-            return _contents(root, {(record.probe, record.run): record for record in known})
-    except RefusedError as error:
+            contents = _contents(root, {(record.probe, record.run): record for record in known})
+        contents.check_bounds()
+        return contents
+    except (RefusedError, OutOfBoundsError) as error:
         raise AtlasError(f"{name} is refused: {_brief(error)}.") from error
     except _DAMAGE as error:
         cut = _TRUNCATED.search(str(error))

@@ -19,12 +19,14 @@ from gematlas.atlas_data.hdf5.limits import RefusedError, at_most
 from gematlas.atlas_data.record import Array, Record
 
 _COMPRESS_FROM_BYTES = 4096
+_HEADER_BYTES = 60_000
 _HDF5_FORMAT = ("v110", "v110")
 _packed: WeakKeyDictionary[Record, bytes] = WeakKeyDictionary()
 
 
 def encode(contents: Contents) -> bytes:
-    """Raises RefusedError for a name that HDF5 cannot hold."""
+    """Raises RefusedError or OutOfBoundsError, rather than make a file that could not be read."""
+    contents.check_bounds()
     content = io.BytesIO()
     with h5py.File(content, "w", libver=_HDF5_FORMAT) as file:
         _set(file, {"format": FORMAT, "format_version": FORMAT_VERSION})
@@ -35,10 +37,12 @@ def encode(contents: Contents) -> bytes:
             _set(group, {"request": run.request})
             group.attrs.update(finished=_texts(run.finished), remaining=_texts(run.remaining))
             _copy_records(group, run.waiting)
-    return content.getvalue()
+    at_most(len(written := content.getvalue()), limits.FILE_BYTES, "it", "bytes")
+    return written
 
 
 def _copy_records(parent: h5py.Group, records: Mapping[str, Record]) -> None:
+    at_most(len(records), limits.RECORDS, "it", "records")
     probes = parent.create_group("probes", track_order=True)
     for record in records.values():
         if record not in _packed:
@@ -58,6 +62,7 @@ def _pack(record: Record) -> bytes:
         _write_arrays(group.create_group("maps"), record.maps)
         listings = group.create_group("sass")
         for kernel, listing in record.sass.items():
+            at_most(listing.count("\n") + 1, limits.LISTING_LINES, kernel, "lines")
             _create(listings, kernel, listing.split("\n"))
         _write_findings(group.create_group("findings", track_order=True), record)
     return content.getvalue()
@@ -72,6 +77,9 @@ def _write_findings(group: h5py.Group, record: Record) -> None:
         if finding.evidence:
             stored["evidence"] = f"{arrays}/{finding.evidence}"
         if finding.conclusive:
+            at_most(
+                len("".join(map(str, np.ravel(finding.value)))), limits.TEXT_CHARACTERS, key, "characters"
+            )
             _set(_create(group, key, finding.value), stored)
         else:
             _set(group.create_dataset(_checked(key), data=h5py.Empty("f")), stored)
@@ -90,7 +98,7 @@ def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
     if data.dtype.kind == "U":
         data = _texts(data)
     options: dict[str, Any] = {}
-    if data.nbytes < _COMPRESS_FROM_BYTES or (not data.ndim and data.nbytes < limits.TEXT_CHARACTERS // 2):
+    if data.nbytes < (_COMPRESS_FROM_BYTES if data.ndim else _HEADER_BYTES):
         options["dcpl"] = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         options["dcpl"].set_layout(h5py.h5d.COMPACT)
     elif data.ndim:
@@ -99,6 +107,7 @@ def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
 
 
 def _set(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
+    at_most(len(attributes), limits.ATTRIBUTES, "a group", "attributes")
     for name, value in attributes.items():
         node.attrs[name] = _storable(value) if isinstance(value, str) else value
 
@@ -118,4 +127,5 @@ def _texts(value: Any) -> NDArray[np.bytes_]:
 def _checked(name: str) -> str:
     if name in ("", ".") or "/" in name or "\0" in name:
         raise RefusedError(f"{name!r} cannot be the name of anything in HDF5")
+    at_most(len(name), limits.NAME_CHARACTERS, "a name", "characters")
     return name
