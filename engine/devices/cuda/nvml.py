@@ -42,6 +42,10 @@ class Nvml:
         reasons = _ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._board)
         return None if reasons is None else {name for name, bits in _THROTTLES.items() if reasons & bits}
 
+    def used_memory(self) -> int | None:
+        memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, self._own)
+        return None if memory is None else int(memory.used)
+
     def processes(self) -> int | None:
         """How many have the card open. They are counted, never named: a container renumbers them."""
         computing = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._own)
