@@ -6,6 +6,7 @@ from functools import cache
 
 from gematlas.engine.devices.cuda.compiler import _call, _fetch, _nvrtc
 from gematlas.engine.simulator.installation import SimulatorError
+from gematlas.engine.simulator.scheduling import scheduled
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def compile_program(source: str, architecture: int) -> Program:
         kernels[name] = Resources(int(used.split()[0]), int(shared[1]) if shared else 0)
     if not kernels:
         raise SimulatorError(f"NVRTC did not say how many registers the kernels use:\n{report}")
-    return Program(for_simulator(ptx), kernels)
+    registers = {name: used.registers for name, used in kernels.items()}
+    return Program(scheduled(for_simulator(ptx), registers), kernels)
 
 
 def for_simulator(ptx: str) -> str:
