@@ -67,7 +67,7 @@ def pipelines(facts: Facts) -> Section:
     section.assume("gpgpu_enable_specialized_operand_collector", 0, "collectors serve all units")
     for part in ("units", "in_ports", "out_ports"):
         section.assume(f"gpgpu_operand_collector_num_{part}_gen", 2 * _SCHEDULERS, "two for each scheduler")
-    section.assume("gpgpu_num_reg_banks", 2 * _SCHEDULERS, "two for each scheduler")
+    section.assume("gpgpu_num_reg_banks", 4 * _SCHEDULERS, "fewer would halve the rate of 16-byte loads")
     section.assume("gpgpu_reg_file_port_throughput", 2, "two operands a bank and cycle")
     for number, (name, (latency, _)) in enumerate(_SPECIAL_UNITS.items(), start=1):
         layout = _joined(1, _SCHEDULERS, latency, _SCHEDULERS, _SCHEDULERS, name)

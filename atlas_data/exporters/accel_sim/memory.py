@@ -29,6 +29,7 @@ def crossbar(facts: Facts) -> Section:
     for name in ("icnt_in_buffer_limit", "icnt_out_buffer_limit"):
         section.assume(name, 256, "packets")
     section.assume("gpgpu_n_cluster_ejection_buffer_size", 32, "packets")
+    section.assume("gpgpu_n_ldst_response_buffer_size", 8, "packets")
     if facts.knows("l2.partitions") and facts.count("l2.partitions") > 1:
         section.limits.append(
             f"{facts.quote('l2.partitions', 'l2.partition_mask', 'l2.latency.far')}. There are no "

@@ -59,6 +59,9 @@ def step_files(atlas: Atlas, step: str) -> dict[str, str]:
         raise ExportError(f"There is no step {step!r}. There are {', '.join(STEPS)}.")
     facts = _Withholding(atlas, withheld=_STEPS[step].withheld)
     files = config.simulator_files(facts)
+    cold = Section("The study")
+    cold.assume("gpgpu_perf_sim_memcpy", 0, "workloads start with cold caches, as on the card")
+    files["gpgpusim.config"] += "\n" + "\n".join(cold.lines(False)) + "\n"
     plugin = params(facts, _STEPS[step].parts)
     if step == "random-hash" and "slice_hash" in plugin.parts:
         plugin.sections[plugin.sections.index(plugin.parts["slice_hash"])] = _random_hash(facts)
