@@ -14,6 +14,7 @@ from gematlas.atlas_data.l1 import L1
 from gematlas.atlas_data.l2 import L2
 from gematlas.atlas_data.record import Array, Record
 
+BENCH = "bench"
 STUDY = "study"
 """The one record that may be of another card than its atlas."""
 

@@ -1,24 +1,46 @@
-"""Made-up studies, for tests only."""
+"""A study of made-up cycles, whose scores can be worked out by hand."""
 
-import numpy as np
+from dataclasses import replace
 
 from gematlas.atlas_data.study.model import Bandwidth, Group, Measurement, Outcome, Run, Study
+from gematlas.atlas_data.study.stored import study_record
 
-ERRORS = {"baseline": 0.45, "l1": 0.42, "l2": 0.14, "constant": 0.12, "stock": 0.25, "random-hash": 0.15}
+WORKLOADS = [
+    Measurement("norm", Group.LLM, 1000, 10, held_out=True, bytes=50_000),
+    Measurement("rope", Group.LLM, 2000, 20, held_out=True, bytes=250_000),
+    Measurement("spmv", Group.CLASSIC, 4000, 40, held_out=True, large=True, bytes=100_000, launches=2),
+    Measurement("gemv", Group.LLM, 8000, 80, bytes=350_000),
+    Measurement("empty", Group.MICRO, 500, 5),
+]
+CYCLES = {
+    "baseline": [1500, 3000, 2000, 4000, 500],
+    "l1": [1400, 2800, 2400, 4800, 500],
+    "l2": [1200, 1600, 3200, 7200, 500],
+    "constant": [1100, 1600, 5200, 8000, 1000],
+    "stock": [1300, 2600, 2800, 5600, 500],
+    "random-hash": [1250, 2500, 3000, 6000, 500],
+}
+"""The full model is off by +10, −20 and +30% on the held-out half."""
 
 
-def made_up_study(atlas, count=28):
-    rng = np.random.default_rng(1)
-    workloads, runs = [], []
-    for index in range(count):
-        size = int(2 ** rng.uniform(20, 22 if index > 3 else 25))
-        cycles = float(round((3000 + size / 1200) * rng.uniform(1, 1.8)))
-        group = Group.CLASSIC if index % 7 in (2, 5) else Group.LLM
-        name = f"{('norm', 'paged_attention', 'stencil', 'moe_gather')[index % 4]}_{index}"
-        workloads.append(Measurement(name, group, cycles, cycles / 80, index % 2 == 1, index < 4, size))
-        shared = rng.normal()
-        for step, error in ERRORS.items():
-            simulated = round(cycles * np.exp(error * (shared + 0.3 * rng.normal())))
-            runs.append(Run(name, step, Outcome.DONE, simulated, f"{index:02x}{step}", 20.0))
-    workloads.append(Measurement("empty", Group.MICRO, 3000.0, 10.0))
-    return Study(atlas, workloads, runs, "GPGPU-Sim 4.2.0", Bandwidth(3000, 1200), "Made up.")
+def study_of(atlas, **spoilt):
+    """`norm=Outcome.FAILED` spoils its run of the full model, and `norm=None` drops all its runs."""
+    runs = [
+        Run(workload.name, step, Outcome.DONE, cycles, f"{workload.name}-{step}", 1.5)
+        for step, row in CYCLES.items()
+        for workload, cycles in zip(WORKLOADS, row, strict=True)
+        if spoilt.get(workload.name, True)
+    ]
+    runs = [
+        replace(run, outcome=spoilt[run.workload], note="it broke")
+        if run.workload in spoilt and run.step == "constant"
+        else run
+        for run in runs
+    ]
+    return Study(
+        atlas, WORKLOADS, runs, "Sim 4.2", Bandwidth(500, 100), "Timed.", "2026-01-02T03:04:05+00:00"
+    )
+
+
+def with_study(atlas, of=None, **spoilt):
+    return atlas.with_record(study_record(study_of(of or atlas, **spoilt)))

@@ -6,8 +6,10 @@ from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.app.formatting import format_trust, format_value
 from gematlas.atlas_data import Finding, Status, load
+from gematlas.atlas_data.atlas import BENCH, STUDY
 from gematlas.atlas_data.conditions import cautions_of
 from gematlas.atlas_data.exporters.as_json import summary
+from gematlas.atlas_data.study.origin import origin
 from gematlas.atlas_data.text import one_line
 
 _STYLES = {Status.MEASURED: "green", Status.INFERRED: "cyan", Status.DRIVER: "dim"}
@@ -24,7 +26,10 @@ def show(source: AtlasArgument, as_json: JsonOption = False) -> None:
         say("Every finding below comes from a twin, not from hardware.", "yellow")
     for caution in cautions_of(atlas):
         say(one_line(caution), "yellow")
-    say(one_line(f"Probes: {', '.join(atlas.records) or 'none yet'}") + "\n")
+    if STUDY in atlas.records:
+        say(one_line(origin(atlas)), "yellow" if atlas.is_foreign(STUDY) else "")
+    probes = [name for name in atlas.records if name not in (BENCH, STUDY)]
+    say(one_line(f"Probes: {', '.join(probes) or 'none yet'}") + "\n")
     print_table(
         ("Finding", "Value", "Status", "Trust"),
         [

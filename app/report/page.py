@@ -10,6 +10,7 @@ from gematlas.app.report.pictures import SIZE, Pictures
 from gematlas.atlas_data import Atlas, AtlasError
 from gematlas.atlas_data.conditions import cautions_of
 from gematlas.atlas_data.exporters.as_csv import findings_table
+from gematlas.atlas_data.study.origin import origin
 from gematlas.atlas_data.text import one_line
 from gematlas.atlas_data.version import installed_version
 
@@ -46,6 +47,14 @@ _AT_A_GLANCE = {
         "dram.latency.near": "DRAM, near",
         "dram.latency.far": "DRAM, far",
     },
+    "Error in the simulator": {
+        "simulation.mape.held_out": "Held out",
+        "simulation.baseline.mape.held_out": "Held out, baseline",
+        "simulation.bandwidth.mape.held_out": "Held out, bytes / rate",
+        "simulation.mape.all": "All workloads",
+        "simulation.mape.llm": "LLM operators",
+        "simulation.mape.traces": "Traces",
+    },
 }
 _CONDITIONS = {
     "started": "Started",
@@ -76,6 +85,7 @@ def report(atlas: Atlas, pictures: Pictures) -> str:
         card=atlas.card,
         version=installed_version(),
         glance=_glance(atlas),
+        study=origin(atlas),
         pictures=pictures,
         size=SIZE,
         equations=_equations(atlas),

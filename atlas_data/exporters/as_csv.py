@@ -59,7 +59,7 @@ def csv_files(atlas: Atlas) -> dict[str, str]:
     tables = [findings_table(atlas, atlas.findings)]
     for probe, record in atlas.records.items():
         if atlas.is_current(probe):
-            tables += [table.of_card(atlas.card.title) for table in _map_tables(record)]
+            tables += [table.of_card(atlas.title_of(probe)) for table in _map_tables(record)]
     files: dict[str, str] = {}
     for table in tables:
         stem = file_stem(table.name)
@@ -76,8 +76,12 @@ def file_stem(text: str) -> str:
 
 def findings_table(atlas: Atlas, keys: Iterable[str]) -> Table:
     fields = ("value", "unit", "status", "uncertainty", "agreement", "held_out", "raw", "method", "reason")
-    rows = [[key, *(getattr(atlas.findings[key], field) for field in fields)] for key in keys]
-    return Table("findings", ("finding", *fields), rows).of_card(atlas.card.title)
+    cards = {key: atlas.title_of(name) for name, record in atlas.records.items() for key in record.findings}
+    rows = [
+        [cards.get(key, atlas.card.title), key, *(getattr(atlas.findings[key], field) for field in fields)]
+        for key in keys
+    ]
+    return Table("findings", ("card", "finding", *fields), rows)
 
 
 def _map_tables(record: Record) -> Iterator[Table]:

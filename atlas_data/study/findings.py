@@ -1,24 +1,19 @@
-"""A study's scores as findings, and as tables for the exports."""
+"""A study's scores as findings."""
 
 from collections import Counter
-from typing import Any
-
-import numpy as np
 
 from gematlas.atlas_data.finding import Finding, inconclusive, measured
-from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, STEPS, Study
-from gematlas.atlas_data.study.scores import SUBSETS, Score, attempted_subsets, gain, members, score
+from gematlas.atlas_data.study.scores import HELD_OUT, SUBSETS, Score, gain, members, score
+from gematlas.atlas_data.study.tables import key_of
 
 _EVIDENCE = "run_cycles"
-_HELD_OUT = "held_out"
 
 
 def study_findings(study: Study) -> dict[str, Finding]:
-    card = study.basis.card
     found = {
         "simulation.card": measured(
-            f"{card.title}, {card.identity}",
+            study.card,
             "",
             "The card whose findings configured the simulator, and whose cycles it is scored against.",
             "card",
@@ -33,37 +28,13 @@ def study_findings(study: Study) -> dict[str, Finding]:
         found[f"simulation.mape.{subset}"] = _mape(scored, FULL_MODEL, subset)
     for subset, scored in scores.items():
         found[f"simulation.correlation.{subset}"] = _correlation(scored, subset)
-    if _HELD_OUT in subsets:
+    if HELD_OUT in subsets:
         for step in STEPS:
             if step != FULL_MODEL:
-                key = f"simulation.{step.replace('-', '_')}.mape.{_HELD_OUT}"
-                found[key] = _mape(score(study, step, _HELD_OUT), step, _HELD_OUT)
-        found[f"simulation.gain.{_HELD_OUT}"] = _gain(study)
+                key = f"simulation.{key_of(step)}.mape.{HELD_OUT}"
+                found[key] = _mape(score(study, step, HELD_OUT), step, HELD_OUT)
+        found[f"simulation.gain.{HELD_OUT}"] = _gain(study)
     return found
-
-
-def score_maps(study: Study) -> dict[str, Array]:
-    """A row for each step and subset. A score that is not complete has no figures."""
-    rows = [(step, part, score(study, step, part)) for part in attempted_subsets(study) for step in STEPS]
-
-    def column(values: list[Any], kind: type, unit: str, description: str) -> Array:
-        return Array(np.array(values, kind), ("score",), unit, description)
-
-    def figures(name: str) -> list[Any]:
-        return [getattr(scored, name) if scored.complete else None for _, _, scored in rows]
-
-    low, high = ([(pair or (None, None))[end] for pair in figures("interval")] for end in (0, 1))
-    return {
-        "step": column([row[0] for row in rows], str, "", "The step or control."),
-        "subset": column([row[1] for row in rows], str, "", "The workloads that are scored."),
-        "scored": column([row[2].count for row in rows], int, "", "How many of them have an error."),
-        "missing": column([len(row[2].missing) for row in rows], int, "", "How many have none."),
-        "mape": column(figures("mape"), float, "%", "Mean absolute percentage error of the cycles."),
-        "mape_low": column(low, float, "%", "Lower end of its 95% bootstrap interval."),
-        "mape_high": column(high, float, "%", "Upper end of its 95% bootstrap interval."),
-        "correlation": column(figures("correlation"), float, "", "Pearson's, of the cycles."),
-        "log_correlation": column(figures("log_correlation"), float, "", "Of their logarithms."),
-    }
 
 
 def shortfall(scored: Score) -> str:
@@ -94,7 +65,7 @@ def _correlation(scored: Score, subset: str) -> Finding:
 
 
 def _gain(study: Study) -> Finding:
-    gained = gain(study, FULL_MODEL, BASELINE, _HELD_OUT)
+    gained = gain(study, FULL_MODEL, BASELINE, HELD_OUT)
     if gained is None:
         return inconclusive("it takes the baseline's error and the full model's, both complete", _EVIDENCE)
     method = "How far the full model's held-out error lies below the baseline's, as a share of that"

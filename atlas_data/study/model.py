@@ -125,6 +125,10 @@ class Study:
         if strangers := self._attempted - names:
             raise ValueError(f"{min(strangers)} was simulated, but is not among the workloads")
 
+    @property
+    def card(self) -> str:
+        return f"{self.basis.card.title} ({self.basis.card.identity})"
+
     def run(self, workload: Measurement, step: str) -> Run | None:
         return self._runs.get((workload.name, step))
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.study.model import Group, Measurement, Study
 
+HELD_OUT = "held_out"
 _RESAMPLES = 2000
 _FEWEST = 3
 """Two points always lie on a line, and resampling them says nothing."""
@@ -21,7 +22,7 @@ class Subset:
 
 
 SUBSETS = {
-    "held_out": Subset("held-out workloads", lambda one: one.group in _OURS and one.held_out),
+    HELD_OUT: Subset("held-out workloads", lambda one: one.group in _OURS and one.held_out),
     "tuning": Subset("tuning workloads", lambda one: one.group in _OURS and not one.held_out),
     "all": Subset("workloads", lambda one: one.group in _OURS),
     "llm": Subset("LLM operators", lambda one: one.group is Group.LLM),

@@ -10,8 +10,9 @@ from gematlas.atlas_data.atlas import STUDY, Atlas
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.record import Array, Record, Scalar
 from gematlas.atlas_data.study.basis import basis_arrays, read_basis
-from gematlas.atlas_data.study.findings import score_maps, study_findings
+from gematlas.atlas_data.study.findings import study_findings
 from gematlas.atlas_data.study.model import Bandwidth, Group, Measurement, Outcome, Run, Study
+from gematlas.atlas_data.study.tables import score_maps, workload_maps
 from gematlas.atlas_data.version import installed_version
 
 Columns = Mapping[str, tuple[type, str, str]]
@@ -55,7 +56,8 @@ def study_record(study: Study) -> Record:
         **_table("run", _RUN, study.runs),
         **basis_arrays(study.basis),
     }
-    return Record(STUDY, study_findings(study), evidence, score_maps(study), conditions=conditions)
+    maps = score_maps(study) | workload_maps(study)
+    return Record(STUDY, study_findings(study), evidence, maps, conditions=conditions)
 
 
 def read_study(atlas: Atlas) -> Study | None:
