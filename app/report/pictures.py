@@ -19,6 +19,7 @@ _PICTURES = {
     "sets:l1": "L1 sets",
     "evictions:l2": "L2 replacement",
     "evictions:l1": "L1 replacement",
+    "accuracy": "The simulator's accuracy",
 }
 
 

@@ -15,6 +15,9 @@ from gematlas.atlas_data.units import format_bytes
 
 _FEW_DOUBLINGS = 3
 _OVERHANG = 60
+_DECADE_ROOM = 70
+_DIGITS = {1400: range(1, 10), 450: (1, 1.5, 2, 3, 5, 7), 200: (1, 2, 5), 110: (1, 3)}
+"""The ticks of a decade that has more than so many pixels."""
 
 
 class Axis(pg.AxisItem):  # type: ignore[misc]
@@ -68,6 +71,20 @@ class SizeAxis(BinaryAxis):
 
     def tickStrings(self, values: list[Any], scale: float, spacing: float) -> list[str]:
         return [format_bytes(round(2.0**power)) for power in values]
+
+
+class DecadeAxis(Axis):
+    """For positions that are the base-10 logarithm of a count."""
+
+    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[Any]]]:
+        room = pixels / max(high - low, 1e-9)
+        digits = next((some for least, some in _DIGITS.items() if room > least), [1])
+        powers = range(math.floor(low), math.ceil(high) + 1, math.ceil(_DECADE_ROOM / max(room, 1)))
+        ticks = (power + math.log10(digit) for power in powers for digit in digits)
+        return [(1, [tick for tick in ticks if low <= tick <= high])]
+
+    def tickStrings(self, values: list[Any], scale: float, spacing: float) -> list[str]:
+        return [f"{10**power:,.0f}" for power in values]
 
 
 def runs(labels: NDArray[Any]) -> list[tuple[int, int, int]]:

@@ -108,12 +108,20 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         return "\n".join(map(str, self._above + self._below))
 
     def plot(
-        self, x_label: str, y_label: str, *, row: int = 0, column: int = 0, title: str = "", **axes: Any
+        self,
+        x_label: str,
+        y_label: str,
+        *,
+        row: int = 0,
+        column: int = 0,
+        rows: int = 1,
+        title: str = "",
+        **axes: Any,
     ) -> Any:
-        """Adds a plot. `bottom` and `left` replace its axes."""
+        """Adds a plot that is `rows` high. `bottom` and `left` replace its axes."""
         axes = {side: axes.get(side) or Axis(side) for side in ("left", "bottom", "right", "top")}
         # Without the menu: it offers pyqtgraph's SVG exporter, which crashes.
-        plot = self._grid.addPlot(row, column, axisItems=axes, enableMenu=False)
+        plot = self._grid.addPlot(row, column, rows, axisItems=axes, enableMenu=False)
         plot.hideButtons()
         plot.showAxes(False)
         self.axis(plot, "bottom", x_label)

@@ -5,14 +5,14 @@ not scale, which many SVG readers scale all the same.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QTransform
 from PySide6.QtWidgets import QWidget
 
@@ -94,6 +94,43 @@ class Bars(_Mark):
             bar = to_pixels.mapRect(QRectF(x, 0, 1, float(self._heights[x])))
             bar.setWidth(max(width, 1))
             painter.fillRect(bar, self._pen.color())
+
+
+class Boxes(_Mark):
+    """Rectangles, solid or hollow."""
+
+    def __init__(self, boxes: Sequence[QRectF], area: QRectF, colour: str, *, solid: bool = True) -> None:
+        super().__init__(area, QPen(QColor(colour), 1.4))
+        self._boxes, self._solid = boxes, solid
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        painter.setBrush(self._pen.color() if self._solid else Qt.BrushStyle.NoBrush)
+        for box in self._boxes:
+            painter.drawRect(to_pixels.mapRect(box))
+
+
+class Lines(_Mark):
+    def __init__(self, lines: Sequence[QLineF], area: QRectF, pen: QPen) -> None:
+        super().__init__(area, pen)
+        self._lines = lines
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        for line in self._lines:
+            painter.drawLine(to_pixels.map(line))
+
+
+class Labels(_Mark):
+    """Each text just right of its point."""
+
+    def __init__(self, texts: Mapping[str, QPointF], area: QRectF, colour: str) -> None:
+        super().__init__(area, QPen(QColor(colour)))
+        self.texts = texts
+
+    def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
+        painter.setFont(font())
+        beside = QPointF(_LABEL_GAP, QFontMetricsF(painter.font()).capHeight() / 2)
+        for text, point in self.texts.items():
+            painter.drawText(to_pixels.map(point) + beside, text)
 
 
 class Rule(_Mark):

@@ -37,6 +37,7 @@ VIEWS = {
         ViewEntry("sets", "Sets", "The cache set of every line"),
         ViewEntry("evictions", "Evictions", "One set's ways against time"),
         ViewEntry("layout", "Layout", "Whether a tensor's layout collides, and a padding that cures it"),
+        ViewEntry("accuracy", "Accuracy", "The simulator's cycles against the card's"),
         ViewEntry("evidence", "Raw data", "The raw data behind a finding", tab=False),
     )
 }

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS
 from gematlas.app.views.render import save_picture
+from gematlas.app.window.accuracy_page import AccuracyPage
 from gematlas.app.window.address_bar import AddressBar
 from gematlas.app.window.check_dialog import CheckDialog
 from gematlas.app.window.child import Child
@@ -61,11 +62,13 @@ class MainWindow(QMainWindow):
         self.address = AddressBar(library)
         self.log = LogPane()
         self.evictions = EvictionsPage(library, self.devices)
+        self.accuracy = AccuracyPage(library, self.devices)
         self.findings = FindingsPage(library)
         self.compare = ComparePage(library)
         self.compare.pointed.connect(self.statusBar().showMessage)
+        own_pages: dict[str, ViewPage] = {"evictions": self.evictions, "accuracy": self.accuracy}
         self.pages = {
-            name: self.evictions if name == "evictions" else ViewPage(entry, library)
+            name: own_pages.get(name) or ViewPage(entry, library)
             for name, entry in VIEWS.items()
             if entry.tab
         }
@@ -83,6 +86,7 @@ class MainWindow(QMainWindow):
         self.job.saved.connect(self._show_results)
         self.job.logged.connect(self.log.record)
         self.evictions.logged.connect(self.log.record)
+        self.accuracy.logged.connect(self.log.record)
         self.findings.trust.currentChanged.connect(self._enable_actions)
         for page in (*self.pages.values(), self.findings.trust.plot):
             page.pointed.connect(self.statusBar().showMessage)

@@ -12,6 +12,7 @@ from gematlas.app.views.names import VIEWS, ViewError
 from gematlas.app.views.render import render
 from gematlas.atlas_data import GemAtlasError, store
 from tests.app.views.wired import wired
+from tests.studies import with_study
 
 pytestmark = pytest.mark.usefixtures("qapp")
 
@@ -24,14 +25,14 @@ def svg_text(atlas, view, folder):
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_picture_of_a_twin_says_so(view, tmp_path):
-    assert "SIMULATED" in svg_text(wired(simulated=True), view, tmp_path)
-    assert "simulated" not in svg_text(wired(), view, tmp_path).lower()
+    assert "SIMULATED" in svg_text(with_study(wired(simulated=True)), view, tmp_path)
+    assert "simulated" not in svg_text(with_study(wired()), view, tmp_path).lower()
 
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_an_svg_holds_no_stretched_pen_and_no_small_image(view, tmp_path):
     """Readers that ignore `vector-effect` and `image-rendering` would show blots and blends."""
-    render(wired(), view, tmp_path / "view.svg", (1400, 900))
+    render(with_study(wired()), view, tmp_path / "view.svg", (1400, 900))
     for group in ElementTree.parse(tmp_path / "view.svg").iter():
         stroked = group.get("stroke", "none") != "none"
         if stroked and any(child.get("vector-effect") == "non-scaling-stroke" for child in group):

@@ -19,7 +19,7 @@ from tests.atlases import CARD
 ROW_LINES = 16 * KIB // LINE
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", sorted(VIEWS.keys() - {"accuracy"}))
 def test_an_empty_view_names_a_probe_that_exists(show, view):
     with pytest.raises(NothingToDrawError, match="Run the `") as empty:
         show(Atlas(CARD), view)

@@ -1,0 +1,82 @@
+import math
+from dataclasses import replace
+
+import pytest
+
+from gematlas.app.views.marks import Labels
+from gematlas.app.views.names import NothingToDrawError
+from gematlas.app.views.theme import LIGHT
+from gematlas.atlas_data.study.model import Outcome
+from gematlas.atlas_data.study.stored import study_record
+from tests.atlases import atlas_of
+from tests.studies import study_of, with_study
+
+CYCLES, STEPS, ERRORS = range(3)
+ATLAS = atlas_of()
+
+
+def labels(shown, plot):
+    return [
+        text for item in shown.figure.plots[plot].items if isinstance(item, Labels) for text in item.texts
+    ]
+
+
+def test_without_a_study_it_says_how_to_make_one(show):
+    with pytest.raises(NothingToDrawError, match=r"gematlas bench.*gematlas simulate"):
+        show(ATLAS, "accuracy")
+
+
+def test_it_leads_with_the_held_out_half_and_shows_every_workload(show):
+    shown = show(with_study(ATLAS), "accuracy")
+    assert shown.text.splitlines()[1] == (
+        "Held-out workloads (3): mean absolute error 20.0%, correlation 0.976. "
+        "Baseline: 50.0%. Bytes over bandwidth: 33.3%."
+    )
+    assert shown.read_out(math.log10(2000), math.log10(1600), CYCLES) == (
+        "rope (llm, held out): 2,000 ± 20 cycles on the card. + constant: 1,600 (-20.0%). Baseline: +50.0%"
+    )
+    assert shown.read_out(math.log10(2000), math.log10(6000), CYCLES) == ""
+    assert [shown.read_out(0, row, ERRORS).split()[0] for row in range(4)] == ["spmv", "norm", "rope", "gemv"]
+    assert [row[:2] for row in shown.figure.table().rows][2:] == [["spmv", "classic"], ["gemv", "llm"]]
+
+
+def test_held_out_workloads_are_solid_and_the_others_hollow(show):
+    shown = show(with_study(ATLAS), "accuracy", "baseline")
+    assert [shown.colour(x, row, ERRORS) for row, x in enumerate([30, 30, -30, -30])] == [
+        LIGHT.accent,
+        LIGHT.accent,
+        LIGHT.warning,
+        LIGHT.paper,
+    ]
+    assert shown.colour(3, math.log10(1500), CYCLES) == LIGHT.accent
+    assert shown.colour(math.log10(8000), math.log10(4000), CYCLES) == LIGHT.paper
+
+
+def test_the_steps_are_those_of_the_chosen_subset(show):
+    shown = show(with_study(ATLAS), "accuracy", "held-out", "l2")
+    assert labels(shown, STEPS) == ["50.0%", "40.0%", "20.0%", "20.0%", "30.0%", "25.0%", "33.3%"]
+    assert [shown.colour(5, row + 0.2, STEPS) for row in (2, 3)] == [LIGHT.accent, LIGHT.rule]
+    assert shown.read_out(5, 3, STEPS).startswith("+ constant: 20.0% over 3, 95% interval 10.0 to 30.0")
+    assert "no test of it" in show(with_study(ATLAS), "accuracy", "micro").text
+
+
+def test_an_incomplete_study_says_what_it_lacks(show):
+    shown = show(with_study(ATLAS, spmv=Outcome.TIMED_OUT), "accuracy", "held-out")
+    assert "INCOMPLETE, since 1 of 3 is missing (1 timed out). The other 2 give 15.0%" in shown.text
+    assert labels(shown, STEPS)[2:4] == ["20.0%", "1 of 3 missing"]
+    assert labels(shown, ERRORS) == ["timed out"]
+    assert "timed out (it broke)" in shown.read_out(0, 1, ERRORS)
+
+
+def test_a_study_of_one_run_shows_that_step_and_no_other_workload(show):
+    study = study_of(ATLAS)
+    atlas = ATLAS.with_record(study_record(replace(study, runs=study.runs[3:4])))
+    shown = show(atlas, "accuracy")
+    assert "“Baseline”" in shown.text
+    assert [row[0] for row in shown.figure.table().rows] == ["gemv"]
+    assert labels(show(atlas, "accuracy", "constant"), ERRORS) == ["not simulated"]
+
+
+def test_a_copied_study_names_its_own_card(show):
+    shown = show(with_study(atlas_of(identity="fedcba"), of=ATLAS), "accuracy")
+    assert "(0123456789abcdef), which is another card" in shown.text

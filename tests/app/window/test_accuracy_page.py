@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from PySide6.QtWidgets import QFileDialog
+
+from gematlas.atlas_data import store
+from tests.app.views.wired import wired
+from tests.app.window.hands import PATIENCE_MS, choose, click, open_tab
+from tests.studies import with_study
+
+
+def says(**event):
+    return f"print({json.dumps(event)!r})\n"
+
+
+@pytest.fixture
+def page(window, monkeypatch):
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: "/sims/accel sim")
+    return open_tab(window, window.accuracy)
+
+
+def run(qtbot, page, button):
+    with qtbot.waitSignal(page.child.ended, timeout=PATIENCE_MS):
+        click(button)
+    return page.message.text()
+
+
+def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_path):
+    assert "no study" in page.empty.text()
+    store.save(with_study(wired()), "studied.h5")
+    child_script(
+        "import shutil, sys\n"
+        "assert sys.argv[1::2] == ['simulate', '--accel-sim', '--events']\n"
+        "assert sys.argv[4] == '/sims/accel sim'\n"
+        "shutil.copy('studied.h5', sys.argv[2])\n" + says(kind="done")
+    )
+    assert run(qtbot, page, page.simulate) == "Done."
+    choose(page.lists["Step"], "Baseline")
+    choose(page.lists["Workloads"], "LLM")
+    assert "LLM operators (3): mean absolute error 50.0%" in page.figure.text
+
+
+def test_a_run_shows_its_progress_and_can_be_cancelled(qtbot, page, child_script):
+    child_script(says(kind="progress", message="norm", fraction=0.25) + "import time; time.sleep(600)")
+    click(page.simulate)
+    qtbot.waitUntil(lambda: page.message.text() == "norm", timeout=PATIENCE_MS)
+    assert (page.progress.value(), page.simulate.isEnabled()) == (25, False)
+    assert run(qtbot, page, page.cancel).startswith("Cancelled.")
+    assert page.simulate.isEnabled()
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (says(kind="failed", message="No simulator.") + "exit(1)", "No simulator."),
+        (says(kind="done") + "exit('2 are inconclusive.')", "2 are inconclusive."),
+        ("exit(3)", "The run broke off. The process ended with status 3."),
+    ],
+    ids=["failed", "inconclusive", "broke"],
+)
+def test_a_failure_gives_its_cause(qtbot, page, child_script, script, message):
+    child_script(script)
+    assert run(qtbot, page, page.simulate) == message
+
+
+def test_timing_takes_a_card_and_an_atlas_of_one_s_own(qtbot, window, page, child_script):
+    def find(*cards):
+        child_script(says(devices=list(cards), problem=""))
+        qtbot.waitUntil(lambda: not window.devices.searching, timeout=PATIENCE_MS)
+        window.devices.search()
+        qtbot.waitUntil(lambda: not window.devices.searching, timeout=PATIENCE_MS)
+
+    find()
+    assert not page.bench.isEnabled()
+    find({"device": "cuda:1", "name": "Card", "simulated": False})
+    child_script("import sys; exit(' '.join(sys.argv[1:]))")
+    assert run(qtbot, page, page.bench).endswith("wired.h5 --device cuda:1 --events")
+    window.open_atlas("h100")
+    assert not (page.bench.isEnabled() or page.simulate.isEnabled())
