@@ -24,7 +24,7 @@ PATIENCE = 15
 
 class DisturbedError(GemAtlasError):
     def __init__(self, reason: str, consequence: str = "Nothing can be timed") -> None:
-        super().__init__(f"{consequence}: {reason}. Run the same command again when the card is free.")
+        super().__init__(f"{consequence}: {reason}. Try again when the card is free.")
         self.reason = reason
 
 

@@ -234,7 +234,7 @@ def test_the_command_line_reports_the_conditions_once_and_the_atlas_keeps_them(t
     outcome = gematlas("probe", "slices", "-o", path)
     assert outcome.status == 1
     assert f"slices is left as it was: {INTRUSION}" in outcome.out
-    assert "Run the same command again" in outcome.err
+    assert "Try again when the card is free" in outcome.err
     kinds = [
         json.loads(line)["kind"]
         for line in gematlas("probe", "slices", "-o", path, "--events").out.splitlines()

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+from gematlas.app.window.job import State
+from tests.app.window.hands import PATIENCE_MS, click, tick_only
+from tests.intruders import INTRUSION
+
+SHARED_CARD = f"""
+import json, sys
+if sys.argv[1] == "devices":
+    card = dict(device="cuda:0", name="Busy Card", simulated=False, cautions=["Shared: 2 others."])
+    sys.exit(print(json.dumps(dict(devices=[card], problem=""))))
+sys.path.insert(0, {str(Path(__file__).parents[3])!r})
+from gematlas.app.cli import main
+from gematlas.engine import guard
+from gematlas.engine.devices import opening
+from tests.intruders import SharedTwin
+from tests.planted import planted
+twin, guard.PATIENCE = SharedTwin(planted()), 0
+twin.busy, twin.reported = True, dict(other_processes=2)
+opening.open_device = lambda name: twin
+main(sys.argv[1:])
+"""
+
+
+def test_a_shared_card_is_shown_before_during_and_after_a_run(qtbot, window, child_script):
+    child_script(SHARED_CARD)
+    panel = window.run_panel
+    click(panel.search)
+    qtbot.waitUntil(lambda: not window.devices.searching, timeout=PATIENCE_MS)
+    assert panel.device_note.text() == "Shared: 2 others."
+
+    logged = []
+    window.job.logged.connect(logged.append)
+    tick_only(panel, "topology")
+    click(panel.run)
+    qtbot.waitUntil(lambda: not window.job.busy, timeout=PATIENCE_MS)
+    assert window.job.state is State.FAILED
+    assert INTRUSION in panel.message.text()
+    assert "Shared: 2 other processes have the card open." in logged
+    assert f"Disturbed: {INTRUSION}. (all probes)" in window.findings.summary.text()
