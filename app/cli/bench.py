@@ -10,6 +10,7 @@ from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.store import resolve
 
 if TYPE_CHECKING:
     from gematlas.engine.workloads.workload import Workload
@@ -36,7 +37,7 @@ def bench(
     from gematlas.engine.workloads.bench import run_bench
 
     if list_workloads:
-        _list(_chosen([*filter(None, [source]), *(names or [])]))
+        _list(_chosen(_listed(source, names or [])))
         return
     with reporting(events, str(source)) as reporter:
         if source is None:
@@ -47,6 +48,17 @@ def bench(
         _print_cycles(record, workloads)
     if missing := sum(not finding.conclusive for finding in record.findings.values()):
         raise GemAtlasError(f"{missing} of the {len(record.findings)} results are inconclusive.")
+
+
+def _listed(first: str | None, names: list[str]) -> list[str]:
+    """A list needs no atlas, so the first word may be a workload's name."""
+    if first is None:
+        return names
+    try:
+        resolve(first)
+    except GemAtlasError:
+        return [first, *names]
+    return names
 
 
 def _chosen(names: Sequence[str]) -> "list[Workload]":

@@ -25,7 +25,7 @@ from gematlas.engine.workloads.profiler import with_counts
 from gematlas.engine.workloads.stamps import cycles_finding, run_cycles
 from gematlas.engine.workloads.stopwatch import Stopwatch, open_stopwatch, prepare
 from gematlas.engine.workloads.timings import RECORD, cycles_key
-from gematlas.engine.workloads.workload import Workload, read_source
+from gematlas.engine.workloads.workload import TIMING_FILE, Workload, read_source
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ def time_workloads(
 ) -> Record:
     started, clock, guard = datetime.now(UTC), time.perf_counter(), Guard(stopwatch.device)
     progress(0.0, "compiling")
-    prepare(stopwatch, [read_source("timing"), *(workload.source for workload in workloads)])
+    prepare(stopwatch, [read_source(TIMING_FILE), *(workload.source for workload in workloads)])
     findings, evidence, digests, disturbed = {}, {}, {}, ""
     for done, workload in enumerate(workloads):
         progress(done / len(workloads), workload.name)

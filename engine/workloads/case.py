@@ -148,7 +148,7 @@ def case_of(
     read: int | None = None,
     written: int | None = None,
 ) -> Case:
-    """An output starts as zeros unless it is an input too. The bytes are by default those of whole buffers."""
+    """An output starts as zeros unless it is an input too. By default whole buffers are moved."""
     outputs = {name: np.zeros_like(each.values) for name, each in expected.items() if name not in inputs}
     read = size_of(*inputs.values()) if read is None else read
     written = size_of(*(each.values for each in expected.values())) if written is None else written

@@ -10,6 +10,9 @@ from importlib import resources
 from gematlas.engine.workloads.case import Case
 from gematlas.engine.workloads.draws import Draws
 
+TIMING_FILE = "timing"
+"""The kernels that run around a workload on the card."""
+
 
 class Group(StrEnum):
     LLM = "llm"
