@@ -22,6 +22,7 @@ from gematlas.engine.guard import DisturbedError
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.journal import Settings, open_journal
+from gematlas.engine.preparing import compiling_ahead
 from gematlas.engine.probes.catalogue import PROBES, probe_named, providers
 from gematlas.engine.probes.probe import Probe, Result
 
@@ -84,34 +85,35 @@ def run_plan(
     bench = Bench(device, atlas)
     probes = plan(names, bench.atlas)
     report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
-    bench.warm_up()
-    said: set[str] = set()
-    to_redo: dict[str, str] = {}
-    unsaved: set[str] = set()
-    for place, probe in enumerate(probes, 1):
-        report(Event(Kind.STARTED, probe.name))
-        record = run_probe(bench, probe, chosen.get(probe.name, probe.settings()), seed, report)
-        for caution in sorted(set(cautions(record.conditions)) - said):
-            report(Event(Kind.CAUTION, message=caution))
-            said.add(caution)
-        if reason := disturbance(record):
-            earlier = atlas.records.get(probe.name)
-            if (earlier and not disturbance(earlier)) or unsaved & record.inputs.keys():
-                # Later probes build on the good record while it holds, and else share this one's fate.
-                if not bench.atlas.is_current(probe.name):
-                    bench.atlas = bench.atlas.with_record(record)
-                    unsaved.add(probe.name)
-                to_redo[probe.name] = reason
-                report(Event(Kind.POSTPONED, probe.name, reason))
-                continue
-            if not any(finding.conclusive for finding in record.findings.values()):
-                to_redo[probe.name] = reason
-        bench.atlas = bench.atlas.with_record(record)
-        keep(record, [*to_redo, *(later.name for later in probes[place:])])
-        seconds = float(record.conditions["seconds"])
-        report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
-    if to_redo:
-        raise DisturbedError(next(iter(to_redo.values())), f"Not measured ({', '.join(to_redo)})")
+    with compiling_ahead(device.card, [probe.name for probe in probes]):
+        bench.warm_up()
+        said: set[str] = set()
+        to_redo: dict[str, str] = {}
+        unsaved: set[str] = set()
+        for place, probe in enumerate(probes, 1):
+            report(Event(Kind.STARTED, probe.name))
+            record = run_probe(bench, probe, chosen.get(probe.name, probe.settings()), seed, report)
+            for caution in sorted(set(cautions(record.conditions)) - said):
+                report(Event(Kind.CAUTION, message=caution))
+                said.add(caution)
+            if reason := disturbance(record):
+                earlier = atlas.records.get(probe.name)
+                if (earlier and not disturbance(earlier)) or unsaved & record.inputs.keys():
+                    # Later probes build on the good record while it holds, and else share this one's fate.
+                    if not bench.atlas.is_current(probe.name):
+                        bench.atlas = bench.atlas.with_record(record)
+                        unsaved.add(probe.name)
+                    to_redo[probe.name] = reason
+                    report(Event(Kind.POSTPONED, probe.name, reason))
+                    continue
+                if not any(finding.conclusive for finding in record.findings.values()):
+                    to_redo[probe.name] = reason
+            bench.atlas = bench.atlas.with_record(record)
+            keep(record, [*to_redo, *(later.name for later in probes[place:])])
+            seconds = float(record.conditions["seconds"])
+            report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
+        if to_redo:
+            raise DisturbedError(next(iter(to_redo.values())), f"Not measured ({', '.join(to_redo)})")
     return bench.atlas
 
 

@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +21,9 @@ INSTALL_HINT = (
     "Install GemAtlas in a fresh environment with its `cuda13` extra, "
     "or `cuda12` for a driver older than 580."
 )
+
+_making: dict[str, threading.Lock] = {}
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,22 +42,34 @@ def nvrtc_version() -> str:
     return "{}.{}".format(*_call("nvrtcVersion"))
 
 
-def build(source: str, architecture: int) -> Binary:
-    """Compiles for sm_`architecture` and disassembles, or takes both from the user's cache."""
-    key = hashlib.sha256(f"{nvrtc_version()} {architecture} {source}".encode()).hexdigest()
-    entry = _cache_folder() / key
-    with suppress(OSError, ValueError):
-        digest, size, content = entry.read_bytes().split(b"\n", 2)
-        if hashlib.sha256(content).hexdigest().encode() == digest:
-            return Binary(content[: int(size)], parse_listing(content[int(size) :].decode()))
-    cubin = _compile(source, architecture)
-    listing = disassemble(cubin)
-    content = cubin + listing.encode()
-    # The cache only saves time, so a read-only home is no failure, and the digest exposes a torn write.
-    with suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.write_bytes(f"{hashlib.sha256(content).hexdigest()}\n{len(cubin)}\n".encode() + content)
-    return Binary(cubin, parse_listing(listing))
+def cubin(source: str, architecture: int) -> bytes:
+    """Machine code for sm_`architecture`."""
+    return _cached(
+        f"{nvrtc_version()} {architecture} {source}".encode(), lambda: _compile(source, architecture)
+    )
+
+
+def build(source: str, architecture: int, patch: Callable[[bytes], bytes] = bytes) -> Binary:
+    """Machine code, patched if need be, with its disassembly."""
+    code = patch(cubin(source, architecture))
+    return Binary(code, parse_listing(_cached(code, lambda: disassemble(code).encode()).decode()))
+
+
+def _cached(recipe: bytes, make: Callable[[], bytes]) -> bytes:
+    """Takes what `make` gives from the user's cache. Threads that ask for the same wait for the first."""
+    key = hashlib.sha256(recipe).hexdigest()
+    with _making.setdefault(key, threading.Lock()):
+        entry = _cache_folder() / key
+        with suppress(OSError, ValueError):
+            digest, content = entry.read_bytes().split(b"\n", 1)
+            if hashlib.sha256(content).hexdigest().encode() == digest:
+                return content
+        content = make()
+        # The cache only saves time, so a read-only home is no failure, and the digest exposes a torn write.
+        with suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(f"{hashlib.sha256(content).hexdigest()}\n".encode() + content)
+        return content
 
 
 def _cache_folder() -> Path:
@@ -62,9 +79,10 @@ def _cache_folder() -> Path:
 @cache
 def _nvrtc() -> Any:
     try:
-        from cuda.bindings import nvrtc
+        with _loading:
+            from cuda.bindings import nvrtc
 
-        nvrtc.nvrtcVersion()
+            nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         raise DeviceError(f"The CUDA compiler NVRTC cannot be loaded. {INSTALL_HINT}") from error
     return nvrtc
@@ -108,10 +126,10 @@ def _nvdisasm() -> str:
     raise DeviceError(f"nvdisasm, which the audit of timed kernels needs, is missing. {INSTALL_HINT}")
 
 
-def disassemble(cubin: bytes) -> str:
+def disassemble(code: bytes) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "probe.cubin"
-        path.write_bytes(cubin)
+        path.write_bytes(code)
         done = subprocess.run([_nvdisasm(), "--print-code", path], capture_output=True, text=True)
     if done.returncode != 0:
         raise DeviceError(f"nvdisasm failed: {done.stderr.strip()}")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES, WORD, Accesses, Path
-from gematlas.engine.devices.cuda.compiler import Binary, build, disassemble, read_source
+from gematlas.engine.devices.cuda.compiler import Binary, build, read_source
 from gematlas.engine.devices.cuda.constant_audit import (
     FETCH_BYTES,
     KERNEL,
@@ -21,7 +21,7 @@ from gematlas.engine.devices.cuda.constant_audit import (
     calling_loop,
     split,
 )
-from gematlas.engine.devices.cuda.sass import format_listing, parse_listing
+from gematlas.engine.devices.cuda.sass import format_listing
 from gematlas.engine.devices.device import UnsupportedError
 
 _OPERANDS_UNUSED_FROM = 90
@@ -99,12 +99,10 @@ def _build(
     lines += [f"BLOCK({name})" for name in names[1 + len(stubs) :]]
     lines.append(f"__device__ Callee callees[] = {{{', '.join([*names[1:], names[0]])}}};")
     source = "\n".join(lines)
+    patched = architecture >= _OPERANDS_UNUSED_FROM and any(path is Path.IMMEDIATE for path, _ in stubs)
     # A name of its own keeps each kernel's listing apart in the atlas.
-    binary = build(f"#define {KERNEL} {KERNEL}_{zlib.crc32(source.encode()):08x}\n{source}", architecture)
-    if architecture < _OPERANDS_UNUSED_FROM or all(path is not Path.IMMEDIATE for path, _ in stubs):
-        return binary
-    cubin = _literals_to_operands(binary.cubin)
-    return Binary(cubin, parse_listing(disassemble(cubin)))
+    named = f"#define {KERNEL} {KERNEL}_{zlib.crc32(source.encode()):08x}\n{source}"
+    return build(named, architecture, _literals_to_operands if patched else bytes)
 
 
 def _idle(instructions: int) -> str:

@@ -87,6 +87,7 @@ def test_an_unknown_architecture_is_named():
 def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     first = build_audited("clocks", 90)
-    (entry,) = (tmp_path / "gematlas" / "kernels").iterdir()
-    entry.write_bytes(entry.read_bytes()[:-200])
+    code, listing = (tmp_path / "gematlas" / "kernels").iterdir()
+    for entry in (code, listing):
+        entry.write_bytes(entry.read_bytes()[:-200])
     assert build_audited("clocks", 90) == first
