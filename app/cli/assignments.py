@@ -1,4 +1,4 @@
-"""`--set PROBE.PARAM=VALUE`."""
+"""`--preset NAME` and `--set PROBE.PARAM=VALUE`."""
 
 import re
 
@@ -8,13 +8,17 @@ from gematlas.atlas_data.text import as_typed
 from gematlas.atlas_data.typed_numbers import NumberError, parse_count
 
 
-def probe_settings(names: list[str], assignments: list[str]) -> dict[str, dict[str, int]]:
-    """The parameters by probe. Every name and value is checked before a device is opened."""
+def probe_request(
+    preset: str, names: list[str], assignments: list[str]
+) -> tuple[list[str], dict[str, dict[str, int]]]:
+    """The probes, and the parameters by probe. Every name and value is checked before a device is opened."""
     from gematlas.engine.probes.catalogue import probe_named
+    from gematlas.engine.probes.presets import preset_named
     from gematlas.engine.probes.probe import ParameterError
 
-    settings: dict[str, dict[str, int]] = {}
     try:
+        chosen = preset_named(as_typed(preset))
+        settings = {name: dict(values) for name, values in chosen.settings.items()}
         for name in names:
             probe_named(name)
         for assignment in assignments:
@@ -28,7 +32,7 @@ def probe_settings(names: list[str], assignments: list[str]) -> dict[str, dict[s
             settings.setdefault(probe.name, {})[key] = value
     except ParameterError as error:
         raise typer.BadParameter(str(error)) from error
-    return settings
+    return names or list(chosen.probes), settings
 
 
 def _parts(assignment: str) -> tuple[str, str, str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gematlas.app.cli.assignments import probe_settings
+from gematlas.app.cli.assignments import probe_request
 from gematlas.app.cli.options import DEVICE_HELP, SeedOption, remote_address
 from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.app.cli.terminal import print_table, say
@@ -18,12 +18,15 @@ _DEVICE_HELP = f"{DEVICE_HELP} `ssh://HOST/N` for a card in another machine."
 def probe(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PROBE", help="Default: all. Probes that these need run too."),
+        typer.Argument(metavar="PROBE", help="Default: those of the preset. Probes that these need run too."),
     ] = None,
     device: Annotated[str, typer.Option("--device", "-d", metavar="DEVICE", help=_DEVICE_HELP)] = "cuda:0",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="The atlas to make or add to.")
     ] = None,
+    preset: Annotated[
+        str, typer.Option("--preset", metavar="quick|default|full", help="A choice of probes and parameters.")
+    ] = "default",
     assignments: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="PROBE.PARAM=VALUE", help="Change a parameter. May be repeated."),
@@ -34,7 +37,7 @@ def probe(
     ] = False,
     events: EventsOption = False,
     list_probes: Annotated[
-        bool, typer.Option("--list", help="List the probes and their parameters, and run none.")
+        bool, typer.Option("--list", help="List the probes, parameters and presets, and run none.")
     ] = False,
 ) -> None:
     """Measure a device into an atlas. After Ctrl+C or a failure, the same command resumes."""
@@ -44,7 +47,7 @@ def probe(
     with reporting(events, str(output)) as reporter:
         if output is None:
             raise typer.BadParameter("Name the atlas to write: -o FILE.", param_hint="--output")
-        settings = probe_settings(names or [], assignments or [])
+        names, settings = probe_request(preset, names or [], assignments or [])
         from gematlas.engine.devices.opening import open_device
         from gematlas.engine.remote.client import probe_remotely
         from gematlas.engine.runner import run_probes
@@ -56,7 +59,7 @@ def probe(
             else partial(run_probes, open_device(device))
         )
         run(
-            names or [],
+            names,
             output.expanduser(),
             settings=settings,
             seed=seed,
@@ -67,6 +70,7 @@ def probe(
 
 def _list_probes() -> None:
     from gematlas.engine.probes.catalogue import PROBES, providers
+    from gematlas.engine.probes.presets import PRESETS
 
     print_table(
         ("Probe", "Needs", "Finds"),
@@ -81,3 +85,5 @@ def _list_probes() -> None:
             for setting in item.parameters
         ],
     )
+    say("")
+    print_table(("Preset", "Runs"), [(name, preset.summary) for name, preset in PRESETS.items()])

@@ -1,5 +1,6 @@
 """The probes to tick, each with its progress and a form for its parameters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
@@ -127,6 +128,10 @@ class ParameterForm(QWidget):
             limits = f"From {parameter.low} to {parameter.high}; by default {parameter.default}."
             box.setToolTip(tool_tip(f"{parameter.help}\n{limits}"))
             form.addRow(parameter.name.replace("_", " ").capitalize(), box)
+
+    def show_values(self, changed: Mapping[str, int]) -> None:
+        for item in self._probe.parameters:
+            self.boxes[item.name].setValue(changed.get(item.name, item.default))
 
     @property
     def changed_values(self) -> dict[str, int]:

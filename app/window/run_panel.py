@@ -1,6 +1,7 @@
 """Pick a device, probes and a file; run, watch and cancel."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -29,6 +30,7 @@ from gematlas.app.window.plain import Label, narrow_list, tool_tip
 from gematlas.app.window.probe_list import LARGEST_NUMBER, ParameterForm, ProbeList
 from gematlas.app.window.server_dialog import ServerDialog
 from gematlas.engine.probes.catalogue import PROBES
+from gematlas.engine.probes.presets import PRESETS, Preset
 
 
 def _row(*widgets: QWidget) -> QHBoxLayout:
@@ -60,7 +62,7 @@ class RunPanel(QWidget):
         self.server_dialog = ServerDialog(self, devices)
         self.device_note = Label()
         self.probes = ProbeList(job)
-        self.tick_all = _small_button("All", "Tick every probe")
+        self.presets = {name: _small_button(name.title(), item.summary) for name, item in PRESETS.items()}
         self.tick_none = _small_button("None", "Tick no probe")
         self.forms = {name: ParameterForm(probe) for name, probe in PROBES.items()}
         self.output = QLineEdit()
@@ -88,7 +90,7 @@ class RunPanel(QWidget):
         column.addLayout(_row(QLabel("Device"), self.add_server))
         column.addLayout(_row(self.device, self.search))
         column.addWidget(self.device_note)
-        column.addLayout(_row(QLabel("Probes"), self.tick_all, self.tick_none))
+        column.addLayout(_row(QLabel("Probes"), *self.presets.values(), self.tick_none))
         self.probes.setMinimumHeight(7 * self.fontMetrics().height())
         self.probes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         column.addWidget(self.probes, 1)
@@ -119,7 +121,8 @@ class RunPanel(QWidget):
         self.search.clicked.connect(self._devices.search)
         self.add_server.clicked.connect(self.server_dialog.open)
         self.server_dialog.accepted.connect(self._pick_server)
-        self.tick_all.clicked.connect(lambda: self.probes.tick(list(PROBES)))
+        for name, button in self.presets.items():
+            button.clicked.connect(partial(self._apply, PRESETS[name]))
         self.tick_none.clicked.connect(lambda: self.probes.tick([]))
         self.probes.ticks_changed.connect(self._show_job)
         self.probes.selected.connect(self._show_form)
@@ -169,6 +172,11 @@ class RunPanel(QWidget):
             self.output.setText(self._suggested)
         self._show_job()
 
+    def _apply(self, preset: Preset) -> None:
+        self.probes.tick(list(preset.probes))
+        for name, form in self.forms.items():
+            form.show_values(preset.settings.get(name, {}))
+
     def _show_form(self, shown: str) -> None:
         for name, form in self.forms.items():
             form.setVisible(name == shown)
@@ -215,7 +223,7 @@ class RunPanel(QWidget):
 
     def _show_job(self) -> None:
         job, obstacle = self._job, self._obstacle()
-        settings = (self.device, self.tick_all, self.tick_none, self.output, self.browse, self.seed)
+        settings = (self.device, *self.presets.values(), self.tick_none, self.output, self.browse, self.seed)
         for widget in (*settings, self.fresh, *self.forms.values()):
             widget.setEnabled(not job.busy)
         self.search.setEnabled(not job.busy and not self._devices.searching)

@@ -175,7 +175,7 @@ def test_run_waits_for_a_file_that_can_be_written(window, output, obstacle):
 def test_run_waits_for_a_probe(window):
     click(window.run_panel.tick_none)
     assert not window.run_panel.run.isEnabled()
-    click(window.run_panel.tick_all)
+    click(window.run_panel.presets["default"])
     assert window.run_panel.run.isEnabled()
 
 
