@@ -64,10 +64,11 @@ class Frames:
             stop = start + max(self._follow(seen[start:])[1], 1)
             # A page next to a break may fit the run by chance.
             first, last = start + (start > 0), stop - (stop < len(seen))
-            if last - first >= self._shortest_run:
+            if last - first >= _SHORTEST_RUN:
                 places, _ = self._follow(seen[first:last])
-                if len(places) == 1:
-                    frames[first:last] = self.known.start + places[0] + np.arange(last - first)
+                run = self.known.start + places[0] + np.arange(last - first)
+                if len(places) == 1 and self._risk(run) <= _RISK:
+                    frames[first:last] = run
             start = stop
         return np.where(seen >= 0, frames, -1)
 
@@ -92,12 +93,12 @@ class Frames:
     def _expected(self) -> Numbers:
         return self._marks(self.pages(np.arange(self.known.start, self.known.stop)))
 
-    @cached_property
-    def _shortest_run(self) -> float:
+    def _risk(self, run: Numbers) -> float:
+        """A stranger passes for any known run with its carries whose key and phase happen to match."""
         if self.whole_memory:
-            return _SHORTEST_RUN
-        marks = len(self.hash.distinct_keys()) * self.hash.period
-        return max(_SHORTEST_RUN, len(self.known) / marks / _RISK)
+            return 0.0
+        alike = len(self.known) / (1 << int(run[0] ^ run[-1]).bit_length())
+        return alike / (len(self.hash.distinct_keys()) * self.hash.period)
 
     def to_maps(self) -> dict[str, Array]:
         facts = [self.key, self.phase, self.known.start, self.known.stop, self.whole_memory]

@@ -14,7 +14,7 @@ from gematlas.engine.devices.cuda import constant_code, kernels
 
 _MOST_THREADS = 6
 """Each takes about 60 MiB while it compiles."""
-_FIRST_KERNELS = ("fill", "stream", "clocks", "latency_map", "program", "contention")
+_FIRST_KERNELS = ("fill", "stream", "watch", "clocks", "latency_map", "program", "contention")
 _LOOP_USERS = {
     loop_compiler.POLICIES: {"replacement", "l1_policy", "constants", "gcc"},
     loop_compiler.CACHES: {"replacement", "coherence"},

@@ -11,7 +11,7 @@ from gematlas.engine.mapping import bench_map
 
 _TARGET = 0.999
 _TRIALS = 2000
-_PAGES = 512
+_PAGES = 1024
 """A run this long shows its physical address."""
 
 
@@ -21,11 +21,11 @@ def check_sets(bench: Bench, trials: int = _TRIALS) -> ConflictScore:
     if sets.index is None or sets.frames is None:
         raise InconclusiveError("the atlas has no set index")
     wanted = pages_to_fill_sets(bench)
-    fresh = bench_on(bench, bench.device.allocate(max(_PAGES, 2 * wanted) * PAGE))
+    fresh = bench_on(bench, bench.allocate(max(_PAGES, 2 * wanted) * PAGE, 2 * wanted * PAGE))
     pages = bench_map(fresh)
     page_frames = sets.page_frames(pages)
     if (page_frames >= 0).sum() < wanted:
-        raise UnsupportedError("a new allocation has no contiguous run that shows its physical address")
+        raise UnsupportedError("a new allocation has no contiguous run where the set index is known")
     slices = range(bench.atlas.value("l2.slices"))
     return score_conflicts(time_predictions(fresh, sets.frames, sets.index, page_frames, slices, trials))
 

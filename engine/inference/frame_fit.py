@@ -4,6 +4,7 @@ A page's key is an XOR of the bits of its frame. Counting up from a wrong start 
 places, and then no XOR gives the keys. So the start can be found bit by bit, from the lowest.
 """
 
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -11,33 +12,40 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.frames import Frames
 from gematlas.atlas_data.page_map import PageMap
+from gematlas.atlas_data.slice_hash import xor_bits
 from gematlas.atlas_data.units import PAGE
 from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.inference.xor_algebra import echelon, solve
+from gematlas.engine.inference.page_fit import evenly
+from gematlas.engine.inference.xor_algebra import annihilator, solve
 
 Numbers = NDArray[np.int64]
 
 _SHORTEST_RUN = 32
-_BEAM = 32
+_BEAM = 160
 _RESERVED_PAGES = 512
 """With a share of all, an ample bound on what the driver leaves out of the size that it reports."""
-_PAGES_PER_OCTAVE = 24
+_PAGES_PER_OCTAVE = 48
 _FEWEST_CHECKS = 12
 """Pages beyond those that it takes to solve for the keys."""
 
 
-def sample_pages(count: int, block: int, rng: np.random.Generator) -> Numbers:
-    """`block` pages in the middle of `count`, and as many in each octave of distance as show its carries."""
+def sample_pages(count: int, block: int) -> Numbers:
+    """`block` pages in the middle of `count`, both ends, and enough to show each octave's carries.
+
+    They are the same in every run, since they decide for which frames the fit holds.
+    """
     middle = count // 2
-    chosen = [middle - block // 2 + np.arange(block)]
+    chosen = [middle - block // 2 + np.arange(block), np.array([0, count - 1])]
     for octave in range(count.bit_length() - 1):
         distances = np.arange(1 << octave, min(2 << octave, middle))
-        around = rng.permutation(np.concatenate([middle - distances, middle + distances]))
-        chosen.append(around[:_PAGES_PER_OCTAVE])
+        around = np.concatenate([middle - distances, middle + distances])
+        chosen.append(around[evenly(len(around), _PAGES_PER_OCTAVE)])
     return np.unique(np.concatenate(chosen))
 
 
-def placements(numbers: Numbers, pages: PageMap, allocated: int, memory: int) -> list[tuple[Frames, Numbers]]:
+def placements(
+    numbers: Numbers, pages: PageMap, allocated: int, memory: int
+) -> Iterator[tuple[Frames, Numbers]]:
     """Each way to place the run through the middle of an allocation, lowest first, with all pages' frames.
 
     `pages` are the sampled pages with these `numbers`, of `allocated` in all; the card has `memory` pages.
@@ -47,11 +55,15 @@ def placements(numbers: Numbers, pages: PageMap, allocated: int, memory: int) ->
     inside = _in_step(away, pages)
     while inside.sum() >= _SHORTEST_RUN:
         starts = _middles(away[inside], pages.keys[inside], (2 * memory).bit_length())
-        fits = {middle: fit for middle in starts if (fit := _frames(middle + away, pages, inside, memory))}
         every = np.arange(allocated) - allocated // 2
         run = (every >= away[inside].min()) & (every <= away[inside].max())
-        if fits:
-            return [(fit, np.where(run, middle + every, -1)) for middle, fit in fits.items()]
+        placed = False
+        for middle in starts:
+            if fit := _frames(middle + away, pages, inside, memory):
+                placed = True
+                yield fit, np.where(run, middle + every, -1)
+        if placed:
+            return
         inside &= np.abs(away) <= np.abs(away[inside]).max() // 2
     raise InconclusiveError(f"no {_SHORTEST_RUN} pages in a row are physically contiguous")
 
@@ -73,7 +85,10 @@ def _middles(away: Numbers, keys: Numbers, width: int) -> list[int]:
     for bits in range(1, width + 1):
         near = np.abs(away) < 4 << bits
         tried = sorted([*middles, *(middle | 1 << bits - 1 for middle in middles)])
-        middles = list(islice((low for low in tried if _linear(low + away[near], keys[near], bits)), _BEAM))
+        # A bit that the run carries into at most once explains any keys.
+        free = np.ptp(away) < 1 << bits - 1
+        fitting = (low for low in tried if free or _linear(low + away[near], keys[near], bits))
+        middles = list(islice(fitting, _BEAM))
     return middles
 
 
@@ -95,8 +110,22 @@ def _frames(frames: Numbers, pages: PageMap, inside: NDArray[np.bool_], memory: 
     if solved is None:
         return None
     phase = int(pages.phases[inside][0] - run[0] * (PAGE // hash.window)) % hash.period
-    # Only a run through most of memory shows each bit by itself, and leaves no doubt about where it starts.
-    every_bit = run.max() - run.min() > memory // 2 and len(echelon(run ^ run[0])) == width
-    known = range(min(1 << width, top)) if every_bit else range(run.min(), run.max() + 1)
-    whole_memory = every_bit and len(known) >= memory
+    known = decided(range(min(1 << width, top)), run, lambda frames: frames)
+    # Only a run through most of memory leaves no doubt about where it starts.
+    whole_memory = run.max() - run.min() > memory // 2 and len(known) >= memory
     return Frames(hash, np.array(solved[1:], np.int64), solved[0], phase, known, bool(whole_memory))
+
+
+def decided(frames: range, seen: Numbers, bits: Callable[[Numbers], Numbers]) -> range:
+    """The stretch of `frames` round those `seen` on which any XOR of their `bits` follows from the seen ones.
+
+    A bit that never changed, or changed only together with another, decides nothing beyond the seen values.
+    """
+    origin, numbers = bits(seen[:1]), np.arange(frames.start, frames.stop)
+    changes = bits(numbers) ^ origin
+    unseen = annihilator(bits(seen) ^ origin, int(changes.max(initial=0)).bit_length())
+    undecided, middle = numbers[xor_bits(changes, unseen) != 0], seen[len(seen) // 2]
+    return range(
+        int(undecided[undecided < middle].max(initial=frames.start - 1)) + 1,
+        int(undecided[undecided >= middle].min(initial=frames.stop)),
+    )

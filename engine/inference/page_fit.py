@@ -20,12 +20,14 @@ _BATCH = 256
 
 
 def anchor_lines(start: int = 0, stop: int = PAGE) -> Numbers:
-    """Offsets of the lines to time in a page, or in the part of it from `start` up to `stop`.
-
-    They step by the golden ratio, which spreads them evenly without a stride that a hash could ignore.
-    """
+    """Offsets of the lines to time in a page, or in the part of it from `start` up to `stop`."""
     lines = np.arange(start // LINE * LINE, stop, LINE, dtype=np.int64)
-    return np.sort(lines[np.argsort(np.arange(len(lines)) * (5**0.5 - 1) / 2 % 1)[:ANCHORS]])
+    return lines[evenly(len(lines), ANCHORS)]
+
+
+def evenly(total: int, count: int) -> Numbers:
+    """`count` numbers below `total`. The golden ratio spreads them with no stride for a hash to ignore."""
+    return np.sort(np.argsort(np.arange(total) * (5**0.5 - 1) / 2 % 1)[:count])
 
 
 def fix_pages(hash: SliceHash, slice_class: Numbers, classes: Labels) -> PageMap:

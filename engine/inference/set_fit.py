@@ -24,6 +24,7 @@ _EXACT = 0.995
 """Share of the sorted lines that a fit must explain. The rest may be mislabelled."""
 _SPARE_EQUATIONS = 160
 _DRAWS = 4
+_GLANCED_SETS = 24
 _MOST_LOCAL_ADDRESSES = 256
 _MOST_SIMPLIFIERS = 12
 
@@ -76,6 +77,17 @@ def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
         if fits[-1].count == sets and max(physical(fits[-1]), default=0) < PAGE:
             break
     return max(fits, key=lambda index: (index.count, -sum(map(int.bit_count, physical(index)))))
+
+
+def xors_in_sight(frames: Frames, lines: SortedLines) -> int:
+    """How many XORs tell a few of the sets apart: a quick sign of whether the addresses are right."""
+    few, rng = SortedLines(*(part[lines.sets < _GLANCED_SETS] for part in lines)), np.random.default_rng(0)
+    return max(
+        len(_constant_masks(features, few.groups, rng, 1))
+        - len(_constant_masks(features, few.slices, rng, 1))
+        for local in islice(local_addresses(frames), _MOST_LOCAL_ADDRESSES)
+        for features in [_Features(local, few.addresses)]
+    )
 
 
 def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
@@ -138,21 +150,27 @@ def agreement(predicted: NDArray[np.integer], lines: SortedLines) -> float:
 
 def share_constant(values: NDArray[np.integer], lines: SortedLines) -> float:
     """The share of lines that have the value most common in their set."""
+    return float(usual(values, lines).mean())
+
+
+def usual(values: NDArray[np.integer], lines: SortedLines) -> NDArray[np.bool_]:
+    """Whether each line has the value most common in its set."""
     groups, kinds = lines.groups, int(values.max()) + 1
     pairs, counts = np.unique(groups * kinds + values, return_counts=True)
-    most = np.zeros(groups.max() + 1, np.int64)
-    np.maximum.at(most, pairs // kinds, counts)
-    return float(most.sum() / len(groups))
+    group, value = np.divmod(pairs[np.lexsort((-counts, pairs // kinds))], kinds)
+    return np.asarray(values == value[np.searchsorted(group, groups)])
 
 
-def _constant_masks(features: _Features, groups: Numbers, rng: np.random.Generator) -> list[int]:
+def _constant_masks(
+    features: _Features, groups: Numbers, rng: np.random.Generator, draws: int = _DRAWS
+) -> list[int]:
     """A basis of the XORs that have one value within each group, on all but a few lines."""
     order = np.lexsort((rng.random(len(groups)), groups))
     paired = groups[order[1:]] == groups[order[:-1]]
     left, right = order[1:][paired], order[:-1][paired]
     best: list[int] = []
     # One mislabelled line spoils a draw, so there are several.
-    for _ in range(_DRAWS):
+    for _ in range(draws):
         draw = rng.permutation(len(left))[: features.width + _SPARE_EQUATIONS]
         differences = map(int.__xor__, features.vectors(left[draw]), features.vectors(right[draw]))
         masks = annihilator(differences, features.width)

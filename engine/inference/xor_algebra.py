@@ -8,13 +8,18 @@ from numpy.typing import NDArray
 
 def echelon(vectors: Iterable[int]) -> list[int]:
     """A basis of the span in which no vector holds another's highest bit, in rising order."""
-    basis: list[int] = []
+    pivots: dict[int, int] = {}
     for vector in map(int, vectors):
-        for known in basis:
-            vector = min(vector, vector ^ known)
+        while pivot := pivots.get(vector.bit_length()):
+            vector ^= pivot
         if vector:
-            basis = [*(min(known, known ^ vector) for known in basis), vector]
-    return sorted(basis)
+            pivots[vector.bit_length()] = vector
+    basis: list[int] = []
+    for vector in sorted(pivots.values()):
+        for lower in basis:
+            vector = min(vector, vector ^ lower)
+        basis.append(vector)
+    return basis
 
 
 def span(basis: Iterable[int]) -> NDArray[np.int64]:

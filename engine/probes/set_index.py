@@ -1,12 +1,16 @@
 """The set index of L2 in closed form.
 
-The index hashes the whole physical address, which the driver does not tell. But one allocation of most of
-the card's memory is contiguous as a rule, and the slice hash's keys on a sample of its pages show where it
-starts. Lines from all over it are sorted into the sets of a few slices, and the function is fitted to them.
-The test is of predicted conflicts and non-conflicts, in all other slices and on other pages.
+The index hashes the whole physical address, which the driver does not tell. But one large allocation is
+contiguous as a rule, and the slice hash's keys on a sample of its pages show where it starts. Lines from all
+over it are sorted into the sets of a few slices, and the function is fitted to them. It holds as far as the
+address bits that changed among them reach. The test is of predicted conflicts and non-conflicts, in all other
+slices and on other pages.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from heapq import nlargest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +21,8 @@ from gematlas.atlas_data.frames import Frames, physical_addresses
 from gematlas.atlas_data.page_map import PageMap
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.set_index import SetIndex
-from gematlas.atlas_data.units import LINE, PAGE, format_bytes
-from gematlas.engine.devices.device import Buffer, DeviceError
+from gematlas.atlas_data.units import LINE, MIB, PAGE, format_bytes
+from gematlas.engine.devices.device import Buffer
 from gematlas.engine.eviction.conflicts import CONFLICTS
 from gematlas.engine.eviction.predictions import (
     bench_on,
@@ -31,25 +35,39 @@ from gematlas.engine.eviction.tester import calibrated
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.conflicts import score_conflicts
 from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.inference.frame_fit import placements, sample_pages
+from gematlas.engine.inference.frame_fit import decided, placements, sample_pages
 from gematlas.engine.inference.page_fit import anchor_lines, fix_pages
-from gematlas.engine.inference.set_fit import SortedLines, agreement, fit_set_index, share_constant
+from gematlas.engine.inference.set_fit import (
+    SortedLines,
+    agreement,
+    fit_set_index,
+    share_constant,
+    usual,
+    xors_in_sight,
+)
 from gematlas.engine.labelling import Labeller
 from gematlas.engine.mapping import known_hash
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
 Numbers = NDArray[np.int64]
 
+ALL_MEMORY = 1 << 20
+"""As the `memory` setting: more than any card has."""
 _KEY = "l2.set_index"
 _ENOUGH = 0.99
-_PLACEMENTS = 16
+_MOST_OF_MEMORY = 0.94
+_PAGE_CONFIRMED = 0.9
+_FRAME_BITS = 24
+_PLACEMENTS = 4
 _LINES_PER_SET = 20
 _FEWEST_LINES = 1500
 
 
 @dataclass(frozen=True)
 class Settings:
-    memory: int = parameter(94, 1, 99, "Per cent of the card's memory to take; less is taken if that fails")
+    memory: int = parameter(
+        3200, 256, ALL_MEMORY, "MiB to take, up to 94% of the card's; less if less is free"
+    )
     slices: int = parameter(6, 2, 16, "Slices to sort for the fit, or half of all if that is fewer")
     trials: int = parameter(10_000, 100, 100_000, "Fresh tests of conflicts, and as many of non-conflicts")
 
@@ -64,10 +82,10 @@ class Fit:
 
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    wide = bench_on(bench, _most_of_memory(bench, settings.memory))
+    wide = bench_on(bench, _long_run(bench, settings.memory * MIB))
     bench.progress(0.0, "finding the physical address")
     allocated = wide.buffer.size // PAGE
-    numbers = sample_pages(allocated, pages_to_fill_sets(bench), bench.rng)
+    numbers = sample_pages(allocated, pages_to_fill_sets(bench))
     anchors = Labeller(bench.device, bench.atlas, wide.buffer).classes(
         PAGE * numbers[:, None] + anchor_lines()
     )
@@ -79,7 +97,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         ),
     }
     # Without a contiguous run there is no need to sort anything.
-    _, page_frames = _placements(_arrays(evidence), bench.atlas)[0]
+    _, page_frames = next(_placements(_arrays(evidence), bench.atlas))
     inside = page_frames[numbers] >= 0
     order = _varied_slices(bench)
     count = max(2, min(settings.slices, len(order) // 2))
@@ -95,15 +113,14 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     return evidence
 
 
-def _most_of_memory(bench: Bench, per_cent: int) -> Buffer:
-    least = 2 * pages_to_fill_sets(bench)
-    pages = max(least, bench.device.card.memory_bytes * per_cent // 100 // PAGE)
-    while pages >= least:
-        try:
-            return bench.device.allocate(pages * PAGE)
-        except DeviceError:
-            pages = pages * 7 // 8
-    raise InconclusiveError("too little of the card's memory is free")
+def _long_run(bench: Bench, size: int) -> Buffer:
+    """Takes the place of the bench's buffer, which is then its start: the two need no memory side by side."""
+    usual_size, least = bench.buffer.size, 2 * pages_to_fill_sets(bench) * PAGE
+    size = min(size, int(_MOST_OF_MEMORY * bench.device.card.memory_bytes))
+    bench.release()
+    run = bench.allocate(max(size, least), least)
+    bench.buffer = replace(run, size=min(usual_size, run.size))
+    return run
 
 
 def _varied_slices(bench: Bench) -> list[int]:
@@ -144,9 +161,9 @@ def _fixed(anchors: NDArray[np.int16], known: Atlas) -> PageMap:
     return fix_pages(known_hash(known), known.map("slices", "slice_class"), anchors)
 
 
-def _placements(evidence: Evidence, known: Atlas) -> list[tuple[Frames, Numbers]]:
+def _placements(evidence: Evidence, known: Atlas) -> Iterator[tuple[Frames, Numbers]]:
     pages, memory = _fixed(evidence["anchors"], known), known.card.memory_bytes // PAGE
-    return placements(evidence["page"], pages, int(evidence["allocated"][0]), memory)[:_PLACEMENTS]
+    return placements(evidence["page"], pages, int(evidence["allocated"][0]), memory)
 
 
 def _fit(evidence: Evidence, known: Atlas) -> Fit:
@@ -159,25 +176,43 @@ def _fit(evidence: Evidence, known: Atlas) -> Fit:
     last = slices == slices[-1]
     if not all((sets[part] >= 0).mean() > 0.5 for part in (last, ~last)):
         raise InconclusiveError("most lines from across the card's memory could not be sorted into sets")
-    fits = []
-    for frames, page_frames in _placements(evidence, known):
+
+    def lines(page_frames: Numbers, part: NDArray[np.bool_]) -> SortedLines:
         addresses = physical_addresses(page_frames, evidence["line"] * LINE)
-        fitted, held_out = (
-            SortedLines(addresses[chosen], slices[chosen], sets[chosen].astype(np.int64))
-            for chosen in (part & (sets >= 0) & (addresses >= 0) for part in (~last, last))
+        chosen = part & (sets >= 0) & (addresses >= 0)
+        return SortedLines(addresses[chosen], slices[chosen], sets[chosen].astype(np.int64))
+
+    def likeliest() -> Iterator[tuple[Frames, Numbers]]:
+        """On an idle card the run lies low, so the lowest place comes first."""
+        places = _placements(evidence, known)
+        yield next(places)
+        yield from nlargest(
+            _PLACEMENTS, places, lambda place: xors_in_sight(place[0], lines(place[1], ~last))
         )
+
+    fits = []
+    for frames, page_frames in likeliest():
+        fitted = lines(page_frames, ~last)
         index = fit_set_index(frames, fitted, count)
-        fits.append(Fit(_within_reach(frames, index, fitted), index, page_frames, held_out))
-        if fits[-1].index.count == count:
+        within = _within_reach(frames, index, fitted, known.card.memory_bytes)
+        fits.append(Fit(within, index, page_frames, lines(page_frames, last)))
+        if index.count == count:
             break
     return max(fits, key=lambda fit: fit.index.count)
 
 
-def _within_reach(frames: Frames, index: SetIndex, fitted: SortedLines) -> Frames:
-    """Leaves out the frames whose local address has a bit that no fitted line had."""
-    limit = 1 << int(index.local.of(fitted.addresses).max()).bit_length()
-    ends = np.arange(frames.known.start + 1, frames.known.stop + 1) * PAGE - LINE
-    return replace(frames, known=frames.known[: int((index.local.of(ends) < limit).sum())])
+def _within_reach(frames: Frames, index: SetIndex, fitted: SortedLines, memory: int) -> Frames:
+    """Keeps the frames whose sets follow from those of the pages that the function explains."""
+    pages, page_of_line = np.unique(fitted.addresses // PAGE, return_inverse=True)
+    right = np.bincount(page_of_line, usual(index.sets(fitted.addresses), fitted)) / np.bincount(page_of_line)
+    confirmed, known = pages[right >= min(_PAGE_CONFIRMED, right.max())], frames.known
+
+    def bits(offset: int, numbers: Numbers) -> Numbers:
+        return index.local.of(numbers * PAGE + offset) << _FRAME_BITS | numbers
+
+    for offset in (0, PAGE - LINE):
+        known = decided(known, confirmed, partial(bits, offset))
+    return replace(frames, known=known, whole_memory=frames.whole_memory and len(known) >= memory // PAGE)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
@@ -188,8 +223,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     score = score_conflicts(evidence["conflicts"])
     if score.worse < _ENOUGH:
         return Result({_KEY: inconclusive(f"the best closed form predicts only {score}", "conflicts")})
-    reach = "all" if fit.frames.whole_memory else format_bytes(len(fit.frames.known) * PAGE)
-    method = f"Fitted to a few slices, and scored by conflicts in the others. It holds for {reach} of memory."
+    method = f"Fitted to a few slices, and scored by conflicts in the others. {_reach(fit.frames)}"
     findings = {_KEY: inferred(fit.index.formula(), "", method, "conflicts", **score.trust)}
     for name, tests, meaning in (
         ("conflicts", score.conflicts, "A full set of predicted conflicts evicts the target."),
@@ -201,6 +235,15 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     method = "The contiguous physical memory over which the function was fitted and tested."
     findings[f"{_KEY}.span"] = inferred(len(run) * PAGE, "B", method, "anchors")
     return Result(findings | _on_set_map(fit, known), maps)
+
+
+def _reach(frames: Frames) -> str:
+    if frames.whole_memory:
+        return "It holds for all of memory."
+    return (
+        f"It holds for {format_bytes(len(frames.known) * PAGE)} of memory: higher address bits were not "
+        "seen, and sets elsewhere are unknown."
+    )
 
 
 def _on_set_map(fit: Fit, known: Atlas) -> dict[str, Finding]:

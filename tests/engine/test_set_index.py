@@ -16,25 +16,27 @@ from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.devices.twin.memory import physical
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.frame_fit import placements
+from gematlas.engine.inference.frame_fit import decided, placements
 from gematlas.engine.inference.page_fit import fix_pages
 from gematlas.engine.inference.set_fit import SortedLines, agreement, fit_set_index
 from gematlas.engine.labelling import Labeller
 from gematlas.engine.mapping import map_extent
 from gematlas.engine.probes.catalogue import PROBES
+from gematlas.engine.probes.set_index import ALL_MEMORY
 from gematlas.engine.runner import infer, run_probes
 from tests.planted_sets import QUICK, divided
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OTHER = {"seed": 1, "period": 3, "modulus": 3, "hashed": 1}
 ONLY_XORS = {"seed": 2, "period": 7, "modulus": 1, "hashed": 0, "xors": 4}
+WHOLE = QUICK | {"set_index": QUICK["set_index"] | {"memory": ALL_MEMORY}}
 OUTSIDE = {"scramble": scrambled(5)}
 
 
 @cache
 def probed(**shape):
     blueprint = divided(**shape)
-    return blueprint, run_probes(Twin(blueprint), ["set_index"], settings=QUICK)
+    return blueprint, run_probes(Twin(blueprint), ["set_index"], settings=WHOLE)
 
 
 def share_right(blueprint, addresses, sets):
@@ -55,11 +57,38 @@ def test_a_planted_function_comes_back_for_all_physical_addresses(shape):
     assert share_right(blueprint, addresses, atlas.l2.sets.index.sets(addresses)) == 1
 
 
+def test_by_default_the_function_holds_for_the_address_bits_seen_and_is_silent_beyond():
+    blueprint = divided(period=13)
+    twin = Twin(blueprint)
+    atlas = run_probes(twin, ["set_index"], settings=QUICK)
+    frames = atlas.l2.sets.frames
+    assert atlas.value("l2.set_index.span") == 3200 * MIB and not frames.whole_memory
+    assert "higher address bits were not seen" in atlas.findings["l2.set_index"].method
+    addresses = random_addresses()
+    addresses = addresses[np.isin(addresses // PAGE, frames.known)]
+    assert 3200 * MIB < len(frames.known) * PAGE <= 8 * GIB
+    assert share_right(blueprint, addresses, atlas.l2.sets.index.sets(addresses)) == 1
+    assert check_sets(Bench(Twin(blueprint), atlas), 100).worse == 1
+    offsets = np.random.default_rng(0).integers(2 * GIB, size=20_000)
+    low, _, high = (twin.allocate(size * GIB) for size in (2, 7, 2))
+    near, far = (map_extent(twin, atlas, buffer, 0, 0).locate(offsets) for buffer in (low, high))
+    assert share_right(blueprint, physical(low, offsets), near.set) == 1
+    assert (far.slice >= 0).all() and (far.set == -1).all()
+
+
+@pytest.mark.parametrize(
+    ("seen", "known"),
+    [(range(9, 23), range(8, 24)), (range(7, 23), range(32)), (range(17, 22), range(16, 24))],
+)
+def test_frames_are_decided_only_by_bits_that_changed_on_their_own(seen, known):
+    assert decided(range(64), np.array(seen), lambda frames: frames) == known
+
+
 def test_little_free_memory_gives_a_function_for_that_memory_alone():
     twin = Twin(divided())
     taken = twin.allocate(14 * GIB)
     atlas = run_probes(twin, ["set_index"], settings=QUICK)
-    assert GIB < atlas.value("l2.set_index.span") < 2 * GIB
+    assert GIB < atlas.value("l2.set_index.span") <= 2 * GIB
     assert "GiB of memory" in atlas.findings["l2.set_index"].method
     frames = atlas.l2.sets.frames
     elsewhere = Labeller(twin, atlas, replace(taken, size=GIB)).anchor_classes()
@@ -168,9 +197,9 @@ def captured(card, memory):
     pages = PageMap(SliceHash.from_maps(maps), data["key"].astype(np.int64), data["phase"].astype(np.int64))
     # The samples are densest around page 200, so that is made the middle of an imagined allocation.
     before = 40_000
-    frames, page_frames = placements(data["page"] + before, pages, 2 * (before + 200), memory * GIB // PAGE)[
-        0
-    ]
+    frames, page_frames = next(
+        placements(data["page"] + before, pages, 2 * (before + 200), memory * GIB // PAGE)
+    )
     addresses = page_frames[before] * PAGE + data["line"].astype(np.int64) * LINE
     slices = np.indices(addresses.shape)[0]
     fitted = SortedLines(addresses[:3].ravel(), slices[:3].ravel(), data["set"][:3].ravel())
