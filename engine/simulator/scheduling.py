@@ -18,10 +18,10 @@ _LATENCIES = {
 }  # fmt: skip
 """Only their order matters: they rank instructions, and the simulator times them."""
 _USUAL_LATENCY = 4
-_ARITHMETIC = frozenset(
-    "abs add and bfe bfi brev clz cvt cvta fma mad max min mov mul neg not or popc prmt selp setp shf shl shr "
-    "sub xor".split()
-)
+_ARITHMETIC = {
+    "abs", "add", "and", "bfe", "bfi", "brev", "clz", "cvt", "cvta", "fma", "mad", "max", "min", "mov", "mul",
+    "neg", "not", "or", "popc", "prmt", "selp", "setp", "shf", "shl", "shr", "sub", "xor",
+}  # fmt: skip
 _MOVABLE = _ARITHMETIC | {"ld", "st", *(name for name in _LATENCIES if "." not in name)}
 _ORDERED = re.compile(r"\.(volatile|relaxed|acquire|release|cc)\b|%(clock|globaltimer)")
 _SPACES = ("global", "shared", "local", "const", "param")
@@ -59,7 +59,7 @@ class _Instruction:
 
 
 def scheduled(ptx: str, registers: Mapping[str, int]) -> str:
-    """`registers` are those that ptxas gave each kernel: they bound the loads under way. Needs no comments."""
+    """Takes PTX without comments. The `registers` that ptxas gave each kernel bound its loads under way."""
     return "\n".join(_lines(ptx, registers)) + "\n"
 
 

@@ -53,6 +53,17 @@ def _constants(steps: int, blocks: int, draws: Draws) -> Case:
     return Case(case.buffers, case.launches, case.expected, 4 * steps, case.written_bytes, {"links": links})
 
 
+def _constant_sum(kib: int, draws: Draws) -> Case:
+    links, count = draws.below(_LINKS, 1024), kib * 256
+    sums = (links[:count, None] | np.arange(_BLOCK)).sum(axis=0, dtype=np.int32)
+    case = _written(np.tile(sums, _BLOCKS), "constant_sum", _BLOCKS, count // 16)
+    return Case(case.buffers, case.launches, case.expected, 4 * count, case.written_bytes, {"links": links})
+
+
+def _shared_vectors(distinct: int, draws: Draws) -> Case:
+    return _written(np.full(_FULL_BLOCK, 256, np.float32), "shared_vectors", 1, 16, distinct - 1)
+
+
 def _global_atomics(counters: int, draws: Draws) -> Case:
     counts = np.full(counters, _BLOCKS * _BLOCK // counters, np.int32)
     run = launch("global_atomics", _BLOCKS, _BLOCK, "counters", counters - 1)
@@ -98,7 +109,7 @@ WORKLOADS = [
     ),
     *(
         _micro(f"code_{steps}x{blocks}", "code", "Multiply-adds that each run once", _code, steps, blocks)
-        for steps in (128, 512)
+        for steps in (128, 512, 2048)
         for blocks in (1, _BLOCKS)
     ),
     *(
@@ -107,6 +118,11 @@ WORKLOADS = [
         )
         for steps in (1, 16)
         for blocks in (1, _BLOCKS)
+    ),
+    *(_micro(f"constant_sum_{kib}k", "constant", "Constants in order", _constant_sum, kib) for kib in (1, 4)),
+    *(
+        _micro(f"shared_vectors_{distinct}", "pipeline", "16-byte shared loads", _shared_vectors, distinct)
+        for distinct in (1, _WARP)
     ),
     *(
         _micro(f"atomics_{counters}", "atomic", "32,768 additions to counters", _global_atomics, counters)

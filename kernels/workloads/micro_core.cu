@@ -56,6 +56,7 @@ CHAIN(divide_chain, 8, x = divide_step(x, one))
 CHAIN(convert_chain, 16, x = convert_step(x, one))
 CHAIN(barrier_chain, 16, __syncthreads())
 CHAIN(code_128, 128, x = fma_step(x, one))
+CHAIN(code_2048, 2048, x = fma_step(x, one))
 CHAIN(code_512, 512, x = fma_step(x, one))
 
 // Lanes differ, or the compiler would drop the shuffles. An even count of them brings each value home.
@@ -76,6 +77,34 @@ extern "C" __global__ void constant_chain(int* out, int steps) {
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) at = links[at];
     out[blockIdx.x * blockDim.x + threadIdx.x] = at;
+}
+
+// All threads read the same constants in order, as they would a filter's weights.
+extern "C" __global__ void constant_sum(int* out, int rounds) {
+    int sum = 0;
+#pragma unroll 1
+    for (int round = 0; round < rounds; ++round) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) sum += links[16 * round + i] | threadIdx.x;
+    }
+    out[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+
+// Threads whose numbers agree under `mask` read the same vector.
+extern "C" __global__ void shared_vectors(float* out, int rounds, int mask) {
+    __shared__ float4 vectors[1024];
+    vectors[threadIdx.x] = make_float4(1, 1, 1, 1);
+    __syncthreads();
+    float sum = 0;
+#pragma unroll 1
+    for (int round = 0; round < rounds; ++round) {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            float4 v = vectors[32 * (round + i) + (threadIdx.x & mask)];
+            sum = fmaf(v.x, v.y, fmaf(v.z, v.w, sum));
+        }
+    }
+    out[threadIdx.x] = sum;
 }
 
 extern "C" __global__ void global_atomics(int* counters, int mask) {
