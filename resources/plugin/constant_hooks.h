@@ -47,12 +47,7 @@ class ConstantPart {
 
   void launch() { caches_.clear(); }
 
-  void check_hooks() const {
-    require_called(cycled_, "ldst_unit::constant_cycle");
-    require_called(decoded, "shader_core_ctx::decode");
-  }
-
-  bool decoded = false;
+  void check_hooks() const { require_called(cycled_, "ldst_unit::constant_cycle"); }
 
  private:
   // No constant load has this cache operator of its own.
@@ -90,15 +85,4 @@ bool ldst_unit::constant_cycle(warp_inst_t &instruction, mem_stage_stall_type &s
   const bool done = gematlas::constant_part->cycle(*this, instruction);
   if (!done) stall = COAL_STALL, kind = C_MEM;
   return done;
-}
-
-void shader_core_ctx::decode() {
-  static auto *stock = gematlas::stock<void(shader_core_ctx *)>("_ZN15shader_core_ctx6decodeEv");
-  const bool fetched = m_inst_fetch_buffer.m_valid;
-  stock(this);
-  if (!gematlas::constant_part || !fetched) return;
-  gematlas::constant_part->decoded = true;
-  for (const auto &entry : m_warp[m_inst_fetch_buffer.m_warp_id]->m_ibuffer)
-    if (entry.m_valid && entry.m_inst)
-      gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
 }

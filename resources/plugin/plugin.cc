@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "constant_hooks.h"
+#include "core_hooks.h"
 #include "l1_hooks.h"
 #include "l2_hooks.h"
 #include "routing_hooks.h"
@@ -13,7 +14,7 @@
 namespace gematlas {
 namespace {
 
-bool started = false, launched = false, checked = false;
+bool started = false, launched = false, decoded = false, checked = false;
 
 void require_size(const std::string &key, std::uint64_t simulated) {
   const auto exported = session().params.count(key);
@@ -30,6 +31,7 @@ void start(gpgpu_sim *gpu) {
   shared.gpu = gpu;
   require_size("card.sms", gpu->m_shader_config->num_shader());
   require_size("card.slices", gpu->m_memory_config->m_n_mem_sub_partition);
+  if (shared.on.count("core")) core_part = new CorePart;
   if (shared.on.count("l1")) l1_part = new L1Part;
   if (shared.on.count("slice_hash")) routing_part = new RoutingPart;
   if (shared.on.count("constants")) constant_part = new ConstantPart;
@@ -46,6 +48,8 @@ void start(gpgpu_sim *gpu) {
 
 void check_hooks() {
   require_called(launched, "gpgpu_sim::launch");
+  require_called(decoded || !(core_part || constant_part), "shader_core_ctx::decode");
+  if (core_part) core_part->check_hooks();
   if (l1_part) l1_part->check_hooks();
   if (routing_part) routing_part->check_hooks();
   if (constant_part) constant_part->check_hooks();
@@ -67,6 +71,7 @@ void gpgpu_sim::launch(kernel_info_t *kernel) {
       gematlas::stock<void(gpgpu_sim *, kernel_info_t *)>("_ZN9gpgpu_sim6launchEP13kernel_info_t");
   gematlas::start(this);
   gematlas::launched = true;
+  if (gematlas::core_part) gematlas::core_part->launch(*kernel);
   if (gematlas::constant_part) gematlas::constant_part->launch();
   stock(this, kernel);
 }
@@ -85,4 +90,18 @@ void gpgpu_sim::print_stats(unsigned long long stream) {
   gematlas::checked = true;
   stock(this, stream);
   gematlas::session().report();
+}
+
+void shader_core_ctx::decode() {
+  static auto *stock = gematlas::stock<void(shader_core_ctx *)>("_ZN15shader_core_ctx6decodeEv");
+  const bool fetched = m_inst_fetch_buffer.m_valid;
+  stock(this);
+  if (!fetched) return;
+  gematlas::decoded = true;
+  const unsigned warp = m_inst_fetch_buffer.m_warp_id;
+  for (const auto &entry : m_warp[warp]->m_ibuffer) {
+    if (!entry.m_valid || !entry.m_inst) continue;
+    if (gematlas::core_part) gematlas::core_part->decoded(m_sid, warp, *entry.m_inst);
+    if (gematlas::constant_part) gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
+  }
 }
