@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gematlas.atlas_data.atlas import STUDY, Atlas
+from gematlas.atlas_data.bounds import check_atlas
 from gematlas.atlas_data.card import Card
 from gematlas.atlas_data.finding import Finding, Status
 from gematlas.atlas_data.record import Array, Record
@@ -60,7 +61,9 @@ def read_basis(arrays: Mapping[str, Array]) -> Atlas:
             inputs=dict(run["inputs"]),
             run=str(run["run"]),
         )
-    return Atlas(_checked(Card, card), records)
+    atlas = Atlas(_checked(Card, card), records)
+    check_atlas(atlas)
+    return atlas
 
 
 def _checked(kind: type[Any], stored: Mapping[str, Any]) -> Any:

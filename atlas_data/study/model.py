@@ -24,6 +24,7 @@ STEPS = {
     BANDWIDTH: "Bytes over bandwidth",
 }
 CONTROLS = ("random-hash", BANDWIDTH)
+MOST_WORKLOADS = 4096
 
 
 class Group(StrEnum):
@@ -118,6 +119,8 @@ class Study:
 
     def __post_init__(self) -> None:
         names = {workload.name for workload in self.workloads}
+        if len(names) > MOST_WORKLOADS:
+            raise ValueError(f"it has more than {MOST_WORKLOADS} workloads")
         if len(names) < len(self.workloads):
             raise ValueError("two workloads have one name")
         if len(self._runs) < len(self.runs):

@@ -97,7 +97,7 @@ def gain(study: Study, step: str, other: str, subset: str) -> tuple[float, tuple
 
 
 def _absolute_errors(study: Study, workloads: Sequence[Measurement], step: str) -> NDArray[np.float64]:
-    return np.abs(np.array([study.error(one, step) for one in workloads], float))
+    return np.array([abs(study.error(one, step) or 0) for one in workloads], float)
 
 
 def _resampled_means(values: NDArray[np.float64]) -> NDArray[np.float64]:

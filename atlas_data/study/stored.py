@@ -11,7 +11,16 @@ from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.record import Array, Record, Scalar
 from gematlas.atlas_data.study.basis import basis_arrays, read_basis
 from gematlas.atlas_data.study.findings import study_findings
-from gematlas.atlas_data.study.model import Bandwidth, Group, Measurement, Outcome, Run, Study
+from gematlas.atlas_data.study.model import (
+    MOST_WORKLOADS,
+    STEPS,
+    Bandwidth,
+    Group,
+    Measurement,
+    Outcome,
+    Run,
+    Study,
+)
 from gematlas.atlas_data.study.tables import score_maps, workload_maps
 from gematlas.atlas_data.version import installed_version
 
@@ -94,6 +103,8 @@ def _rows(axis: str, columns: Columns, arrays: Mapping[str, Array]) -> Iterator[
         data = arrays[f"{axis}_{name}"].data
         if data.ndim != 1 or (data.size and data.dtype.kind not in _KINDS[kind]):
             raise TypeError(f"{axis}_{name} is not a list of type {kind.__name__}")
+        if data.size > MOST_WORKLOADS * len(STEPS):
+            raise ValueError(f"{axis}_{name} is longer than any study's")
         values.append(data.tolist())
     if len({len(column) for column in values}) > 1:
         raise ValueError(f"its {axis} arrays differ in length")

@@ -141,6 +141,8 @@ def edited(old, new):
         ("run_cycles", None, "lacks 'run_cycles'"),
         ("run_cycles", lambda data: data[1:], "differ in length"),
         ("run_cycles", lambda data: data.astype(str), "not a list of type float"),
+        ("run_cycles", lambda data: np.ones(10**6), "longer than any study's"),
+        ("card", edited("132", "-1"), "damaged"),
         ("run_cycles", first_is(np.nan), "cannot have been simulated"),
         ("run_step", first_is("l3"), "l3 is not a step"),
         ("run_step", first_is("l1"), "two runs of one step"),
