@@ -30,8 +30,9 @@ _GROUPS = {
     Group.TRACE: "Traces",
 }
 _HOW_TO = (
-    "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card with "
-    "`gematlas bench ATLAS`, then run them in Accel-Sim with `gematlas simulate ATLAS --accel-sim PATH`."
+    "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, then "
+    "simulate them in Accel-Sim: with the buttons of the Accuracy tab, or with `gematlas bench ATLAS` and "
+    "`gematlas simulate ATLAS --accel-sim PATH`."
 )
 
 

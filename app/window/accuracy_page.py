@@ -36,6 +36,7 @@ class AccuracyPage(ViewPage):
         self._writing: Path | None = None
         """The atlas of the command that runs."""
         self._verdict: Event | None = None
+        self._last_change = 0
         self._simulator = ""
         self._reloading = QTimer(self, interval=_RELOAD_MS)
         self.device.setAccessibleName("Card to time the workloads on")
@@ -120,10 +121,12 @@ class AccuracyPage(ViewPage):
             self.logged.emit(event.message)
 
     def _reload(self) -> None:
-        """Unless the reader has closed the atlas. If the file is gone, the command says so."""
-        if self._writing in [item.path for item in self._library.opened]:
-            with suppress(GemAtlasError):
-                self._library.open(str(self._writing), show=False)
+        """If the atlas has changed and is still open. If its file is gone, the command says so."""
+        if self._writing and self._writing in [item.path for item in self._library.opened]:
+            with suppress(GemAtlasError, OSError):
+                if (changed := self._writing.stat().st_mtime_ns) != self._last_change:
+                    self._last_change = changed
+                    self._library.open(self._writing, show=False)
 
     def _on_end(self, cause: str) -> None:
         self._reloading.stop()
