@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.engine.workloads.case import Case, Expected, launch, size_of
+from gematlas.engine.workloads.case import Case, Expected, Values, launch, size_of
 from gematlas.engine.workloads.draws import Draws
+from gematlas.engine.workloads.qwen import HEAD, KV_HEADS, QUERY_HEADS
 
-KV_HEADS, GROUP, HEAD_DIM, PAGE_TOKENS = 4, 8, 128, 16
+GROUP, HEAD_DIM, PAGE_TOKENS = QUERY_HEADS // KV_HEADS, HEAD, 16
 KV_PAGE_BYTES = PAGE_TOKENS * HEAD_DIM * 2
 
 
@@ -66,7 +67,12 @@ def paged_attention(kernel: Kernel, sequences: int, tokens: int, draws: Draws) -
     tables = draws.order(pages[..., 0].size)
     pool = np.empty((len(tables), pages.shape[-1]), np.float16)
     pool[tables] = pages.reshape(pool.shape)
-    inputs = {"queries": batch.queries, "pool": pool, "tables": tables, "lengths": batch.lengths}
+    inputs: dict[str, Values] = {
+        "queries": batch.queries,
+        "pool": pool,
+        "tables": tables,
+        "lengths": batch.lengths,
+    }
     blocks = sequences * KV_HEADS * kernel.blocks
     return Case(
         {**inputs, "out": np.zeros_like(batch.queries)},
