@@ -6,20 +6,13 @@ from typing import Annotated
 import typer
 
 from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
+from gematlas.app.cli.options import AccelSimOption
 from gematlas.app.cli.terminal import say
 
 
 def build_plugin(
     export: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an accel-sim-1 export.")],
-    accel_sim: Annotated[
-        Path,
-        typer.Option(
-            "--accel-sim",
-            metavar="PATH",
-            help="accel-sim.out of version 1.x, or the checkout it was built in.",
-        ),
-    ],
-    force: ForceOption = False,
+    accel_sim: AccelSimOption,
 ) -> None:
     """Compile the plug-in that gives an unmodified Accel-Sim 1.x an export's hierarchy, and try it."""
     from gematlas.engine.simulator import plugin

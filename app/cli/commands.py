@@ -26,6 +26,7 @@ from gematlas.app.cli.probe import probe
 from gematlas.app.cli.render import render
 from gematlas.app.cli.replay import replay
 from gematlas.app.cli.show import show
+from gematlas.app.cli.simulate import simulate
 from gematlas.app.cli.terminal import complain
 from gematlas.app.cli.verify import verify
 from gematlas.app.failures import explain, wants_tracebacks
@@ -47,6 +48,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "locate": locate,
     "compare": compare,
     "bench": bench,
+    "simulate": simulate,
     "copy-study": copy_study,
 }
 

@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -42,6 +43,12 @@ def on_this_machine(device: str | None) -> str | None:
 
 AtlasArgument = Annotated[
     str, typer.Argument(metavar="ATLAS", help="An atlas file, or the name of a bundled one.")
+]
+AccelSimOption = Annotated[
+    Path,
+    typer.Option(
+        "--accel-sim", metavar="PATH", help="accel-sim.out of version 1.x, or the checkout it was built in."
+    ),
 ]
 DEVICE_HELP = "`cuda:N` for a card, `twin:ATLAS` for a simulation of one."
 DeviceOption = Annotated[

@@ -29,9 +29,9 @@ class Reporter:
 
 
 @contextmanager
-def reporting(events: bool, output: str) -> Iterator[Reporter]:
+def reporting(events: bool, output: str, bars: type[ProgressBars] = ProgressBars) -> Iterator[Reporter]:
     """Ends the events with exactly one of done, cancelled and failed."""
-    with Cancellation() as cancellation, EventLines() if events else ProgressBars() as display:
+    with Cancellation() as cancellation, EventLines() if events else bars() as display:
         try:
             yield Reporter(display, cancellation)
         except Cancelled:

@@ -65,5 +65,5 @@ def compile_cpp(arguments: Sequence[str], target: Path, complaint: str) -> None:
         ) from error
     if run.returncode:
         lines = run.stderr.splitlines()
-        errors = [line for line in lines if "error" in line] or lines
+        errors = [line for line in lines if "error" in line or "undefined" in line] or lines
         raise SimulatorError("\n".join([f"{complaint}, and a C++17 compiler:", *errors[:_SHOWN_ERRORS]]))

@@ -39,6 +39,13 @@ def scratch_folder() -> Iterator[Path]:
             guard.communicate(b"\n")
 
 
+@contextmanager
+def at_exit(script: str, *arguments: str) -> Iterator[None]:
+    """Runs a shell script when the block ends, or when we are killed inside it."""
+    with _guard(f"read _; {script}", *arguments):
+        yield
+
+
 def run_guarded(
     command: Sequence[str], folder: Path, variables: Mapping[str, str], seconds: float, stop: threading.Event
 ) -> Ended:

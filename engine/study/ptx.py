@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from gematlas.engine.devices.cuda.compiler import _call, _fetch, _nvrtc
+from gematlas.engine.devices.cuda import compiler
 from gematlas.engine.simulator.installation import SimulatorError
 from gematlas.engine.simulator.scheduling import scheduled
 
@@ -21,19 +21,9 @@ class Program:
     kernels: dict[str, Resources]
 
 
-def to_ptx(source: str, architecture: int) -> tuple[str, str]:
-    (program,) = _call("nvrtcCreateProgram", source.encode(), b"probe.cu", 0, [], [])
-    options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17", b"--ptxas-options=-v"]
-    failed = _nvrtc().nvrtcCompileProgram(program, len(options), options)[0]
-    log = _fetch(program, "ProgramLog").decode().rstrip("\0")
-    if failed:
-        raise SimulatorError(log)
-    return _fetch(program, "PTX").decode().rstrip("\0"), log
-
-
 @cache
 def compile_program(source: str, architecture: int) -> Program:
-    ptx, report = to_ptx(source, architecture)
+    ptx, report = compiler.ptx(source, architecture)
     kernels = {}
     for name, used in re.findall(r"entry function '(\w+)'.*?Used ([^\n]*)", report, re.DOTALL):
         shared = re.search(r"(\d+) bytes smem", used)

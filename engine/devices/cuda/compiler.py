@@ -49,6 +49,16 @@ def cubin(source: str, architecture: int) -> bytes:
     )
 
 
+def ptx(source: str, architecture: int) -> tuple[str, str]:
+    """PTX for sm_`architecture`, and the assembler's report of what each kernel takes of an SM."""
+    recipe = f"{nvrtc_version()} PTX {architecture} {source}".encode()
+    made = _cached(
+        recipe, lambda: _compile(source, architecture, ("PTX", "ProgramLog"), b"--ptxas-options=-v")
+    )
+    code, _, report = made.decode(errors="replace").partition("\0")
+    return code, report.strip("\0")
+
+
 def build(source: str, architecture: int, patch: Callable[[bytes], bytes] = bytes) -> Binary:
     """Machine code, patched if need be, with its disassembly."""
     code = patch(cubin(source, architecture))
@@ -59,7 +69,7 @@ def _cached(recipe: bytes, make: Callable[[], bytes]) -> bytes:
     """Takes what `make` gives from the user's cache. Threads that ask for the same wait for the first."""
     key = hashlib.sha256(recipe).hexdigest()
     with _making.setdefault(key, threading.Lock()):
-        entry = _cache_folder() / key
+        entry = cache_folder() / "kernels" / key
         with suppress(OSError, ValueError):
             digest, content = entry.read_bytes().split(b"\n", 1)
             if hashlib.sha256(content).hexdigest().encode() == digest:
@@ -72,8 +82,8 @@ def _cached(recipe: bytes, make: Callable[[], bytes]) -> bytes:
         return content
 
 
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gematlas" / "kernels"
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gematlas"
 
 
 @cache
@@ -95,16 +105,16 @@ def _call(function: str, *arguments: Any) -> list[Any]:
     return list(results)
 
 
-def _compile(source: str, architecture: int) -> bytes:
+def _compile(source: str, architecture: int, outputs: tuple[str, ...] = ("CUBIN",), *more: bytes) -> bytes:
     if architecture not in _call("nvrtcGetSupportedArchs")[0]:
         raise DeviceError(f"NVRTC {nvrtc_version()} cannot compile for this card's sm_{architecture}.")
     (program,) = _call("nvrtcCreateProgram", source.encode(), b"probe.cu", 0, [], [])
     try:
-        options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17"]
+        options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17", *more]
         if _nvrtc().nvrtcCompileProgram(program, len(options), options)[0] != 0:
             log = _fetch(program, "ProgramLog").decode(errors="replace").rstrip("\0\n")
             raise DeviceError(f"A kernel does not compile for sm_{architecture}:\n{log}")
-        return _fetch(program, "CUBIN")
+        return b"".join(_fetch(program, output) for output in outputs)
     finally:
         _call("nvrtcDestroyProgram", program)
 

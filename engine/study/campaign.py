@@ -1,0 +1,210 @@
+"""Runs subjects under steps, and keeps the study of their results."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from gematlas.atlas_data import store
+from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.exporters.accel_sim import steps
+from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
+from gematlas.atlas_data.study.model import (
+    BASELINE,
+    FULL_MODEL,
+    Bandwidth,
+    Group,
+    Measurement,
+    Outcome,
+    Run,
+    Study,
+)
+from gematlas.atlas_data.study.stored import read_study, study_record
+from gematlas.atlas_data.units import MIB
+from gematlas.engine.events import Event, Kind
+from gematlas.engine.simulator.installation import SimulatorError
+from gematlas.engine.study.jobs import Change, Job, Result
+from gematlas.engine.study.selection import Timed
+from gematlas.engine.study.subjects import Subject, TraceSubject, WorkloadSubject, measured
+from gematlas.engine.study.tools import Tools
+from gematlas.engine.workloads.catalogue import WORKLOADS
+from gematlas.engine.workloads.timings import RECORD, timings
+
+Workers = Callable[[Sequence[Job]], Generator[list[Change], None, None]]
+
+_STORE_SECONDS = 20
+_FIRST = (FULL_MODEL, BASELINE)
+"""A campaign that is cut short then has the headline figures."""
+
+
+@dataclass
+class Campaign:
+    timed: Timed
+    tools: Tools
+    folder: Path
+    path: Path | None
+    """The atlas file that gets the study."""
+    report: Callable[[Event], None]
+    """May raise to cancel, and so may `meanwhile`."""
+    meanwhile: Callable[[], None] = lambda: None
+    _subjects: dict[str, Subject] = field(default_factory=dict)
+    _files: dict[str, dict[str, str]] = field(default_factory=dict)
+    _results: dict[tuple[str, str], Result] = field(default_factory=dict)
+
+    @property
+    def _atlas(self) -> Atlas:
+        return self.timed.atlas
+
+    def plan(self, subjects: Sequence[Subject], chosen_steps: Iterable[str], seconds: float) -> list[Job]:
+        """Within a step the longest go first, so that the cores end together."""
+        self._subjects = {subject.measurement.name: subject for subject in subjects}
+        order = [step for step in dict.fromkeys((*_FIRST, *steps.STEPS)) if step in chosen_steps]
+        return [
+            Job(each, step, self._step(step), self._digest(each, step), self.tools, self.folder, seconds)
+            for step in order
+            for each in sorted(subjects, key=lambda subject: -subject.measurement.bytes)
+        ]
+
+    def outdated(self) -> list[Run]:
+        """The stored study's finished runs that have other inputs, and so cannot stand beside new ones."""
+        earlier = self._stored() if self.path else None
+        runs = earlier.runs if earlier else []
+        return [run for run in runs if run.outcome is Outcome.DONE and not self._is_current(run)]
+
+    def run(self, jobs: Sequence[Job], workers: Workers, retry: bool) -> Study:
+        waiting = self._without_known(jobs, retry)
+        kept = [job.name for job in jobs if job.digest not in waiting]
+        names = [job.name for job in jobs if job.digest in waiting]
+        self.report(Event(Kind.PLANNED, message=self._atlas.card.title, probes=names, kept=kept))
+        distinct = [equal[0] for equal in waiting.values()]
+        self._build_for(distinct)
+        stored_at = time.monotonic()
+        try:
+            with closing(workers(distinct)) as polls:
+                for changes in polls:
+                    for job, result in changes:
+                        self._note(waiting[job.digest], result)
+                    if any(result for _, result in changes):
+                        if time.monotonic() - stored_at > _STORE_SECONDS:
+                            self._store()
+                            stored_at = time.monotonic()
+                        self._report_progress(jobs)
+                    self.meanwhile()
+        finally:
+            study = self._store()
+        return study
+
+    def _without_known(self, jobs: Sequence[Job], retry: bool) -> dict[str, list[Job]]:
+        """By digest: jobs with equal inputs run once."""
+        earlier, waiting = self._stored(), dict[str, list[Job]]()
+        done = {
+            run.digest: Result(run, earlier.simulator)
+            for run in (earlier.runs if earlier else ())
+            if earlier and run.outcome is Outcome.DONE
+        }
+        for job in jobs:
+            result = done.get(job.digest) or job.saved()
+            if result and retry and result.run.outcome is not Outcome.DONE:
+                job.forget()
+            elif result:
+                self._results[job.key] = job.own(result)
+            if job.key not in self._results:
+                waiting.setdefault(job.digest, []).append(job)
+        return waiting
+
+    def _build_for(self, jobs: Sequence[Job]) -> None:
+        if any(isinstance(job.subject, WorkloadSubject) for job in jobs):
+            self.report(Event(Kind.PROGRESS, message="building the host program"))
+            self.tools.build_host()
+        if any(PARAMS_FILE in job.files for job in jobs):
+            self.report(Event(Kind.PROGRESS, message="building the plug-in"))
+            self.tools.build_plugin()
+
+    def _note(self, equal: Sequence[Job], result: Result | None) -> None:
+        for job in equal:
+            if result is None:
+                self.report(Event(Kind.STARTED, job.name))
+            else:
+                self._results[job.key] = job.own(result)
+                self.report(Event(Kind.FINISHED, job.name, job.told(result.run), 1.0, result.run.seconds))
+
+    def _report_progress(self, jobs: Sequence[Job]) -> None:
+        ended = [job for job in jobs if job.key in self._results]
+        work, whole = (sum(MIB + job.subject.measurement.bytes for job in some) for some in (ended, jobs))
+        self.report(Event(Kind.PROGRESS, message=f"{len(ended)} of {len(jobs)} runs", fraction=work / whole))
+
+    def _store(self) -> Study:
+        study = self._study()
+        if self.path and any(result.run.outcome is Outcome.DONE for result in self._results.values()):
+            store.add_record(self.path, study_record(study), self._atlas.card)
+        return study
+
+    def _study(self) -> Study:
+        earlier = self._stored()
+        runs = {
+            (run.workload, run.step): run
+            for run in (earlier.runs if earlier else ())
+            if self._is_current(run)
+        }
+        runs |= {key: result.run for key, result in self._results.items()}
+        versions = [result.simulator for result in self._results.values() if result.simulator]
+        simulator = versions[0] if versions else earlier.simulator if earlier else ""
+        workloads = self._measurements({name for name, _ in runs}, earlier)
+        bench = self._atlas.records.get(RECORD)
+        method = str(bench.conditions.get("method", "")) if bench else ""
+        return Study(self._atlas, workloads, list(runs.values()), simulator, self._bandwidth(), method)
+
+    def _measurements(self, simulated: set[str], earlier: Study | None) -> list[Measurement]:
+        """Every scored workload is listed, so that a partial study reads as incomplete."""
+        cycles = timings(self._atlas)
+        found = {
+            name: measured(workload, cycles.get(name))
+            for name, workload in WORKLOADS.items()
+            if name in simulated or Group(workload.group) is not Group.MICRO
+        }
+        found |= {one.name: one for one in (earlier.workloads if earlier else ()) if one.name in simulated}
+        for name in (*simulated, *self._subjects):
+            if subject := self._subject(name):
+                found[name] = subject.measurement
+        return list(found.values())
+
+    def _bandwidth(self) -> Bandwidth | None:
+        launch = steps.launch_cycles(self._atlas)
+        return Bandwidth(launch, MIB / steps.streaming_cycles(self._atlas, MIB, 0)) if launch >= 1 else None
+
+    def _stored(self) -> Study | None:
+        """Read afresh, since another campaign may be adding to the same file."""
+        return read_study(store.load(self.path) if self.path else self._atlas)
+
+    def _is_current(self, run: Run) -> bool:
+        if not run.digest.endswith(self.tools.model_digest(self._step(run.step))):
+            return False
+        if subject := self._subject(run.workload):
+            return run.digest == self._digest(subject, run.step)
+        # The trace of an earlier campaign keeps the cycles that it came with.
+        return run.digest.startswith(TraceSubject.MARK)
+
+    def _subject(self, name: str) -> Subject | None:
+        subject = self._subjects.get(name) or self.timed.subject(name)
+        return None if isinstance(subject, str) else subject
+
+    def _step(self, step: str) -> dict[str, str]:
+        if step not in self._files:
+            self._files[step] = steps.step_files(self._atlas, step)
+        return self._files[step]
+
+    def _digest(self, subject: Subject, step: str) -> str:
+        return f"{subject.digest}-{self.tools.model_digest(self._step(step))}"
+
+
+def results_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=folder):
+            return folder.resolve()
+    except OSError as error:
+        raise SimulatorError(
+            f"Cannot keep results in {folder}: {error.strerror}. Name another folder with --results."
+        ) from error
