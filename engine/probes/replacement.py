@@ -148,8 +148,9 @@ def _hits(cycles: Table, evidence: Evidence) -> Table:
 def _outlived(mark: Op, alive: Table) -> Finding:
     if not alive[0] or (np.diff(alive.astype(int)) > 0).any():
         raise InconclusiveError("the line does not fall to one fixed number of new lines")
-    limit = "all that were tried" if alive.all() else "the next one evicts it"
-    method = f"New lines that a line outlives after {mark.name.lower()} brings it into a full set; {limit}."
+    if alive.all():
+        raise InconclusiveError(f"the line outlived all {len(alive) - 1} new lines that were tried")
+    method = f"New lines that a line outlives after {mark.name.lower()} brings it into a full set."
     return measured(int(alive.sum()) - 1, "lines", method, "survival")
 
 

@@ -54,9 +54,10 @@ def test_the_table_and_the_orders_are_told_in_words():
 
 
 def test_marked_lines_outlive_what_their_rules_say():
-    marks = ("load", "evict_first", "evict_last", "atomic", "store")
-    assert [plain_atlas().value(f"l2.outlives.{mark}") for mark in marks] == [7, 0, 15, 7, 7]
-    assert [odd_atlas().value(f"l2.outlives.{mark}") for mark in marks] == [7, 7, 15, 8, 8]
+    marks = ("load", "evict_first", "atomic", "store")
+    assert "outlived all 15" in plain_atlas().findings["l2.outlives.evict_last"].reason
+    assert [plain_atlas().value(f"l2.outlives.{mark}") for mark in marks] == [7, 0, 7, 7]
+    assert [odd_atlas().value(f"l2.outlives.{mark}") for mark in marks] == [7, 7, 8, 8]
 
 
 def test_the_set_aside_shelters_its_share_of_the_ways():
