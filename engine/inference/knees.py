@@ -32,3 +32,9 @@ def plateaus(curve: NDArray[Any]) -> list[slice]:
             found.append(slice(start, stop))
         start = stop
     return found
+
+
+def halfway(curve: NDArray[Any], level: slice, following: slice) -> int:
+    """The last point before the following level that is still nearer to this one."""
+    own, other = (np.abs(curve[: following.start] - np.median(curve[at])) for at in (level, following))
+    return int(np.flatnonzero(own < other)[-1])

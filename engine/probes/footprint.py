@@ -18,7 +18,7 @@ from gematlas.atlas_data.units import LINE
 from gematlas.engine.devices.device import STREAM_BLOCK
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.knees import plateaus
+from gematlas.engine.inference.knees import halfway, plateaus
 from gematlas.engine.inference.samples import estimate, rates
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
@@ -120,6 +120,10 @@ def _knees(
         if index + 1 < len(levels) and levels[0].start <= 1:
             last = levels[index].stop - 1
             method = f"The largest footprint tried at which the curve holds its {_LEVELS[cache]} level."
+            if cache == "far_l2":
+                # This level is a mix of near and far hits, too noisy to show where it ends.
+                last = halfway(values, levels[index], levels[index + 1])
+                method = "The largest footprint tried at which the curve is nearer to far L2 than to DRAM."
             step = footprints[last + 1] - footprints[last]
             finding = inferred(footprints[last], "B", method, evidence, uncertainty=step)
         findings[f"knee.{curve}.{cache}"] = finding

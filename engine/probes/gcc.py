@@ -71,6 +71,8 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     passed = np.array(caches.walk(walks))[:, -1].reshape(len(first), -1)
     about = "A word that the first, middle or last SM read"
     yield "passed", Array(passed, ("first sm", "sm"), "cycles", about)
+    own = np.array(caches.walk([[Turn(np.vstack([read, evict, read]), sm)] for sm in bench.sms]))[:, -1]
+    yield "hits", Array(own, ("sm",), "cycles", "A word that the same SM read and pushed out of L1")
 
     bench.progress(0.2, "evicting constants with instructions")
     most = bench.atlas.value("icache.gcc.bytes") // CODE_BLOCK
@@ -126,11 +128,11 @@ def _infer(result: Result, evidence: Evidence, known: Atlas) -> None:
     neighbours, overhead = evidence["neighbours"], evidence["overhead"]
     line, threshold = line_and_threshold(FLIPPED, neighbours)
     find("line_bytes", line, "B", "The nearest offset that a read does not bring with it.", "neighbours")
-    for key, cycles, method in (
-        ("latency", neighbours[line > FLIPPED], "An LDC by SM 0 that misses L1 and hits here."),
-        ("miss_latency", neighbours[line <= FLIPPED], "An LDC by SM 0 that L2 has to serve."),
+    for key, cycles, method, source in (
+        ("latency", evidence["hits"], "An LDC that misses L1 and hits here, over all SMs.", "hits"),
+        ("miss_latency", neighbours[line <= FLIPPED], "An LDC by SM 0 that L2 has to serve.", "neighbours"),
     ):
-        result.findings[f"{_CACHE}.{key}"] = corrected(cycles, overhead, method, "neighbours")
+        result.findings[f"{_CACHE}.{key}"] = corrected(cycles, overhead, method, source)
     with result.attempt(f"{_CACHE}.shared_by", evidence="passed"):
         finds = evidence["passed"] <= threshold
         scope = sharing.sm_scope(sharing.first_readers(finds.shape[1]), finds, known)
