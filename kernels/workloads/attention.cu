@@ -4,24 +4,19 @@
 // [16 runs of dimensions][token][8] and values as [token][128], so that a warp reads either in 512-byte rows.
 // `tables` is [sequence][KV head][page] and names a page of keys and a page of values.
 
-constexpr int KV_HEADS = 4, GROUP = 8, HEAD_DIM = 128, PAGE_TOKENS = 16, PAGE_ROWS = 8;
+#include "vectors.cu"
+
+constexpr int GROUP = QUERY_HEADS / KV_HEADS, HEAD_DIM = HEAD, PAGE_TOKENS = 16, PAGE_ROWS = 8;
 constexpr float NO_SCORE = -1e30f;
 
-__device__ __forceinline__ void widen_pair(unsigned pair, float* out) {
-    asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }"
-        : "=f"(out[0]), "=f"(out[1]) : "r"(pair));
+// The simulator shuffles lane by lane, so the result must not share the value's register.
+DEVICE float from_lane(float value, int lane) {
+    int other;
+    asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(__float_as_int(value)), "r"(lane));
+    return __int_as_float(other);
 }
 
-__device__ __forceinline__ void widen_vector(uint4 v, float* out) {
-    widen_pair(v.x, out), widen_pair(v.y, out + 2), widen_pair(v.z, out + 4), widen_pair(v.w, out + 6);
-}
-
-__device__ __forceinline__ float from_lane(float value, int lane) {
-    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(lane));
-    return value;
-}
-
-__device__ __forceinline__ float two_to(float power) {
+DEVICE float two_to(float power) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
     return power;
 }
@@ -53,25 +48,21 @@ __device__ __forceinline__ void attend(int task, const float* __restrict__ queri
         for (int row = 0; row < PAGE_ROWS; ++row) values[row] = value_rows[32 * row];
         next = table[min(page + WARPS, pages - 1)];
 
-        float weight[HEADS] = {}, x[8];
+        float weight[HEADS] = {};
 #pragma unroll
         for (int row = 0; row < PAGE_ROWS; ++row) {
-            widen_vector(keys[row], x);
+            const Eight x = unpack(keys[row]);
 #pragma unroll
             for (int head = 0; head < HEADS; ++head) {
                 const float4 a = query[head][4 * row + 2 * half], b = query[head][4 * row + 2 * half + 1];
-                const float q[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-#pragma unroll
-                for (int i = 0; i < 8; ++i) weight[head] += q[i] * x[i];
+                weight[head] = dot({{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}}, x, weight[head]);
             }
         }
 #pragma unroll
         for (int head = 0; head < HEADS; ++head) {
-            float score = (weight[head] + from_lane(weight[head], lane ^ 16)) * 0.12751743f;  // log2(e) / sqrt(128)
+            float score = (weight[head] + exchange(weight[head], 16)) * 0.12751743f;  // log2(e) / sqrt(128)
             if (page * PAGE_TOKENS + token >= length) score = NO_SCORE;
-            float highest = fmaxf(top[head], score);
-#pragma unroll
-            for (int step = 8; step; step /= 2) highest = fmaxf(highest, from_lane(highest, lane ^ step));
+            const float highest = over_lanes<16>(fmaxf(top[head], score), Max());
             const float fade = two_to(top[head] - highest);
             top[head] = highest, weight[head] = two_to(score - highest);
             total[head] = total[head] * fade + weight[head];
@@ -80,23 +71,22 @@ __device__ __forceinline__ void attend(int task, const float* __restrict__ queri
         }
 #pragma unroll
         for (int row = 0; row < PAGE_ROWS; ++row) {
-            widen_vector(values[row], x);
+            const Eight x = unpack(values[row]);
 #pragma unroll
             for (int head = 0; head < HEADS; ++head) {
                 const float share = from_lane(weight[head], 2 * row + half);
 #pragma unroll
-                for (int i = 0; i < 8; ++i) sum[head][i] += share * x[i];
+                for (int i = 0; i < 8; ++i) sum[head][i] += share * x.at[i];
             }
         }
     }
 
 #pragma unroll
     for (int head = 0; head < HEADS; ++head) {
-#pragma unroll
-        for (int step = 8; step; step /= 2) total[head] += from_lane(total[head], lane ^ step);
+        total[head] = over_lanes<16>(total[head], Sum());
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
-            const float both = sum[head][i] + from_lane(sum[head][i], lane ^ 16);
+            const float both = sum[head][i] + exchange(sum[head][i], 16);
             if (half == 0) parts[warp][head][8 * token + i] = both;
         }
         if (lane == 0) tops[warp][head] = top[head], totals[warp][head] = total[head];
