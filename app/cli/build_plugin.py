@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.options import AccelSimOption
+from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 
 
 def build_plugin(
     export: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an accel-sim-1 export.")],
     accel_sim: AccelSimOption,
+    force: ForceOption = False,
 ) -> None:
     """Compile the plug-in that gives an unmodified Accel-Sim 1.x an export's hierarchy, and try it."""
     from gematlas.engine.simulator import plugin
