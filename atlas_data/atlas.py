@@ -13,6 +13,7 @@ from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.l1 import L1
 from gematlas.atlas_data.l2 import L2
 from gematlas.atlas_data.record import Array, Record
+from gematlas.atlas_data.text import one_line
 
 BENCH = "bench"
 STUDY = "study"
@@ -87,7 +88,7 @@ class Atlas:
         if key not in self.findings:
             raise AtlasError(f"This atlas has no finding {key}: its probe has not been run.")
         if not self.findings[key].conclusive:
-            raise AtlasError(f"{key} is inconclusive in this atlas: {self.findings[key].reason}.")
+            raise AtlasError(f"{key} is inconclusive in this atlas: {one_line(self.findings[key].reason)}.")
         return self.findings[key].value
 
     def value_or(self, key: str, otherwise: Any) -> Any:
