@@ -46,6 +46,15 @@ def factored(masks: Sequence[int], table: NDArray[np.int16], window_bits: int) -
     return _tidied(found) if found.entries < table.size else SliceHash(tuple(masks), table, window_bits)
 
 
+def from_first_slice(hash: SliceHash) -> SliceHash:
+    """The same hash with the lowest slice in the table's first cell, whichever pages it was fitted to.
+
+    Only the keys and phases of pages change with that.
+    """
+    row, column = np.unravel_index(hash.table.argmin(), hash.table.shape)
+    return replace(hash, table=np.roll(hash.table[np.arange(len(hash.table)) ^ row], -column, axis=1))
+
+
 def _rings(table: NDArray[np.int16]) -> tuple[NDArray[np.int16], Numbers, Numbers]:
     """The distinct rows up to rotation; and for each row, its ring and where in it the row starts."""
     rotations = [[row[turn:] + row[:turn] for turn in range(len(row))] for row in table.tolist()]

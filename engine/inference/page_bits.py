@@ -30,7 +30,8 @@ def with_page_bits(pages: PageMap) -> SliceHash:
     changes = pages.keys[run][1:] ^ pages.keys[run][:-1]
     by_carry, steps = [0], np.arange(len(changes))
     # Of the steps left, every second one stops carrying at the next bit, and all of those look alike.
-    while len(run) >= _LEAST_RUN and len(steps) >= 2 * _CARRIES_SEEN:
+    # Only carries that a run of this length has wherever it starts count, so that all runs give one mask.
+    while len(run) >= _LEAST_RUN and len(changes) >> len(by_carry) - 1 >= 2 * _CARRIES_SEEN:
         alike = [len(set(changes[steps[half::2]].tolist())) == 1 for half in (0, 1)]
         if sum(alike) != 1:
             break

@@ -22,6 +22,7 @@ from gematlas.atlas_data.units import LINE, MIB, PAGE
 from gematlas.engine.harness import Bench
 from gematlas.engine.hash_check import TARGET, measure_fresh, score_fresh
 from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.inference.hash_factors import from_first_slice
 from gematlas.engine.inference.hash_fit import fit_hash
 from gematlas.engine.inference.hash_score import renaming, score
 from gematlas.engine.inference.page_bits import CONTIGUOUS, follow_run, with_page_bits
@@ -159,7 +160,7 @@ def _numbered_as_slices(hash: SliceHash, known: Atlas) -> SliceHash:
         )
     if score(line_slice, predicted, slice_class).share < _SAME_NUMBERING:
         raise InconclusiveError("the best closed form does not explain the page of the slice map")
-    return replace(hash, table=renaming(predicted, line_slice, slice_class)[hash.table])
+    return from_first_slice(replace(hash, table=renaming(predicted, line_slice, slice_class)[hash.table]))
 
 
 def _above_the_page(probed: PageMap, fresh: PageMap) -> tuple[SliceHash, Finding]:

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gematlas.atlas_data import load
 from gematlas.atlas_data.slice_hash import SliceHash
 from gematlas.atlas_data.units import LINE, PAGE
 from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.inference.hash_factors import factored
+from gematlas.engine.inference.hash_factors import factored, from_first_slice
 from gematlas.engine.inference.hash_fit import fit_hash
 from gematlas.engine.inference.hash_score import score
 from gematlas.engine.inference.page_bits import follow_run, with_page_bits
@@ -49,7 +50,7 @@ def test_real_cards_have_a_table_entry_for_each_slice_and_no_more(card, formula,
 
     wider = with_page_bits(replace(pages, keys=pages.keys[:64], phases=pages.phases[:64]))
     later, steps = follow_run(replace(pages, hash=wider, keys=pages.keys[64:], phases=pages.phases[64:]))
-    assert (wider.address_bits, steps.share, later.frames[0]) == (26, 1.0, 8)
+    assert (wider.address_bits, steps.share, later.frames[0]) == (25, 1.0, 8)
 
 
 def test_part_of_a_long_rotation_is_not_taken_for_the_whole():
@@ -112,3 +113,17 @@ def test_factoring_keeps_the_function_up_to_a_key(period, rows, terms, shifts, s
     found = factored(masks, whole, 17)
     assert any((found.slices(addresses, key) == whole).all() for key in span(masks))
     assert found.entries <= whole.size
+
+
+def test_a_cards_hash_has_one_form_wherever_the_pages_lay():
+    atlas, forms = load("h100"), set()
+    frames, slice_class = atlas.l2.sets.frames, atlas.map("slices", "slice_class")
+    for first in (264, 379, 1003):
+        pages = frames.pages(first + np.arange(400))
+        hash = from_first_slice(fit_hash(pages.slices(np.arange(0, 4 * PAGE, LINE)).reshape(4, -1)))
+        anchors = PAGE * np.arange(400)[:, None] + anchor_lines()
+        fixed = fix_pages(hash, slice_class, slice_class[pages.slices(anchors)])
+        assert np.array_equal(fixed.slices(anchors), pages.slices(anchors))
+        hash = with_page_bits(fixed)
+        forms.add((hash.formula(), hash.masks, hash.table.tobytes()))
+    assert len(forms) == 1
