@@ -173,7 +173,7 @@ class RunPanel(QWidget):
         self._show_job()
 
     def _apply(self, preset: Preset) -> None:
-        self.probes.tick(list(preset.probes))
+        self.probes.tick(list(preset.probes or PROBES))
         for name, form in self.forms.items():
             form.show_values(preset.settings.get(name, {}))
 

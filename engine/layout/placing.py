@@ -55,7 +55,7 @@ def in_l2(
         slices = sets.frames.pages(frames).slices(packed)
         return slices.astype(np.int64), sets.predict(frames, packed).astype(np.int64)
     assert probed is not None
-    what = "that was probed. The `set_index` probe reaches all memory"
+    what = "that was probed. The `set_index` probe reaches further"
     chosen = _choose(touched, probed.keys >= 0, pages, rng, what)
     slices = PageMap(probed.hash, probed.keys[chosen], probed.phases[chosen]).slices(packed)
     return slices.astype(np.int64), None

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.probe import ParameterError
 from gematlas.engine.probes.set_index import ALL_MEMORY
 
@@ -11,7 +10,8 @@ from gematlas.engine.probes.set_index import ALL_MEMORY
 @dataclass(frozen=True)
 class Preset:
     summary: str
-    probes: tuple[str, ...] = tuple(PROBES)
+    probes: tuple[str, ...] = ()
+    """None named means all."""
     settings: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
 

@@ -22,6 +22,7 @@ from gematlas.engine.devices import opening
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.probes import catalogue
+from gematlas.engine.probes.presets import PRESETS, Preset
 from gematlas.engine.probes.probe import Probe, Result, parameter
 from tests.cli import gematlas
 from tests.planted import planted
@@ -143,6 +144,17 @@ class TestRuns:
         assert "private-" not in str(texts)
         assert str(tmp_path) not in str(texts)
 
+    def test_a_preset_gives_probes_and_parameters_unless_the_command_does(self, monkeypatch):
+        monkeypatch.setitem(PRESETS, "quick", Preset("", ("first",), {"first": {"draws": 3}}))
+
+        gematlas("probe", "--preset", "Quick", "-o", "a.h5")
+        gematlas("probe", "second", "--preset", "quick", "-o", "b.h5")
+        gematlas("probe", "--preset", "quick", "--set", "first.draws=5", "-o", "c.h5")
+
+        atlases = [load(name) for name in ("a.h5", "b.h5", "c.h5")]
+        assert [list(atlas.records) for atlas in atlases] == [["first"], ["first", "second"], ["first"]]
+        assert [len(atlas.value("first.drawn")) for atlas in atlases] == [3, 3, 5]
+
     def test_list_names_probes_and_parameters(self):
         words = " ".join(gematlas("probe", "--list").out.split())
 
@@ -154,6 +166,7 @@ class TestRuns:
         [
             ("first", "-o FILE"),
             ("third -o a.h5", "no probe third"),
+            ("-o a.h5 --preset slow", "quick, default, full"),
             ("-o a.h5 --set third.draws=1", "no probe third"),
             ("-o a.h5 --set first.size=1", "no parameter size"),
             ("-o a.h5 --set first.draws=10", "from 1 to 9"),
