@@ -16,9 +16,10 @@ KERNEL quantise_int8(const uint4* __restrict__ in, uint2* __restrict__ out, floa
     UNROLL for (int i = 0; i < 8; ++i) largest = fmaxf(largest, fabsf(x.at[i]));
     largest = over_block(largest, Max());
     const float inverse = __fdividef(127, largest);
+    // Masking each byte would make a `prmt`, which the simulator gets wrong for negative numbers.
     unsigned words[2] = {};
-    UNROLL for (int i = 0; i < 8; ++i) words[i / 4] |= (__float2int_rn(x.at[i] * inverse) & 0xff) << i % 4 * 8;
-    out[thread_in_grid()] = make_uint2(words[0], words[1]);
+    UNROLL for (int i = 0; i < 8; ++i) words[i / 4] |= __float2uint_rn(x.at[i] * inverse + 128) << i % 4 * 8;
+    out[thread_in_grid()] = make_uint2(words[0] ^ 0x80808080, words[1] ^ 0x80808080);
     if (threadIdx.x == 0) scales[blockIdx.x] = largest * (1.0f / 127);
 }
 
