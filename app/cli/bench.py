@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gematlas.app.cli.options import on_this_machine
+from gematlas.app.cli.progress import ProgressBars
 from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.atlas_data import GemAtlasError
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
     from gematlas.engine.workloads.workload import Workload
 
 _NAMES_HELP = "Names, or `llm`, `classic`, `micro`, `tuning` or `held-out`. Default: all."
+
+
+class _Bars(ProgressBars):
+    def _kept(self) -> str:
+        """A bench takes seconds, and does not resume."""
+        return "The atlas keeps the cycles." if self._finished else super()._kept()
 
 
 def bench(
@@ -39,7 +46,7 @@ def bench(
     if list_workloads:
         _list(_chosen(_listed(source, names or [])))
         return
-    with reporting(events, str(source)) as reporter:
+    with reporting(events, str(source), _Bars) as reporter:
         if source is None:
             raise typer.BadParameter("Name the card's atlas. `gematlas probe` makes one.", param_hint="ATLAS")
         workloads = _chosen(names or [])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data import store
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.conditions import cautions
 from gematlas.atlas_data.finding import inconclusive
 from gematlas.atlas_data.record import Array, Record
 from gematlas.atlas_data.version import installed_version
@@ -64,12 +65,14 @@ def run_bench(
 
     report(Event(Kind.PLANNED, message=card.title, probes=[RECORD, _COUNTERS] if counters else [RECORD]))
     record = stage(RECORD, partial(time_workloads, stopwatch, workloads, progress))
+    for caution in cautions(record.conditions):
+        report(Event(Kind.CAUTION, message=caution))
     if not counters:
         return record
     try:
         return stage(_COUNTERS, partial(with_counts, record, workloads, device))
     except (UnsupportedError, InconclusiveError) as error:
-        raise WorkloadError(f"The cycles are stored, but not cross-checked: {error}.") from error
+        raise WorkloadError(f"The cycles cannot be cross-checked: {error}.") from error
 
 
 def time_workloads(

@@ -109,7 +109,7 @@ def test_refused_counters_cost_no_cycles(card, atlas, monkeypatch):
     profile_with(monkeypatch, "==ERROR== ERR_NVGPUCTRPERM")
     status, _, err = gematlas("bench", atlas, "empty", "--counters")
     assert (status, timings(load(atlas))["empty"].counted) == (1, None)
-    assert "stored, but not cross-checked: the driver keeps" in err
+    assert "cannot be cross-checked: the driver keeps" in err
 
 
 def test_another_cards_atlas_is_refused(card, tmp_path):
