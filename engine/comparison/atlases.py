@@ -7,6 +7,7 @@ from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.finding import Finding, inferred
 from gematlas.engine.comparison import numbering
 from gematlas.engine.comparison.rows import Comparison, Judgement, Row, Side, Verdict, judge, unknown
+from gematlas.engine.workloads.timings import RECORD as BENCH
 
 _L1_INDEX = "l1.index"
 _NUMBERED: dict[str, numbering.Rule] = {
@@ -30,8 +31,9 @@ _OF_THE_RUN = (
     "l2.twin.*",
     "*.whole_sequences",
     "*.policy.alike",
+    "simulation.*",
 )
-"""Findings that tell how far a probe reached, or how well its fit scored."""
+"""Findings that tell how far a probe reached, or how well a fit or a simulator scored."""
 _TAKEN_AT = {"l2.set_aside.ways": "l2.set_aside.bytes", "l1.data_bytes": "l1.carve_outs"}
 """Lists with one value for each of another finding's."""
 
@@ -77,6 +79,8 @@ def _judge(first: Atlas, second: Atlas, key: str, one: Finding, other: Finding) 
                 return rule(first, second, key)
             except (AtlasError, AssertionError, LookupError, TypeError, ValueError) as error:
                 return Judgement(Verdict.UNKNOWN, f"The values or maps behind it do not fit: {error!r}")
+    if _workload_digest(first, key) != _workload_digest(second, key):
+        return Judgement(Verdict.UNLIKE, "The workload's code or data differed.")
     judgement = judge(one, other)
     if key in _TAKEN_AT and first.value_or(_TAKEN_AT[key], None) != second.value_or(_TAKEN_AT[key], None):
         return Judgement(Verdict.UNLIKE, f"They were taken at different {_TAKEN_AT[key]}.")
@@ -89,9 +93,16 @@ def _judge(first: Atlas, second: Atlas, key: str, one: Finding, other: Finding) 
     return judgement._replace(note=f"{judgement.note} {_parameter_note(first, second, key)}".strip())
 
 
+def _workload_digest(atlas: Atlas, key: str) -> object:
+    record, _, rest = key.partition(".")
+    if record != BENCH or BENCH not in atlas.records:
+        return None
+    return atlas.records[BENCH].parameters.get(rest.partition(".")[0])
+
+
 def _parameter_note(first: Atlas, second: Atlas, key: str) -> str:
     for probe, record in first.records.items():
-        if key in record.findings and probe in second.records:
+        if key in record.findings and probe in second.records and probe != BENCH:
             theirs = second.records[probe].parameters
             changed = [name for name, value in record.parameters.items() if theirs.get(name, value) != value]
             if changed:

@@ -7,6 +7,7 @@ import pytest
 
 from gematlas.atlas_data.finding import inconclusive
 from gematlas.atlas_data.importers.mt4g import Mt4gError, read_mt4g
+from gematlas.atlas_data.record import Record
 from gematlas.atlas_data.set_index import Parity
 from gematlas.atlas_data.units import KIB
 from gematlas.engine.comparison.against_mt4g import compare_with_mt4g
@@ -39,6 +40,7 @@ def verdict(key, first, second):
         ("a.latency", found(31.0, "cycles", raw=44), found(44.0, "cycles"), "unlike"),
         ("a.rate", found(5.0, "GB/s"), found(5.0, "B/cycle"), "unlike"),
         ("l1.index_bits", 47, 40, "unlike"),
+        ("simulation.mape.held_out", 9.0, 14.0, "unlike"),
         ("l2.ways", 16, inconclusive("too noisy"), "unknown"),
         ("const.l0.paths", ["uniform", "immediate"], ["immediate", "uniform"], "same"),
         ("l2.fbp_sizes", [7, 8, 8], [8, 8, 7], "renumbered"),
@@ -54,6 +56,17 @@ def verdict(key, first, second):
 )
 def test_verdicts(key, one, other, expected):
     assert verdict(key, atlas_of({key: one}), atlas_of({key: other})) == expected
+
+
+def test_a_workloads_cycles_are_compared_only_under_one_digest():
+    def timed(cycles, **digests):
+        findings = {f"bench.{name}.cycles": found(cycles, "cycles") for name in digests}
+        return atlas_of().with_record(Record("bench", findings, parameters=digests))
+
+    rows = rows_of(compare_atlases(timed(5e3, rope="a", gemv="b"), timed(7e3, rope="a", gemv="c")))
+    assert rows["bench.gemv.cycles"].verdict == "unlike"
+    assert rows["bench.rope.cycles"].verdict == "differs"
+    assert "different" not in rows["bench.rope.cycles"].note
 
 
 def test_an_atlas_agrees_with_itself():
