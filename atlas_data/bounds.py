@@ -24,7 +24,7 @@ _SETS = 4096
 _WAYS = 256
 _PAGES = 2048
 _LIST = 4096
-_MEMORY = 4096 * GIB
+_MEMORY = 2048 * GIB
 _MASK = (1 << 63) - 1
 _MAP_ELEMENTS = 1 << 22
 _NAME_CHARACTERS = 255
@@ -115,10 +115,18 @@ _MAPS = {
     "set_index/*_masks": _whole(0, _MASK, 12, 2),
     "set_index/digit set_index/local": _whole(0, _SETS, 3),
     "set_index/frame_keys": _whole(0, _MASK, 42),
-    "set_index/frames": _whole(0, 2 * _MEMORY // PAGE, 5),
+    "set_index/frames": _whole(0, _MEMORY // PAGE, 5),
     "l1_operators/*": _whole(0, 255, 256),
     "*/*.candidates": _Rule("text", shape=(_LIST,)),
     "*/*footprints": _Rule("numbers", 0, 1 << 56, (_LIST,)),
+}
+_OF_ONE_LENGTH = {
+    "topology": ["sm_gpc sm_tpc sm_partition"],
+    "slices": ["slice_class slice_fbp slice_partition", "slice_latency load_latency"],
+    "slice_hash": ["page_key page_phase"],
+    "sets": ["page_key page_phase", "line line_slice line_set"],
+    "l1_operators": ["codes effects"],
+    "icache": ["footprints instructions"],
 }
 _TABLES = {"card": _CARD, "finding": _FINDINGS, "map": _MAPS}
 
@@ -156,6 +164,9 @@ def _check_results(probe: str, findings: Mapping[str, Finding], maps: Mapping[st
     for name, array in maps.items():
         if rule := _rule("map", f"{probe}/{name}"):
             rule.check(f"the map {name} of {probe}", array.data)
+    for names in _OF_ONE_LENGTH.get(probe, ()):
+        if len({maps[name].data.shape for name in names.split() if name in maps}) > 1:
+            raise OutOfBoundsError(f"the maps {names.replace(' ', ', ')} of {probe} differ in length")
     _check_hashes(probe, {name: array.data for name, array in maps.items()})
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gematlas.atlas_data.finding import Finding, Status
+from gematlas.atlas_data.text import one_line
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Card:
     @property
     def title(self) -> str:
         """The name for every heading and export: it says when the card is a twin."""
-        return f"{self.name} (simulated)" if self.simulated else self.name
+        return one_line(self.name) + " (simulated)" * self.simulated
 
     def findings(self) -> dict[str, Finding]:
         reported = {

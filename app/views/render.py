@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QCoreApplication, QEvent, QRect, QRectF, QSaveFile, QSize, Qt
+from PySide6.QtCore import QBuffer, QCoreApplication, QEvent, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QFontDatabase, QImage, QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QApplication
@@ -14,11 +14,14 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import PICTURE_SUFFIXES, ViewError, view_named
 from gematlas.app.views.theme import LIGHT
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.files import replace_file
 
 _SIDES = range(200, 8001)
 _SMALLEST_PAGE = (900, 640)
 _LARGEST_PAGE = (1400, 900)
 _OPTIONS_NAMED = 12
+_NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
+"""Qt escapes markup in an atlas's texts, but passes these on."""
 
 
 def render(atlas: Atlas, view: str, output: Path, size: tuple[int, int]) -> None:
@@ -83,9 +86,11 @@ def save_picture(figure: Figure, output: Path, size: tuple[int, int]) -> None:
     content = QBuffer()
     content.open(QBuffer.OpenModeFlag.WriteOnly)
     (_write_svg if suffix == ".svg" else _write_png)(figure, QSize(*size), content)
-    file = QSaveFile(str(output))
-    if not (file.open(QSaveFile.OpenModeFlag.WriteOnly) and file.write(content.data()) and file.commit()):
-        raise ViewError(f"Cannot write {output}: {file.errorString()}.")
+    written = bytes(content.data().data())
+    try:
+        replace_file(output.resolve(), _NOT_XML.sub(b" ", written) if suffix == ".svg" else written)
+    except OSError as error:
+        raise ViewError(f"Cannot write {output}: {error.strerror}.") from error
 
 
 def _write_png(figure: Figure, size: QSize, content: QBuffer) -> None:

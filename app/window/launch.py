@@ -43,28 +43,27 @@ def _settle(window: MainWindow) -> None:
     gc.freeze()
 
 
-def _tell_of(
-    window: MainWindow,
-    told: set[str],
-    kind: type[BaseException],
-    error: BaseException,
-    traceback: TracebackType | None,
-) -> None:
-    """An error that nothing caught. One in painting recurs with every frame, so each is told once."""
-    if wants_tracebacks():
-        sys.__excepthook__(kind, error, traceback)
-    text = str(error) if isinstance(error, GemAtlasError) else explain(error)
-    window.statusBar().showMessage(text.partition("\n")[0])
-    if text not in told:
-        told.add(text)
-        QTimer.singleShot(0, window, partial(complain, window, "That did not work", text))
+def tell_of_errors(window: MainWindow) -> None:
+    """Those that nothing caught. One in painting recurs with every frame, so each is told once."""
+    told = set()
+
+    def tell(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if wants_tracebacks():
+            sys.__excepthook__(kind, error, traceback)
+        text = str(error) if isinstance(error, GemAtlasError) else explain(error)
+        window.statusBar().showMessage(text.partition("\n")[0])
+        if text not in told:
+            told.add(text)
+            QTimer.singleShot(0, window, partial(complain, window, "That did not work", text))
+
+    sys.excepthook = tell
 
 
 def open_window(sources: list[str]) -> int:
     application = QApplication.instance() or QApplication(["gematlas"])
     application.setApplicationName("GemAtlas")
     window = make_window(sources)
-    sys.excepthook = partial(_tell_of, window, set())
+    tell_of_errors(window)
     window.show()
     QTimer.singleShot(_FIRST_PAINT_MS, partial(_settle, window))
     # Closing, unlike dying, also stops a running probe.

@@ -208,6 +208,9 @@ class RunPanel(QWidget):
     def _start(self) -> None:
         if self._target is not None:
             self._picked = self._target.device
+            # Ctrl+R leaves the keyboard in a box, which has then not yet read what was typed.
+            for box in self.findChildren(QSpinBox):
+                box.interpretText()
             settings = {name: form.changed_values for name, form in self.forms.items()}
             request = Request(
                 self._picked,

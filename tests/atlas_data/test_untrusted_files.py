@@ -207,6 +207,7 @@ MASKS = np.ones(12, int)
         (atlas_of({"card.memory_bytes": 1 << 60}), "only the driver gives"),
         (atlas_of({"l2.slices": 1024, "l2.sets": 4096, "l2.ways": 256}), "lines of L2"),
         (with_maps("topology", sm_gpc=[0, 1 << 40]), "the map sm_gpc of topology holds"),
+        (with_maps("sets", page_key=[0, 1], page_phase=[0]), "of sets differ in length"),
         (with_maps("l1_index", set_masks=np.ones(60, int)), r"shape \(60,\)"),
         (with_maps("set_index", frames=[0, 0, 0, 1 << 50, 1]), "the map frames of set_index"),
         (with_maps("slice_hash", table=[[0]], rotation=[9, 1], row_masks=MASKS, term_masks=MASKS), "cases"),

@@ -7,7 +7,6 @@ from gematlas.atlas_data.exporters.accel_sim import config, core, notes
 from gematlas.atlas_data.exporters.accel_sim.clocks import Channels, cited_clocks
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
 from gematlas.atlas_data.exporters.accel_sim.options import Option, Origin, Section, Source, assumed
-from gematlas.atlas_data.text import one_line
 
 _UNTESTED = "NOT TESTED BY RUNNING: written from the source of Accel-Sim 2.0, and calibrated on 1.x only."
 _COMMAND = "accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g"
@@ -156,7 +155,7 @@ def _calibrated_on_1(option: Option) -> Option:
 
 
 def _notes(atlas: Atlas, sections: list[Section]) -> str:
-    title, *warnings = map(one_line, config.heading(atlas))
+    title, *warnings = map(notes.inert, config.heading(atlas))
     blocks = [f"# {title}\n", *(f"**{warning}**\n" for warning in (*warnings, _UNTESTED))]
     blocks.append(
         f"## Running it\n\n```sh\n{_COMMAND}\n```\n\nCheck a microbenchmark before you trust a time.\n"

@@ -42,7 +42,7 @@ _STAND_IN = re.compile(r"is (inconclusive|not probed)\)")
 def notes(
     heading: Iterable[str], config: list[Section], params: list[Section], lacking: Mapping[str, str]
 ) -> str:
-    title, *warnings = map(one_line, heading)
+    title, *warnings = map(inert, heading)
     blocks = [f"# {title}\n", *(f"**{warning}**\n" for warning in warnings), _RUNNING]
     blocks.append(listed("Assumed", [*ALWAYS_ASSUMED, *stand_ins([*config, *params])]))
     blocks.append(listed("What the options cannot express", limits(config)))
@@ -51,6 +51,11 @@ def notes(
         listed("Parts of the plug-in left out", [f"`{part}`: {why}." for part, why in lacking.items()])
     )
     return "\n".join(filter(None, blocks))
+
+
+def inert(text: str) -> str:
+    """One line in which an atlas's words cannot become a tag, a link or a picture."""
+    return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", one_line(text)).replace("](", "]&#40;")
 
 
 def stand_ins(sections: list[Section]) -> list[str]:
@@ -68,4 +73,4 @@ def limits(sections: list[Section]) -> list[str]:
 
 
 def listed(title: str, items: list[str]) -> str:
-    return f"## {title}\n\n" + "".join(f"- {one_line(item)}\n" for item in items) if items else ""
+    return f"## {title}\n\n" + "".join(f"- {inert(item)}\n" for item in items) if items else ""

@@ -12,6 +12,7 @@ import pytest
 
 from gematlas.app.cli.progress import EventLines
 from gematlas.atlas_data import load, store
+from gematlas.atlas_data.version import code_digest
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.events import Kind
 from gematlas.engine.remote import channel, ssh
@@ -101,6 +102,11 @@ def test_a_run_that_breaks_off_keeps_the_finished_probes(server, small_twin, mon
 
     assert (status, events[-1]["kind"], events[-1]["message"].split("\n")[0]) == (1, "failed", message)
     assert load("card.h5").knows("topology.sms")
+    if mishap == "crash":
+        server.install()
+        status, events = probe(f"ssh://{HOST}/twin:{small_twin}", "slices")
+        assert (status, events[0]["kept"], events[0]["probes"]) == (0, ["topology"], ["slices"])
+        assert load("card.h5").knows("topology.sms", "l2.slices")
 
 
 def test_beats_keep_an_idle_link_alive(monkeypatch):
@@ -172,6 +178,21 @@ def test_a_missing_or_other_install_is_named(server):
         prelude="from gematlas.atlas_data import version\nversion.installed_version = lambda: '9.9'"
     )
     assert f"{HOST} has GemAtlas 9.9" in failure()
+
+    server.install(prelude="from gematlas.atlas_data import version\nversion.code_digest = lambda: 'other'")
+    assert "its code differs (other there" in failure()
+
+
+def test_the_digest_of_the_code_follows_every_source_and_nothing_else(tmp_path):
+    def digest(name, content):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+        return code_digest.__wrapped__(tmp_path)
+
+    first = digest("engine/probes/a.py", b"x = 1\n")
+    assert digest("engine/probes/a.py", b"x = 1\r\n") == digest("engine/__pycache__/a.pyc", b"") == first
+    changes = [("engine/probes/a.py", b"x = 2\n"), ("kernels/a.cu", b""), ("atlas_data/b.py", b"")]
+    assert len({first, *(digest(*change) for change in changes)}) == 4
 
 
 def test_no_ssh_client(monkeypatch, tmp_path):

@@ -94,7 +94,7 @@ def test_from_run_on_a_twin_to_an_exported_config(qtbot, window, panel, tmp_path
     assert "simulated" in config
 
 
-def test_cancelling_keeps_the_probes_that_finished(qtbot, window, panel, tmp_path):
+def test_cancelling_keeps_the_probes_that_finished_and_run_resumes(qtbot, window, panel, tmp_path):
     window.job.saved.connect(lambda: panel.cancel.click())
     click(panel.run)
     finish(qtbot, window)
@@ -104,7 +104,15 @@ def test_cancelling_keeps_the_probes_that_finished(qtbot, window, panel, tmp_pat
     assert list(window.library.atlas.records) == kept
     assert progress_of(panel, list(PROBES)[-1]) == "not run"
     assert panel.message.text().startswith("Cancelled.")
-    assert panel.run.isEnabled()
+
+    click(panel.run)
+    qtbot.waitUntil(lambda: progress_of(panel, "topology") == "kept", timeout=PATIENCE_MS)
+    window.job.cancel()
+    finish(qtbot, window)
+    panel.fresh.click()
+    click(panel.run)
+    assert "--fresh" in window.log.toPlainText().splitlines()[-1]
+    assert not panel.fresh.isChecked()
 
 
 def test_a_refusal_by_the_command_line_is_shown_and_costs_nothing(qtbot, window, panel, tmp_path):
