@@ -82,7 +82,7 @@ class Job:
         return Result(Run(*self.key, outcome, None, self.digest, seconds, note))
 
     def run(self, stop: threading.Event | None = None) -> Result:
-        """Saves what the simulator gave. A failure from outside it says nothing of the inputs, and is not saved."""
+        """Saves what the simulator gave, but no failure from outside it: that says nothing of the inputs."""
         stop, lock = stop or threading.Event(), LockFile(self.log.with_suffix(".lock"))
         try:
             # Another campaign may be at the same run.

@@ -50,7 +50,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     headings = [as_typed(cell).lower() for cell in _cells(lines[0][1], delimiter)]
     if any(headings.count(column) > 1 for column in _COLUMNS) or not set(_REQUIRED) <= set(headings):
         raise ManifestError(
-            f"{path}, line {lines[0][0]}: the first row must name the columns {', '.join(_REQUIRED)} once each."
+            f"{path}, line {lines[0][0]}: the first row must name, once each, {', '.join(_REQUIRED)}."
         )
     for number, line in lines[1:]:
         cells = _cells(line, delimiter)

@@ -116,6 +116,8 @@ class Host {
 }  // namespace
 
 int main() {
+  // The simulator says why it gives up, and then aborts without flushing.
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   Host host;
   std::istringstream words(contents("case.txt"));
   for (std::string verb; words >> verb;) {
