@@ -41,7 +41,7 @@ class SetPair:
 
     def run(self, table: Table) -> NDArray[np.uint16]:
         """Sequence × access: cycles, or 0 where nothing is awaited. Each sequence starts from empty sets."""
-        lines, ops, sms, mirrored = table
+        lines, ops, sms, mirrored = table.astype(np.int64)  # It may be stored in bytes, too small for an SM.
         known = np.concatenate([lines_.offsets for lines_ in self.sets])
         offsets = known[lines + mirrored * len(self.sets[0].offsets)]
         sms = np.select([sms == Side.NEAR, sms == Side.FAR], [self.sets[0].sm, self.sets[-1].sm], sms)

@@ -3,18 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gematlas.atlas_data import AtlasError, load, store
+from gematlas.atlas_data import Atlas, AtlasError, load, store
 from gematlas.atlas_data.cache_rules import Rules
 from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.policies import recency
 from gematlas.atlas_data.policy_trials import candidates, stored_traces, traced_caches
+from gematlas.atlas_data.sequences import Access, as_table
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.harness import Bench
+from gematlas.engine.l2_sequences import SetLines, SetPair
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.rule_trials import OUTCOMES
 from gematlas.engine.runner import infer, run_probes
+from tests.planted import planted
 from tests.planted_policies import ODD_RULES, QUICK, odd_atlas, plain_atlas, probe, small
 from tests.planted_sets import QUICK as QUICK_SETS
 from tests.planted_sets import divided
@@ -127,3 +130,10 @@ def test_the_set_of_a_copy_is_named_by_the_set_index():
         infer(tracing, tracing.measure(bench, tracing.settings(1)), atlas).findings["l2.copy.same_set"].value
         == 0
     )
+
+
+def test_a_table_of_bytes_runs_on_an_sm_whose_number_is_larger():
+    bench = Bench(twin := Twin(planted(gpc_sizes=(34, 34, 32, 32))), Atlas(twin.card))
+    pair = SetPair(bench, (SetLines(128 * np.arange(2), 0, 130),))
+    miss, hit = pair.run(as_table([[Access(0)] * 2]).astype(np.int8))[0]
+    assert miss > hit > 0
