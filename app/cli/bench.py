@@ -54,7 +54,7 @@ def bench(
     if not events:
         _print_cycles(record, workloads)
     if missing := sum(not finding.conclusive for finding in record.findings.values()):
-        raise GemAtlasError(f"{missing} of the {len(record.findings)} results are inconclusive.")
+        raise GemAtlasError(f"{missing} of the {len(workloads)} workloads could not be timed.")
 
 
 def _listed(first: str | None, names: list[str]) -> list[str]:

@@ -3,35 +3,26 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from os import PathLike
 from typing import TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gematlas.atlas_data import store
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.conditions import cautions
-from gematlas.atlas_data.finding import inconclusive
-from gematlas.atlas_data.record import Array, Record
-from gematlas.atlas_data.version import installed_version
+from gematlas.atlas_data.record import Record
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.events import Event, Kind
-from gematlas.engine.guard import Guard
 from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.workloads.case import Case, WorkloadError, WrongOutputError
+from gematlas.engine.workloads.case import WorkloadError
+from gematlas.engine.workloads.measuring import LAUNCH, time_workloads
 from gematlas.engine.workloads.profiler import with_counts
-from gematlas.engine.workloads.stamps import cycles_finding, run_cycles
-from gematlas.engine.workloads.stopwatch import Stopwatch, open_stopwatch, prepare
-from gematlas.engine.workloads.timings import RECORD, cycles_key
-from gematlas.engine.workloads.workload import TIMING_FILE, Workload, read_source
+from gematlas.engine.workloads.stopwatch import open_stopwatch
+from gematlas.engine.workloads.timings import RECORD
+from gematlas.engine.workloads.workload import Workload
 
 T = TypeVar("T")
 
-_RUNS = 64
-_ATTEMPTS = 3
 _COUNTERS = "counters"
 
 
@@ -64,7 +55,7 @@ def run_bench(
         report(Event(Kind.PROGRESS, RECORD, doing, fraction))
 
     report(Event(Kind.PLANNED, message=card.title, probes=[RECORD, _COUNTERS] if counters else [RECORD]))
-    record = stage(RECORD, partial(time_workloads, stopwatch, workloads, progress))
+    record = stage(RECORD, partial(time_workloads, stopwatch, workloads, atlas.records.get(RECORD), progress))
     for caution in cautions(record.conditions):
         report(Event(Kind.CAUTION, message=caution))
     if not counters:
@@ -73,49 +64,6 @@ def run_bench(
         return stage(_COUNTERS, partial(with_counts, record, workloads, device))
     except (UnsupportedError, InconclusiveError) as error:
         raise WorkloadError(f"The cycles cannot be cross-checked: {error}.") from error
-
-
-def time_workloads(
-    stopwatch: Stopwatch, workloads: Sequence[Workload], progress: Callable[[float, str], None]
-) -> Record:
-    started, clock, guard = datetime.now(UTC), time.perf_counter(), Guard(stopwatch.device)
-    progress(0.0, "compiling")
-    prepare(stopwatch, [read_source(TIMING_FILE), *(workload.source for workload in workloads)])
-    findings, evidence, digests, disturbed = {}, {}, {}, ""
-    for done, workload in enumerate(workloads):
-        progress(done / len(workloads), workload.name)
-        name, case = workload.name, workload.case()
-        digests[name] = workload.digest(case)
-        try:
-            cycles, gap = guard.run(partial(_sample, stopwatch, workload.source, case))
-        except InconclusiveError as error:
-            findings[cycles_key(name)] = inconclusive(str(error))
-        else:
-            evidence[name] = Array(cycles, ("run",), "cycles", "The gap around each run, less the empty gap")
-            findings[cycles_key(name)] = cycles_finding(cycles, gap, name)
-        disturbed = disturbed or str(guard.conditions()["disturbed"])
-    conditions = {
-        **guard.conditions(),
-        "disturbed": disturbed,
-        "gematlas": installed_version(),
-        "started": started.isoformat(timespec="seconds"),
-        "seconds": round(time.perf_counter() - clock, 3),
-    }
-    return Record(RECORD, findings, evidence, parameters=digests, conditions=conditions)
-
-
-def _sample(stopwatch: Stopwatch, source: str, case: Case) -> tuple[NDArray[np.float32], float]:
-    """An idle card's clock is slow, so a first attempt may only serve to warm it up."""
-    for _ in range(_ATTEMPTS):
-        stamps, outputs = stopwatch.time(source, case, _RUNS)
-        try:
-            case.check(outputs)
-            return run_cycles(stamps, stopwatch.device.card.sm_clock_mhz)
-        except WrongOutputError as error:
-            raise InconclusiveError(f"on the card, {error}") from error
-        except InconclusiveError as error:
-            slowness = error
-    raise slowness
 
 
 def _doubts(record: Record) -> str:
@@ -128,7 +76,7 @@ def added_to(atlas: Atlas, record: Record) -> Record:
     if RECORD not in atlas.records:
         return record
     earlier = atlas.records[RECORD]
-    renewed = {
+    renewed = {LAUNCH} | {
         name
         for name, digest in record.parameters.items()
         if name in record.evidence or name not in earlier.evidence or digest != earlier.parameters.get(name)

@@ -1,20 +1,31 @@
 """From the clock stamps around a workload's runs to its cycles."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.finding import Finding, measured
 from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.inference.samples import estimate
 
 _WARM_UP_RUNS = 4
 _CLOCK_TOLERANCE = 0.05
 _LEAST_KEPT = 0.75
-_METHOD = "Median gap between clock stamps around a run with cold caches, less the gap around nothing."
 
 
-def run_cycles(stamps: NDArray[np.int64], clock_mhz: int) -> tuple[NDArray[np.float32], float]:
-    """The cycles of each run that was made at the card's clock, and the empty gap that was taken off them.
+class Gaps(NamedTuple):
+    """The cycles from one stamp to the next, in each run."""
+
+    empty: NDArray[np.float64]
+    """With nothing between them: what one launch costs."""
+    full: NDArray[np.float64]
+
+    def work(self, launches: int) -> NDArray[np.float64]:
+        """The full gap without the cost of the launches in it, of which the last stamp's is one."""
+        return self.full - (launches + 1) * self.empty
+
+
+def gaps(stamps: NDArray[np.int64], clock_mhz: int) -> Gaps:
+    """Of the runs that were made at the card's clock.
 
     `stamps` is by run, stamp, SM and (cycles, ns), and 0 where an SM took none. The workload lies between
     the second and third stamp of a run, and nothing between the first and second.
@@ -25,16 +36,10 @@ def run_cycles(stamps: NDArray[np.int64], clock_mhz: int) -> tuple[NDArray[np.fl
     mhz = 1000 * cycles / nanoseconds
     kept = (abs(mhz / clock_mhz - 1) < _CLOCK_TOLERANCE) & np.isfinite(empty + full)
     if kept.mean() < _LEAST_KEPT:
-        slowest = np.nanquantile(mhz, (1 - _LEAST_KEPT) / 2)
-        raise InconclusiveError(f"the card ran at {slowest:.0f} MHz, not at its {clock_mhz}")
-    gap = float(np.median(empty[kept]))
-    return (full[kept] - gap).astype(np.float32), gap
+        usual = np.nanmedian(mhz[~kept])
+        raise InconclusiveError(f"the card ran at {usual:.0f} MHz, not at its {clock_mhz}")
+    return Gaps(empty[kept], full[kept])
 
 
 def _over_sms(differences: NDArray[np.int64], axis: int) -> NDArray[np.float64]:
     return np.asarray(np.ma.median(differences, axis).astype(np.float64).filled(np.nan))
-
-
-def cycles_finding(cycles: NDArray[np.float32], gap: float, evidence: str) -> Finding:
-    median, spread = round(float(np.median(cycles))), round(estimate(cycles).spread, 1)
-    return measured(median, "cycles", _METHOD, evidence, uncertainty=spread, raw=round(median + gap))

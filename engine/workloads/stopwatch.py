@@ -19,8 +19,10 @@ class Stopwatch(Protocol):
     def prepare(self, source: str) -> None:
         """Compiles ahead of time. Threads may call it."""
 
-    def time(self, source: str, case: Case, runs: int) -> tuple[NDArray[np.int64], dict[str, Values]]:
-        """The stamps that `run_cycles` takes, and the outputs of the last run."""
+    def time(
+        self, source: str, case: Case, runs: int, in_graph: bool
+    ) -> tuple[NDArray[np.int64], dict[str, Values]]:
+        """The stamps that `gaps` takes, and the outputs of the last run."""
 
     def run(self, source: str, case: Case, runs: int) -> None:
         """Launches nothing but the case's own kernels, for a profiler."""

@@ -30,3 +30,8 @@ extern "C" __global__ void stamp(ulonglong2* stamps) {
     asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
     if (sm < gridDim.x) stamps[sm] = make_ulonglong2(cycles, nanoseconds);
 }
+
+// Lasts longer than the host takes to queue a launch, and touches no memory.
+extern "C" __global__ void pause(int cycles) {
+    for (long long end = clock64() + cycles; clock64() < end;) {}
+}

@@ -33,23 +33,26 @@ class CudaStopwatch:
     def prepare(self, source: str) -> None:
         cubin(source, self._launcher.architecture)
 
-    def time(self, source: str, case: Case, runs: int) -> tuple[NDArray[np.int64], dict[str, Values]]:
+    def time(
+        self, source: str, case: Case, runs: int, in_graph: bool
+    ) -> tuple[NDArray[np.int64], dict[str, Values]]:
         with self._launcher.active():
             arena, image = _arena(case), upload(case.arena(), np.uint8)
             stamps = zeros((runs, _STAMPS, self._sms, 2), np.int64)
             stamp = partial(self._kernel(read_source(TIMING_FILE), "stamp"), (self._sms,), (1,))
             sweeps, launches = self._sweeps, self._launches(source, case, arena)
             cupy.cuda.runtime.deviceSynchronize()
-            # In a graph, the host has no part in when a launch starts.
             with cupy.cuda.Stream(non_blocking=True) as stream:
-                stream.begin_capture()
+                if in_graph:
+                    stream.begin_capture()
                 for run in stamps:
                     arena.data.copy_from_device_async(image.data, image.nbytes, stream)
                     *before, after = (partial(stamp, (slots,)) for slots in run)
                     for launch in (*sweeps, *before, *launches, after):
                         launch()
-                graph = stream.end_capture()
-                graph.launch(stream)
+                if in_graph:
+                    graph = stream.end_capture()
+                    graph.launch(stream)
                 stream.synchronize()
             return np.asarray(stamps.get()[:, 1:]), case.outputs(arena.get())
 

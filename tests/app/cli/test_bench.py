@@ -12,7 +12,7 @@ from gematlas.engine.workloads import bench
 from gematlas.engine.workloads.catalogue import SELECTIONS, WORKLOADS
 from gematlas.engine.workloads.timings import timings
 from tests.cli import gematlas
-from tests.mock_card import EMPTY_GAP, MockStopwatch, planted_cycles
+from tests.mock_card import GRAPH_LAUNCH, STREAM_LAUNCH, MockStopwatch, planted_cycles
 
 
 @pytest.fixture(scope="module")
@@ -46,14 +46,28 @@ def test_cycles_are_stored_with_their_samples_spread_and_digest(card, atlas):
     timing, case = found["rms_norm"], workload.case()
     assert (timing.cycles, timing.samples, timing.digest) == (planted_cycles(case), 60, workload.digest(case))
     assert timing.spread == pytest.approx(8.2, abs=0.1)
-    assert load(atlas).findings["bench.rms_norm.cycles"].raw == timing.cycles + EMPTY_GAP
+    assert [load(atlas).value(f"bench.launch.{way}") for way in ("graph", "stream")] == [
+        GRAPH_LAUNCH,
+        STREAM_LAUNCH,
+    ]
     assert f"{planted_cycles(case):,}" in out
 
 
-def test_a_second_bench_keeps_the_other_workloads(card, atlas):
+def test_a_graphs_cost_of_a_launch_is_no_part_of_the_cycles(card, atlas, monkeypatch):
+    monkeypatch.setattr(card, "graph_launch", 2600)
+    gematlas("bench", atlas, "launches_4")
+    assert timings(load(atlas))["launches_4"].cycles == planted_cycles(WORKLOADS["launches_4"].case())
+
+
+def test_a_second_bench_keeps_the_other_workloads_and_their_cost_of_a_launch(card, atlas, monkeypatch):
     gematlas("bench", atlas, "rms_norm", "empty")
+    before = timings(load(atlas))
+    monkeypatch.setattr(card, "stream_launch", STREAM_LAUNCH + 500)
     gematlas("bench", atlas, "spmv", "empty")
-    assert set(timings(load(atlas))) == {"rms_norm", "spmv", "empty"}
+    after = timings(load(atlas))
+    assert after == {**before, "spmv": after["spmv"]}
+    gematlas("bench", atlas, "rms_norm", "spmv", "empty")
+    assert timings(load(atlas))["empty"].cycles == before["empty"].cycles + 500
 
 
 def test_events_tell_each_workload(card, atlas):
@@ -86,6 +100,13 @@ def test_a_throttled_card_replaces_no_good_timing(card, atlas, monkeypatch):
     assert "1400 MHz" in load(atlas).findings["bench.spmv.cycles"].reason
 
 
+def test_a_card_that_is_always_slow_gets_no_record(card, atlas, monkeypatch):
+    monkeypatch.setattr(card, "mhz", 1400)
+    status, _, err = gematlas("bench", atlas, "empty")
+    assert (status, load(atlas).records) == (1, {})
+    assert "1400 MHz, not at its 1980" in err
+
+
 def test_a_shared_card_leaves_the_atlas_as_it_was(card, atlas, monkeypatch):
     before = atlas.read_bytes()
     monkeypatch.setattr(guard, "QUIET_SECONDS", 0)
@@ -102,7 +123,7 @@ def test_counters_are_summed_over_launches_and_stored_beside_the_cycles(card, at
     status, out, _ = gematlas("bench", atlas, "launches_4", "empty", "--counters")
     counted = {name: timing.counted for name, timing in timings(load(atlas)).items()}
     assert (status, counted) == (0, {"empty": 2500, "launches_4": 4000})
-    assert "-20.0%" in out
+    assert "+64.0%" in out
 
 
 def test_refused_counters_cost_no_cycles(card, atlas, monkeypatch):
