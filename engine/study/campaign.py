@@ -30,7 +30,7 @@ from gematlas.engine.study.selection import Timed
 from gematlas.engine.study.subjects import Subject, TraceSubject, WorkloadSubject, measured
 from gematlas.engine.study.tools import Tools
 from gematlas.engine.workloads.catalogue import WORKLOADS
-from gematlas.engine.workloads.timings import RECORD, timings
+from gematlas.engine.workloads.timings import cycles_key, timings
 
 Workers = Callable[[Sequence[Job]], Generator[list[Change], None, None]]
 
@@ -152,8 +152,8 @@ class Campaign:
         versions = [result.simulator for result in self._results.values() if result.simulator]
         simulator = versions[0] if versions else earlier.simulator if earlier else ""
         workloads = self._measurements({name for name, _ in runs}, earlier)
-        bench = self._atlas.records.get(RECORD)
-        method = str(bench.conditions.get("method", "")) if bench else ""
+        timed = next(iter(timings(self._atlas)), None)
+        method = self._atlas.findings[cycles_key(timed)].method if timed else ""
         return Study(self._atlas, workloads, list(runs.values()), simulator, self._bandwidth(), method)
 
     def _measurements(self, simulated: set[str], earlier: Study | None) -> list[Measurement]:

@@ -39,20 +39,13 @@ def read_manifest(path: Path) -> list[TraceSubject]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = [
+    lines = (
         (number, line)
         for number, line in enumerate(read_text(path).split("\n"), start=1)
-        if not re.fullmatch(r'"?#.*|sep=.|[\s,;]*', as_typed(line))
-    ]
-    if not lines:
-        return
-    delimiter = next((mark for mark in "\t;," if mark in lines[0][1].strip()), " ")
-    headings = [as_typed(cell).lower() for cell in _cells(lines[0][1], delimiter)]
-    if any(headings.count(column) > 1 for column in _COLUMNS) or not set(_REQUIRED) <= set(headings):
-        raise ManifestError(
-            f"{path}, line {lines[0][0]}: the first row must name, once each, {', '.join(_REQUIRED)}."
-        )
-    for number, line in lines[1:]:
+        if not re.fullmatch(r'"?#.*|[\s,;]*', as_typed(line))
+    )
+    delimiter, headings = _headings((line for _, line in lines), path)
+    for number, line in lines:
         cells = _cells(line, delimiter)
         row = dict(zip(headings, cells, strict=False))
         if len(cells) > len(headings):
@@ -67,6 +60,16 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         if delimiter in ", " and re.fullmatch(r"\d{1,3} \d{3}(\.\d+)?", " ".join(after)):
             raise ManifestError(f"{path}, line {number}: write {delimiter.join(after)} without a separator.")
         yield number, row
+
+
+def _headings(lines: Iterator[str], path: Path) -> tuple[str, list[str]]:
+    """With the delimiter. Any rows before them are titles."""
+    for line in lines:
+        for delimiter in "\t;, ":
+            headings = [as_typed(cell).lower() for cell in _cells(line, delimiter)]
+            if set(_REQUIRED) <= set(headings) and all(headings.count(column) < 2 for column in _COLUMNS):
+                return delimiter, headings
+    raise ManifestError(f"{path} has no row that names, once each, the columns {', '.join(_REQUIRED)}.")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

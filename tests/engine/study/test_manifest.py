@@ -23,7 +23,7 @@ def table(tmp_path):
             "sep=;\r\nName;Bytes;Trace;Cycles;Note\r\ngemm;2097152;my gemm/kernelslist.g;12345;é\r\n;;;\r\n",
             "cp1252",
         ),
-        ("# H100\n\nname\ttrace\tcycles\tbytes\t\ngemm \tmy gemm\t12,345.0\t2M", "utf-16"),
+        ("On an H100\n# cold\n\nname\ttrace\tcycles\tbytes\t\ngemm \tmy gemm\t12,345.0\t2M", "utf-16"),
         ('name   trace      cycles  bytes\n  gemm "my gemm"  12345   2MiB\n', "utf-8-sig"),
     ],
 )
@@ -64,5 +64,5 @@ def test_a_row_that_could_mislead_is_refused(table, rows, said):
 
 def test_the_columns_must_be_named(table):
     table.write_text("gemm,my gemm,12345\n")
-    with pytest.raises(ManifestError, match="line 1: the first row must name"):
+    with pytest.raises(ManifestError, match="no row that names"):
         read_manifest(table)
