@@ -15,7 +15,7 @@ from gematlas.atlas_data.files import replace_file
 from gematlas.atlas_data.hdf5 import Contents, limits
 from gematlas.atlas_data.hdf5.limits import RefusedError, at_most
 from gematlas.atlas_data.hdf5.reading import START_BYTES, check_start, decode
-from gematlas.atlas_data.hdf5.writing import encode
+from gematlas.atlas_data.hdf5.writing import Encoded, encode
 from gematlas.atlas_data.locks import LockFile
 from gematlas.atlas_data.record import Record
 
@@ -73,7 +73,7 @@ def add_record(path: Path, record: Record, card: Card) -> Atlas:
 
 
 def to_bytes(atlas: Atlas) -> bytes:
-    return _encoded(Contents(atlas), "the atlas")
+    return _encoded(Contents(atlas), "the atlas").content
 
 
 def from_bytes(content: bytes, name: str) -> Atlas:
@@ -86,7 +86,8 @@ class AtlasFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._name = str(path)
         self._path = Path(os.path.realpath(Path(path).expanduser()))
-        self._seen: tuple[bytes, Contents] | None = None
+        self._seen: Encoded | None = None
+        self._written: Encoded | None = None
 
     def check_writable(self) -> None:
         if not os.path.isdir(self._path.parent):  # noqa: PTH112 - it never raises
@@ -106,16 +107,16 @@ class AtlasFile:
         """What the file holds, which must be of this card. An empty atlas if there is no file."""
         if not self._path.exists():
             # Removed in mid-run: what was in it is still worth keeping.
-            return self._seen[1] if self._seen else Contents(Atlas(card))
+            return self._seen.contents if self._seen else Contents(Atlas(card))
         content = _content(resolve(self._path))
-        if self._seen is None or content != self._seen[0]:
-            self._seen = content, decode(content, self._name, self._known())
-        if (own := self._seen[1].atlas.card).identity != card.identity:
+        if self._seen is None or content != self._seen.content:
+            self._seen = Encoded(content, decode(content, self._name, self._known()))
+        if (own := self._seen.contents.atlas.card).identity != card.identity:
             raise AtlasError(
                 f"{self._name} is the atlas of another card ({own.title}, {own.identity}) than this "
                 f"{card.title} ({card.identity}). Choose a new file."
             )
-        return self._seen[1]
+        return self._seen.contents
 
     def update(self, card: Card, change: Callable[[Contents], Contents]) -> Contents:
         with self._changing():
@@ -128,12 +129,13 @@ class AtlasFile:
 
     def _known(self) -> Iterable[Record]:
         if self._seen:
-            yield from self._seen[1].atlas.records.values()
-            yield from run.waiting.values() if (run := self._seen[1].unfinished) else ()
+            yield from self._seen.contents.atlas.records.values()
+            yield from run.waiting.values() if (run := self._seen.contents.unfinished) else ()
 
     def _write(self, contents: Contents) -> None:
-        replace_file(self._path, content := _encoded(contents, self._name))
-        self._seen = content, contents
+        encoded = _encoded(contents, self._name, self._written)
+        replace_file(self._path, encoded.content)
+        self._seen = self._written = encoded
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -176,8 +178,8 @@ def _content(path: Path) -> bytes:
         raise AtlasError(f"{path} is refused: {error}.") from error
 
 
-def _encoded(contents: Contents, name: str) -> bytes:
+def _encoded(contents: Contents, name: str, earlier: Encoded | None = None) -> Encoded:
     try:
-        return encode(contents)
+        return encode(contents, earlier)
     except (RefusedError, OutOfBoundsError) as error:
         raise AtlasError(f"Cannot write {name}: {error}.") from error

@@ -7,7 +7,7 @@ the rest. A record is compressed and checked once, however often its atlas is sa
 import io
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import h5py
@@ -20,31 +20,49 @@ from gematlas.atlas_data.record import Array, Record
 
 _COMPRESS_FROM_BYTES = 4096
 _HEADER_BYTES = 60_000
+_TEXT = h5py.string_dtype()
 _HDF5_FORMAT = ("v110", "v110")
 _packed: WeakKeyDictionary[Record, bytes] = WeakKeyDictionary()
 
 
-def encode(contents: Contents) -> bytes:
-    """Raises RefusedError or OutOfBoundsError, rather than make a file that could not be read."""
+class Encoded(NamedTuple):
+    content: bytes
+    contents: Contents
+
+
+def encode(contents: Contents, earlier: Encoded | None = None) -> Encoded:
+    """Raises RefusedError or OutOfBoundsError, rather than make a file that could not be read.
+
+    In the middle of a run, the `earlier` result is added to. A finished atlas is always laid out afresh.
+    """
     contents.check_bounds()
-    content = io.BytesIO()
-    with h5py.File(content, "w", libver=_HDF5_FORMAT) as file:
-        _set(file, {"format": FORMAT, "format_version": FORMAT_VERSION})
-        _set(file.create_group("card"), asdict(contents.atlas.card))
+    start = earlier.content if earlier and _goes_on(earlier.contents, contents) else b""
+    content = io.BytesIO(start)
+    with h5py.File(content, "r+" if start else "w", libver=_HDF5_FORMAT) as file:
+        if not start:
+            _set(file, {"format": FORMAT, "format_version": FORMAT_VERSION})
+            _set(file.create_group("card"), asdict(contents.atlas.card))
         _copy_records(file, contents.atlas.records)
         if run := contents.unfinished:
-            group = file.create_group("unfinished")
-            _set(group, {"request": run.request})
+            group = file.require_group("unfinished")
             group.attrs.update(finished=_texts(run.finished), remaining=_texts(run.remaining))
+            group.attrs["request"] = run.request
             _copy_records(group, run.waiting)
     at_most(len(written := content.getvalue()), limits.FILE_BYTES, "it", "bytes")
-    return written
+    return Encoded(written, contents)
+
+
+def _goes_on(old: Contents, new: Contents) -> bool:
+    if not (old.unfinished and new.unfinished) or old.atlas.card != new.atlas.card:
+        return False
+    pairs = ((old.atlas.records, new.atlas.records), (old.unfinished.waiting, new.unfinished.waiting))
+    return all(list(before.values()) == list(after.values())[: len(before)] for before, after in pairs)
 
 
 def _copy_records(parent: h5py.Group, records: Mapping[str, Record]) -> None:
     at_most(len(records), limits.RECORDS, "it", "records")
-    probes = parent.create_group("probes", track_order=True)
-    for record in records.values():
+    probes = parent["probes"] if "probes" in parent else parent.create_group("probes", track_order=True)
+    for record in list(records.values())[len(probes) :]:
         if record not in _packed:
             _packed[record] = _pack(record)
         with h5py.File(io.BytesIO(_packed[record]), "r") as source:
@@ -88,8 +106,7 @@ def _write_findings(group: h5py.Group, record: Record) -> None:
 def _write_arrays(group: h5py.Group, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
         dataset = _create(group, name, array.data)
-        dataset.attrs["axes"] = _texts(array.axes)
-        _set(dataset, {"unit": array.unit, "description": array.description})
+        _set(dataset, {"axes": _texts(array.axes), "unit": array.unit, "description": array.description})
 
 
 def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
@@ -109,7 +126,10 @@ def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
 def _set(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
     at_most(len(attributes), limits.ATTRIBUTES, "a group", "attributes")
     for name, value in attributes.items():
-        node.attrs[name] = _storable(value) if isinstance(value, str) else value
+        # Not through `attrs`, which takes three times as long.
+        data = np.array(_storable(value), _TEXT) if isinstance(value, str) else np.asarray(value)
+        kind, space = h5py.h5t.py_create(data.dtype, logical=True), h5py.h5s.create_simple(data.shape)
+        h5py.h5a.create(node.id, name.encode(), kind, space).write(data)
 
 
 def _storable(text: str) -> str:

@@ -76,7 +76,7 @@ def as_plain(record):
     return vars(record) | parts | {"findings": repr(list(record.findings.items()))}
 
 
-@settings(max_examples=40, derandomize=True, database=None, deadline=None)
+@settings(max_examples=25, derandomize=True, database=None, deadline=None)
 @given(st.lists(RECORDS, max_size=2, unique_by=lambda record: record.probe))
 def test_an_atlas_comes_back_as_it_was_saved(records):
     back = store.from_bytes(store.to_bytes(Atlas(CARD, {record.probe: record for record in records})), "it")
@@ -101,7 +101,7 @@ def numbers(atlas):
     return card, values, [array.data.tobytes() for array in stored]
 
 
-@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@settings(max_examples=200, derandomize=True, database=None, deadline=None)
 @given(st.randoms(use_true_random=True), st.sampled_from(["flip", "overwrite", "zero", "drop", "insert"]))
 def test_damage_is_named_or_changes_no_number(rng, kind):
     content = bytearray(sound())

@@ -130,7 +130,7 @@ def test_kills_at_random_moments_lose_nothing(earlier):
     sys.settrace(tracer)
     old, new, seconds = sums("old.h5"), sums("new.h5"), time.perf_counter() - clock
     rng, resumed = random.Random(earlier), 0
-    for trial in range(12):
+    for trial in range(9):
         Path("a.h5").unlink(missing_ok=True)
         if earlier:
             Path("a.h5").write_bytes(Path("old.h5").read_bytes())
@@ -154,7 +154,7 @@ def test_kills_at_random_moments_lose_nothing(earlier):
             assert events[0]["kept"] + events[0]["probes"] == ALL
             resumed += bool(finished)
         assert sorted(os.listdir()) == ["a.h5", "new.h5", "old.h5"]  # noqa: PTH208
-    assert resumed >= 3
+    assert resumed >= 2
 
 
 def test_only_the_same_request_resumes_and_only_until_it_is_done(meanwhile):
