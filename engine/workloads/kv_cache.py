@@ -3,7 +3,7 @@
 import numpy as np
 
 from gematlas.atlas_data.units import SECTOR
-from gematlas.engine.workloads.case import Case, Expected, case_of, launch
+from gematlas.engine.workloads.case import Case, Expected, Values, case_of, launch
 from gematlas.engine.workloads.draws import Draws
 from gematlas.engine.workloads.qwen import HEAD, KV_HEADS, QUERY_HEADS, ROW_HEADS, VECTOR
 
@@ -16,11 +16,12 @@ def append_prompt(tokens: int, draws: Draws) -> Case:
     """A prompt fills whole pages, which are a quarter of the cache."""
     qkv = draws.halves((tokens, ROW_HEADS, HEAD))
     pages = draws.order(4 * tokens // _PAGE)[: tokens // _PAGE]
-    slots = (pages[:, None] * _PAGE + np.arange(_PAGE, dtype=np.int32)).ravel()
+    slots = np.arange(4 * tokens, dtype=np.int32).reshape(-1, _PAGE)[pages].ravel()
     new = qkv[:, QUERY_HEADS:].reshape(tokens, 2, _TOKEN)
     keys, values = cache = np.zeros((2, 4 * tokens, _TOKEN), np.float16)
     cache[:, slots] = new.swapaxes(0, 1)
-    expected, inputs = {"keys": Expected(keys), "values": Expected(values)}, {"qkv": qkv, "slots": slots}
+    expected = {"keys": Expected(keys), "values": Expected(values)}
+    inputs: dict[str, Values] = {"qkv": qkv, "slots": slots}
     run = launch("kv_append", tokens, _TOKEN // VECTOR, *inputs, *expected)
     return case_of(run, inputs, expected, read=new.nbytes + slots.nbytes, written=new.nbytes)
 

@@ -33,6 +33,6 @@ def combine(tokens: int, draws: Draws) -> Case:
     results, weights = draws.halves((tokens * CHOSEN, HIDDEN)), draws.uniform((tokens, CHOSEN), 0, 0.25)
     rows = np.argsort(_by_expert(tokens, draws)).astype(np.int32).reshape(tokens, CHOSEN)
     out = (wide(results[rows]) * weights[..., None]).sum(axis=1)
-    inputs = {"results": results, "rows": rows, "weights": weights}
+    inputs: dict[str, Values] = {"results": results, "rows": rows, "weights": weights}
     run = launch("moe_combine", (2, tokens), HIDDEN_THREADS // 2, *inputs, "out")
     return case_of(run, inputs, {"out": as_halves(out)})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gematlas.engine.workloads.case import Case, Expected, case_of, launch
+from gematlas.engine.workloads.case import Case, Expected, Values, case_of, launch
 from gematlas.engine.workloads.draws import Draws
 from gematlas.engine.workloads.qwen import QUERY_HEADS, VOCABULARY, as_halves, softmax, wide
 
@@ -20,7 +20,7 @@ def score_softmax(sequences: int, draws: Draws) -> Case:
 
 def vocabulary_argmax(sequences: int, draws: Draws) -> Case:
     logits = draws.order((sequences, VOCABULARY)).astype(np.float32) / 2**13
-    inputs = {
+    inputs: dict[str, Values] = {
         "logits": logits,
         "bests": np.zeros((sequences, _BLOCKS), np.int64),
         "finished": np.zeros(sequences, np.uint32),

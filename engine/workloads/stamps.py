@@ -42,4 +42,5 @@ def gaps(stamps: NDArray[np.int64], clock_mhz: int) -> Gaps:
 
 
 def _over_sms(differences: NDArray[np.int64], axis: int) -> NDArray[np.float64]:
-    return np.asarray(np.ma.median(differences, axis).astype(np.float64).filled(np.nan))
+    median = np.ma.median(differences, axis)  # type: ignore[no-untyped-call]
+    return np.asarray(median.astype(np.float64).filled(np.nan))

@@ -81,7 +81,8 @@ def rope(tokens: int, computed: bool, draws: Draws) -> Case:
     cosine, sine = np.split(wide(table[positions, None]), 2, axis=-1)
     a, b = np.split(out[:, :ROTATED_HEADS], 2, axis=-1)
     out[:, :ROTATED_HEADS] = np.concatenate([a * cosine - b * sine, b * cosine + a * sine], axis=-1)
-    inputs, size = {"qkv": qkv, "positions": positions}, qkv[:, :ROTATED_HEADS].nbytes
+    inputs: dict[str, Values] = {"qkv": qkv, "positions": positions}
+    size = qkv[:, :ROTATED_HEADS].nbytes
     threads, read = ROTATED_HEADS * HEAD // VECTOR // 2, size + positions.nbytes
     if computed:
         run = launch("rope_computed", tokens, threads, *inputs, float(np.log2(ROPE_BASE)))

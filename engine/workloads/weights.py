@@ -21,7 +21,7 @@ def gemv(rows: int, tokens: int, draws: Draws) -> Case:
 
 
 def tall_gemv(rows: int, draws: Draws) -> Case:
-    inputs = {"weights": draws.halves((rows, HIDDEN)), "hidden": draws.uniform(HIDDEN)}
+    inputs: dict[str, Values] = {"weights": draws.halves((rows, HIDDEN)), "hidden": draws.uniform(HIDDEN)}
     run = launch("tall_gemv", rows // _ROWS_OF_A_WARP // 4, 128, *inputs, "out", _ROWS_OF_A_WARP)
     return case_of(run, inputs, _products(inputs["hidden"], inputs["weights"]))
 

@@ -47,8 +47,8 @@ class CudaStopwatch:
                     stream.begin_capture()
                 for run in stamps:
                     arena.data.copy_from_device_async(image.data, image.nbytes, stream)
-                    *before, after = (partial(stamp, (slots,)) for slots in run)
-                    for launch in (*sweeps, *before, *launches, after):
+                    marks: _Launches = [partial(stamp, (slots,)) for slots in run]
+                    for launch in sweeps + marks[:-1] + launches + marks[-1:]:
                         launch()
                 if in_graph:
                     graph = stream.end_capture()
