@@ -29,6 +29,17 @@ def _chase(steps: int, blocks: int, threads: int, draws: Draws) -> Case:
     )
 
 
+def _touch(stride: int, draws: Draws) -> Case:
+    warps = _BLOCKS * _BLOCK // _WARP
+    pool = draws.words((warps if stride else 1, max(stride // _WORD, 1)))
+    seen = np.zeros((warps, SECTOR // _WORD), np.uint32)
+    seen[:, 0] = pool[:, 0]
+    run = launch("touch", _BLOCKS, _BLOCK, "pool", "out", stride // _WORD)
+    return Case(
+        {"pool": pool, "out": 0 * seen}, [run], {"out": Expected(seen)}, len(pool) * SECTOR, seen.nbytes
+    )
+
+
 def _scan(kernel: str, pool: int, chunk: int, size: int, blocks: int, threads: int, draws: Draws) -> Case:
     """Reads `size` bytes, lapping the pool if that is smaller. A `chunk` of 0 reads it in order."""
     data = draws.words((pool // _VECTOR, _VECTOR // _WORD))
@@ -57,6 +68,36 @@ WORKLOADS = [
         _micro(f"chase_{steps}x{blocks}", "chase", "Dependent loads", _chase, steps, blocks, threads)
         for blocks, threads in ((1, _WARP), (_BLOCKS, _BLOCK))
         for steps in (1, 2, 9)
+    ),
+    *(
+        _micro(f"touch_{stride}", "chase", f"Each warp loads a word, {stride} B apart", _touch, stride)
+        for stride in (0, 4224)
+    ),
+    *(
+        _micro(
+            f"all_lap_{pool}x{kib}k",
+            "shared",
+            f"Every block laps the same {pool} KiB past L1",
+            partial(
+                _scan,
+                "scan_past_l1",
+                pool * KIB,
+                0,
+                _BLOCKS * kib * KIB,
+                _BLOCKS,
+                min(16 * pool, _FULL_BLOCK),
+            ),
+        )
+        for pool, kib in ((4, 16), (4, 144), (256, 256), (256, 1024))
+    ),
+    *(
+        _micro(
+            f"regather_{mib}m",
+            "gather",
+            "Laps 4 MiB past L1, in scattered sectors",
+            partial(_scan, "scan_past_l1", 4 * MIB, SECTOR, mib * MIB, _BLOCKS, _FULL_BLOCK),
+        )
+        for mib in (32, 64)
     ),
     *(
         _micro(
@@ -105,8 +146,21 @@ WORKLOADS = [
         for chunk, kib in ((16, 512), (512, 512))
     ),
     *(
-        _micro(f"store_{stride}x{blocks}", "write", f"Stores words {stride} B apart", _stores, *sizes)
-        for stride, rounds, blocks in ((4, 128, 1), (32, 16, 1), (4, 8, 128), (8, 4, 128), (128, 1, 128))
-        for sizes in [(stride, rounds, blocks)]
+        _micro(
+            f"store_{sizes[0]}x{sizes[1]}x{sizes[2]}",
+            "write",
+            f"Stores words {sizes[0]} B apart",
+            _stores,
+            *sizes,
+        )
+        for sizes in (
+            (4, 128, 1),
+            (8, 4, 128),
+            (32, 1, 128),
+            (32, 4, 128),
+            (64, 4, 128),
+            (128, 1, 128),
+            (128, 4, 128),
+        )
     ),
 ]

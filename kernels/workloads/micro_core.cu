@@ -1,13 +1,9 @@
-// Microbenchmarks of an SM's pipelines, of cold code and constants, and of atomics.
+// Microbenchmarks of starting blocks, of an SM's pipelines, and of atomics.
 
-extern "C" __global__ void idle() {}
-
-// Waits for a parameter, and for nothing else: `wanted` is no thread's number.
-extern "C" __global__ void read_parameter(int* out, int wanted) {
-    if (threadIdx.x == wanted) *out = 1;
+// The least that a useful block does: it reads a parameter, and stores.
+extern "C" __global__ void mark_block(float* out) {
+    if (threadIdx.x == blockDim.x - 1) out[blockIdx.x * 8] = 1.0f;
 }
-
-extern "C" __global__ void store_word(float* out) { out[threadIdx.x] = 1.0f; }
 
 // Each step needs the last one's result. One warp shows a latency, and a full block a throughput. `one` is 1,
 // which the compiler does not know.
@@ -55,9 +51,7 @@ CHAIN(sfu_chain, 16, x = sfu_step(x))
 CHAIN(divide_chain, 8, x = divide_step(x, one))
 CHAIN(convert_chain, 16, x = convert_step(x, one))
 CHAIN(barrier_chain, 16, __syncthreads())
-CHAIN(code_128, 128, x = fma_step(x, one))
-CHAIN(code_2048, 2048, x = fma_step(x, one))
-CHAIN(code_512, 512, x = fma_step(x, one))
+CHAIN(code_chain, 2048, x = fma_step(x, one))
 
 // Lanes differ, or the compiler would drop the shuffles. An even count of them brings each value home.
 extern "C" __global__ void shuffle_chain(float* out, int rounds, float one) {
@@ -68,26 +62,6 @@ extern "C" __global__ void shuffle_chain(float* out, int rounds, float one) {
         for (int i = 0; i < 16; ++i) x = shuffle_step(x);
     }
     out[threadIdx.x] = x;
-}
-
-__constant__ int links[4096];
-
-extern "C" __global__ void constant_chain(int* out, int steps) {
-    int at = threadIdx.x / 1024;
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) at = links[at];
-    out[blockIdx.x * blockDim.x + threadIdx.x] = at;
-}
-
-// All threads read the same constants in order, as they would a filter's weights.
-extern "C" __global__ void constant_sum(int* out, int rounds) {
-    int sum = 0;
-#pragma unroll 1
-    for (int round = 0; round < rounds; ++round) {
-#pragma unroll
-        for (int i = 0; i < 16; ++i) sum += links[16 * round + i] | threadIdx.x;
-    }
-    out[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
 
 // Threads whose numbers agree under `mask` read the same vector.
@@ -109,14 +83,4 @@ extern "C" __global__ void shared_vectors(float* out, int rounds, int mask) {
 
 extern "C" __global__ void global_atomics(int* counters, int mask) {
     atomicAdd(counters + ((blockIdx.x * blockDim.x + threadIdx.x) & mask), 1);
-}
-
-extern "C" __global__ void shared_atomics(int* out, int rounds, int mask) {
-    __shared__ int counters[256];
-    counters[threadIdx.x] = 0;
-    __syncthreads();
-#pragma unroll 1
-    for (int round = 0; round < rounds; ++round) atomicAdd(counters + (threadIdx.x & mask), mask + 1);
-    __syncthreads();
-    out[threadIdx.x] = counters[threadIdx.x & mask];
 }

@@ -8,6 +8,12 @@ extern "C" __global__ void chase(const unsigned* links, unsigned* out, int steps
     out[thread] = at;
 }
 
+// Each warp loads one word, `stride` words after that of the warp before it.
+extern "C" __global__ void touch(const unsigned* pool, unsigned* out, int stride) {
+    unsigned warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+    out[warp * 8] = pool[warp * stride];
+}
+
 // Scatters chunks of 2^`shift` vectors over a pool of `mask` + 1 vectors. A `factor` of 1 keeps their order.
 __device__ __forceinline__ unsigned place(unsigned vector, int shift, unsigned factor, unsigned mask) {
     return (((vector >> shift) * factor << shift) | (vector & ((1 << shift) - 1))) & mask;
