@@ -14,33 +14,24 @@ extern "C" __global__ void locate_sms(int* partitions) {
     partitions[threadIdx.x] = gematlas::partition_of_sm(threadIdx.x);
 }
 
-// A block cannot choose its SM, so it chooses its task: partition 0 takes tasks from the front and partition 1
-// from the back. Wherever the blocks land, each task is taken once. The last block clears the count.
-__device__ int take_task(unsigned long long* taken) {
-    __shared__ int task;
-    if (threadIdx.x == 0) {
-        int sm;
-        asm("mov.u32 %0, %%smid;" : "=r"(sm));
-        const bool from_back = gematlas::partition_of_sm(sm) == 1;
-        const unsigned long long before = atomicAdd(taken, from_back ? 1ULL << 32 : 1);
-        const unsigned front = before, back = before >> 32;
-        task = from_back ? gridDim.x - 1 - back : front;
-        if (front + back == gridDim.x - 1) *taken = 0;
-    }
-    __syncthreads();
-    return task;
-}
-
-extern "C" __global__ void __launch_bounds__(128, 4)
-    steered_paged_attention(const float* queries, const uint4* pool, const int2* tables, const int* lengths,
-                            int pages, float* out, unsigned long long* taken) {
-    attend<1, 4>(take_task(taken), queries, pool, tables, lengths, pages, out);
-}
-
+// The grid has a block for each SM, and a block takes the KV head that has its SM's number.
+//
+// CUDA does not promise that blocks land on different SMs, so each claims its number, with a `launch` that differs
+// from the last one. Waiting for the answer would cost a microsecond, so a block reads it only after its work. If
+// the number was taken, it also does one that is not.
 extern "C" __global__ void __launch_bounds__(256, 1)
-    steered_paged_attention_grouped(const float* queries, const uint4* pool, const int2* tables,
-                                    const int* lengths, int pages, float* out, unsigned long long* taken) {
-    attend<GROUP, 8>(take_task(taken), queries, pool, tables, lengths, pages, out);
+    steered_attention(const float* queries, const uint4* pool, const int2* tables, const int* lengths, int pages,
+                      float* out, int kv_heads, int* claims, int launch) {
+    unsigned number;
+    asm("mov.u32 %0, %%smid;" : "=r"(number));
+    number = min(number, gridDim.x - 1);
+    const int claim = threadIdx.x == 0 ? atomicExch(claims + number, launch) : ~launch;
+    if (number < kv_heads) attend<GROUP, 8>(number, queries, pool, tables, lengths, pages, out);
+    if (!__syncthreads_or(claim == launch)) return;
+
+    do number = (number + 1) % gridDim.x;
+    while (__syncthreads_or(threadIdx.x == 0 && atomicExch(claims + number, launch) == launch));
+    if (number < kv_heads) attend<GROUP, 8>(number, queries, pool, tables, lengths, pages, out);
 }
 
 // Reads a buffer of zeros, which leaves L2 full of clean lines of no use.

@@ -4,12 +4,13 @@ import pytest
 from gematlas.atlas_data import GemAtlasError, load
 from gematlas.atlas_data.exporters import format_named
 from gematlas.engine.devices.cuda.compiler import build
-from gematlas.engine.workloads.attention import GROUPED, PER_HEAD, paged_attention
+from gematlas.engine.workloads.attention import GROUPED, Batch, paged_attention
 from gematlas.engine.workloads.draws import Draws
 
 placement = pytest.importorskip("examples.placement", reason="needs CuPy", exc_type=ImportError)
 
 SHAPE = (5, 4, 3, 2)
+SMS = np.resize([0, 1, 0, 0, 1], 22)
 
 
 def header(atlas):
@@ -18,8 +19,8 @@ def header(atlas):
 
 def test_near_pages_are_in_their_readers_partition_and_far_ones_are_not():
     pages = np.random.default_rng(0).integers(-1, 2, size=400)
-    tables = placement.page_tables(SHAPE, pages, sm_partitions=np.array([0, 1, 0, 0, 1]))
-    reader = np.repeat([0] * 12 + [1] * 8, 6).reshape(SHAPE)
+    tables = placement.page_tables(SHAPE, pages, SMS)
+    reader = SMS[:20].reshape(5, 4, 1, 1)
     assert (pages[tables["near"]] == reader).all()
     assert (pages[tables["far"]] == 1 - reader).all()
     assert (tables["plain"] == tables["steered"]).all()
@@ -28,7 +29,7 @@ def test_near_pages_are_in_their_readers_partition_and_far_ones_are_not():
 
 def test_a_pool_that_was_not_located_is_refused():
     with pytest.raises(GemAtlasError, match=r"Only 0 pages.*exported from this atlas"):
-        placement.page_tables(SHAPE, np.full(400, -1), np.array([0, 1]))
+        placement.page_tables(SHAPE, np.full(400, -1), SMS)
 
 
 def test_speed_ups_pair_the_times_of_one_round():
@@ -49,7 +50,7 @@ def test_the_reference_is_attention_over_the_pages_as_the_kernel_reads_them():
 
 def test_every_kernel_compiles_with_a_real_header_and_spills_nothing():
     kernels = build(placement.cuda_source(header(load("h200"))), 90).kernels
-    assert {prefix + each.name for each in (PER_HEAD, GROUPED) for prefix in ("", "steered_")} < set(kernels)
+    assert {GROUPED.name, "steered_attention", "locate_pages", "locate_sms", "flush"} <= set(kernels)
     assert not [each for code in kernels.values() for each in code if each.opcode.startswith("STL")]
 
 
@@ -61,6 +62,9 @@ def test_on_a_card_every_arm_agrees_with_numpy():
     atlas = run_probes(open_device("cuda:0"), ["slice_hash"])
     if atlas.value("l2.partitions") != 2:
         pytest.skip("needs an L2 of two partitions")
-    pool = placement.Pool(atlas, header(atlas), 12 * placement.MIB)
+    pool = placement.Pool(atlas, header(atlas), 16_384)
     assert set(pool.page_partitions) == set(pool.sm_partitions) == {0, 1}
-    assert [times.shape for times in placement.measure(pool, 4, 3).values()] == [(3, 4)] * 4
+    for blocks in (atlas.card.sms, 2 * atlas.card.sms + 1):  # With more blocks than SMs, some meet on one.
+        pool.sm_partitions = np.resize(pool.sm_partitions, blocks)
+        times = placement.measure(pool, Batch.drawn(blocks // 4, 160, Draws("test")), 3)
+        assert times["cold"].shape == times["warm"].shape == (3, 4)
