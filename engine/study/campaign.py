@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import NamedTuple
 
 from gematlas.atlas_data import store
 from gematlas.atlas_data.atlas import Atlas
@@ -39,6 +40,11 @@ _FIRST = (FULL_MODEL, BASELINE)
 """A campaign that is cut short then has the headline figures."""
 
 
+class _Model(NamedTuple):
+    files: dict[str, str]
+    digest: str
+
+
 @dataclass
 class Campaign:
     timed: Timed
@@ -50,7 +56,7 @@ class Campaign:
     """May raise to cancel, and so may `meanwhile`."""
     meanwhile: Callable[[], None] = lambda: None
     _subjects: dict[str, Subject] = field(default_factory=dict)
-    _files: dict[str, dict[str, str]] = field(default_factory=dict)
+    _models: dict[str, _Model] = field(default_factory=dict)
     _results: dict[tuple[str, str], Result] = field(default_factory=dict)
 
     @property
@@ -62,7 +68,15 @@ class Campaign:
         self._subjects = {subject.measurement.name: subject for subject in subjects}
         order = [step for step in dict.fromkeys((*_FIRST, *steps.STEPS)) if step in chosen_steps]
         return [
-            Job(each, step, self._step(step), self._digest(each, step), self.tools, self.folder, seconds)
+            Job(
+                each,
+                step,
+                self._model(step).files,
+                self._digest(each, step),
+                self.tools,
+                self.folder,
+                seconds,
+            )
             for step in order
             for each in sorted(subjects, key=lambda subject: -subject.measurement.bytes)
         ]
@@ -179,7 +193,7 @@ class Campaign:
         return read_study(store.load(self.path) if self.path else self._atlas)
 
     def _is_current(self, run: Run) -> bool:
-        if not run.digest.endswith(self.tools.model_digest(self._step(run.step))):
+        if not run.digest.endswith(self._model(run.step).digest):
             return False
         if subject := self._subject(run.workload):
             return run.digest == self._digest(subject, run.step)
@@ -190,13 +204,14 @@ class Campaign:
         subject = self._subjects.get(name) or self.timed.subject(name)
         return None if isinstance(subject, str) else subject
 
-    def _step(self, step: str) -> dict[str, str]:
-        if step not in self._files:
-            self._files[step] = steps.step_files(self._atlas, step)
-        return self._files[step]
+    def _model(self, step: str) -> _Model:
+        if step not in self._models:
+            files = steps.step_files(self._atlas, step)
+            self._models[step] = _Model(files, self.tools.model_digest(files))
+        return self._models[step]
 
     def _digest(self, subject: Subject, step: str) -> str:
-        return f"{subject.digest}-{self.tools.model_digest(self._step(step))}"
+        return f"{subject.digest}-{self._model(step).digest}"
 
 
 def results_folder(folder: Path) -> Path:

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import time
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -37,12 +36,10 @@ def run_on_slurm(jobs: Sequence[Job], most: int | None) -> Generator[list[Change
     """Yields what has changed, twice a second. Closing it cancels what is left."""
     for first in range(0, len(jobs), _LARGEST_ARRAY):
         batch = jobs[first : first + _LARGEST_ARRAY]
-        with ExitStack() as stack:
-            folder = Path(mkdtemp(prefix="slurm-", dir=batch[0].folder))
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            # By name, so that no job is missed if we are killed while submitting.
-            name = f"gematlas-{folder.name}"
-            stack.enter_context(at_exit('scancel --name="$0"', name))
+        folder = Path(mkdtemp(prefix="slurm-", dir=batch[0].folder))
+        # By name, so that no job is missed if we are killed while submitting.
+        name = f"gematlas-{folder.name}"
+        with at_exit('scancel --name="$0"; rm -rf "$1"', name, str(folder)):
             yield from _watch(dict(zip(_submit(batch, folder, name, most), batch, strict=True)), name)
 
 

@@ -1,5 +1,6 @@
 """What a campaign runs: the simulator, and the host program and plug-in that are built for it once."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
 from gematlas.engine.simulator.installation import Installation
 from gematlas.engine.simulator.plugin import PLUGIN_FILE, compile_plugin
-from gematlas.engine.study.host import HOST_FILE, compile_host
+from gematlas.engine.study import host
 from gematlas.engine.study.subjects import digest_of
 
 
@@ -22,14 +23,14 @@ class Tools:
 
     @cached_property
     def host(self) -> Path:
-        return self._place("host") / HOST_FILE
+        return self._place("host", inspect.getsource(host)) / host.HOST_FILE
 
     @cached_property
     def plugin(self) -> Path:
         return self._place("plugin") / PLUGIN_FILE
 
     def build_host(self) -> None:
-        self._build(compile_host, self.host)
+        self._build(host.compile_host, self.host)
 
     def build_plugin(self) -> None:
         self._build(compile_plugin, self.plugin)
@@ -46,10 +47,10 @@ class Tools:
     def _simulator(self) -> str:
         return digest_of(self.installation.library, self.installation.executable)
 
-    def _place(self, tool: str) -> Path:
+    def _place(self, tool: str, *more: str) -> Path:
         sources = sorted((files("gematlas.resources") / tool).iterdir(), key=lambda source: source.name)
         texts = [source.read_text("utf-8") for source in sources if source.name.endswith((".cc", ".h"))]
-        return self.folder / f"{tool}-{digest_of(self._simulator, *texts)}"
+        return self.folder / f"{tool}-{digest_of(self._simulator, *texts, *more)}"
 
     def _build(self, compile_into: Callable[[Installation, Path], Path], target: Path) -> None:
         if not target.is_file():
