@@ -4,10 +4,11 @@ from collections import Counter
 
 from gematlas.atlas_data.finding import Finding, inconclusive, measured
 from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, STEPS, Study
-from gematlas.atlas_data.study.scores import HELD_OUT, SUBSETS, Score, gain, members, score
+from gematlas.atlas_data.study.scores import HELD_OUT, SUBSETS, Score, gain, mape_without, members, score
 from gematlas.atlas_data.study.tables import key_of
 
 _EVIDENCE = "run_cycles"
+_STREAM, _GRAPH = "bench.launch.stream", "bench.launch.graph"
 
 
 def study_findings(study: Study) -> dict[str, Finding]:
@@ -34,6 +35,8 @@ def study_findings(study: Study) -> dict[str, Finding]:
                 key = f"simulation.{key_of(step)}.mape.{HELD_OUT}"
                 found[key] = _mape(score(study, step, HELD_OUT), step, HELD_OUT)
         found[f"simulation.gain.{HELD_OUT}"] = _gain(study)
+        if study.basis.knows(_STREAM, _GRAPH):
+            found[f"simulation.in_graph.mape.{HELD_OUT}"] = _in_graph(study)
     return found
 
 
@@ -70,6 +73,19 @@ def _gain(study: Study) -> Finding:
         return inconclusive("it takes the baseline's error and the full model's, both complete", _EVIDENCE)
     method = "How far the full model's held-out error lies below the baseline's, as a share of that"
     return measured(gained[0], "%", method + _within(gained[1]), _EVIDENCE)
+
+
+def _in_graph(study: Study) -> Finding:
+    """A launch's cost is easy to predict, and makes every other error look smaller."""
+    saved = study.basis.value(_STREAM) - study.basis.value(_GRAPH)
+    mape = mape_without(study, FULL_MODEL, HELD_OUT, saved)
+    if mape is None:
+        return inconclusive("it takes the full model's held-out error, complete", _EVIDENCE)
+    method = (
+        f"The full model's held-out error, with the {saved:,.0f} cycles that a CUDA graph saves on each "
+        "launch taken off both the simulator's cycles and the card's."
+    )
+    return measured(mape, "%", method, _EVIDENCE)
 
 
 def _under(step: str) -> str:

@@ -96,6 +96,17 @@ def gain(study: Study, step: str, other: str, subset: str) -> tuple[float, tuple
     return float(100 * (1 - ours.mean() / theirs.mean())), interval
 
 
+def mape_without(study: Study, step: str, subset: str, launch_cycles: float) -> float | None:
+    """With so many cycles a launch taken off both sides. None if a workload has no error, or nothing left."""
+    errors = []
+    for one in members(study, subset):
+        error, cycles = study.error(one, step), one.cycles or 0
+        if error is None or (left := cycles - one.launches * launch_cycles) <= 0:
+            return None
+        errors.append(abs(error) * cycles / left)
+    return float(np.mean(errors)) if errors else None
+
+
 def _absolute_errors(study: Study, workloads: Sequence[Measurement], step: str) -> NDArray[np.float64]:
     return np.array([abs(study.error(one, step) or 0) for one in workloads], float)
 

@@ -61,6 +61,16 @@ def test_the_findings_are_the_scores():
     assert all(atlas.evidence(found.evidence) for key, found in atlas.findings.items() if "simulation" in key)
 
 
+def test_the_stricter_score_leaves_out_what_a_graph_saves_on_each_launch():
+    timed, key = (
+        atlas_of({"bench.launch.stream": 800, "bench.launch.graph": 300}),
+        "simulation.in_graph.mape.held_out",
+    )
+    assert with_study(timed).value(key) == pytest.approx(100 * (100 / 500 + 400 / 1500 + 1200 / 3000) / 3)
+    assert not with_study(timed, spmv=Outcome.FAILED).knows(key)
+    assert key not in with_study(ATLAS).findings
+
+
 @pytest.mark.parametrize(
     ("outcome", "reason"),
     [(Outcome.WRONG, "wrong output"), (Outcome.TIMED_OUT, "timed out"), (None, "not simulated")],
