@@ -17,7 +17,8 @@ _SMALLEST_SHARE = 1 / 8
 _FBP_JUMP = 3
 _FINEST_CYCLES = 0.25
 """Latency patterns that differ by less, per SM, are taken as equal however quiet the card is."""
-_LOOKALIKE_CYCLES = 0.75
+_LOOKALIKE_CYCLES = 1.5
+"""Latencies drift by half of this from one minute to the next, so nearer slices get taken for each other."""
 
 
 def nearest_class(fingerprints: NDArray[Any], slice_latency: NDArray[Any]) -> NDArray[np.intp]:

@@ -27,7 +27,7 @@ from gematlas.engine.inference.hash_fit import fit_hash
 from gematlas.engine.inference.hash_score import renaming, score
 from gematlas.engine.inference.page_bits import CONTIGUOUS, follow_run, with_page_bits
 from gematlas.engine.inference.page_fit import anchor_lines, fix_pages
-from gematlas.engine.labelling import DOUBT, REPEATS, Labeller
+from gematlas.engine.labelling import DOUBT, REPEATS, Labeller, Labels
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
 _PAGE_LINES = np.arange(0, PAGE, LINE)
@@ -77,7 +77,7 @@ def _measure_once(bench: Bench, settings: Settings, doubt: float) -> dict[str, A
         ),
         "shown_slices": Array(shown, ("page", "line"), "slice", f"The probed buffer's first pages, {note}"),
     }
-    labels, explained = _label_until_explained(bench, settings, doubt, anchors)
+    labels, explained = _label_until_explained(bench, settings, probed, shown, anchors)
     evidence["fitted_slices"] = Array(labels, ("page", "line"), "slice", f"The pages fitted to, {note}")
     if explained:
         evidence |= measure_fresh(bench, settings.checks, settings.span * MIB, settings.repeats, doubt, 0.6)
@@ -85,27 +85,27 @@ def _measure_once(bench: Bench, settings: Settings, doubt: float) -> dict[str, A
 
 
 def _label_until_explained(
-    bench: Bench, settings: Settings, doubt: float, anchors: NDArray[np.int16]
-) -> tuple[NDArray[np.int16], bool]:
-    """Doubles the pages until their hash also explains the probed buffer. True if they have a hash at all."""
-    labels = np.empty((0, len(_PAGE_LINES)), np.int16)
-    labeller = Labeller(
-        bench.device,
-        bench.atlas,
-        bench.device.allocate(settings.pages * PAGE),
-        settings.repeats,
-        lambda: bench.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling whole pages"),
-        doubt,
-    )
-    pages = None
-    while len(labels) < settings.pages and (pages is None or (pages.keys >= 0).mean() < _MOST_PAGES_FIXED):
-        wanted = min(max(_FIRST_PAGES, 2 * len(labels)), settings.pages)
-        labels = np.concatenate([labels, labeller.slices(_lines_of(range(len(labels), wanted)))])
+    bench: Bench, settings: Settings, labeller: Labeller, labels: Labels, anchors: Labels
+) -> tuple[Labels, bool]:
+    """Doubles the pages until their hash also explains the probed buffer. True if they have a hash at all.
+
+    It goes on from the `labels` of the probed buffer's first pages, unless that is too small.
+    """
+    if bench.buffer.size < settings.pages * PAGE:
+        buffer, labels = bench.device.allocate(settings.pages * PAGE), labels[:0]
+        labeller = Labeller(bench.device, bench.atlas, buffer, settings.repeats, doubt=labeller.doubt)
+    labeller.progress = lambda: bench.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling pages")
+    wanted = _FIRST_PAGES
+    while True:
+        if len(labels) < wanted:
+            labels = np.concatenate([labels, labeller.slices(_lines_of(range(len(labels), wanted)))])
         try:
             pages = fix_pages(fit_hash(labels), bench.atlas.map("slices", "slice_class"), anchors)
         except InconclusiveError:
             pages = None
-    return labels, pages is not None
+        if len(labels) >= settings.pages or (pages and (pages.keys >= 0).mean() >= _MOST_PAGES_FIXED):
+            return labels, pages is not None
+        wanted = min(2 * len(labels), settings.pages)
 
 
 def _lines_of(pages: range) -> NDArray[np.int64]:

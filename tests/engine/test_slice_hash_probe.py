@@ -137,7 +137,7 @@ def test_the_twin_of_an_atlas_has_its_hash():
 
 
 @pytest.mark.parametrize(
-    ("apart", "common", "own"), [(1.0, 1.1, 0.4), (3.0, 0.0, 2.0)], ids=["drift", "retry"]
+    ("apart", "common", "own"), [(1.8, 2.0, 0.7), (3.0, 0.0, 2.0)], ids=["drift", "retry"]
 )
 def test_latencies_that_moved_since_the_slice_map_do_not_merge_close_slices(tmp_path, apart, common, own):
     blueprint = planted(route=forms.rings(3, 8), lookalikes=0, noise=Noise(cycles=0.5))
@@ -155,3 +155,12 @@ def test_latencies_that_moved_since_the_slice_map_do_not_merge_close_slices(tmp_
     assert atlas.findings["l2.slice_hash"].agreement == 1
     assert (atlas.l2.locate(np.arange(0, PAGE, LINE)).slice == atlas.map("slices", "line_slice")).all()
     assert len(twin.buffers) == (3 if common else 5)
+
+
+def test_a_large_buffer_serves_the_fit_as_well_as_the_views():
+    twin = Watched(planted(route=forms.rings(3, 8)))
+    atlas = run_probes(twin, ["slice_hash"], settings={"slice_hash": SMALL | {"pages": 8}})
+
+    evidence = atlas.records["slice_hash"].evidence
+    assert atlas.findings["l2.slice_hash"].agreement == 1 and len(twin.buffers) == 2
+    assert np.array_equal(evidence["fitted_slices"].data[:1], evidence["shown_slices"].data)
