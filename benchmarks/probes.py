@@ -26,7 +26,7 @@ from gematlas.atlas_data.units import GIB, KIB
 TARGET_SECONDS = {"quick": 5, "default": 45}
 TARGET_GPU_GIB, TARGET_HOST_GIB = 4, 2
 CACHES = ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,10 @@ def run(preset: str, device: str, caches: Path, output: Path) -> Run:
     with subprocess.Popen(
         [sys.executable, "-m", "gematlas.app", *command], env=environment, stdout=subprocess.DEVNULL
     ) as child:
-        while child.poll() is None:
+        while child.returncode is None:
             gpu, host = max(gpu, gpu_use()), max(host, resident(str(child.pid)))
-            time.sleep(SAMPLE_SECONDS)
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(SAMPLE_SECONDS)
     seconds = time.perf_counter() - start
     if child.returncode:
         raise typer.Exit(child.returncode)

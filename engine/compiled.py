@@ -4,6 +4,7 @@ Numba takes long to load, so nothing here touches it before a loop is first call
 """
 
 import inspect
+import threading
 import zlib
 from collections.abc import Callable
 from functools import cached_property
@@ -15,6 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _sources: set[str] = set()
 _unregistered: list[Callable[..., Any]] = []
+_registering = threading.Lock()
 under_way: dict[str, Callable[[], object]] = {}
 """By module: waits for another process that is putting its loop into the cache."""
 
@@ -37,7 +39,9 @@ class _Loop:
         self._edition = _edition(function)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(*arguments)
+        with _registering:
+            compiled = self._compiled
+        return compiled(*arguments)
 
     @cached_property
     def _compiled(self) -> Any:

@@ -11,10 +11,10 @@ from gematlas.engine import loop_compiler
 from gematlas.engine.constant_sets import FLIPPED
 from gematlas.engine.devices.constant_walk import CODE_BLOCK, CODE_BYTES, Path
 from gematlas.engine.devices.cuda import constant_code, kernels
+from gematlas.engine.devices.cuda.head_start import FIRST_FILES
 
 _MOST_THREADS = 6
 """Each takes about 60 MiB while it compiles."""
-_FIRST_KERNELS = ("fill", "stream", "watch", "clocks", "latency_map", "program", "contention")
 _LOOP_USERS = {
     loop_compiler.POLICIES: {"replacement", "l1_policy", "constants", "gcc"},
     loop_compiler.CACHES: {"replacement", "coherence"},
@@ -39,7 +39,7 @@ def compiling_ahead(card: Card, probes: Collection[str]) -> Iterator[None]:
 
 def kernel_jobs(architecture: int, probes: Collection[str]) -> list[Callable[[], object]]:
     """In the order in which a run comes to them."""
-    files = dict.fromkeys([*_FIRST_KERNELS, *kernels.rules(architecture)])
+    files = dict.fromkeys([*FIRST_FILES, *kernels.rules(architecture)])
     jobs: list[Callable[[], object]] = [partial(kernels.build_audited, file, architecture) for file in files]
     if "constants" in probes:
         targets = [(path, offset) for path in (Path.IMMEDIATE, Path.UNIFORM) for offset in FLIPPED.tolist()]

@@ -47,6 +47,9 @@ def probe(
     with reporting(events, str(output)) as reporter:
         if output is None:
             raise typer.BadParameter("Name the atlas to write: -o FILE.", param_hint="--output")
+        from gematlas.engine.devices.cuda.head_start import head_start
+
+        head_start(device)
         names, settings = probe_request(preset, names or [], assignments or [])
         from gematlas.engine.devices.opening import open_device
         from gematlas.engine.remote.client import probe_remotely

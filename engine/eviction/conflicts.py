@@ -33,7 +33,6 @@ def time_conflicts(
         targets.append(target)
         full.append(np.array(others))
         short.append(np.concatenate([full[-1][1:], outsiders]))
-    # Noise only slows a load, so the faster of two repeats counts.
-    repeats = [tester.target_latencies(np.tile(targets, 2), full + short, traversal) for _ in range(2)]
-    past = np.min(repeats, axis=0).astype(np.int64) - tester.threshold
+    cycles = tester.sure_latencies(np.tile(targets, 2), full + short, traversal)
+    past = cycles.astype(np.int64) - tester.threshold
     return np.asarray(past.clip(max=np.iinfo(np.int16).max).reshape(2, trials), np.int16)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,8 +61,11 @@ class SliceTester:
         count = bench.atlas.value("l2.slices")
         if not 0 <= slice_ < count:
             raise GemAtlasError(f"There is no slice {slice_}: this card has 0 to {count - 1}.")
+        pages = bench_map(bench)
+        slices = bench.kept("slice of each line", lambda: pages.slices(np.arange(0, pages.size, LINE)))
         return bench.kept(
-            f"slice tester {slice_}", lambda: calibrated(bench, int(slice_), bench_map(bench).lines(slice_))
+            f"slice tester {slice_}",
+            lambda: calibrated(bench, int(slice_), LINE * np.flatnonzero(slices == slice_)),
         )
 
     def latencies(
@@ -81,15 +84,16 @@ class SliceTester:
             if size and size + sum(map(len, parts)) + 4 * len(steps.steps) > _PROGRAM_WORDS:
                 programs.append(Program(np.concatenate(table), steps.steps))
                 table, steps, size = [], Program(), 0
-            bounds = size + np.cumsum([0, *map(len, parts)])
-            self._add_steps(steps, bounds.tolist(), traversal.passes, settle)
+            bounds = list(accumulate(map(len, parts), initial=size))
+            self._add_steps(steps, bounds, traversal.passes, settle)
             table += parts
-            size = int(bounds[-1])
+            size = bounds[-1]
         if not table:
             return []
         programs.append(Program(np.concatenate(table), steps.steps))
         timed = np.concatenate(self.bench.device.run(self.bench.buffer, programs))
-        return np.split(timed, np.cumsum([len(test.victims) for test in tests])[:-1])
+        ends = accumulate((len(test.victims) for test in tests), initial=0)
+        return [timed[start:stop] for start, stop in pairwise(ends)]
 
     def target_latencies(
         self, targets: Lines, groups: Sequence[Lines], traversal: Traversal
@@ -98,13 +102,19 @@ class SliceTester:
         tests = [Test(targets[at : at + 1], group) for at, group in enumerate(groups)]
         return np.array(self.latencies(tests, traversal, settle=True), np.uint16).reshape(-1)
 
-    def evicts(self, targets: Lines, groups: Sequence[Lines], traversal: Traversal) -> NDArray[np.bool_]:
-        """Whether each group evicts its target. Noise only slows a load, so just misses are tried again."""
-        evicted = self.target_latencies(targets, groups, traversal) > self.threshold
-        again = np.flatnonzero(evicted)
+    def sure_latencies(
+        self, targets: Lines, groups: Sequence[Lines], traversal: Traversal
+    ) -> NDArray[np.uint16]:
+        """As `target_latencies`. Noise only slows a load, so a miss is tried again and the faster counts."""
+        cycles = self.target_latencies(targets, groups, traversal)
+        again = np.flatnonzero(cycles > self.threshold)
         repeated = self.target_latencies(targets[again], [groups[at] for at in again.tolist()], traversal)
-        evicted[again] = repeated > self.threshold
-        return evicted
+        cycles[again] = np.minimum(cycles[again], repeated)
+        return cycles
+
+    def evicts(self, targets: Lines, groups: Sequence[Lines], traversal: Traversal) -> NDArray[np.bool_]:
+        """Whether each group evicts its target."""
+        return self.sure_latencies(targets, groups, traversal) > self.threshold
 
     def _lay_out(self, test: Test, traversal: Traversal) -> list[Lines]:
         """The victims, the victims as walked, and the group in a few orders.
@@ -113,7 +123,7 @@ class SliceTester:
         """
         orders = [test.group]
         orders += [self.bench.rng.permutation(test.group) for _ in range(min(traversal.passes, _ORDERS) - 1)]
-        return [test.victims, *(np.repeat(lines, traversal.touches) for lines in (test.victims, *orders))]
+        return [test.victims, *(lines.repeat(traversal.touches) for lines in (test.victims, *orders))]
 
     def _add_steps(self, program: Program, bounds: list[int], passes: int, settle: bool) -> None:
         timed, victims, *orders = pairwise(bounds)

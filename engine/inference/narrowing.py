@@ -1,6 +1,7 @@
 """Narrows the library of policies to the one that a cache follows. Nothing here knows which cache it is."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ FITS = 0.998
 _FITS_WHOLE = 0.8
 _REPEATS_ITSELF = 0.99
 _SIMULATIONS = 8
+_THREADS = 4
 _STANDARD_ERRORS = 5.0
 
 
@@ -42,8 +44,10 @@ def score(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int = 0) 
 
 def ranking(ways: int, sequences: NDArray[Any], hits: Hits, settle: int) -> dict[Policy, Score]:
     """The deterministic policies, best first. Of equals, the plainer leads."""
-    scores = {p: score(p, sequences, hits, settle) for p in library(ways) if p.deterministic}
-    return dict(sorted(scores.items(), key=lambda item: -item[1].agreement))
+    policies = [policy for policy in library(ways) if policy.deterministic]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        scores = pool.map(lambda policy: score(policy, sequences, hits, settle), policies)
+    return dict(sorted(zip(policies, scores, strict=True), key=lambda item: -item[1].agreement))
 
 
 def infer_policy(

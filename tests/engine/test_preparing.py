@@ -6,7 +6,7 @@ import pytest
 
 from gematlas.atlas_data import load
 from gematlas.engine import compiled, loop_compiler, preparing
-from gematlas.engine.devices.cuda import compiler
+from gematlas.engine.devices.cuda import compiler, head_start
 
 CARD = load("h100").card
 
@@ -58,3 +58,19 @@ def test_threads_that_want_one_kernel_compile_it_once(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         results = set(pool.map(compiler.cubin, ['extern "C" __global__ void empty() {}'] * 4, [90] * 4))
     assert len(results) == len(calls) == 1
+
+
+@pytest.mark.parametrize(("device", "files"), [("cuda:1", head_start.FIRST_FILES), ("twin:h100", ())])
+def test_the_first_kernels_are_built_for_the_card_before_it_is_opened(built, monkeypatch, device, files):
+    from cuda.bindings import driver
+
+    monkeypatch.setattr(driver, "cuInit", lambda flags: (0,))
+    monkeypatch.setattr(driver, "cuDeviceGet", lambda index: (0, index))
+    monkeypatch.setattr(
+        driver, "cuDeviceGetAttribute", lambda name, card: (0, 8 * ("MAJOR" in name.name) + card)
+    )
+    head_start.head_start(device)
+    for thread in threading.enumerate():
+        if thread.name == "head start":
+            thread.join()
+    assert set(built[0]) == {(file, 91) for file in files}
