@@ -186,7 +186,9 @@ def _finding(dataset: Node) -> Finding:
     if data is not None and data.ndim > 1:
         raise ValueError(f"{dataset.path} is neither one value nor a flat list")
     value, status = None if data is None else as_list(data, dataset.path), attributes.one("status", str)
-    texts = {name: attributes.one(name, str, "") for name in ("unit", "method", "evidence", "reason")}
+    texts: dict[str, Any] = {
+        name: attributes.one(name, str, "") for name in ("unit", "method", "evidence", "reason")
+    }
     texts["evidence"] = texts["evidence"].rpartition("/")[2]
     stored: dict[str, Any] = {
         n: attributes.number(n) for n in ("uncertainty", "agreement", "held_out", "raw")

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import h5py
 import numpy as np
+from h5py import h5a, h5d, h5p, h5s, h5t
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.hdf5 import FORMAT, FORMAT_VERSION, Contents, limits
@@ -114,13 +115,17 @@ def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
     at_most(data.nbytes, limits.ARRAY_BYTES, name, "bytes")
     if data.dtype.kind == "U":
         data = _texts(data)
-    options: dict[str, Any] = {}
-    if data.nbytes < (_COMPRESS_FROM_BYTES if data.ndim else _HEADER_BYTES):
-        options["dcpl"] = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        options["dcpl"].set_layout(h5py.h5d.COMPACT)
-    elif data.ndim:
-        options.update(chunks=data.shape, compression="gzip", shuffle=data.dtype.kind != "S")
-    return group.create_dataset(_checked(name), data=data, **options)
+    if data.ndim and data.nbytes >= _COMPRESS_FROM_BYTES:
+        return group.create_dataset(
+            _checked(name), data=data, chunks=data.shape, compression="gzip", shuffle=data.dtype.kind != "S"
+        )
+    # `create_dataset` ignores a layout for a single value.
+    creation = h5p.create(h5p.DATASET_CREATE)
+    creation.set_obj_track_times(False)
+    creation.set_layout(h5d.COMPACT if data.nbytes < _HEADER_BYTES else h5d.CONTIGUOUS)
+    dataset = h5d.create(group.id, _checked(name).encode(), *_type_and_space(data), creation)
+    dataset.write(h5s.ALL, h5s.ALL, data.copy(order="C"))
+    return h5py.Dataset(dataset)
 
 
 def _set(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
@@ -128,8 +133,11 @@ def _set(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
     for name, value in attributes.items():
         # Not through `attrs`, which takes three times as long.
         data = np.array(_storable(value), _TEXT) if isinstance(value, str) else np.asarray(value)
-        kind, space = h5py.h5t.py_create(data.dtype, logical=True), h5py.h5s.create_simple(data.shape)
-        h5py.h5a.create(node.id, name.encode(), kind, space).write(data)
+        h5a.create(node.id, name.encode(), *_type_and_space(data)).write(data)
+
+
+def _type_and_space(data: NDArray[Any]) -> tuple[Any, Any]:
+    return h5t.py_create(data.dtype, logical=True), h5s.create_simple(data.shape)
 
 
 def _storable(text: str) -> str:

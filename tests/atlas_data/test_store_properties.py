@@ -121,6 +121,15 @@ def test_damage_is_named_or_changes_no_number(rng, kind):
         assert numbers(back) == numbers(store.from_bytes(sound(), "it"))
 
 
+@pytest.mark.parametrize("value", [0x1234_5678, 31.25, b"tree-plru", [0x1234_5678, 7]])
+def test_a_flipped_bit_in_a_value_is_noticed(value):
+    stored = np.asarray(value).tobytes()
+    content = store.to_bytes(atlas_of({"key": value.decode() if isinstance(value, bytes) else value}))
+    assert content.count(stored) == 1
+    with pytest.raises(AtlasError, match="damaged"):
+        store.from_bytes(content.replace(stored, bytes([stored[0] ^ 1]) + stored[1:]), "it")
+
+
 @settings(max_examples=60, derandomize=True, database=None, deadline=None)
 @given(st.data())
 def test_a_file_cut_anywhere_is_named_as_such(data):
