@@ -30,7 +30,7 @@ def bench(
         str | None,
         typer.Argument(metavar="ATLAS", help="The card's atlas file, to which the cycles are added."),
     ] = None,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[WORKLOAD]...", help=_NAMES_HELP)] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="WORKLOAD", help=_NAMES_HELP)] = None,
     device: Annotated[
         str, typer.Option("--device", "-d", metavar="cuda:N", help="The card.", callback=on_this_machine)
     ] = "cuda:0",
