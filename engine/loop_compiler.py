@@ -7,20 +7,20 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from gematlas.atlas_data.cache_rules import Rules
-from gematlas.atlas_data.policies import policy_named
+from gematlas.atlas_data.policies import Policy, policy_named
 from gematlas.atlas_data.sequences import Access, as_table
 from gematlas.engine import compiled
 from gematlas.engine.devices.twin import cache_steps, set_pair
 from gematlas.engine.inference import policy_runs
 
 POLICIES, CACHES = policy_runs.__name__, cache_steps.__name__
-_FIRST_CALLS = {
+_FIRST_CALLS: dict[str, Callable[[Policy], object]] = {
     POLICIES: lambda policy: policy_runs.outcomes(policy, np.zeros((2, 2))),
     CACHES: lambda policy: set_pair.predict(policy, Rules(), as_table([[Access(0)] * 2])),
 }

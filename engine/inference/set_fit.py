@@ -81,7 +81,8 @@ def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
 
 def xors_in_sight(frames: Frames, lines: SortedLines) -> int:
     """How many XORs tell a few of the sets apart: a quick sign of whether the addresses are right."""
-    few, rng = SortedLines(*(part[lines.sets < _GLANCED_SETS] for part in lines)), np.random.default_rng(0)
+    chosen, rng = lines.sets < _GLANCED_SETS, np.random.default_rng(0)
+    few = SortedLines(lines.addresses[chosen], lines.slices[chosen], lines.sets[chosen])
     return max(
         len(_constant_masks(features, few.groups, rng, 1))
         - len(_constant_masks(features, few.slices, rng, 1))

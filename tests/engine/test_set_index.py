@@ -16,11 +16,12 @@ from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.devices.twin.memory import physical
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.frame_fit import decided, placements
-from gematlas.engine.inference.page_fit import fix_pages
+from gematlas.engine.inference.frame_fit import decided, placements, sample_pages
+from gematlas.engine.inference.page_fit import anchor_lines, fix_pages
 from gematlas.engine.inference.set_fit import SortedLines, agreement, fit_set_index
 from gematlas.engine.labelling import Labeller
 from gematlas.engine.mapping import map_extent
+from gematlas.engine.probes import set_index
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.set_index import ALL_MEMORY
 from gematlas.engine.runner import infer, run_probes
@@ -218,3 +219,24 @@ def test_the_function_of_a_real_card_holds_on_a_separate_capture():
     addresses = 528 * MIB + data["other_line"].astype(np.int64) * LINE
     lines = SortedLines(addresses, np.zeros_like(addresses), data["other_set"])
     assert agreement(captured("h100", 80)[0].sets(addresses), lines) == 1
+
+
+def test_a_run_high_in_memory_is_placed_by_the_sets_of_its_lines():
+    atlas, rng = load("h200"), np.random.default_rng(0)
+    first = min(20_011, len(atlas.l2.sets.frames.known) - 1700)
+    sets, numbers = atlas.l2.sets, sample_pages(1600, 64)
+    pages = sets.frames.pages(first + numbers)
+    anchors = pages.slices(PAGE * np.arange(len(numbers))[:, None] + anchor_lines())
+    drawn = LINE * rng.integers(pages.size // LINE, size=400_000)
+    drawn = np.concatenate([drawn[pages.slices(drawn) == slice_] for slice_ in (3, 20, 50, 70)])
+    offsets = numbers[drawn // PAGE] * PAGE + drawn % PAGE
+    evidence = {
+        "allocated": np.array([1600]),
+        "page": numbers,
+        "anchors": atlas.map("slices", "slice_class")[anchors],
+        "line": offsets // LINE,
+        "line_slice": pages.slices(drawn),
+        "evicted_by": sets.index.sets(first * PAGE + offsets),
+    }
+    fit = set_index._fit(evidence, atlas)
+    assert fit.index.count == 320 and fit.page_frames[0] == first
