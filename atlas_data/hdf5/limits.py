@@ -13,7 +13,7 @@ CHUNKS = 1 << 14
 OBJECTS = 10_000
 """Groups and datasets."""
 DEPTH = 16
-ATTRIBUTES = 256
+ATTRIBUTES = 1024
 """Of one object."""
 ALL_ATTRIBUTES = 100_000
 DIMENSIONS = 8

@@ -120,7 +120,7 @@ SPOILERS = {
     "name": (put("n" * 300, 1), "300 characters"),
     "long text": (attributes("card", {"name": "x" * 70_000}), "70,000 characters"),
     "long attribute": (attributes("card", {"sms": np.zeros(5000, "u1")}), "5,000 elements"),
-    "attributes": (attributes("card", dict.fromkeys(map(str, range(300)), 0)), "attributes, and the limit"),
+    "attributes": (attributes("card", dict.fromkeys(map(str, range(1100)), 0)), "attributes, and the limit"),
     "long finding": (put(f"{FINDINGS}/count", np.zeros(5000)), "5,000 elements"),
     "table as finding": (put(f"{FINDINGS}/count", np.zeros((2, 2))), "nor a flat list"),
     "not a number": (put(f"{FINDINGS}/count", np.nan), "findings/count, nan is not"),
