@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gematlas.atlas_data.units import KIB, SECTOR
+from gematlas.atlas_data.units import KIB, LINE, SECTOR
 from gematlas.engine.workloads.case import Case, Expected, Values, launch
 from gematlas.engine.workloads.draws import Draws
 from gematlas.engine.workloads.workload import Group, Workload
@@ -32,10 +32,10 @@ _LINKS, _LINK_STRIDE = 4096, 64
 
 
 def _grid(blocks: int, threads: int, draws: Draws) -> Case:
-    marks = np.zeros((blocks, SECTOR // _WORD), np.float32)
+    marks = np.zeros((blocks, LINE // _WORD), np.float32)
     marks[:, 0] = 1
     run = launch("mark_block", blocks, threads, "out")
-    return Case({"out": 0 * marks}, [run], {"out": Expected(marks)}, 0, marks.nbytes)
+    return Case({"out": 0 * marks}, [run], {"out": Expected(marks)}, 0, blocks * SECTOR)
 
 
 def _written(values: Values, kernel: str, blocks: int, *arguments: int | float) -> Case:

@@ -2,7 +2,7 @@
 
 // The least that a useful block does: it reads a parameter, and stores.
 extern "C" __global__ void mark_block(float* out) {
-    if (threadIdx.x == blockDim.x - 1) out[blockIdx.x * 8] = 1.0f;
+    if (threadIdx.x == blockDim.x - 1) out[blockIdx.x * 32] = 1.0f;
 }
 
 // Each step needs the last one's result. One warp shows a latency, and a full block a throughput. `one` is 1,
