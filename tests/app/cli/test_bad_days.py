@@ -134,7 +134,8 @@ def test_kills_at_random_moments_lose_nothing(earlier):
         Path("a.h5").unlink(missing_ok=True)
         if earlier:
             Path("a.h5").write_bytes(Path("old.h5").read_bytes())
-        line, delay = rng.randrange(lines["run"] * 9 // 10), rng.uniform(0, seconds)
+        # One moment in each tenth of the run but the last.
+        line, delay = int(lines["run"] * (trial + rng.random()) / 10), rng.uniform(0, seconds)
         if trial % 3:
             assert in_child(probe_with_log, lambda line=line: die_at_line(line)) == -signal.SIGKILL
         else:
