@@ -21,9 +21,8 @@ _RISK = 0.01
 
 def physical_addresses(page_frames: Numbers, offsets: Numbers) -> Numbers:
     """Of byte offsets in an allocation whose pages have these frames; -1 outside it, or for a frame of -1."""
-    pages = np.where((offsets >= 0) & (offsets < len(page_frames) * PAGE), offsets >> PAGE_BITS, -1)
-    frames = np.append(page_frames, -1)[pages]
-    return np.where(frames >= 0, frames << PAGE_BITS | offsets & PAGE - 1, -1)
+    starts = np.concatenate([[-1], np.maximum(page_frames << PAGE_BITS, -1), [-1]])
+    return np.asarray(starts.take((offsets >> PAGE_BITS) + 1, mode="clip") | offsets & PAGE - 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gematlas.atlas_data.batches import labelled
 from gematlas.atlas_data.l2 import whole_offsets
 from gematlas.atlas_data.policies import policy_named
 from gematlas.atlas_data.units import LINE, PAGE
+from gematlas.atlas_data.xors import looked_up
 
 if TYPE_CHECKING:
     from gematlas.atlas_data.atlas import Atlas
@@ -34,10 +36,7 @@ class XorIndex:
         return 1 << len(self.masks)
 
     def __call__(self, addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-        index = np.zeros(np.shape(addresses), np.int64)
-        for bit, mask in enumerate(self.masks):
-            index |= (np.bitwise_count(addresses & int(mask)) & 1).astype(np.int64) << bit
-        return index
+        return looked_up(np.asarray(addresses), self.masks).astype(np.int64)
 
     @cached_property
     def toggles(self) -> NDArray[np.int64]:
@@ -67,10 +66,13 @@ class L1:
 
     def locate(self, addresses: ArrayLike) -> L1Location:
         """Where these virtual addresses live. Those with bits that the probe could not reach are unknown."""
-        addresses = whole_offsets(addresses)
-        known = addresses >> self._atlas.value("l1.index_bits") == 0
-        parts = np.divmod(self.index(addresses), self._atlas.value("l1.sets"))
-        return L1Location(*(np.where(known, part, -1).astype(np.int16) for part in parts))
+        addresses, bits, sets = (
+            whole_offsets(addresses),
+            *map(self._atlas.value, ("l1.index_bits", "l1.sets")),
+        )
+        index = labelled(lambda batch: np.where(batch >> bits == 0, self.index(batch), -1), addresses)
+        slices = np.asarray(index // np.int16(sets))
+        return L1Location(slices, np.where(index < 0, index, index - slices * np.int16(sets)))
 
     def equations(self) -> list[str]:
         def equation(name: str, bit: int, mask: int) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gematlas.atlas_data.batches import labelled
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.l2_sets import L2Sets
 from gematlas.atlas_data.page_map import PageMap
@@ -79,7 +80,7 @@ class L2:
         """Adds the partition and FBP of these slices."""
 
         def of_slices(name: str) -> NDArray[np.int16]:
-            return np.asarray(np.append(self._atlas.map("slices", name), -1).astype(np.int16).take(slices))
+            return labelled(np.append(self._atlas.map("slices", name), -1).astype(np.int16).take, slices)
 
         unknown = np.full(slices.shape, -1, np.int16)
         return Location(of_slices("slice_partition"), of_slices("slice_fbp"), slices, unknown)

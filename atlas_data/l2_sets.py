@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.batches import labelled
 from gematlas.atlas_data.errors import AtlasError
 from gematlas.atlas_data.frames import Frames, physical_addresses
 from gematlas.atlas_data.page_map import PageMap
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Numbers = NDArray[np.int64]
 Labels = NDArray[np.int16]
-
-_BATCH = 1 << 14
-"""Addresses whose temporaries fit the processor's cache."""
 
 
 class SetMap(NamedTuple):
@@ -65,12 +63,14 @@ class L2Sets:
 
     def predict(self, page_frames: Numbers, offsets: Numbers) -> Labels:
         """The sets at these byte offsets of an allocation whose pages have these frames."""
-        flat, sets = offsets.ravel(), np.full(offsets.size, -1, np.int16)
-        if self.index is not None:
-            for start in range(0, len(flat), _BATCH):
-                addresses = physical_addresses(page_frames, flat[start : start + _BATCH])
-                sets[start : start + _BATCH] = np.where(addresses >= 0, self.index.sets(addresses), -1)
-        return sets.reshape(offsets.shape)
+        if (index := self.index) is None:
+            return np.full(offsets.shape, -1, np.int16)
+
+        def sets(batch: Numbers) -> Labels:
+            addresses = physical_addresses(page_frames, batch)
+            return index.sets(addresses) | -(addresses < 0).astype(np.int16)
+
+        return labelled(sets, offsets)
 
     def locate(self, offsets: Numbers) -> Labels:
         """Sets in the probed buffer: by the closed form if that reaches it, or else as measured."""

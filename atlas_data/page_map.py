@@ -1,16 +1,17 @@
 """The slice hash applied to one allocation, whose pages may lie anywhere in physical memory."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.slice_hash import SliceHash
+from gematlas.atlas_data.batches import labelled
+from gematlas.atlas_data.slice_hash import SliceHash, xor_bits
 from gematlas.atlas_data.units import LINE, PAGE
 
 PAGE_BITS = PAGE.bit_length() - 1
-_BATCH = 1 << 15
-"""Addresses whose temporaries fit the processor's cache."""
+_LINE_BITS = LINE.bit_length() - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +35,23 @@ class PageMap:
 
     def slices(self, offsets: ArrayLike) -> NDArray[np.int16]:
         """The slice at each byte offset; -1 outside the allocation and on pages that are not fixed."""
-        offsets = np.asarray(offsets, np.int64)
-        flat, slices = offsets.ravel(), np.full(offsets.size, -1, np.int16)
-        for start in range(0, len(flat) if self.size else 0, _BATCH):
-            batch = flat[start : start + _BATCH]
-            pages = batch >> PAGE_BITS
-            keys = self.keys.take(pages, mode="clip")
-            found = self.hash.slices(batch & (PAGE - 1), keys, self.phases.take(pages, mode="clip"))
-            found[(keys < 0) | (batch < 0) | (batch >= self.size)] = -1
-            slices[start : start + _BATCH] = found
-        return slices.reshape(offsets.shape)
+        (table, places), (keys, phases) = self.hash.in_page, self._shifts
+
+        def slices(batch: NDArray[np.int64]) -> NDArray[np.int16]:
+            pages = (batch >> PAGE_BITS) + 1
+            place = places.take(batch >> _LINE_BITS & len(places) - 1)
+            place ^= keys.take(pages, mode="clip")
+            place += phases.take(pages, mode="clip")
+            return table.take(place)
+
+        return labelled(slices, np.asarray(offsets, np.int64))
+
+    @cached_property
+    def _shifts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """What each page XORs into and adds to a place. An unknown page stands before and after them."""
+        hash, keys, phases = self.hash, *(np.pad(a, 1, constant_values=-1) for a in (self.keys, self.phases))
+        rows = xor_bits(keys, hash.masks) * hash.in_page[0].shape[1]
+        return rows, np.where(keys >= 0, phases % hash.period, 2 * hash.period)
 
     def lines(self, slice: int, start: int = 0, stop: int | None = None) -> NDArray[np.int64]:
         """The offsets of all lines of one slice that begin from `start` up to `stop`."""

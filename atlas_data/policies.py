@@ -47,14 +47,14 @@ class Policy:
     def trace(self, lines: Iterable[int], seed: int = 0) -> tuple[NDArray[np.bool_], Ints]:
         """From an empty set: whether each load hits, and the line in each way after it (-1: none)."""
         code, state = self.code, self.empty_state()
-        tags, everywhere = np.full(self.ways, EMPTY, np.int64), np.ones(self.ways, np.int64)
+        tags = np.full(self.ways, EMPTY, np.int64)
         rng = np.random.default_rng(seed)
         hits, contents = [], []
         for line in lines:
             if not isinstance(line, int | np.integer) or not 0 <= line < 1 << 63:
                 raise PolicyError(f"Lines are whole numbers from 0 up, and {line!r} is not.")
             roll = 0 if self.deterministic else int(rng.integers(_ROLLS))
-            hits.append(policy_steps.access(code, state, tags, everywhere, int(line), roll))
+            hits.append(policy_steps.access(code, state, tags, int(line), roll))
             contents.append(tags.copy())
         return np.array(hits, np.bool_), np.array(contents, np.int64).reshape(-1, self.ways)
 

@@ -3,8 +3,8 @@
 These are plain functions over integer arrays, in the subset of Python that Numba compiles. An atlas calls
 them as they are, and the engine compiles the very same ones for the twin and for inference.
 
-A `code` is a family and three parameters. A `state` has two rows of one entry a way: a rank (0 is the
-newest) and a mark, whose meaning the family gives.
+A `code` is a family and three parameters. A `state` has two rows: a queue of the ways, in which rank 0 is
+the newest, and a mark for each way, whose meaning the family gives. Sets of ways are bit masks.
 """
 
 from enum import IntEnum
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 
-RANK, MARK = 0, 1
+QUEUE, MARK = 0, 1
 EMPTY = -1
+ALL_WAYS = -1
 
 
 class Family(IntEnum):
@@ -36,7 +37,7 @@ class Family(IntEnum):
 def on_hit(code: Ints, state: Ints, way: int) -> None:
     family = code[0]
     if family == Family.RECENCY:
-        move(state, way, max(state[RANK, way] - code[2], 0))
+        move(state, way, max(rank_of(state, way) - code[2], 0) if code[2] < state.shape[1] else 0)
     elif family == Family.SEGMENTED:
         protect(state, way, code[1], code[2])
     elif family == Family.RRIP:
@@ -80,28 +81,33 @@ def free_way(code: Ints, tags: Ints) -> int:
     return -1
 
 
-def victim(code: Ints, state: Ints, eligible: Ints, roll: int) -> int:
+def victim(code: Ints, state: Ints, eligible: int, roll: int) -> int:
     """The way to evict among those `eligible`. Only random policies look at `roll`."""
     family, ways = code[0], state.shape[1]
     if family == Family.TREE:
         return follow_tree(state, eligible)
     best, best_score = -1, -(1 << 40)
-    for way in range(ways):
-        rank, mark = state[RANK, way], state[MARK, way]
+    for rank in range(ways - 1, -1, -1):
+        way, settled = int(state[QUEUE, rank]), False
+        if not among(eligible, way):
+            continue
+        mark = state[MARK, way]
         if family == Family.RECENCY:
-            score = -abs(rank - code[3])
+            score, settled = -abs(rank - code[3]), rank <= code[3]
         elif family == Family.SEGMENTED:
-            score = rank - mark * ways
+            score, settled = rank - ways if mark else rank, not mark
         elif family == Family.MRU_BITS:
-            score = -mark
+            score = 0 if mark else 1
         elif family == Family.RRIP:
-            score = mark
+            score = int(mark)
         elif code[1]:
             score = -ways if rank == 0 else -((rank + roll) % max(ways - 1, 1))
         else:
             score = -((way + roll) % ways)
-        if eligible[way] and score > best_score:
+        if score >= best_score:
             best, best_score = way, score
+        if settled:
+            break
     return best
 
 
@@ -113,44 +119,55 @@ def on_evict(code: Ints, state: Ints, way: int) -> None:
             state[MARK, other] = min(state[MARK, other] + years, code[1])
 
 
-def access(code: Ints, state: Ints, tags: Ints, everywhere: Ints, line: int, roll: int) -> bool:
-    """One load in one set. `everywhere` holds a one for each way."""
+def access(code: Ints, state: Ints, tags: Ints, line: int, roll: int) -> bool:
+    """One load in one set."""
     for way in range(len(tags)):
         if tags[way] == line:
             on_hit(code, state, way)
             return True
     way = free_way(code, tags)
     if way < 0:
-        way = victim(code, state, everywhere, roll)
+        way = victim(code, state, ALL_WAYS, roll)
         on_evict(code, state, way)
     tags[way] = line
     on_fill(code, state, way)
     return False
 
 
+def among(ways: int, way: int) -> bool:
+    """The sign stands for all ways from 63 up, so `ALL_WAYS` fits a set of any size."""
+    return ways >> min(way, 63) & 1 != 0
+
+
+def rank_of(state: Ints, way: int) -> int:
+    rank = state.shape[1] - 1
+    while state[QUEUE, rank] != way:
+        rank -= 1
+    return int(rank)
+
+
 def move(state: Ints, way: int, rank: int) -> None:
-    before = state[RANK, way]
-    for other in range(state.shape[1]):
-        if rank <= state[RANK, other] < before:
-            state[RANK, other] += 1
-        elif before < state[RANK, other] <= rank:
-            state[RANK, other] -= 1
-    state[RANK, way] = rank
+    before = rank_of(state, way)
+    for place in range(before, rank, -1):
+        state[QUEUE, place] = state[QUEUE, place - 1]
+    for place in range(before, rank):
+        state[QUEUE, place] = state[QUEUE, place + 1]
+    state[QUEUE, rank] = way
 
 
 def marked(state: Ints) -> int:
     count = 0
     for way in range(state.shape[1]):
-        count += state[MARK, way]
+        count += int(state[MARK, way])
     return count
 
 
 def protect(state: Ints, way: int, protected_ways: int, always_demotes: int) -> None:
     if marked(state) >= protected_ways and (always_demotes or not state[MARK, way]):
-        oldest = -1
-        for other in range(state.shape[1]):
-            if state[MARK, other] and (oldest < 0 or state[RANK, other] > state[RANK, oldest]):
-                oldest = other
+        rank = state.shape[1] - 1
+        while rank > 0 and not state[MARK, state[QUEUE, rank]]:
+            rank -= 1
+        oldest = int(state[QUEUE, rank])
         state[MARK, oldest] = 0
         move(state, oldest, 0)
     state[MARK, way] = 1
@@ -165,15 +182,16 @@ def point_away(state: Ints, way: int) -> None:
         low, high = (low, split) if way < split else (split, high)
 
 
-def follow_tree(state: Ints, eligible: Ints) -> int:
+def follow_tree(state: Ints, eligible: int) -> int:
     low, high = 0, state.shape[1]
     while high - low > 1:
         split = (low + high) // 2
-        left = right = 0
-        for way in range(low, split):
-            left += eligible[way]
-        for way in range(split, high):
-            right += eligible[way]
+        left = right = eligible == ALL_WAYS
+        if eligible != ALL_WAYS:
+            left, right = (
+                (eligible & (1 << split) - 1) >> low != 0,
+                (eligible & (1 << high) - 1) >> split != 0,
+            )
         low, high = (split, high) if right and (state[MARK, split] or not left) else (low, split)
     return int(low)
 
@@ -186,6 +204,8 @@ STEPS = (
     free_way,
     victim,
     access,
+    among,
+    rank_of,
     move,
     marked,
     protect,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.slice_hash import xor_bits
+from gematlas.atlas_data.xors import looked_up, narrowed
 
 Numbers = NDArray[np.int64]
 
@@ -85,17 +86,16 @@ class SetIndex:
         return self.modulus << len(self.bits)
 
     def sets(self, addresses: ArrayLike) -> NDArray[np.int16]:
-        physical = np.asarray(addresses, np.int64)
-        local = self.local.of(physical)
-
-        def number(parities: tuple[Parity, ...]) -> Numbers:
-            value = np.zeros(physical.shape, np.int64)
-            for parity in reversed(parities):
-                value = value << 1 | parity.of(local, physical)
-            return value
-
-        dividend = local >> self.shift << len(self.digit_bits) | number(self.digit_bits) ^ self.digit_inverted
-        return np.asarray(dividend % self.modulus << len(self.bits) | number(self.bits), np.int16)
+        physical, local, parities = np.asarray(addresses, np.int64), self.local, self.bits + self.digit_bits
+        t, k = len(local.masks), len(self.bits)
+        of_physical = looked_up(physical, [*local.masks, *(parity.physical for parity in parities)])
+        of_physical ^= local.inverted | self.digit_inverted << k + t
+        windows = narrowed(physical >> local.window_bits, t + max(len(parities) - self.shift, 0))
+        q = (windows << t | of_physical & (1 << t) - 1) // local.period
+        z_and_s = looked_up(q, [parity.local for parity in parities]) ^ of_physical >> t
+        # With s below the digit, one remainder gives the whole set.
+        number = q >> self.shift << len(parities) | z_and_s
+        return np.asarray(number - number // self.count * self.count, np.int16)
 
     def formula(self) -> str:
         if self.modulus == 1:

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.record import Array
-from gematlas.atlas_data.units import PAGE, format_bytes
-
-_LOOKUP_BITS = 14
+from gematlas.atlas_data.units import LINE, PAGE, format_bytes
+from gematlas.atlas_data.xors import looked_up
 
 
 def xor_bits(addresses: ArrayLike, masks: Sequence[int]) -> NDArray[np.int64]:
@@ -75,13 +74,22 @@ class SliceHash:
     def slices(self, addresses: ArrayLike, keys: ArrayLike = 0, phases: ArrayLike = 0) -> NDArray[np.int16]:
         """The slice of each physical address, or of each offset in a page with this key and phase."""
         addresses = np.asarray(addresses, np.int64)
-        keyed = addresses ^ np.asarray(keys, np.int64)
-        bits = np.zeros(keyed.shape, np.int32)
-        for low, lookup in self._lookups:
-            bits ^= lookup.take((keyed >> low) & (len(lookup) - 1))
+        bits = looked_up(addresses ^ np.asarray(keys, np.int64), self.masks)
         turns = (addresses >> self.window_bits) + np.asarray(phases, np.int64)
         turns -= turns // self.period * self.period  # NumPy divides by a constant faster than it takes %.
-        return np.asarray(self._unrolled.take(bits * self.period + turns))
+        return np.asarray(self.unrolled.take(bits * np.int64(self.period) + turns))
+
+    @cached_property
+    def in_page(self) -> tuple[NDArray[np.int16], NDArray[np.int64]]:
+        """`unrolled` with rings that go round twice and then hold -1, and each line's place in that table.
+
+        The rows are a power of two long, so a page's key is XORed into a place and its phase is added.
+        """
+        width = 1 << (3 * self.period - 1).bit_length()
+        table = np.full((len(self.unrolled), width), -1, np.int16)
+        table[:, : 2 * self.period] = np.tile(self.unrolled, 2)
+        lines = np.arange(0, PAGE, LINE)
+        return table, xor_bits(lines, self.masks) * width + (lines >> self.window_bits) % self.period
 
     def distinct_keys(self) -> NDArray[np.int64]:
         """One key for each way in which the address bits above a page can change the XOR bits."""
@@ -145,24 +153,14 @@ class SliceHash:
         )
 
     @cached_property
-    def _lookups(self) -> list[tuple[int, NDArray[np.int32]]]:
-        """All XOR bits at once, for each field of the address."""
-        lowest = min(((mask & -mask).bit_length() - 1 for mask in self.masks if mask), default=0)
-        values = np.arange(1 << _LOOKUP_BITS)
-        return [
-            (low, xor_bits(values << low, self.masks).astype(np.int32))
-            for low in range(lowest, self.address_bits, _LOOKUP_BITS)
-        ]
-
-    @cached_property
-    def _unrolled(self) -> NDArray[np.int16]:
-        """The slice for each value of the XOR bits and each window of a period."""
+    def unrolled(self) -> NDArray[np.int16]:
+        """XOR bits × window of a period: the slice."""
         above, rows = np.divmod(np.arange(1 << len(self.masks)), len(self.table))
         start = self.shifts[above >> len(self.weights)].astype(np.int64)
         for place, weight in enumerate(self.weights):
             start += weight * (above >> place & 1)
         positions = (start[:, None] + self.step * np.arange(self.period)) % self.period
-        return np.asarray(self.table[rows[:, None], positions], np.int16).ravel()
+        return np.asarray(self.table[rows[:, None], positions], np.int16)
 
 
 def _times(weight: int, name: str) -> str:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from gematlas.atlas_data import policy_steps
+from gematlas.engine.prefetch import teach_numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,9 +49,10 @@ class _Loop:
         import numba
         from numba.extending import register_jitable
 
+        teach_numba()
         while _unregistered:
             # Counting references to every row that a step is handed would cost more than the step.
-            register_jitable(_nrt=False, error_model="numpy")(_unregistered.pop())
+            register_jitable(_nrt=False, forceinline=True, error_model="numpy")(_unregistered.pop())
         function = self.py_func
 
         def compiled(*arguments: Any) -> Any:

@@ -23,22 +23,21 @@ _SHRUNK_SEQUENCES = 3
 
 
 @loop
-def _replay(code: Ints, empty: Ints, state: Ints, ways: Ints, sequences: Ints, hits: Hits, roll: int) -> None:
-    tags, everywhere = ways[0], ways[1]
+def _replay(code: Ints, empty: Ints, state: Ints, tags: Ints, sequences: Ints, hits: Hits, roll: int) -> None:
     for row in range(sequences.shape[0]):
         for way in range(len(tags)):
             state[0, way], state[1, way], tags[way] = empty[0, way], empty[1, way], EMPTY
         for at in range(sequences.shape[1]):
             if sequences[row, at] != PADDING:
                 roll = roll * 48271 % 2147483647
-                hits[row, at] = access(code, state, tags, everywhere, sequences[row, at], roll >> 4)
+                hits[row, at] = access(code, state, tags, sequences[row, at], roll >> 4)
 
 
 def outcomes(policy: Policy, sequences: NDArray[Any], seed: int = 1) -> Hits:
     """Sequence × access: whether it hits, each sequence from an empty set. Padding is skipped."""
     lines = np.array(sequences, np.int64, order="C")
     hits, empty = np.zeros(lines.shape, np.bool_), policy.empty_state()
-    _replay(policy.code, empty, empty.copy(), np.ones((2, policy.ways), np.int64), lines, hits, seed)
+    _replay(policy.code, empty, empty.copy(), np.empty(policy.ways, np.int64), lines, hits, seed)
     return hits
 
 

@@ -1,7 +1,8 @@
 """The compiled state machine behind `Caches`.
 
-A cache is two arrays: its `setup`, one number a setting, and its `sets`, set × field × way. Records would
-read better, but Numba passes them member by member, which triples both compile time and run time.
+A cache is three arrays: its `setup`, one number a setting; its `tags`, set × word; and its `states`, set ×
+field × way. Records would read better, but Numba passes them member by member, which triples both compile
+time and run time. `words` and `state` are one set's part of the last two.
 """
 
 import numpy as np
@@ -12,26 +13,42 @@ from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.policy_steps import EMPTY, Ints, free_way, on_drop, on_evict, on_fill, on_hit, victim
 from gematlas.atlas_data.units import SECTOR
 from gematlas.engine.compiled import loop, step
+from gematlas.engine.prefetch import prefetch
 
+# A set's words start with a tag for each way. Under COPY_NEEDS_HOME, the set of each line's copy follows.
+# They end in masks of ways, and in the number of an L1 set's slice.
+HELD, FIRST, LAST, DIRTY, COPIES, SLICE = range(-6, 0)
 # Fields of a way. The policy's state comes first.
-ELIGIBLE, TAG, SECTORS, SHELTER, DIRTY, IS_COPY, NEXT_COPY, FIELDS = range(2, 10)
-FIRST, NORMAL, LAST = range(3)
+SECTORS, FIELDS = range(2, 4)
 # Settings. The policy's code comes first, and L2's coherence table last.
-LINE_SHIFT, SECTOR_BYTES, FILL_BYTES, DICE = range(4, 8)
-SETS_PER_SM, SETS_PER_SLICE, LINES_PER_SLICE = range(8, 11)
-COPY_WAYS, COPY_NEEDS_HOME, COPY_NEEDS_FILL, FAR_ATOMIC_BYTES = range(8, 12)
-OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, DIRTY_WAYS, COHERENCE = range(12, 17)
+WAYS, LINE_SHIFT, SECTOR_BYTES, FILL_BYTES, DICE = range(4, 9)
+SETS_PER_SM, SETS_PER_SLICE, LINES_PER_SLICE = range(9, 12)
+COPY_WAYS, COPY_NEEDS_HOME, COPY_NEEDS_FILL, FAR_ATOMIC_BYTES = range(9, 13)
+OBEYS_FIRST, LAST_WAYS, DIRTY_REPRIEVE, DIRTY_WAYS, COHERENCE = range(13, 18)
+# Rows of the accesses.
+OP, SM, ADDRESS, L1_SET, HOME_SET, COPY_SET, IS_FAR, L1_EFFECT, ROWS = range(9)
 
 FILLS, PROMOTES, DROPS = int(Effect.FILLS), int(Effect.PROMOTES), int(Effect.DROPS)
 USES = FILLS | PROMOTES
 CLEARS, AS_FIRST, AS_LAST = int(L1Effect.CLEARS), int(L1Effect.FIRST), int(L1Effect.LAST)
+AHEAD = 6
+"""Accesses by which sets are prefetched: all of them together outgrow the processor's caches."""
+HOST_LINE = 64
 
 
 @step
-def choose(setup: Ints, ways: Ints) -> int:
-    """The policy's victim among the eligible ways of one set."""
+def count(ways: int) -> int:
+    found = 0
+    while ways:
+        ways &= ways - 1
+        found += 1
+    return found
+
+
+@step
+def roll(setup: Ints) -> int:
     setup[DICE] = setup[DICE] * 48271 % 2147483647
-    return victim(setup, ways, ways[ELIGIBLE], setup[DICE] >> 4)
+    return int(setup[DICE] >> 4)
 
 
 @step
@@ -42,134 +59,110 @@ def sector_mask(setup: Ints, address: int, size: int) -> int:
 
 
 @step
-def find(ways: Ints, tag: int) -> int:
-    for way in range(ways.shape[1]):
-        if ways[TAG, way] == tag:
+def find(setup: Ints, words: Ints, tag: int) -> int:
+    for way in range(setup[WAYS]):
+        if words[way] == tag:
             return way
     return -1
 
 
 @step
-def holds(setup: Ints, ways: Ints, way: int, address: int) -> bool:
-    return way >= 0 and ways[SECTORS, way] & sector_mask(setup, address, SECTOR) != 0
+def lacks(setup: Ints, state: Ints, way: int, address: int, size: int) -> bool:
+    wanted = sector_mask(setup, address, size)
+    return way < 0 or wanted & int(state[SECTORS, way]) != wanted
 
 
 @step
-def copy_slot(sets: Ints, copies: Ints, tag: int) -> int:
-    """Where a line's copy is. `copies` is a hash table of slots, chained through NEXT_COPY."""
-    slot, width = copies[tag % len(copies)], sets.shape[2]
-    while slot >= 0 and sets[slot // width, TAG, slot % width] != tag:
-        slot = sets[slot // width, NEXT_COPY, slot % width]
-    return int(slot)
+def every_way(setup: Ints) -> int:
+    return int((1 << setup[WAYS]) - 1)
 
 
 @step
-def release(sets: Ints, copies: Ints, index: int, way: int) -> None:
-    """Empties a way of L2."""
-    width = sets.shape[2]
-    if sets[index, IS_COPY, way]:
-        bucket, slot = sets[index, TAG, way] % len(copies), index * width + way
-        before = copies[bucket]
-        if before == slot:
-            copies[bucket] = sets[index, NEXT_COPY, way]
-        else:
-            while sets[before // width, NEXT_COPY, before % width] != slot:
-                before = sets[before // width, NEXT_COPY, before % width]
-            sets[before // width, NEXT_COPY, before % width] = sets[index, NEXT_COPY, way]
-    for field in range(SECTORS, FIELDS):
-        sets[index, field, way] = 0
-    sets[index, TAG, way] = EMPTY
+def empty_way(setup: Ints, words: Ints) -> int:
+    """The one that a miss takes, or -1 if the policy has to choose."""
+    return -1 if words[HELD] == every_way(setup) else free_way(setup, words[: setup[WAYS]])
 
 
 @step
-def least_sheltered(ways: Ints) -> None:
-    """Narrows the eligible ways by their eviction hints."""
-    lowest = LAST
-    for way in range(ways.shape[1]):
-        if ways[ELIGIBLE, way] and ways[TAG, way] != EMPTY:
-            lowest = min(lowest, ways[SHELTER, way])
-    for way in range(ways.shape[1]):
-        ways[ELIGIBLE, way] &= ways[SHELTER, way] <= lowest
+def least_sheltered(words: Ints, ways: int) -> int:
+    """Narrows these ways by the eviction hints of their lines."""
+    if ways & words[FIRST]:
+        return int(ways & (words[FIRST] | ~words[HELD]))
+    return int(ways & ~words[LAST]) if ways & words[HELD] & ~words[LAST] else ways
 
 
 @step
-def choose_l2_way(setup: Ints, ways: Ints, is_copy: bool) -> int:
-    copies = 0
-    for way in range(ways.shape[1] if is_copy else 0):
-        copies += ways[IS_COPY, way]
-    among_copies = copies >= setup[COPY_WAYS]
-    way = -1 if among_copies else free_way(setup, ways[TAG])
-    if way >= 0:
-        return way
-    for way in range(ways.shape[1]):
-        ways[ELIGIBLE, way] = ways[IS_COPY, way] if among_copies else 1
-    least_sheltered(ways)
-    clean = 0
-    for way in range(ways.shape[1] if setup[DIRTY_REPRIEVE] else 0):
-        clean += ways[ELIGIBLE, way] and not ways[DIRTY, way]
-    for way in range(ways.shape[1] if clean else 0):
-        ways[ELIGIBLE, way] &= not ways[DIRTY, way]
-    way = choose(setup, ways)
-    on_evict(setup, ways, way)
+def release(words: Ints, way: int) -> None:
+    words[way] = EMPTY
+    for mask in range(HELD, SLICE):
+        words[mask] &= ~(1 << way)
+
+
+@step
+def drop(setup: Ints, words: Ints, state: Ints, way: int) -> None:
+    release(words, way)
+    on_drop(setup, state, way)
+
+
+@step
+def fill(setup: Ints, words: Ints, state: Ints, way: int, tag: int) -> None:
+    release(words, way)
+    words[way], state[SECTORS, way] = tag, 0
+    words[HELD] |= 1 << way
+    on_fill(setup, state, way)
+
+
+@step
+def choose_l2_way(setup: Ints, words: Ints, state: Ints, is_copy: bool) -> int:
+    among_copies = is_copy and count(words[COPIES]) >= setup[COPY_WAYS]
+    way = -1 if among_copies else empty_way(setup, words)
+    if way < 0:
+        ways = least_sheltered(words, words[COPIES] if among_copies else every_way(setup))
+        if setup[DIRTY_REPRIEVE] and ways & ~words[DIRTY]:
+            ways &= ~words[DIRTY]
+        way = victim(setup, state, ways, roll(setup))
+        on_evict(setup, state, way)
     return way
 
 
 @step
-def to_write_back(setup: Ints, ways: Ints) -> int:
+def to_write_back(setup: Ints, words: Ints, state: Ints) -> int:
     """The line that a look-up in this set cleans: the next victim, or the oldest of too many dirty ones."""
-    dirty = 0
-    for way in range(ways.shape[1]):
-        ways[ELIGIBLE, way] = ways[DIRTY, way]
-        dirty += ways[DIRTY, way]
-    if dirty <= setup[DIRTY_WAYS]:
-        if not dirty or free_way(setup, ways[TAG]) >= 0:
+    ways = words[DIRTY]
+    if count(ways) <= setup[DIRTY_WAYS]:
+        if empty_way(setup, words) >= 0:
             return -1
-        for way in range(ways.shape[1]):
-            ways[ELIGIBLE, way] = 1
-        least_sheltered(ways)
-    return choose(setup, ways)
+        ways = least_sheltered(words, every_way(setup))
+    return victim(setup, state, ways, roll(setup))
 
 
 @step
-def allocate_l2(setup: Ints, sets: Ints, copies: Ints, index: int, tag: int, is_copy: bool) -> int:
-    ways, width = sets[index], sets.shape[2]
-    way = choose_l2_way(setup, ways, is_copy)
-    if setup[COPY_NEEDS_HOME] and ways[TAG, way] != EMPTY and not ways[IS_COPY, way]:
-        slot = copy_slot(sets, copies, ways[TAG, way])
-        if slot >= 0:
-            release(sets, copies, slot // width, slot % width)
-            on_drop(setup, sets[slot // width], slot % width)
-    release(sets, copies, index, way)
-    ways[TAG, way], ways[SHELTER, way] = tag, NORMAL
-    if is_copy:
-        ways[IS_COPY, way], ways[NEXT_COPY, way] = 1, copies[tag % len(copies)]
-        copies[tag % len(copies)] = index * width + way
-    on_fill(setup, ways, way)
-    return way
+def drop_copy(setup: Ints, tags: Ints, states: Ints, index: int, tag: int) -> None:
+    way = find(setup, tags[index], tag) if index >= 0 else -1
+    if way >= 0:
+        drop(setup, tags[index], states[index], way)
 
 
 @step
-def shelter(setup: Ints, ways: Ints, way: int, op: int) -> None:
+def shelter(setup: Ints, words: Ints, state: Ints, way: int, op: int) -> None:
     """Applies an access's eviction hint. A line beyond the set's allowance displaces a sheltered one."""
+    words[FIRST] &= ~(1 << way)
     if op == Op.EVICT_FIRST and setup[OBEYS_FIRST]:
-        ways[SHELTER, way] = FIRST
-    elif op == Op.EVICT_LAST and setup[LAST_WAYS] and ways[SHELTER, way] != LAST:
-        sheltered = 0
-        for other in range(ways.shape[1]):
-            ways[ELIGIBLE, other] = ways[SHELTER, other] == LAST
-            sheltered += ways[ELIGIBLE, other]
-        if sheltered >= setup[LAST_WAYS]:
-            ways[SHELTER, choose(setup, ways)] = NORMAL
-        ways[SHELTER, way] = LAST
-    elif ways[SHELTER, way] == FIRST:
-        ways[SHELTER, way] = NORMAL
+        words[FIRST] |= 1 << way
+        words[LAST] &= ~(1 << way)
+    elif op == Op.EVICT_LAST and setup[LAST_WAYS] and not words[LAST] >> way & 1:
+        if count(words[LAST]) >= setup[LAST_WAYS]:
+            words[LAST] &= ~(1 << victim(setup, state, words[LAST], roll(setup)))
+        words[LAST] |= 1 << way
 
 
 @step
-def access_l2(setup: Ints, sets: Ints, copies: Ints, op: int, address: int, home: int, mirror: int) -> int:
-    tag, far = address >> setup[LINE_SHIFT], mirror >= 0
-    index, way = home, find(sets[home], tag)
-    served = Served.HOME.value if holds(setup, sets[home], way, address) else Served.DRAM.value
+def access_l2(
+    setup: Ints, tags: Ints, states: Ints, op: int, address: int, home: int, mirror: int, far: int
+) -> int:
+    tag = address >> setup[LINE_SHIFT]
+    way = find(setup, tags[home], tag)
+    served = Served.DRAM.value if lacks(setup, states[home], way, address, SECTOR) else Served.HOME.value
     size = setup[FILL_BYTES]
     if op == Op.STORE:
         case, served, size = Case.NEAR_STORE.value + far, Served.NOTHING.value, setup[SECTOR_BYTES]
@@ -177,129 +170,143 @@ def access_l2(setup: Ints, sets: Ints, copies: Ints, op: int, address: int, home
         case, served = Case.NEAR_DISCARD.value + far, Served.NOTHING.value
     elif op == Op.ATOMIC:
         case, size = Case.NEAR_ATOMIC.value + far, setup[FAR_ATOMIC_BYTES] if far else size
-    elif far and holds(setup, sets[mirror], find(sets[mirror], tag), address):
+    elif far and not lacks(setup, states[mirror], find(setup, tags[mirror], tag), address, SECTOR):
         case, served = Case.COPY_LOAD.value, Served.COPY.value
     else:
         case = Case.NEAR_LOAD.value + far
-        if far and setup[COPY_NEEDS_FILL] and sector_mask(setup, address, size) & ~sets[home, SECTORS, way]:
+        if far and setup[COPY_NEEDS_FILL] and lacks(setup, states[home], way, address, size):
             served = Served.DRAM.value
-    for is_copy in range(2):
-        effect = setup[COHERENCE + 2 * case + is_copy]
-        if is_copy and effect:
-            slot = copy_slot(sets, copies, tag)
-            index, way = (slot // sets.shape[2], slot % sets.shape[2]) if slot >= 0 else (mirror, -1)
-        if way >= 0 and effect & DROPS:
-            release(sets, copies, index, way)
-            on_drop(setup, sets[index], way)
+    for is_copy in range(1 + (mirror >= 0)):
+        effect, index = setup[COHERENCE + 2 * case + is_copy], mirror if is_copy else home
+        if not effect:
             continue
-        cleaned = (
-            to_write_back(setup, sets[index])
-            if setup[DIRTY_REPRIEVE] and effect & USES and index >= 0
-            else -1
-        )
+        words, state = tags[index], states[index]
+        if is_copy:
+            way = find(setup, words, tag)
+            if way < 0 and not far:
+                break
+        if way >= 0 and effect & DROPS:
+            drop(setup, words, state, way)
+            continue
+        cleans = setup[DIRTY_REPRIEVE] and effect & USES and words[DIRTY]
+        cleaned = to_write_back(setup, words, state) if cleans else -1
         if way >= 0 and effect & PROMOTES:
-            on_hit(setup, sets[index], way)
-        if way < 0 and effect & FILLS and index >= 0:
-            way = allocate_l2(setup, sets, copies, index, tag, is_copy == 1)
+            on_hit(setup, state, way)
+        if way < 0 and effect & FILLS:
+            way = choose_l2_way(setup, words, state, is_copy == 1)
+            if setup[COPY_NEEDS_HOME]:
+                if (words[HELD] & ~words[COPIES]) >> way & 1:
+                    drop_copy(setup, tags, states, words[setup[WAYS] + way], words[way])
+                words[setup[WAYS] + way] = mirror
+            fill(setup, words, state, way, tag)
+            words[COPIES] |= is_copy << way
         if cleaned >= 0:
-            sets[index, DIRTY, cleaned] = 0
-        if way >= 0 and effect:
-            if served == Served.DRAM or not holds(setup, sets[index], way, address):
-                sets[index, SECTORS, way] |= sector_mask(setup, address, size)
+            words[DIRTY] &= ~(1 << cleaned)
+        if way >= 0:
+            if served == Served.DRAM or lacks(setup, state, way, address, SECTOR):
+                state[SECTORS, way] |= sector_mask(setup, address, size)
             if not is_copy and (op == Op.STORE or op == Op.ATOMIC):
-                sets[index, DIRTY, way] = 1
-            shelter(setup, sets[index], way, Op.LOAD.value if is_copy and op == Op.EVICT_LAST else op)
+                words[DIRTY] |= 1 << way
+            shelter(setup, words, state, way, Op.LOAD.value if is_copy and op == Op.EVICT_LAST else op)
     return served
 
 
 @step
-def evict_l1(setup: Ints, ways: Ints) -> bool:
-    """Evicts one line from a set of an L1, if it holds any."""
-    held = 0
-    for way in range(ways.shape[1]):
-        ways[ELIGIBLE, way] = ways[TAG, way] != EMPTY
-        held += ways[ELIGIBLE, way]
-    if held:
-        way = choose(setup, ways)
-        ways[TAG, way] = EMPTY
-        on_drop(setup, ways, way)
-    return held > 0
+def evict_l1(setup: Ints, words: Ints, state: Ints) -> None:
+    drop(setup, words, state, victim(setup, state, words[HELD], roll(setup)))
 
 
 @step
-def allocate_l1(setup: Ints, sets: Ints, held: Ints, index: int, tag: int) -> int:
-    ways, span = sets[index], setup[SETS_PER_SLICE]
-    way = free_way(setup, ways[TAG])
+def choose_l1_way(setup: Ints, tags: Ints, states: Ints, held: Ints, index: int) -> int:
+    words, span = tags[index], setup[SETS_PER_SLICE]
+    way = empty_way(setup, words)
     if way < 0:
-        for other in range(ways.shape[1]):
-            ways[ELIGIBLE, other] = 1
-        least_sheltered(ways)
-        way = choose(setup, ways)
-        on_evict(setup, ways, way)
-    if ways[TAG, way] == EMPTY and held[index // span] < setup[LINES_PER_SLICE]:
-        held[index // span] += 1
-    elif ways[TAG, way] == EMPTY:
+        way = victim(setup, states[index], least_sheltered(words, every_way(setup)), roll(setup))
+        on_evict(setup, states[index], way)
+    if words[way] == EMPTY and held[words[SLICE]] < setup[LINES_PER_SLICE]:
+        held[words[SLICE]] += 1
+    elif words[way] == EMPTY:
         # A tag is free but the slice's data array is full: another set pays, or this one if none can.
-        setup[DICE] = setup[DICE] * 48271 % 2147483647
-        start = setup[DICE] >> 4
+        start = roll(setup)
         for tried in range(span):
             distance = 1 + (start + tried) % (span - 1) if tried < span - 1 else 0
-            if evict_l1(setup, sets[index // span * span + (index + distance) % span]):
+            other = words[SLICE] * span + (index + distance) % span
+            if tags[other, HELD]:
+                evict_l1(setup, tags[other], states[other])
                 break
-    ways[TAG, way], ways[SECTORS, way] = tag, 0
-    on_fill(setup, ways, way)
     return way
 
 
 @step
-def clear_l1(setup: Ints, sets: Ints, held: Ints, first: int) -> None:
+def clear_l1(setup: Ints, tags: Ints, states: Ints, held: Ints, first: int) -> None:
     for index in range(first, first + setup[SETS_PER_SM]):
-        while evict_l1(setup, sets[index]):
-            held[index // setup[SETS_PER_SLICE]] -= 1
+        while tags[index, HELD]:
+            evict_l1(setup, tags[index], states[index])
+            held[tags[index, SLICE]] -= 1
 
 
 @step
-def access_l1(setup: Ints, sets: Ints, held: Ints, op: int, effect: int, address: int, index: int) -> bool:
+def access_l1(
+    setup: Ints, tags: Ints, states: Ints, held: Ints, op: int, effect: int, address: int, index: int
+) -> bool:
     """Whether L1 served the access."""
-    ways, tag, loads = sets[index], address >> setup[LINE_SHIFT], op != Op.STORE
-    way = find(ways, tag)
-    hit = loads and effect & PROMOTES != 0 and holds(setup, ways, way, address)
+    words, state, tag, loads = tags[index], states[index], address >> setup[LINE_SHIFT], op != Op.STORE
+    way = find(setup, words, tag)
+    hit = loads and effect & PROMOTES != 0 and not lacks(setup, state, way, address, SECTOR)
     if way >= 0 and effect & DROPS:
-        ways[TAG, way] = EMPTY
-        on_drop(setup, ways, way)
-        held[index // setup[SETS_PER_SLICE]] -= 1
+        drop(setup, words, state, way)
+        held[words[SLICE]] -= 1
         return False
     if way >= 0 and effect & PROMOTES:
-        on_hit(setup, ways, way)
+        on_hit(setup, state, way)
     if way < 0 and effect & FILLS and setup[LINES_PER_SLICE]:
-        way = allocate_l1(setup, sets, held, index, tag)
-        ways[SHELTER, way] = FIRST if effect & AS_FIRST else LAST if effect & AS_LAST else NORMAL
-    if way >= 0 and effect:
-        ways[SECTORS, way] |= sector_mask(setup, address, setup[FILL_BYTES if loads else SECTOR_BYTES])
+        way = choose_l1_way(setup, tags, states, held, index)
+        fill(setup, words, state, way, tag)
+        if effect & (AS_FIRST | AS_LAST):
+            words[FIRST if effect & AS_FIRST else LAST] |= 1 << way
+    if way >= 0:
+        state[SECTORS, way] |= sector_mask(setup, address, setup[FILL_BYTES if loads else SECTOR_BYTES])
     return hit
+
+
+@step
+def prefetch_set(tags: Ints, states: Ints, index: int) -> None:
+    for byte in range(0, tags.strides[0], HOST_LINE):
+        prefetch(tags[index], byte)
+    prefetch(tags[index], tags.strides[0] - 1)
+    prefetch(states[index], 0)
+    prefetch(states[index], states.strides[0] - 1)
 
 
 @loop
 def run(
     l1: Ints,
-    l1_sets: Ints,
+    l1_tags: Ints,
+    l1_states: Ints,
     l1_held: Ints,
     l2: Ints,
-    l2_sets: Ints,
-    copies: Ints,
+    l2_tags: Ints,
+    l2_states: Ints,
     accesses: Ints,
     served: NDArray[np.uint8],
 ) -> None:
-    """The rows of `accesses` are operations, SMs, addresses, L1 sets, home sets, copy sets and L1 effects."""
-    for at in range(accesses.shape[1]):
-        op, address, effect = accesses[0, at], accesses[2, at], accesses[6, at]
-        index = accesses[1, at] * l1[SETS_PER_SM] + accesses[3, at]
+    for at in range(len(served)):
+        ahead = min(at + AHEAD, len(served) - 1)
+        if accesses[L1_EFFECT, ahead]:
+            prefetch_set(l1_tags, l1_states, accesses[SM, ahead] * l1[SETS_PER_SM] + accesses[L1_SET, ahead])
+        prefetch_set(l2_tags, l2_states, accesses[HOME_SET, ahead])
+        uses_copy = accesses[IS_FAR, ahead] | (Op.ATOMIC.value <= accesses[OP, ahead] <= Op.DISCARD.value)
+        prefetch_set(l2_tags, l2_states, accesses[HOME_SET + uses_copy, ahead])
+        op, address, effect = accesses[OP, at], accesses[ADDRESS, at], accesses[L1_EFFECT, at]
+        first = accesses[SM, at] * l1[SETS_PER_SM]
+        index = first + accesses[L1_SET, at]
         if effect & CLEARS:
-            clear_l1(l1, l1_sets, l1_held, index - accesses[3, at])
+            clear_l1(l1, l1_tags, l1_states, l1_held, first)
             effect = 0
         if op == Op.SHARED or op == Op.CONTROL:
             served[at] = Served.NOTHING.value
-        elif effect and access_l1(l1, l1_sets, l1_held, op, effect, address, index):
+        elif effect and access_l1(l1, l1_tags, l1_states, l1_held, op, effect, address, index):
             served[at] = Served.L1.value
         else:
-            served[at] = access_l2(l2, l2_sets, copies, op, address, accesses[4, at], accesses[5, at])
+            home, mirror, far = accesses[HOME_SET, at], accesses[COPY_SET, at], accesses[IS_FAR, at]
+            served[at] = access_l2(l2, l2_tags, l2_states, op, address, home, mirror, far)

@@ -7,15 +7,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache_rules import Case, Rules, Served
 from gematlas.atlas_data.operations import Operator
-from gematlas.atlas_data.policies import Policy
+from gematlas.atlas_data.policies import Policy, PolicyError
 from gematlas.atlas_data.policy_steps import EMPTY, Ints
+from gematlas.atlas_data.units import SECTOR
 from gematlas.engine.devices.twin import cache_steps as steps
 
 __all__ = ["CacheShape", "Caches", "Rules", "Served"]
 
 _PLAIN = Rules()
 _IN_L2 = np.array([*range(min(Operator)), *(operator.in_l2 for operator in Operator)])
-_STARTS = np.array([0, 0, 0, 0, 0, -1])
+_STARTS = np.array([0, 0, 0, 0, 0, -1, 0])
+_MOST_WAYS, _MOST_SECTORS = 62, 8
+"""Ways are the bits of a word, and sectors those of a byte."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Caches:
         if l1.sets % l1_slices:
             raise ValueError(f"{l1.sets} sets do not divide into {l1_slices} slices")
         self._rules, self._l2_ways, self._used_l1 = rules, l2.ways, False
-        self._ends = np.array([len(_IN_L2), sms, np.iinfo(np.int64).max, l1.sets, l2.sets, l2.sets])
+        self._ends = np.array([len(_IN_L2), sms, np.iinfo(np.int64).max, l1.sets, l2.sets, l2.sets, 2])
         dice = np.random.default_rng(seed).integers(1, 1 << 30, 2)
 
         self._l1 = _setup(l1, rules.l1_line_bytes, rules.l1_sector_bytes, rules.l1_fill_bytes, dice[0])
@@ -52,8 +55,9 @@ class Caches:
         self._l1[steps.SETS_PER_SM] = l1.sets
         self._l1[steps.SETS_PER_SLICE] = l1.sets // l1_slices
         self._l1[steps.LINES_PER_SLICE] = l1.sets // l1_slices * l1.ways
-        self._empty_l1 = _empty_sets(l1)
-        self._l1_sets = np.tile(self._empty_l1, (sms, 1, 1))
+        self._l1_tags, self._l1_states = _empty_sets(sms * l1.sets, l1.policy)
+        self._l1_tags[:, steps.SLICE] = np.arange(sms * l1_slices).repeat(l1.sets // l1_slices)
+        self._empty_l1 = _empty_sets(l1.sets, l1.policy)
         self._l1_held = np.zeros(sms * l1_slices, np.int64)
 
         self._l2 = _setup(l2, rules.l2_line_bytes, rules.l2_sector_bytes, rules.l2_fill_bytes, dice[1])
@@ -67,15 +71,16 @@ class Caches:
         self._l2[steps.DIRTY_REPRIEVE] = rules.dirty_reprieve
         self._l2[steps.DIRTY_WAYS] = rules.dirty_ways or l2.ways
         self._l2[steps.COHERENCE :] = np.ravel(rules.coherence)
-        self._l2_sets = _empty_sets(l2)
-        self._copies = np.full(l2.sets * l2.ways | 1, -1, np.int64)
+        self._l2_tags, self._l2_states = _empty_sets(l2.sets, l2.policy, 1 + rules.copy_needs_home)
 
     def start_launch(self, l1_lines_per_slice: int) -> None:
         """Empties every L1 and sets how many lines of data each of its slices has room for."""
         self._l1[steps.LINES_PER_SLICE] = max(l1_lines_per_slice, 0)
         if self._used_l1:
-            by_sm = self._l1_sets.reshape(-1, *self._empty_l1.shape)
-            by_sm[self._l1_held.reshape(len(by_sm), -1).any(axis=1)] = self._empty_l1
+            tags, states = self._empty_l1
+            used = self._l1_held.reshape(len(self._l1_tags) // len(tags), -1).any(axis=1)
+            self._l1_tags.reshape(-1, *tags.shape)[used, :, : steps.SLICE] = tags[:, : steps.SLICE]
+            self._l1_states.reshape(-1, *states.shape)[used] = states
             self._l1_held[:] = 0
             self._used_l1 = False
 
@@ -94,25 +99,30 @@ class Caches:
         l1_sets: ArrayLike,
         home_sets: ArrayLike,
         copy_sets: ArrayLike,
+        far: ArrayLike,
     ) -> NDArray[np.uint8]:
-        """Where each access was `Served`. Addresses are physical; a copy set of -1 marks a near access."""
-        accesses = np.empty((7, np.size(addresses)), np.int64)
-        for row, values in enumerate((ops, sms, addresses, l1_sets, home_sets, copy_sets)):
+        """Where each access was `Served`. Addresses are physical. Without partitions, copy sets are -1."""
+        accesses = np.empty((steps.ROWS, np.size(addresses)), np.int64)
+        for row, values in enumerate((ops, sms, addresses, l1_sets, home_sets, copy_sets, far)):
             accesses[row] = values
         served = np.empty(accesses.shape[1], np.uint8)
         if served.size:
             # The compiled loop checks no index.
-            if (accesses[:6].min(axis=1) < _STARTS).any() or (accesses[:6].max(axis=1) >= self._ends).any():
+            given, codes = accesses[: steps.L1_EFFECT], accesses[steps.OP]
+            if (given.min(axis=1) < _STARTS).any() or (given.max(axis=1) >= self._ends).any():
                 raise ValueError("an access names an operation, SM, address or set that does not exist")
-            accesses[6], accesses[0] = self._l1_effects[accesses[0]], _IN_L2[accesses[0]]
-            self._used_l1 = True
+            accesses[steps.L1_EFFECT], accesses[steps.OP] = self._l1_effects.take(codes), _IN_L2.take(codes)
+            self._used_l1 = self._used_l1 or bool((accesses[steps.L1_EFFECT] & steps.FILLS).any())
+            if not self._used_l1:
+                accesses[steps.L1_EFFECT] = 0
             (steps.run if self.compiled else steps.run.py_func)(  # type: ignore[attr-defined]
                 self._l1,
-                self._l1_sets,
+                self._l1_tags,
+                self._l1_states,
                 self._l1_held,
                 self._l2,
-                self._l2_sets,
-                self._copies,
+                self._l2_tags,
+                self._l2_states,
                 accesses,
                 served,
             )
@@ -120,19 +130,22 @@ class Caches:
 
     def l2_tags(self) -> Ints:
         """Set × way: the number of the line held, or EMPTY."""
-        return self._l2_sets[:, steps.TAG].copy()
+        return self._l2_tags[:, : self._l2_ways].copy()
 
 
 def _setup(shape: CacheShape, line_bytes: int, sector_bytes: int, fill_bytes: int, dice: int) -> Ints:
+    if shape.ways > _MOST_WAYS or line_bytes > _MOST_SECTORS * SECTOR:
+        raise PolicyError(f"A twin's sets hold at most {_MOST_WAYS} lines of {_MOST_SECTORS} sectors.")
     setup = np.zeros(steps.COHERENCE + 2 * len(Case), np.int64)
-    setup[: steps.LINE_SHIFT] = shape.policy.code
+    setup[: steps.WAYS], setup[steps.WAYS] = shape.policy.code, shape.ways
     setup[steps.LINE_SHIFT] = int(line_bytes).bit_length() - 1
     setup[steps.SECTOR_BYTES], setup[steps.FILL_BYTES], setup[steps.DICE] = sector_bytes, fill_bytes, dice
     return setup
 
 
-def _empty_sets(shape: CacheShape) -> Ints:
-    sets = np.zeros((shape.sets, steps.FIELDS, shape.ways), np.int64)
-    sets[:, : steps.ELIGIBLE] = shape.policy.empty_state()
-    sets[:, steps.TAG] = EMPTY
-    return sets
+def _empty_sets(sets: int, policy: Policy, words_per_way: int = 1) -> tuple[Ints, NDArray[np.uint8]]:
+    """The tags and the states."""
+    words = [EMPTY] * (words_per_way * policy.ways) + [0] * -steps.HELD
+    state = np.zeros((steps.FIELDS, policy.ways), np.uint8)
+    state[: steps.SECTORS] = policy.empty_state()
+    return np.tile(np.array(words, np.int64), (sets, 1)), np.tile(state, (sets, 1, 1))

@@ -32,12 +32,10 @@ _L2_CYCLES = 200
 
 
 @loop
-def _filter(
-    code: Ints, states: Ints, tags: Ints, everywhere: Ints, sets: Ints, lines: Ints, hits: Ints, roll: int
-) -> None:
+def _filter(code: Ints, states: Ints, tags: Ints, sets: Ints, lines: Ints, hits: Ints, roll: int) -> None:
     for at in range(len(lines)):
         roll = roll * 48271 % 2147483647
-        hits[at] = access(code, states[sets[at]], tags[sets[at]], everywhere, lines[at], roll >> 4)
+        hits[at] = access(code, states[sets[at]], tags[sets[at]], lines[at], roll >> 4)
 
 
 @loop
@@ -71,7 +69,6 @@ class _Caches:
         parts = {"SM": sms, "TPC": blueprint.sm_tpc, "GPC": blueprint.sm_gpc, "card": 0 * sms}
         self._part, self._code = parts[level.shared_by], level.policy.code
         self._empty_states = np.tile(level.policy.empty_state(), (level.sets, 1, 1))
-        self._everywhere = np.ones(level.policy.ways, np.int64)
         lines = np.arange(_END // level.line_bytes)
         masks = level.masks
         self._set_of = lines % level.sets if masks is None else xor_bits(lines * level.line_bytes, masks)
@@ -84,7 +81,7 @@ class _Caches:
             self._live[key] = self._empty_states.copy(), np.full((level.sets, level.policy.ways), EMPTY)
         lines = addresses // level.line_bytes
         hits, roll = np.empty_like(lines), int(self._rng.integers(1, 1 << 30))
-        _filter(self._code, *self._live[key], self._everywhere, self._set_of[lines], lines, hits, roll)
+        _filter(self._code, *self._live[key], self._set_of[lines], lines, hits, roll)
         return np.asarray(hits == 0)
 
     def empty(self) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.batches import batches
 from gematlas.atlas_data.cache_rules import Served
 from gematlas.atlas_data.operations import Op, Operator
 from gematlas.atlas_data.record import Scalar
@@ -27,6 +28,7 @@ from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
 from gematlas.engine.devices.twin.caches import Caches, CacheShape
 from gematlas.engine.devices.twin.constant_caches import TwinConstantCaches
 from gematlas.engine.devices.twin.memory import Memory, physical
+from gematlas.engine.devices.twin.timing import Timing
 from gematlas.engine.devices.twin.translation import translation_cycles
 from gematlas.engine.inference.xor_algebra import span
 
@@ -39,19 +41,20 @@ _OUTLIER_CYCLES = 400
 class _Played(NamedTuple):
     """One entry for each access of a program."""
 
-    ops: Ints
-    sms: Ints
-    addresses: Ints
-    slices: Ints
+    ops: NDArray[np.int16]
+    sms: NDArray[np.int16]
+    offsets: Ints
+    slices: NDArray[np.int16]
     served: NDArray[np.uint8]
     timed: NDArray[np.bool_]
 
 
-def _peeked(played: _Played, memory: dict[int, int]) -> list[int]:
+def _peeked(played: _Played, start: int, memory: dict[int, int]) -> list[int]:
     """The value that each PEEK read: an L1 hit gives what that SM last saw."""
     seen: dict[tuple[int, int], int] = {}
     values = []
-    for op, sm, address, served in zip(played.ops, played.sms, played.addresses, played.served, strict=True):
+    addresses = start + played.offsets
+    for op, sm, address, served in zip(played.ops, played.sms, addresses, played.served, strict=True):
         if op in (Op.STORE, Operator.MARK):
             memory[address] = int(op == Operator.MARK)
         if op == Operator.PEEK:
@@ -172,44 +175,47 @@ class Twin:
             self._set_aside = None
 
     def _run(self, buffer: Buffer, program: Program) -> NDArray[np.uint16]:
-        played = self._play(buffer, program)
-        ops, sms, _, slices, served, _ = (column[played.timed] for column in played)
-        latencies, noise = self.blueprint.latencies, self.blueprint.noise
-        far = self.blueprint.sm_partition[sms] != self.blueprint.l2.slice_partition[slices]
-        atomic = ops == Op.ATOMIC
-        to_home = (far & (served != Served.COPY)) | atomic
-        cycles = np.where(to_home, latencies.atomic[sms, slices], latencies.load[sms, slices])
-        cycles += (to_home & ~atomic) * latencies.far_load_extra
-        cycles += (served == Served.DRAM) * np.where(far, latencies.far_miss_extra, latencies.near_miss_extra)
-        cycles += translation_cycles(self.blueprint.tlbs, played.addresses)[played.timed]
-        cycles += self._rng.normal(0, noise.cycles, len(cycles))
-        cycles += (self._rng.random(len(cycles)) < noise.outliers) * _OUTLIER_CYCLES
-        cycles[served == Served.NOTHING] = 0
-        cycles[served == Served.L1] = latencies.l1
-        cycles[ops == Op.SHARED] = latencies.shared
-        cycles[ops == Op.CONTROL] = 2 * latencies.shared - latencies.overhead
-        cycles[ops >= min(Operator)] = 0
+        played, noise = self._play(buffer, program), self.blueprint.noise
+        if not played.timed.any():
+            return np.empty(0, np.uint16)
+        timed = slice(None) if played.timed.all() else played.timed
+        ops, sms, _, slices, served, _ = (column[timed] for column in played)
+        delays = self._rng.normal(0, noise.cycles, len(ops))
+        delays[self._rng.random(len(ops)) < noise.outliers] += _OUTLIER_CYCLES
+        delays += translation_cycles(self.blueprint.tlbs, buffer.address, played.offsets)[timed]
+        cycles = self._timing.cycles(ops, sms, slices, served, delays)
         if (peeks := ops == Operator.PEEK).any():
-            cycles[peeks] = np.array(_peeked(played, self._words))[played.timed[played.ops == Operator.PEEK]]
-        return np.asarray(np.rint(cycles), np.uint16)
+            values = np.array(_peeked(played, buffer.address, self._words))
+            cycles[peeks] = values[played.timed[played.ops == Operator.PEEK]]
+        return cycles
 
     def _play(self, buffer: Buffer, program: Program) -> _Played:
-        l1, l2 = self.blueprint.l1, self.blueprint.l2
+        l1, l2, caches = self.blueprint.l1, self.blueprint.l2, self._caches()
         steps = np.array([(s.op, s.sm, s.timed, s.count) for s in program.steps], np.int64).reshape(-1, 4)
-        ops, sms, timed = np.repeat(steps[:, :3].T, steps[:, 3], axis=1)
+        ops, sms, timed = np.repeat(steps[:, :3].T.astype(np.int16), steps[:, 3], axis=1)
         offsets = np.concatenate([program.table[:0], *map(program.offsets, program.steps)])
-        addresses = physical(buffer, offsets)
-        slices = l2.route(addresses).astype(np.int64)
-        sets = l2.set_index(addresses)
-        far = self.blueprint.sm_partition[sms] != l2.slice_partition[slices]
-        copy_sets = l2.copy_set_index(addresses) if l2.copy_set_index and far.any() else sets
-        copies = np.where(far, l2.copy_slice[slices] * l2.sets + copy_sets, -1)
+        slices, served = np.empty(len(ops), np.int16), np.empty(len(ops), np.uint8)
         uses_l1 = any(step.op in (Op.LOAD_L1, Operator.PEEK) for step in program.steps)
-        l1_sets = l1.index(buffer.address + offsets) if uses_l1 else 0
-        caches = self._caches()
         caches.start_launch(l1.data_bytes(program.carve_out) // LINE // l1.slices)
-        served = caches.access(ops, sms, addresses, l1_sets, slices * l2.sets + sets, copies)
-        return _Played(ops, sms, buffer.address + offsets, slices, served, timed.astype(bool))
+        for batch in batches(len(ops)):
+            addresses = physical(buffer, offsets[batch])
+            homes = slices[batch] = l2.route(addresses).astype(np.int64)
+            sets = l2.set_index(addresses)
+            copy_sets = l2.copy_set_index(addresses) if l2.copy_set_index else sets
+            served[batch] = caches.access(
+                ops[batch],
+                sms[batch],
+                addresses,
+                l1.index(buffer.address + offsets[batch]) if uses_l1 else 0,
+                homes * l2.sets + sets,
+                np.maximum((l2.copy_slice * l2.sets).take(homes) + copy_sets, -1),
+                self.blueprint.sm_partition.take(sms[batch]) != l2.slice_partition.take(homes),
+            )
+        return _Played(ops, sms, offsets, slices, served, timed.astype(bool))
+
+    @cached_property
+    def _timing(self) -> Timing:
+        return Timing(self.blueprint)
 
     def _caches(self) -> Caches:
         if self._live_caches is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gematlas.atlas_data.page_map import PAGE_BITS
 from gematlas.atlas_data.units import PAGE
 from gematlas.engine.devices.device import Buffer, DeviceError, MemoryShortError
 from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
@@ -53,4 +54,4 @@ class Memory:
 
 def physical(buffer: Buffer, offsets: Ints) -> Ints:
     offsets = np.asarray(offsets, np.int64)
-    return np.asarray(buffer.owner[offsets // PAGE] * PAGE + (offsets & PAGE - 1))
+    return np.asarray(buffer.owner[offsets >> PAGE_BITS] << PAGE_BITS | offsets & PAGE - 1)

@@ -33,6 +33,5 @@ def _set_up(policy: Policy, rules: Rules, table: Table) -> tuple[Caches, NDArray
     home = 2 * np.arange(len(lines))[:, None] + mirrored
     addresses = (home * (lines.max() + 1) + lines) * rules.l2_line_bytes
     shapes = CacheShape(1, policy.ways, policy), CacheShape(2 * len(lines), policy.ways, policy)
-    copies = np.where(is_far(table), home ^ 1, -1)
-    accesses = np.stack([ops, 0 * ops, addresses, 0 * ops, home, copies]).reshape(6, -1)
+    accesses = np.stack([ops, 0 * ops, addresses, 0 * ops, home, home ^ 1, is_far(table)]).reshape(7, -1)
     return Caches(1, *shapes, l1_slices=1, rules=rules), accesses

@@ -10,12 +10,14 @@ from gematlas.engine.devices.twin.blueprint import Ints, Tlb
 
 
 @loop
-def _overflows(regions: Ints, last_use: Ints, entries: int, missed: NDArray[np.bool_]) -> None:
-    """Marks each return to a region after at least `entries` others. A first touch counts as warm."""
+def _add_misses(
+    regions: Ints, last_use: Ints, entries: int, cost: float, cycles: NDArray[np.float64]
+) -> None:
+    """Charges each return to a region after at least `entries` others. A first touch counts as warm."""
     held, horizon = 0, 0
     for at in range(len(regions)):
         if last_use[regions[at]] < horizon:
-            missed[at] = last_use[regions[at]] >= 0
+            cycles[at] += cost * (last_use[regions[at]] >= 0)
             held += 1
         last_use[regions[at]] = at
         while held > entries:
@@ -23,13 +25,14 @@ def _overflows(regions: Ints, last_use: Ints, entries: int, missed: NDArray[np.b
             horizon += 1
 
 
-def translation_cycles(tlbs: Sequence[Tlb], addresses: Ints) -> NDArray[np.float64]:
-    """For one program's virtual addresses, in order. Each level is fully associative and LRU."""
-    cycles = np.zeros(len(addresses))
+def translation_cycles(tlbs: Sequence[Tlb], start: int, offsets: Ints) -> NDArray[np.float64]:
+    """For one program's offsets from a virtual address, in order. Each level is fully associative and LRU."""
+    cycles, (low, high) = np.zeros(len(offsets)), (int(offsets.min()), int(offsets.max()))
     for tlb in tlbs:
-        if len(addresses) > tlb.entries and np.ptp(addresses) >= tlb.entries * tlb.entry_bytes:
-            missed = np.zeros(len(addresses), np.bool_)
-            regions = np.unique(addresses // tlb.entry_bytes, return_inverse=True)[1]
-            _overflows(regions, np.full(len(regions), -1), tlb.entries, missed)
-            cycles += missed * tlb.miss_cycles
+        if len(offsets) > tlb.entries and high - low >= tlb.entries * tlb.entry_bytes:
+            regions = (offsets + ((start + low) % tlb.entry_bytes - low)) // tlb.entry_bytes
+            count = (high - low) // tlb.entry_bytes + 2
+            if count > len(offsets):
+                regions, count = np.unique(regions, return_inverse=True)[1], len(offsets)
+            _add_misses(regions, np.full(count, -1), tlb.entries, float(tlb.miss_cycles), cycles)
     return cycles

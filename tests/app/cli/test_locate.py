@@ -36,7 +36,7 @@ def test_addresses_are_read_as_people_write_them(text, address):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "1F80", "0x", "1.5", "2MB", "1,2", "4+", "٣", "0x" + "f" * 16, "9" * 5000]
+    "text", ["", "1F80", "0x", "1.5", "2MB", "1,200", "4+", "٣", "0x" + "f" * 16, "9" * 5000]
 )
 def test_what_is_no_address_is_wrong_usage(file, text):
     result = gematlas("locate", file, text)

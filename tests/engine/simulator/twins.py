@@ -103,10 +103,10 @@ class Reference:
         l2, places = self.twin.l2, physical(self.atlas, addresses)
         slices, sets = l2.route(places).astype(int), l2.set_index(places)
         far = self.twin.sm_partition[sms] != l2.slice_partition[slices]
-        copies = np.where(far, l2.copy_slice[slices] * l2.sets + sets, -1)
+        copies = np.maximum(l2.copy_slice[slices] * l2.sets + sets, -1)
         ops = np.where(ops == Op.STORE, Operator.ST_WB, ops)
         return self.caches.access(
-            ops, sms, places, self.twin.l1.index(addresses), slices * l2.sets + sets, copies
+            ops, sms, places, self.twin.l1.index(addresses), slices * l2.sets + sets, copies, far
         )
 
     def two_sms_a_side(self):
