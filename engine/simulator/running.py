@@ -57,6 +57,8 @@ class Simulation:
     def environment(self) -> dict[str, str]:
         """Also serves PTX mode, whose programs take the simulator for CUDA's runtime."""
         found = {name: value for name, value in os.environ.items() if not name.startswith(_OVERRIDING)}
+        # Huge pages: the simulator chases pointers through a gigabyte of small objects.
+        found.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         found["LD_LIBRARY_PATH"] = _ahead_of(found, "LD_LIBRARY_PATH", self.installation.library.parent)
         if self.plugin:
             # LD_PRELOAD cannot hold a path with a space in it, so the loader is left to find the name.

@@ -94,6 +94,7 @@ class Campaign:
         self.report(Event(Kind.PLANNED, message=self._atlas.card.title, probes=names, kept=kept))
         distinct = [equal[0] for equal in waiting.values()]
         self._build_for(distinct)
+        self._report_progress(jobs)
         stored_at = time.monotonic()
         try:
             with closing(workers(distinct)) as polls:
