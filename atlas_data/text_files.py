@@ -35,7 +35,11 @@ class Decoded(NamedTuple):
 
 def read_text(path: Path, most_bytes: int = 16 * MIB) -> str:
     """In whatever encoding it was saved, with every line ending as a line feed."""
-    text = decode(read_bytes(path, most_bytes), str(path)).text
+    return text_of(read_bytes(path, most_bytes), str(path))
+
+
+def text_of(content: bytes, name: str) -> str:
+    text = decode(content, name).text
     # Some editors and copies leave padding or DOS's end-of-file mark behind.
     return LINE_END.sub("\n", text).rstrip("\0\x1a")
 

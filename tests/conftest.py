@@ -4,6 +4,7 @@ import functools
 import os
 
 import pytest
+from hypothesis import settings
 
 pytest_plugins = ["tests.sshd"]
 
@@ -12,6 +13,10 @@ os.environ["GEMATLAS_TRACEBACK"] = "1"
 # The tests' matrices are small, and thread pools only fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Every run tries the same examples, however busy the machine is.
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)

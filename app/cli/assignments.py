@@ -5,7 +5,7 @@ import re
 import typer
 
 from gematlas.atlas_data.text import as_typed
-from gematlas.atlas_data.typed_numbers import NumberError, parse_count
+from gematlas.atlas_data.typed_numbers import NumberError
 
 
 def probe_request(
@@ -25,7 +25,7 @@ def probe_request(
             name, key, text = _parts(assignment)
             probe = probe_named(name)
             try:
-                value = parse_count(text)
+                value = probe.parameter_named(key).read(text)
             except NumberError as error:
                 raise ParameterError(f"{probe.name}.{key}: {error}") from error
             probe.configure({key: value})

@@ -1,5 +1,6 @@
 """`gematlas locate`: where addresses live."""
 
+import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, load
+from gematlas.atlas_data.text_files import text_of
 from gematlas.atlas_data.typed_numbers import NumberError, parse_addresses
 from gematlas.atlas_data.units import format_bytes
 
@@ -25,7 +27,7 @@ def locate(
         typer.Argument(
             metavar="ADDRESS...",
             help="Such as `4096`, `0x1F80` or `2MiB+128`. For L2, byte offsets in the probed buffer; "
-            "for L1, virtual addresses.",
+            "for L1, virtual addresses. `-` reads them from standard input.",
         ),
     ],
     cache: Annotated[Cache, typer.Option(case_sensitive=False, help="The cache to look in.")] = Cache.L2,
@@ -33,7 +35,7 @@ def locate(
 ) -> None:
     """Tell the partition, FBP, slice and set of addresses."""
     try:
-        numbers = parse_addresses(addresses)
+        numbers = _piped_addresses() if addresses == ["-"] else parse_addresses(addresses)
     except NumberError as error:
         raise typer.BadParameter(str(error)) from error
     atlas = load(source)
@@ -53,6 +55,18 @@ def locate(
     )
     if cache is Cache.L2:
         say(_scope(atlas), "dim")
+
+
+def _piped_addresses() -> list[int]:
+    numbers: list[int] = []
+    for place, line in enumerate(text_of(sys.stdin.buffer.read(), "Standard input").split("\n"), start=1):
+        # A spreadsheet puts quotes around cells, and leaves separators in empty rows.
+        cells = line.partition("#")[0].replace('"', " ")
+        try:
+            numbers += parse_addresses([cells]) if cells.strip(",; \t") else []
+        except NumberError as error:
+            raise NumberError(f"Standard input, line {place}: {error}") from error
+    return numbers or parse_addresses([])
 
 
 def _scope(atlas: Atlas) -> str:

@@ -55,9 +55,7 @@ DeviceOption = Annotated[
     str, typer.Option("--device", "-d", metavar="DEVICE", help=DEVICE_HELP, callback=on_this_machine)
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+read_seed = whole_number(0, 2**32 - 1)
 SeedOption = Annotated[
-    int,
-    typer.Option(
-        "--seed", parser=whole_number(0, 2**32 - 1), metavar="N", help="Seed of every random choice."
-    ),
+    int, typer.Option("--seed", parser=read_seed, metavar="N", help="Seed of every random choice.")
 ]

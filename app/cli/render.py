@@ -1,6 +1,5 @@
 """`gematlas render`: one view as a picture."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from gematlas.app.cli.terminal import say
 from gematlas.app.qt_check import require_drawing
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS, ViewError, view_named
 from gematlas.atlas_data import load
+from gematlas.atlas_data.typed_numbers import NumberError, parse_counts
 
 _VIEW_HELP = f"One of: {', '.join(VIEWS)}. A view's choices follow a colon, as in `slices:fbp`."
 _SUFFIXES = " or ".join(PICTURE_SUFFIXES)
@@ -33,12 +33,14 @@ def render(
         raise typer.BadParameter(str(error), param_hint="--view") from error
     if output.suffix.lower() not in PICTURE_SUFFIXES:
         raise typer.BadParameter(f"{output} does not end in {_SUFFIXES}.", param_hint="--output")
-    if not (pixels := re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", size)):
-        raise typer.BadParameter(f"{size} is not a size such as 1400x900.", param_hint="--size")
+    try:
+        width, height = parse_counts(size)
+    except (NumberError, ValueError) as error:
+        raise typer.BadParameter(f"{size} is not a size such as 1400x900.", param_hint="--size") from error
     atlas = load(source)
     confirm_overwrite([output.expanduser()], force)
     require_drawing()
     from gematlas.app.views.render import render as draw
 
-    draw(atlas, view, output.expanduser(), (int(pixels[1]), int(pixels[2])))
+    draw(atlas, view, output.expanduser(), (width, height))
     say(f"Wrote {output}")

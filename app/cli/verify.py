@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gematlas.app.cli.options import AtlasArgument, DeviceOption, JsonOption
+from gematlas.app.cli.options import AtlasArgument, DeviceOption, JsonOption, read_seed
 from gematlas.app.cli.terminal import print_json, say
 from gematlas.atlas_data import GemAtlasError, load
 from gematlas.atlas_data.store import resolve
@@ -20,7 +20,7 @@ ChecksArgument = Annotated[
 ]
 FreshSeedOption = Annotated[
     int | None,
-    typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Repeat a run. By default a new seed."),
+    typer.Option("--seed", parser=read_seed, metavar="N", help="Repeat a run. By default a new seed."),
 ]
 
 

@@ -35,7 +35,8 @@ def render(atlas: Atlas, view: str, output: Path, size: tuple[int, int]) -> None
         )
     start_drawing()
     choices = Choices(
-        [part.lower() for part in parts if "=" not in part], {key: text for key, _, text in typed}
+        [part.strip().lower() for part in parts if "=" not in part],
+        {key.strip().lower(): text for key, _, text in typed},
     )
     figure = draw(entry, atlas, choices, LIGHT)
     try:

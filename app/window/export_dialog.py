@@ -1,6 +1,5 @@
 """Shows what an export will hold, then writes it."""
 
-import os
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -27,6 +26,7 @@ from gematlas.app.window.plain import Label, confirm
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.exporters import existing_files, write_files
 from gematlas.atlas_data.exporters.accel_sim.overlay import Overlay, lay_over
+from gematlas.atlas_data.text import typed_path
 
 _PREVIEW_CHARACTERS = 200_000
 _PREVIEW_COLUMNS = 400
@@ -128,8 +128,7 @@ class ExportDialog(QDialog):
         if not self.folder.text().strip():
             self.problem.say("Name the folder to write to.", warning=True)
             return
-        # Not Path.expanduser, which raises for an unknown user.
-        folder = Path(os.path.expanduser(self.folder.text().strip())).absolute()  # noqa: PTH111
+        folder = typed_path(self.folder.text()).absolute()
         there = existing_files(self._files, folder)
         question = f"{folder} already holds {', '.join(path.name for path in there)}. Replace?"
         try:

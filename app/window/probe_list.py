@@ -122,7 +122,7 @@ class ParameterForm(QWidget):
         form.addRow(summary)
         summary.say(probe.summary)
         for parameter in probe.parameters:
-            box = self.boxes[parameter.name] = NumberBox()
+            box = self.boxes[parameter.name] = NumberBox(parameter.read)
             box.setRange(parameter.low, min(parameter.high, LARGEST_NUMBER))
             box.setValue(parameter.default)
             limits = f"From {parameter.low} to {parameter.high}; by default {parameter.default}."

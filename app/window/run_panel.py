@@ -26,9 +26,11 @@ from PySide6.QtWidgets import (
 from gematlas.app.window.devices import Devices, Target
 from gematlas.app.window.job import Job, Request, State
 from gematlas.app.window.library import ATLAS_FILES
+from gematlas.app.window.number_box import NumberBox
 from gematlas.app.window.plain import Label, narrow_list, tool_tip
 from gematlas.app.window.probe_list import LARGEST_NUMBER, ParameterForm, ProbeList
 from gematlas.app.window.server_dialog import ServerDialog
+from gematlas.atlas_data.text import typed_path
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.presets import PRESETS, Preset
 
@@ -68,7 +70,7 @@ class RunPanel(QWidget):
         self.output = QLineEdit()
         self.browse = _small_button("…", "Choose the atlas to write")
         self.output_note = Label()
-        self.seed = QSpinBox()
+        self.seed = NumberBox()
         self.seed.setRange(0, LARGEST_NUMBER)
         self.fresh = QCheckBox("Start over")
         self.fresh.setToolTip("Measure everything again, though the same run was cut off before its end")
@@ -137,8 +139,7 @@ class RunPanel(QWidget):
 
     @property
     def _output_path(self) -> Path:
-        # Not Path.expanduser, which raises for a user's name that is still being typed.
-        return Path(os.path.expanduser(self.output.text().strip())).absolute()  # noqa: PTH111
+        return typed_path(self.output.text()).absolute()
 
     def _list_devices(self) -> None:
         if self._targets != self._devices.targets:

@@ -6,6 +6,7 @@ from gematlas.app.window.child import Child
 from gematlas.app.window.devices import Devices
 from gematlas.app.window.memory import Memory
 from gematlas.app.window.plain import Label
+from gematlas.atlas_data.text import as_typed
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address, remote_name
 
 _ADVICE = (
@@ -57,7 +58,7 @@ class ServerDialog(QDialog):
         self.message.say(message, warning=warning)
 
     def _ask(self) -> None:
-        host, program = self.host.text().strip(), self.program.text().strip()
+        host, program = as_typed(self.host.text()), as_typed(self.program.text())
         try:
             given = parse_address(host if is_remote(host) else remote_name(host))
             name = remote_name(given.login, program or given.program)

@@ -55,9 +55,9 @@ PROBES = {probe.name: probe for probe in _IN_ORDER}
 
 
 def probe_named(name: str) -> Probe[Any]:
-    if name.lower() not in PROBES:
+    if (key := name.lower().replace("-", "_")) not in PROBES:
         raise ParameterError(f"There is no probe {name}. The probes are: {', '.join(PROBES)}.")
-    return PROBES[name.lower()]
+    return PROBES[key]
 
 
 def providers(keys: Iterable[str]) -> set[str]:

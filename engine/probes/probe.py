@@ -11,6 +11,7 @@ from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.finding import Finding, inconclusive
 from gematlas.atlas_data.record import Array
+from gematlas.atlas_data.typed_numbers import parse_count, parse_size
 from gematlas.engine.harness import Bench
 from gematlas.engine.inference.errors import InconclusiveError
 
@@ -31,11 +32,16 @@ class Parameter:
     low: int
     high: int
     help: str
+    unit: int = 0
+    """For a size, the bytes that it counts in."""
+
+    def read(self, text: str) -> int:
+        return parse_size(text, self.unit) if self.unit else parse_count(text)
 
 
-def parameter(default: int, low: int, high: int, help: str) -> int:
+def parameter(default: int, low: int, high: int, help: str, unit: int = 0) -> int:
     """Declares a field of a probe's settings dataclass."""
-    return field(default=default, metadata={"low": low, "high": high, "help": help})
+    return field(default=default, metadata={"low": low, "high": high, "help": help, "unit": unit})
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,17 @@ class Probe(Generic[P]):
         declared = fields(self.settings)  # type: ignore[arg-type]
         return [Parameter(item.name, item.default, **item.metadata) for item in declared]  # type: ignore[arg-type]
 
-    def configure(self, values: Mapping[str, int]) -> P:
+    def parameter_named(self, name: str) -> Parameter:
         known = {item.name: item for item in self.parameters}
+        if name not in known:
+            raise ParameterError(f"{self.name} has no parameter {name}. It has: {', '.join(known)}.")
+        return known[name]
+
+    def configure(self, values: Mapping[str, int]) -> P:
         for name, value in values.items():
-            if name not in known:
-                raise ParameterError(f"{self.name} has no parameter {name}. It has: {', '.join(known)}.")
-            if not known[name].low <= value <= known[name].high:
+            item = self.parameter_named(name)
+            if not item.low <= value <= item.high:
                 raise ParameterError(
-                    f"{self.name}.{name} must be from {known[name].low} to {known[name].high}, not {value}."
+                    f"{self.name}.{name} must be from {item.low} to {item.high}, not {value}."
                 )
         return self.settings(**values)

@@ -66,7 +66,7 @@ _FEWEST_LINES = 1500
 @dataclass(frozen=True)
 class Settings:
     memory: int = parameter(
-        3200, 256, ALL_MEMORY, "MiB to take, up to 94% of the card's; less if less is free"
+        3200, 256, ALL_MEMORY, "MiB to take, up to 94% of the card's; less if less is free", MIB
     )
     slices: int = parameter(6, 2, 16, "Slices to sort for the fit, or half of all if that is fewer")
     trials: int = parameter(10_000, 100, 100_000, "Fresh tests of conflicts, and as many of non-conflicts")

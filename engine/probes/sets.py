@@ -34,7 +34,9 @@ _FEWEST_TRIALS = 64
 @dataclass(frozen=True)
 class Settings:
     slices: int = parameter(2, 1, 8, "Slices to sort")
-    span: int = parameter(256, 1, 1024, "MiB of the buffer to sort, or as many more as fill each set well")
+    span: int = parameter(
+        256, 1, 1024, "MiB of the buffer to sort, or as many more as fill each set well", MIB
+    )
 
 
 def measure(bench: Bench, settings: Settings) -> dict[str, Array]:

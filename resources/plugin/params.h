@@ -39,6 +39,9 @@ class Params {
     if (!file) fail("cannot read " + path + ". Set GEMATLAS_PARAMS to the gematlas.params of an export.");
     std::string text;
     for (int line = 1; std::getline(file, text); ++line) {
+      if (text.find('\0') != text.npos) fail(path + " is UTF-16, or no text at all. Save it as UTF-8.");
+      if (text.find('\r') < text.find_last_not_of(" \t\r") + 1)
+        fail(path + " ends a line in a carriage return alone. Save it with LF line endings.");
       if (line == 1 && text.rfind("\xEF\xBB\xBF", 0) == 0) text.erase(0, 3);
       auto words = words_of(text.substr(0, text.find('#')));
       // As in the simulator's configs, a later line overrides an earlier one.
@@ -68,7 +71,8 @@ class Params {
     Numbers values;
     for (const auto &word : words(key, count)) {
       char *rest;
-      values.push_back(std::strtoull(word.c_str(), &rest, word.rfind("0x", 0) == 0 ? 16 : 10));
+      const bool hex = word.rfind("0x", 0) == 0 || word.rfind("0X", 0) == 0;
+      values.push_back(std::strtoull(word.c_str(), &rest, hex ? 16 : 10));
       if (*rest || word[0] == '-') reject(key, "needs whole numbers, not " + word);
       if (values.back() >= end) reject(key, "needs numbers below " + std::to_string(end) + ", not " + word);
     }

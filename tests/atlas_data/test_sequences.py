@@ -26,6 +26,8 @@ def written(text):
         ("C-C+F-", "C- C+ F-"),
         ("ST:A atom: B Evict-Last:C first:D", "store:A atomic:B evict_last:C evict_first:D"),
         ("atomic:(A store:B)@far?", "atomic:A@far? store:B@far"),
+        ("“[A B]×2 C ?”", "A B A B C?"),
+        ("A\N{RIGHT SINGLE QUOTATION MARK} @ far", "A'@far"),
         ("A'..B'@FAR A?@sm12 A@near", "A'@far B'@far A@12? A"),
     ],
 )
@@ -56,6 +58,11 @@ def test_every_field_of_an_access_is_read():
         ("store:A?", 8, "neither hit nor miss"),
         ("A-D", 2, "A..D"),
         ("abc", 1, "not a line"),
+        ("(A B)x3", 6, "for a repeat"),
+        ("0x80", 2, "for a repeat"),
+        ("3A", 2, "not both"),
+        ("1,024", 3, "thousands"),
+        ("A A0", 3, "same line"),
     ],
 )
 def test_an_error_gives_the_place(typed, place, problem):

@@ -189,7 +189,7 @@ def test_a_partial_file_as_other_programs_save_it(tmp_path, encoding):
             'memory.x: "n/a" stands where',
         ),
         (b'{"general": {}, "memory": {"x": {"value": 1}}}', "memory.x: it has no unit"),
-        (np.arange(128, 256, dtype=np.uint8).tobytes(), "not Unicode text"),
+        (bytes(range(64)) + bytes(64) + b"\xff", "not a text file"),
     ],
     ids=range(8),
 )

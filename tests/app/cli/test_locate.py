@@ -1,10 +1,10 @@
+import io
 import json
 
 import pytest
 
 from gematlas.atlas_data import store
-from gematlas.atlas_data.typed_numbers import parse_address
-from gematlas.atlas_data.units import GIB, MIB
+from gematlas.atlas_data.units import MIB
 from tests.atlases import atlas_of
 from tests.cli import gematlas
 from tests.planted_hashes import small_card
@@ -17,22 +17,32 @@ def file(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize(
-    ("text", "address"),
-    [
-        ("4096", 4096),
-        ("0X1f80", 0x1F80),
-        ("0x7f12_3460_0b00", 0x7F12_3460_0B00),
-        ("1,048,576", MIB),
-        ("1_000", 1000),
-        ("128B", 128),
-        ("4k", 4096),
-        ("1.5 MiB", 3 * MIB // 2),
-        ("1G + 2MiB+0x80", GIB + 2 * MIB + 128),
-    ],
-)
-def test_addresses_are_read_as_people_write_them(text, address):
-    assert parse_address(text) == address
+def located(file, *words):
+    return [
+        place["address"] for place in json.loads(gematlas("locate", file, *words, "--json").out)["locations"]
+    ]
+
+
+def pipe(monkeypatch, content):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+
+
+def test_an_address_that_the_shell_cut_up_is_one_address(file):
+    assert located(file, "2", "MiB", "+", "0X80", "4096,", "1k") == [2 * MIB + 128, 4096, 1024]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_addresses_come_from_standard_input(file, monkeypatch, encoding):
+    pipe(monkeypatch, '# offsets\r\n0X80\t2 MiB  # two\r\n,\r\n"4,096";\r\n'.encode(encoding))
+    assert located(file, "-") == [128, 2 * MIB, 4096]
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"0\n\n1F80\n", "line 3: '1F80'"), (b"\n", "No address")])
+def test_bad_standard_input_is_refused_by_line(file, monkeypatch, content, cause):
+    pipe(monkeypatch, content)
+    result = gematlas("locate", file, "-")
+    assert (result.status, result.out) == (2, "")
+    assert cause in result.err
 
 
 @pytest.mark.parametrize(

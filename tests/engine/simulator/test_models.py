@@ -199,6 +199,8 @@ def test_a_page_can_be_given_its_frame(run):
         ("partitions.sm_side 0 1", "needs 132 values, not 2"),
         ("fabric.read_rate -1", "needs numbers from 0 up"),
         ("format 2", "not a parameter file of format 1"),
+        ("format 1".encode("utf-16-le").decode(), "is UTF-16"),
+        ("# a comment\rformat 2", "carriage return alone"),
     ],
 )
 def test_a_bad_parameter_is_named(run, line, message):
@@ -209,6 +211,6 @@ def test_a_bad_parameter_is_named(run, line, message):
 def test_parameters_survive_a_windows_editor(run):
     params, addresses = params_of(bundled("h100")), LINE * np.arange(50)
 
-    saved = "\ufeff" + params.replace("\n", "\r\n").replace(" ", "\t").rstrip()
+    saved = "\ufeff" + params.replace("\n", "\r\n").replace(" ", "\t").replace("0x", "0X").rstrip()
 
     assert (run(saved, 0, 0, addresses) == run(params, 0, 0, addresses)).all()
