@@ -23,19 +23,18 @@ class Program:
 
 @cache
 def compile_program(source: str, architecture: int) -> Program:
-    ptx, report = compiler.ptx(source, architecture)
+    ptx, report, listing = compiler.ptx(source, architecture)
     kernels = {}
     for name, used in re.findall(r"entry function '(\w+)'.*?Used ([^\n]*)", report, re.DOTALL):
         shared = re.search(r"(\d+) bytes smem", used)
         kernels[name] = Resources(int(used.split()[0]), int(shared[1]) if shared else 0)
     if not kernels:
         raise SimulatorError(f"NVRTC did not say how many registers the kernels use:\n{report}")
-    registers = {name: used.registers for name, used in kernels.items()}
-    return Program(scheduled(for_simulator(ptx), registers), kernels)
+    return Program(scheduled(for_simulator(ptx), listing), kernels)
 
 
 def for_simulator(ptx: str) -> str:
-    """Every PTX passes through here on its way to the simulator."""
+    """Every PTX passes through here on its way to the simulator. Its lines keep their numbers."""
     ptx = re.sub(r"//.*", "", ptx)
     # Its parser predates these attributes of a parameter.
     return re.sub(r"\.ptr(\s+\.\w+)?\s+\.align\s+\d+", "", ptx)

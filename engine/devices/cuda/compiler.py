@@ -49,14 +49,18 @@ def cubin(source: str, architecture: int) -> bytes:
     )
 
 
-def ptx(source: str, architecture: int) -> tuple[str, str]:
-    """PTX for sm_`architecture`, and the assembler's report of what each kernel takes of an SM."""
-    recipe = f"{nvrtc_version()} PTX {architecture} {source}".encode()
-    made = _cached(
-        recipe, lambda: _compile(source, architecture, ("PTX", "ProgramLog"), b"--ptxas-options=-v")
-    )
-    code, _, report = made.decode(errors="replace").partition("\0")
-    return code, report.strip("\0")
+def ptx(source: str, architecture: int) -> tuple[str, str, str]:
+    """PTX, the assembler's report of what each kernel takes of an SM, and machine code by line of the PTX."""
+    options = (b"--ptxas-options=-v", b"-lineinfo")
+
+    def make() -> bytes:
+        outputs = _compile(source, architecture, ("PTX", "ProgramLog", "CUBIN"), *options)
+        texts, magic, rest = outputs.partition(b"\x7fELF")
+        return texts + disassemble(magic + rest, "--print-line-info-ptx").encode()
+
+    made = _cached(f"{nvrtc_version()} PTX {architecture} {options} {source}".encode(), make)
+    code, report, listing = filter(None, made.decode(errors="replace").split("\0"))
+    return code, report, listing
 
 
 def build(source: str, architecture: int, patch: Callable[[bytes], bytes] = bytes) -> Binary:
@@ -136,11 +140,11 @@ def _nvdisasm() -> str:
     raise DeviceError(f"nvdisasm, which the audit of timed kernels needs, is missing. {INSTALL_HINT}")
 
 
-def disassemble(code: bytes) -> str:
+def disassemble(code: bytes, *options: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "probe.cubin"
         path.write_bytes(code)
-        done = subprocess.run([_nvdisasm(), "--print-code", path], capture_output=True, text=True)
+        done = subprocess.run([_nvdisasm(), "--print-code", *options, path], capture_output=True, text=True)
     if done.returncode != 0:
         raise DeviceError(f"nvdisasm failed: {done.stderr.strip()}")
     return done.stdout
