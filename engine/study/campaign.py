@@ -15,7 +15,6 @@ from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
 from gematlas.atlas_data.study.model import (
     BASELINE,
     FULL_MODEL,
-    Bandwidth,
     Group,
     Measurement,
     Outcome,
@@ -169,7 +168,14 @@ class Campaign:
         workloads = self._measurements({name for name, _ in runs}, earlier)
         timed = next(iter(timings(self._atlas)), None)
         method = self._atlas.findings[cycles_key(timed)].method if timed else ""
-        return Study(self._atlas, workloads, list(runs.values()), simulator, self._bandwidth(), method)
+        return Study(
+            self._atlas,
+            workloads,
+            list(runs.values()),
+            simulator,
+            steps.bandwidth_control(self._atlas),
+            method,
+        )
 
     def _measurements(self, simulated: set[str], earlier: Study | None) -> list[Measurement]:
         """Every scored workload is listed, so that a partial study reads as incomplete."""
@@ -184,10 +190,6 @@ class Campaign:
             if subject := self._subject(name):
                 found[name] = subject.measurement
         return list(found.values())
-
-    def _bandwidth(self) -> Bandwidth | None:
-        launch = steps.launch_cycles(self._atlas)
-        return Bandwidth(launch, MIB / steps.streaming_cycles(self._atlas, MIB, 0)) if launch >= 1 else None
 
     def _stored(self) -> Study | None:
         """Read afresh, since another campaign may be adding to the same file."""

@@ -40,6 +40,7 @@ class ConstantLevel {
     return arrivals_[address / line_bytes_ * owner_.size() * per_owner_ + cache(sm, warp)];
   }
 
+  std::uint64_t line(Address address) const { return address / line_bytes_; }
   void clear() { sets_.clear(), arrivals_.clear(); }
 
   const double hit_cycles, miss_cycles;
@@ -64,7 +65,11 @@ class ConstantCaches {
     double ready;
   };
 
-  explicit ConstantCaches(const Params &params) : l0_(params, "constants.l0"), l1_(params, "constants.l1") {
+  // With `cold`, L2 starts without the constants.
+  ConstantCaches(const Params &params, bool cold)
+      : l0_(params, "constants.l0"),
+        l1_(params, "constants.l1"),
+        dram_cycles_(params.real("constants.dram_cycles") * cold) {
     if (params.has("constants.gcc.sets")) gcc_.emplace(params, "constants.gcc");
   }
 
@@ -76,8 +81,11 @@ class ConstantCaches {
     if (!gcc_) return {2, arrival};
     double &beyond = gcc_->arrival(sm, warp, address);
     if (gcc_->access(sm, warp, address)) return {1, arrival = std::max(arrival, beyond)};
-    return {2, beyond = arrival += gcc_->miss_cycles - gcc_->hit_cycles};
+    const double in_l2 = in_l2_.emplace(gcc_->line(address), now + dram_cycles_).first->second;
+    return {2, beyond = arrival += gcc_->miss_cycles - gcc_->hit_cycles + std::max(in_l2 - now, 0.0)};
   }
+
+  double hit_cycles(bool indexed) const { return (indexed ? l1_ : l0_).hit_cycles; }
 
   void clear() {
     l0_.clear(), l1_.clear();
@@ -87,6 +95,9 @@ class ConstantCaches {
  private:
   ConstantLevel l0_, l1_;
   std::optional<ConstantLevel> gcc_;
+  double dram_cycles_;
+  // From when each line of the GCC is there.
+  std::unordered_map<std::uint64_t, double> in_l2_;
 };
 
 }  // namespace gematlas

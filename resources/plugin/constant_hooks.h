@@ -1,6 +1,8 @@
 // The part `constants`: our hierarchy answers the load unit's constant reads.
 #pragma once
 
+#include <array>
+
 #include "constant_caches.h"
 #include "session.h"
 
@@ -9,9 +11,10 @@ namespace gematlas {
 class ConstantPart {
  public:
   ConstantPart()
-      : caches_(session().params),
+      : caches_(session().params, !session().gpu->m_memory_config->m_perf_sim_memcpy),
         pipeline_cycles_(session().params.reals("constants.pipeline_cycles", 2)),
-        due_(session().gpu->m_shader_config->num_shader()) {}
+        due_(session().gpu->m_shader_config->num_shader()),
+        missing_(due_.size()) {}
 
   // Traces run LDC as arithmetic. One whose addresses were recorded becomes the load that it is.
   static void promote(warp_inst_t &instruction) {
@@ -31,7 +34,11 @@ class ConstantPart {
     const double now = session().now();
     const bool indexed = instruction.cache_op == kIndexed || instruction.ar1;
     const Address address = access.get_addr() + (space == const_space ? 0 : kParameterBank);
-    const auto answer = caches_.read(unit.m_sid, instruction.warp_id(), indexed, address, now);
+    // A warp has one miss under way: what it reads next waits for that.
+    double &missing = missing_[unit.m_sid][instruction.warp_id()];
+    const double start = std::max(now, missing);
+    const auto answer = caches_.read(unit.m_sid, instruction.warp_id(), indexed, address, start);
+    missing = answer.ready - caches_.hit_cycles(indexed);
     static const char *const places[] = {"const_l0", "const_l1", "const_gcc", "const_beyond"};
     session().record(places[answer.depth ? answer.depth + 1 : indexed], unit.m_sid, access.get_addr());
     if (answer.ready - now < (pipeline_cycles_[0] + pipeline_cycles_[1]) / 2) {
@@ -69,6 +76,7 @@ class ConstantPart {
   // What the simulator adds to a read that is answered at once, and to one that is written back.
   std::vector<double> pipeline_cycles_;
   std::vector<std::multimap<double, mem_fetch *>> due_;
+  std::vector<std::array<double, WARP_PER_CTA_MAX>> missing_;
   bool cycled_ = false;
 };
 

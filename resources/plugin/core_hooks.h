@@ -1,79 +1,118 @@
 // The part `core`: how blocks start, when a warp may issue, and how fast an SM takes in sectors.
 #pragma once
 
-#include "code_cache.h"
+#include <cstring>
+#include <utility>
+
 #include "cuda-sim/ptx_ir.h"
 #include "l1_hooks.h"
 
 namespace gematlas {
 
+// What PTX leaves to the assembler. The simulator decodes a kernel before it launches it.
+class PtxTimings {
+ public:
+  explicit PtxTimings(const Params &params)
+      : alu_(params.count("core.alu_cycles", kLongest)),
+        divide_(params.count("core.divide_cycles", kLongest)),
+        divide_interval_(params.count("core.divide_interval", divide_ + 1)) {}
+
+  void apply(ptx_instruction &instruction) {
+    const int opcode = instruction.get_opcode();
+    // In SASS a parameter is an operand, and most moves are gone.
+    if (opcode == LD_OP && is_parameter(instruction)) instruction.op = ALU_OP;
+    if (instruction.op == ALU_OP && instruction.latency == 1 && opcode != MOV_OP && opcode != CVTA_OP)
+      instruction.latency = alu_;
+    // An exact quotient or root is a routine.
+    if (instruction.op == SFU_OP && !std::strstr(instruction.get_source(), ".approx"))
+      instruction.latency = divide_, instruction.initiation_interval = divide_interval_;
+    read_.insert(instruction.in, instruction.in + MAX_INPUT_VALUES);
+    read_.insert(instruction.ar1);
+  }
+
+  bool is_unused(unsigned result) const { return !read_.empty() && !read_.count(result); }
+
+ private:
+  static bool is_parameter(const ptx_instruction &load) {
+    const auto space = load.space.get_type();
+    return space == param_space_kernel ||
+           (space == param_space_unclassified && !load.src1().get_symbol()->is_param_local());
+  }
+
+  static constexpr unsigned kLongest = 256;
+  unsigned alu_, divide_, divide_interval_;
+  std::unordered_set<unsigned> read_;
+};
+
+inline PtxTimings &ptx_timings() {
+  static PtxTimings &only = *new PtxTimings(session().params);
+  return only;
+}
+
 class CorePart {
  public:
   CorePart()
-      : block_cycles_(session().params.real("core.block_cycles")),
-        sm_block_cycles_(session().params.real("core.sm_block_cycles")),
-        sm_warp_cycles_(session().params.real("core.sm_warp_cycles")),
+      : ptx_(ptx_timings()),
+        block_cycles_(session().params.real("core.block_cycles")),
+        blocks_ahead_(session().params.real("core.blocks_ahead")),
+        warp_cycles_(session().params.real("core.warp_cycles")),
         branch_cycles_(session().params.real("core.branch_cycles")),
+        guard_cycles_(session().params.real("core.guard_cycles")),
         barrier_cycles_(session().params.real("core.barrier_cycles")),
         intake_(session().params.count("core.intake_sectors", 9)),
-        code_(session().params),
-        sms_(session().gpu->m_shader_config->num_shader()) {
-    alu_cycles();
-  }
+        sms_(session().gpu->m_shader_config->num_shader()) {}
 
-  // PTX has moves that an assembler removes, and loads where SASS has operands. The simulator takes one cycle
-  // for whatever it has no option for.
-  static void retime(ptx_instruction &instruction) {
-    const int opcode = instruction.get_opcode();
-    if (opcode == LD_OP && instruction.space.get_type() == param_space_kernel) instruction.op = ALU_OP;
-    if (instruction.op == ALU_OP && instruction.latency == 1 && opcode != MOV_OP && opcode != CVTA_OP)
-      instruction.latency = alu_cycles();
-  }
-
-  bool may_start_block(unsigned sm) const { return std::max(free_, sms_[sm].free) < session().now() + 1; }
-
-  void start_block(unsigned sm, const kernel_info_t &kernel) {
-    const double now = session().now();
-    const unsigned warps = (kernel.threads_per_cta() + 31) / 32;
-    free_ = std::max(free_, now) + block_cycles_;
-    sms_[sm].free = now + std::max(sm_block_cycles_, warps * sm_warp_cycles_);
+  // Blocks are handed out at a fixed rate, some of them ahead of their turn.
+  bool may_start_block() const { return next_block_ < session().now() + 1; }
+  void start_block() {
+    const double now = session().now(), ahead = blocks_ahead_ * block_cycles_;
+    next_block_ = std::max(next_block_, now - ahead) + block_cycles_;
     started_ = true;
   }
 
-  void launch(const kernel_info_t &kernel) { code_.launch(kernel.name()); }
-
-  void decoded(unsigned sm, unsigned warp, const warp_inst_t &next) {
-    // What follows a PTX function is fetched too, and has no size.
-    if (next.isize) hold(sm, warp, code_.fetch(sm, next.pc / next.isize, session().now()));
+  // An SM starts one warp after another.
+  void decoded(unsigned sm, const shd_warp_t &slot) {
+    Warp &warp = sms_[sm].warps[slot.m_warp_id];
+    if (std::exchange(warp.identity, slot.m_dynamic_warp_id) == slot.m_dynamic_warp_id) return;
+    warp.held_until = std::max(sms_[sm].next_warp, session().now());
+    sms_[sm].next_warp = warp.held_until + warp_cycles_;
   }
 
-  // A result is forwarded after its latency. The simulator would add its operand and write-back stages.
   void issued(unsigned sm, warp_inst_t &instruction) {
     const double now = session().now();
-    const unsigned number = instruction.warp_id();
+    Warp &warp = sms_[sm].warps[instruction.warp_id()];
     issued_ = true;
-    if (instruction.op == BRANCH_OP && instruction.active_count()) hold(sm, number, now + branch_cycles_);
-    if (instruction.op == BARRIER_OP) sms_[sm].warps[number].at_barrier = true;
+    if (instruction.op == BRANCH_OP && instruction.active_count()) warp.held_until = now + branch_cycles_;
+    if (instruction.op == BARRIER_OP) warp.at_barrier = true;
+    // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
+    if (instruction.op == LOAD_OP && instruction.space.get_type() == shared_space)
+      instruction.cycles = std::max(instruction.cycles, instruction.outcount / 2);
+    if (instruction.isatomic() && instruction.space.is_global() && ptx_.is_unused(instruction.out[0]))
+      post(sm, instruction);
     if (!is_arithmetic(instruction.op)) return;
-    auto &results = sms_[sm].warps[number].results;
-    results.erase(std::remove_if(results.begin(), results.end(), [&](auto &r) { return r.ready <= now; }),
-                  results.end());
+    // A result is forwarded after its latency. The simulator would add its operand and write-back stages.
+    auto &results = warp.results;
+    const auto stale = [&](const Result &result) { return result.ready + guard_cycles_ <= now; };
+    results.erase(std::remove_if(results.begin(), results.end(), stale), results.end());
     for (unsigned &target : instruction.out)
       if (target) results.push_back({std::exchange(target, 0), now + instruction.latency});
+    instruction.latency = instruction.initiation_interval;
   }
 
   bool lacks_operand(unsigned sm, unsigned warp, const inst_t &next) const {
-    for (const auto [name, ready] : sms_[sm].warps[warp].results)
-      if (ready > session().now() && (int(name) == next.pred || int(name) == next.ar1 ||
-                                      std::count(next.in, next.in + MAX_INPUT_VALUES, name)))
+    const double now = session().now();
+    for (const auto [name, ready] : sms_[sm].warps[warp].results) {
+      if (int(name) == next.pred && ready + guard_cycles_ > now) return true;
+      if (ready > now && (int(name) == next.ar1 || std::count(next.in, next.in + MAX_INPUT_VALUES, name)))
         return true;
+    }
     return false;
   }
 
   // For a warp that the simulator would let go on.
   bool holds(unsigned sm, unsigned number) {
     Warp &warp = sms_[sm].warps[number];
-    if (std::exchange(warp.at_barrier, false)) hold(sm, number, session().now() + barrier_cycles_);
+    if (std::exchange(warp.at_barrier, false)) warp.held_until = session().now() + barrier_cycles_;
     asked_ = true;
     return session().now() < warp.held_until;
   }
@@ -110,24 +149,28 @@ class CorePart {
     double ready;
   };
   struct Warp {
+    unsigned identity = -1;
     double held_until = 0;
     bool at_barrier = false;
     std::vector<Result> results;
   };
   struct Sm {
-    double free = 0;
+    double next_warp = 0;
     Warp warps[WARP_PER_CTA_MAX];
   };
-
-  static unsigned alu_cycles() { return session().params.count("core.alu_cycles", 64); }
 
   static bool is_arithmetic(op_type op) {
     return op == ALU_OP || op == INTP_OP || op == SP_OP || op == DP_OP || op == SFU_OP;
   }
 
-  void hold(unsigned sm, unsigned warp, double until) {
-    double &held = sms_[sm].warps[warp].held_until;
-    held = std::max(held, until);
+  // Nothing waits for an atomic whose result is unused: it takes effect at once, and travels as a store.
+  static void post(unsigned sm, warp_inst_t &atomic) {
+    const shader_core_config &config = *session().gpu->m_shader_config;
+    shader_core_ctx &core = *session().gpu->m_cluster[config.sid_to_cluster(sm)]->m_core[config.sid_to_cid(sm)];
+    atomic.do_atomic();
+    core.decrement_atomic_count(atomic.warp_id(), atomic.active_count());
+    atomic.m_isatomic = false, atomic.op = STORE_OP, atomic.memory_op = memory_store, atomic.out[0] = 0;
+    for (mem_access_t &access : atomic.m_accessq) access.m_write = true, access.m_type = GLOBAL_ACC_W;
   }
 
   static bool is_loading(const ldst_unit &unit) {
@@ -160,11 +203,11 @@ class CorePart {
       unit.memory_cycle(next, stall, kind);
   }
 
-  double block_cycles_, sm_block_cycles_, sm_warp_cycles_, branch_cycles_, barrier_cycles_;
+  const PtxTimings &ptx_;
+  double block_cycles_, blocks_ahead_, warp_cycles_, branch_cycles_, guard_cycles_, barrier_cycles_;
   unsigned intake_;
-  CodeCache code_;
   std::vector<Sm> sms_;
-  double free_ = 0;
+  double next_block_ = std::numeric_limits<double>::lowest();
   bool started_ = false, issued_ = false, asked_ = false, widened_ = false;
 };
 
@@ -182,7 +225,7 @@ void cycle_load_unit(ldst_unit *) asm(GEMATLAS_LOAD_UNIT_CYCLE);
 void pre_decode(ptx_instruction *instruction) {
   static auto *stock = gematlas::stock<decltype(pre_decode)>(GEMATLAS_PRE_DECODE);
   stock(instruction);
-  if (gematlas::session().on.count("core")) gematlas::CorePart::retime(*instruction);
+  if (gematlas::session().on.count("core")) gematlas::ptx_timings().apply(*instruction);
 }
 
 void cycle_load_unit(ldst_unit *unit) {
@@ -204,13 +247,13 @@ bool shader_core_ctx::can_issue_1block(kernel_info_t &kernel) {
       "_ZN15shader_core_ctx16can_issue_1blockER13kernel_info_t");
   if (!gematlas::core_part) return stock(this, kernel);
   gematlas::core_part->paced = true;
-  return gematlas::core_part->may_start_block(m_sid) && stock(this, kernel);
+  return gematlas::core_part->may_start_block() && stock(this, kernel);
 }
 
 void shader_core_ctx::issue_block2core(kernel_info_t &kernel) {
   static auto *stock = gematlas::stock<void(shader_core_ctx *, kernel_info_t &)>(
       "_ZN15shader_core_ctx16issue_block2coreER13kernel_info_t");
-  if (gematlas::core_part) gematlas::core_part->start_block(m_sid, kernel);
+  if (gematlas::core_part) gematlas::core_part->start_block();
   stock(this, kernel);
 }
 

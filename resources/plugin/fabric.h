@@ -7,6 +7,7 @@
 
 #include <memory>
 #include <unordered_map>
+#include <utility>
 
 #include "l2_cache.h"
 #include "timeline.h"
@@ -18,6 +19,7 @@ class Fabric {
   struct Surroundings {
     // A read is done when its data is back, and a write when DRAM has taken it.
     std::function<void(unsigned slice, unsigned sm, Address sector, bool write, Action done)> dram;
+    // A read that joins another never reaches L2, and counts as served before it.
     std::function<void(const L2Request &, L2Outcome::Served)> observe;
   };
 
@@ -29,6 +31,10 @@ class Fabric {
         sm_gpc_(params.numbers("fabric.sm_gpc", shape.sm_side.size(), shape.sm_side.size())),
         hit_cycles_(sm_gpc_.size(), std::vector<double>(shape.slices, params.real("fabric.hit_cycles"))),
         miss_cycles_(2, params.real("fabric.miss_cycles")),
+        merged_reads_(params.count("fabric.merged_reads")),
+        lone_read_(lone_sector(params, "fabric.lone_read")),
+        lone_write_(lone_sector(params, "fabric.lone_write")),
+        recent_lines_(sm_gpc_.size() * kRecent),
         reads_(params.real("fabric.read_rate")),
         writes_(params.real("fabric.write_rate")),
         gpcs_(sm_gpc_.size(), Link(params.real("fabric.gpc_rate"))),
@@ -46,22 +52,63 @@ class Fabric {
   // `delay` comes on top of the way to the slice.
   void send(const L2Request &request, double delay, Action answer) {
     const double one_way = hit_cycles_[request.sm][request.slice] / 2;
-    const Action back = [=] { timeline_.after(one_way, answer); };
-    const Action reply = [=] {
-      if (request.op == Op::kStore) return writes_.carry(timeline_, 1, back);
-      reads_.carry(timeline_, 1, [=] { gpcs_[sm_gpc_[request.sm]].carry(timeline_, 1, back); });
-    };
-    const unsigned first = is_far(request) ? cache.shape.copy_slice[request.slice] : request.slice;
-    timeline_.after(delay + one_way,
-                    [=] { slices_[first].carry(timeline_, 1, [=] { look_up(request, reply); }); });
+    const double weight = weigh(request);
+    timeline_.after(delay + one_way, [=, answer = std::move(answer)] {
+      Action back = [=] { timeline_.after(one_way, answer); };
+      if (request.op == Op::kStore) return visit(request, [=] { writes_.carry(timeline_, weight, back); });
+      if (request.op != Op::kAtomic && joins_read(request, back)) return;
+      visit(request, [=] {
+        reads_.carry(timeline_, weight, [=] { gpcs_[sm_gpc_[request.sm]].carry(timeline_, 1, back); });
+      });
+    });
   }
 
   L2Cache cache;
 
  private:
+  static constexpr double kSectors = kLine / kSector;
+  // The banks of L1 mix the sectors of fewer lines than this.
+  static constexpr unsigned kRecent = 251;
   enum Place { kAtHome, kInCopy };
 
   bool is_far(const L2Request &request) const { return cache.shape.is_far(request.sm, request.slice); }
+
+  static double lone_sector(const Params &params, const std::string &key) {
+    if (params.real(key) < 1 || params.real(key) > kSectors) params.reject(key, "must be from 1 to 4");
+    return params.real(key);
+  }
+
+  // The rates are those of whole lines. An instruction's first sector of a line takes more than its share.
+  double weigh(const L2Request &request) {
+    const double lone = request.op == Op::kStore ? lone_write_ : lone_read_;
+    const std::pair line{request.instruction, request.address / kLine};
+    auto &recent = recent_lines_[request.sm * kRecent + line.second % kRecent];
+    return std::exchange(recent, line) == line ? (kSectors - lone) / (kSectors - 1) : lone;
+  }
+
+  // Some SMs of a GPC that want a sector at one time get one reply. For the first, `back` then answers all.
+  bool joins_read(const L2Request &request, Action &back) {
+    if (merged_reads_ == 1) return false;
+    const Address key = request.address / kSector * sm_gpc_.size() + sm_gpc_[request.sm];
+    auto &readers = reading_[key];
+    if (readers && readers->size() < merged_reads_) {
+      readers->push_back(std::move(back));
+      around_.observe(request, L2Outcome::kL1);
+      return true;
+    }
+    readers = std::make_shared<std::vector<Action>>(1, std::move(back));
+    back = [this, key, readers] {
+      if (const auto open = reading_.find(key); open != reading_.end() && open->second == readers)
+        reading_.erase(open);
+      for (const Action &reader : *readers) reader();
+    };
+    return false;
+  }
+
+  void visit(const L2Request &request, Action reply) {
+    const unsigned first = is_far(request) ? cache.shape.copy_slice[request.slice] : request.slice;
+    slices_[first].carry(timeline_, 1, [=, reply = std::move(reply)] { look_up(request, reply); });
+  }
 
   void look_up(const L2Request &request, Action reply) {
     const L2Outcome outcome = cache.access(request);
@@ -93,12 +140,14 @@ class Fabric {
 
   // Crosses to the home slice, keeps it busy, waits there for some sectors, and comes back with some.
   void visit_home(const L2Request &request, unsigned work, unsigned awaited, unsigned carried, Action then) {
-    const Action home_again = [=] { timeline_.after(crossing_, then); };
+    // A store is acknowledged without the way there and back, but it takes its turn on both.
+    const double crossing = request.op == Op::kStore ? 0 : crossing_;
+    const Action home_again = [=] { timeline_.after(crossing, then); };
     const Action leave = [=] {
       if (!carried) return home_again();
       into_side_[cache.shape.sm_side[request.sm]].carry(timeline_, size(carried), home_again);
     };
-    timeline_.after(crossing_, [=] {
+    timeline_.after(crossing, [=] {
       slices_[request.slice].carry(
           timeline_, work, [=] { when_present(kAtHome, request.address / kLine * kLine, awaited, leave); });
     });
@@ -170,6 +219,10 @@ class Fabric {
   // Before DRAM, for a near and a far miss.
   std::vector<double> miss_cycles_;
   double crossing_ = 0, invalidation_ = 0;
+  std::size_t merged_reads_;
+  double lone_read_, lone_write_;
+  std::vector<std::pair<unsigned, Address>> recent_lines_;
+  std::unordered_map<Address, std::shared_ptr<std::vector<Action>>> reading_;
   Link reads_, writes_;
   std::vector<Link> gpcs_, slices_, into_side_;
   Link write_backs_;

@@ -82,6 +82,7 @@ class L2Part {
     unsigned sm;
     Address sector;
     bool write;
+    double since;
     Action done;
   };
 
@@ -114,7 +115,7 @@ class L2Part {
   }
 
   void queue_for_dram(unsigned slice, unsigned sm, Address sector, bool write, Action done) {
-    to_dram_[slice].push_back({sm, sector, write, std::move(done)});
+    to_dram_[slice].push_back({sm, sector, write, session().now(), std::move(done)});
   }
 
   void exchange_with_dram(unsigned slice) {
@@ -127,7 +128,7 @@ class L2Part {
       const Transfer &next = queue.front();
       mem_fetch *request = unit.m_mf_allocator->alloc(
           next.sector, next.write ? L2_WRBK_ACC : GLOBAL_ACC_R, {}, {}, sector_mask(next.sector), kSector,
-          next.write, session().now(), -1, next.sm, -1, nullptr, gpu_.last_streamID);
+          next.write, next.since, -1, next.sm, -1, nullptr, gpu_.last_streamID);
       unit.m_L2_dram_queue->push(request);
       next.write ? next.done() : void(reading_[request] = next.done);
     }
@@ -149,7 +150,7 @@ class L2Part {
   // The simulator's own statistics get one access for each request, at its home slice.
   void count(const L2Request &request, L2Outcome::Served served) {
     static const char *const places[][2] = {{"store_near", "store_far"},
-                                            {},
+                                            {"l2_merged", "l2_merged"},
                                             {"l2_near", "l2_far"},
                                             {nullptr, "l2_copy"},
                                             {"dram_near", "dram_far"}};

@@ -9,6 +9,7 @@
 #include "core_hooks.h"
 #include "l1_hooks.h"
 #include "l2_hooks.h"
+#include "refresh_hooks.h"
 #include "routing_hooks.h"
 
 namespace gematlas {
@@ -36,6 +37,7 @@ void start(gpgpu_sim *gpu) {
   if (shared.on.count("slice_hash")) routing_part = new RoutingPart;
   if (shared.on.count("constants")) constant_part = new ConstantPart;
   if (shared.on.count("l2_sets") || shared.on.count("partitions")) l2_part = new L2Part, replace_crossbar();
+  if (shared.on.count("refresh")) refresh_part = new RefreshPart;
   auto unused = shared.idle;
   if (!l2_part) unused.insert("fabric");
   if (!l2_part && !routing_part) unused.insert("card");
@@ -50,6 +52,7 @@ void check_hooks() {
   require_called(launched, "gpgpu_sim::launch");
   require_called(decoded || !(core_part || constant_part), "shader_core_ctx::decode");
   if (core_part) core_part->check_hooks();
+  if (refresh_part) refresh_part->check_hooks();
   if (l1_part) l1_part->check_hooks();
   if (routing_part) routing_part->check_hooks();
   if (constant_part) constant_part->check_hooks();
@@ -71,7 +74,6 @@ void gpgpu_sim::launch(kernel_info_t *kernel) {
       gematlas::stock<void(gpgpu_sim *, kernel_info_t *)>("_ZN9gpgpu_sim6launchEP13kernel_info_t");
   gematlas::start(this);
   gematlas::launched = true;
-  if (gematlas::core_part) gematlas::core_part->launch(*kernel);
   if (gematlas::constant_part) gematlas::constant_part->launch();
   stock(this, kernel);
 }
@@ -98,10 +100,9 @@ void shader_core_ctx::decode() {
   stock(this);
   if (!fetched) return;
   gematlas::decoded = true;
-  const unsigned warp = m_inst_fetch_buffer.m_warp_id;
-  for (const auto &entry : m_warp[warp]->m_ibuffer) {
-    if (!entry.m_valid || !entry.m_inst) continue;
-    if (gematlas::core_part) gematlas::core_part->decoded(m_sid, warp, *entry.m_inst);
-    if (gematlas::constant_part) gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
-  }
+  const shd_warp_t &warp = *m_warp[m_inst_fetch_buffer.m_warp_id];
+  if (gematlas::core_part) gematlas::core_part->decoded(m_sid, warp);
+  for (const auto &entry : warp.m_ibuffer)
+    if (gematlas::constant_part && entry.m_valid && entry.m_inst)
+      gematlas::ConstantPart::promote(const_cast<warp_inst_t &>(*entry.m_inst));
 }

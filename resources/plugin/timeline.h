@@ -37,7 +37,7 @@ class Link {
   // A rate of 0 is no limit.
   explicit Link(double bytes_per_cycle) : cycles_(bytes_per_cycle ? kSector / bytes_per_cycle : 0) {}
 
-  void carry(Timeline &timeline, unsigned sectors, Action then) {
+  void carry(Timeline &timeline, double sectors, Action then) {
     const double wait = std::max(free_ - timeline.now(), 0.0);
     free_ = timeline.now() + wait + sectors * cycles_;
     wait ? timeline.after(wait, std::move(then)) : then();

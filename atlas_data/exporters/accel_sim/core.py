@@ -2,7 +2,7 @@
 
 from gematlas.atlas_data.exporters.accel_sim import bench_costs
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.exporters.accel_sim.options import Section, assumed, driver
+from gematlas.atlas_data.exporters.accel_sim.options import Section, Source, assumed, driver
 
 _WARP = 32
 _SCHEDULERS = 4
@@ -13,7 +13,8 @@ _NEWEST_TARGET = 86
 """The last that the simulator has an instruction set for."""
 
 _ALU_LATENCY = 4
-_SFU = (20, 8)
+_SHUFFLE_LATENCY, _LONGEST_LATENCY = 24, 255
+_SFU = (18, 8)
 _TENSOR = (32, 16)
 # The trace front end sends these classes of instructions to the special units of these numbers.
 _SPECIAL_UNITS = {"BRA": (4, 4), "TEX": (128, 4), "TENSOR": _TENSOR, "UDP": (4, 1)}
@@ -47,8 +48,7 @@ def sms(facts: Facts) -> Section:
     )
     section.set("gpgpu_shader_registers", card.registers_per_sm, driver("registers per SM"))
     section.assume("gpgpu_registers_per_block", card.registers_per_sm, "a block may take all registers")
-    cycles, source = bench_costs.launch(facts)
-    section.set("gpgpu_kernel_launch_latency", round(cycles), source)
+    section.set("gpgpu_kernel_launch_latency", *bench_costs.launch(facts))
     return section
 
 
@@ -101,8 +101,19 @@ def ptx_timings(facts: Facts) -> Section:
     section, timings = Section("Instruction timings of PTX"), _timings(facts)
     for index, kind in enumerate(("latency", "initiation")):
         integer, single, double, sfu, tensor = (timing[index] for timing in timings.values())
-        simple = "add, max, multiply, multiply-add, divide"
-        section.assume(f"ptx_opcode_{kind}_int", _joined(*[integer] * 4, sfu, integer), f"{simple}, shuffle")
+        simple, sources = "add, max, multiply, multiply-add, divide", []
+        if kind == "latency":
+            shuffle, of_shuffle = _latency(facts, bench_costs.SHUFFLE, _SHUFFLE_LATENCY)
+            sources = [of_shuffle]
+        else:
+            # Moves and address arithmetic share the unit here, and are spread over two on the card.
+            integer, shuffle = 1, integer
+        section.set(
+            f"ptx_opcode_{kind}_int",
+            _joined(*[integer] * 4, sfu, shuffle),
+            assumed(f"{simple}, shuffle"),
+            *sources,
+        )
         section.assume(f"ptx_opcode_{kind}_fp", _joined(*[single] * 4, sfu), simple)
         section.assume(f"ptx_opcode_{kind}_dp", _joined(*[double] * 4, 4 * double), simple)
         section.assume(f"ptx_opcode_{kind}_sfu", sfu, "as for traces")
@@ -111,6 +122,11 @@ def ptx_timings(facts: Facts) -> Section:
             f"ptx_opcode_{kind}_{'tesnor' if kind == 'latency' else 'tensor'}", tensor, "as for traces"
         )
     return section
+
+
+def _latency(facts: Facts, cost: bench_costs.Cost, usual: int) -> tuple[int, Source]:
+    cycles, source = cost.cited(facts, usual)
+    return round(min(max(cycles, _ALU_LATENCY), _LONGEST_LATENCY)), source
 
 
 def _joined(*values: int | str) -> str:

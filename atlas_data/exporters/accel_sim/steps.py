@@ -18,7 +18,8 @@ from gematlas.atlas_data.exporters.accel_sim.options import Section
 from gematlas.atlas_data.exporters.accel_sim.plugin import values
 from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE, PARTS, params
 from gematlas.atlas_data.exporters.writing import ExportError
-from gematlas.atlas_data.units import LINE, PAGE
+from gematlas.atlas_data.study.model import Bandwidth
+from gematlas.atlas_data.units import LINE, MIB, PAGE
 
 _L1 = ("l1.unified_bytes", "l1.slices", "l1.sets", "l1.ways", "l1.policy")
 _L2 = ("l2.sets", "l2.ways", "l2.policy")
@@ -78,16 +79,14 @@ def _random_hash(facts: Facts) -> Section:
     return section
 
 
-def launch_cycles(atlas: Atlas) -> float:
-    """What every step pays for one launch."""
-    return bench_costs.launch(Facts(atlas))[0]
-
-
-def streaming_cycles(atlas: Atlas, moved_bytes: int, launches: int = 1) -> float:
-    """The control without a simulator: the launches' cost, and the bytes over DRAM's bandwidth."""
+def bandwidth_control(atlas: Atlas) -> Bandwidth | None:
+    """Its cost for a launch is all that a short stream takes beyond its bytes, the first miss included."""
     facts = Facts(atlas)
     if facts.knows("dram.bandwidth.read"):
-        mb_per_s = 1000 * facts.number("dram.bandwidth.read")
+        gb_per_s = facts.number("dram.bandwidth.read")
     else:
-        mb_per_s = 2 * facts.number("card.memory_clock") * facts.number("card.memory_bus") / 8
-    return launches * launch_cycles(atlas) + moved_bytes * facts.number("card.sm_clock") / mb_per_s
+        gb_per_s = 2 * facts.number("card.memory_clock") * facts.number("card.memory_bus") / 8000
+    rate, launch = values.per_cycle(facts, gb_per_s), float(bench_costs.launch(facts)[0])
+    if facts.knows(stream := bench_costs.key("read_1m")):
+        launch = facts.number(stream) - MIB / rate
+    return Bandwidth(launch, rate) if launch >= 1 else None

@@ -15,7 +15,7 @@ int main(int, char **arguments) {
   const L1Shape l1_shape(params);
   L2Shape l2_shape = L2Shape::measured(params);
   l2_shape.split(params);
-  ConstantCaches constants(params);
+  ConstantCaches constants(params, false);
   std::vector<L1Cache> l1(params.count("card.sms"), L1Cache(l1_shape));
   Timeline timeline;
   int served = 0;

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from gematlas.atlas_data.exporters.accel_sim.clocks import Channels
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
 from gematlas.atlas_data.exporters.accel_sim.options import Section, driver
-from gematlas.atlas_data.exporters.accel_sim.plugin import hashes, sm_parts, timing
+from gematlas.atlas_data.exporters.accel_sim.plugin import benched_parts, hashes, sm_parts, timing
 from gematlas.atlas_data.exporters.accel_sim.plugin.values import LackingError
 from gematlas.atlas_data.units import PAGE
 
 PARAMS_FILE = "gematlas.params"
 PARTS = {
+    "core": benched_parts.core,
+    "refresh": benched_parts.refresh,
     "l1": sm_parts.l1,
     "slice_hash": hashes.slice_hash,
     "l2_sets": hashes.l2_sets,

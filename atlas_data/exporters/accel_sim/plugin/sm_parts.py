@@ -3,6 +3,7 @@
 import numpy as np
 
 from gematlas.atlas_data.cache_rules import L1Effect
+from gematlas.atlas_data.exporters.accel_sim import latencies
 from gematlas.atlas_data.exporters.accel_sim.clocks import clocks
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
 from gematlas.atlas_data.exporters.accel_sim.options import Section, assumed, calibrated
@@ -62,9 +63,12 @@ def constants(facts: Facts) -> Section:
         _constant_level(section, facts, level)
     if facts.knows(*(f"const.gcc.{key}" for key in _CONSTANT_SHAPE)):
         _constant_level(section, facts, "gcc")
-        section.limits.append("the GCC holds no instructions here, and a miss in it always costs an L2 hit.")
+        section.limits.append("the GCC holds no instructions here, and L2 keeps what it has once read.")
     else:
         section.limits.append("the GCC is not known, so every miss costs what a hit in it would.")
+    (miss, sources), hit = latencies.DRAM.total(facts), latencies.L2.total(facts)[0]
+    less = calibrated(f"less {hit:.0f} cycles for an L2 hit")
+    section.set("constants.dram_cycles", values.cycles(miss - hit), sources[0], *sources[1:], less)
     own = [facts.calibration.overhead(f"plugin.constant_{end}", clocks(facts)) for end in ("hit", "miss")]
     section.set("constants.pipeline_cycles", values.cycles(own), calibrated("what the load unit adds"))
     return section

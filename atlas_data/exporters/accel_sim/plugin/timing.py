@@ -3,12 +3,13 @@
 import numpy as np
 
 from gematlas.atlas_data.copy_slices import copy_slices
-from gematlas.atlas_data.exporters.accel_sim import latencies
+from gematlas.atlas_data.exporters.accel_sim import bench_costs, latencies
 from gematlas.atlas_data.exporters.accel_sim.clocks import Channels, clocks
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.exporters.accel_sim.options import Section, assumed, calibrated
+from gematlas.atlas_data.exporters.accel_sim.options import Section, Source, assumed, calibrated
 from gematlas.atlas_data.exporters.accel_sim.plugin import values
 from gematlas.atlas_data.known_rules import known_rules
+from gematlas.atlas_data.units import LINE, SECTOR
 
 _IN_FLIGHT = 1024
 _ALL_BUT_NOISE = 99
@@ -42,7 +43,21 @@ def fabric(facts: Facts) -> Section:
     each = 1 / Channels.of(facts).slices
     shares = {"l2.bandwidth.read": each, "l2.bandwidth.write": 1.5 * each, "dram.bandwidth.read": 1.5 * each}
     _set_rate(section, facts, "fabric.slice_rate", "link.slice.bandwidth", shares)
+
+    for way, cost in (("read", bench_costs.LONE_READ), ("write", bench_costs.LONE_WRITE)):
+        sectors, source = _in_sectors(facts, cost, f"l2.bandwidth.{way}")
+        section.set(f"fabric.lone_{way}", f"{np.clip(sectors, 1, LINE // SECTOR):.2f}", source)
+    sectors, source = _in_sectors(facts, bench_costs.SHARED_SECTOR, "l2.bandwidth.read")
+    section.set("fabric.merged_reads", max(round(1 / max(sectors, 1 / facts.sms)), 1), source)
     return section
+
+
+def _in_sectors(facts: Facts, cost: bench_costs.Cost, stream: str) -> tuple[float, Source]:
+    """A cost, against that of one sector of a stream."""
+    keys = (*cost.keys, stream)
+    if not facts.knows(*keys):
+        return 1, facts.lacking("every sector costs the same", *keys)
+    return cost.cycles(facts) * values.per_cycle(facts, facts.number(stream)) / SECTOR, facts.cite(*keys)
 
 
 def partitions(facts: Facts) -> Section:
@@ -140,4 +155,4 @@ def _set_rate(
         if facts.knows(stream) and share * facts.number(stream) > rate:
             rate = share * facts.number(stream)
             sources = [assumed(f"widened to carry its share of {stream}"), facts.cite(key)]
-    section.set(name, f"{1000 * rate / facts.number('card.sm_clock'):.2f}", sources[0], *sources[1:])
+    section.set(name, f"{values.per_cycle(facts, rate):.2f}", sources[0], *sources[1:])

@@ -49,6 +49,10 @@ def cycles(values: ArrayLike) -> str:
     return " ".join(f"{max(value, 0):.1f}".removesuffix(".0") for value in np.ravel(values))
 
 
+def per_cycle(facts: Facts, gb_per_s: float) -> float:
+    return 1000 * gb_per_s / facts.number("card.sm_clock")
+
+
 def set_count(section: Section, facts: Facts, name: str, key: str) -> None:
     section.set(name, facts.count(key), facts.cite(key))
 

@@ -1,0 +1,59 @@
+"""The parameters of the parts that come from the microbenchmarks of `gematlas bench`: core and refresh."""
+
+from gematlas.atlas_data.exporters.accel_sim import bench_costs as costs
+from gematlas.atlas_data.exporters.accel_sim.facts import Facts
+from gematlas.atlas_data.exporters.accel_sim.options import Section, Source, calibrated
+from gematlas.atlas_data.exporters.accel_sim.plugin import values
+from gematlas.atlas_data.units import LINE, SECTOR
+
+_REFETCH = 3
+"""The cycles that the simulator itself takes from a taken branch to its target."""
+_LONGEST_RESULT = 255
+_REFRESH_PERIOD_US = 1.95
+
+
+def core(facts: Facts) -> Section:
+    section = Section("Part core")
+
+    def measure(cost: costs.Cost) -> float:
+        values.need(facts, *cost.keys)
+        return cost.cycles(facts)
+
+    def put(name: str, value: float, cost: costs.Cost, *more: Source) -> None:
+        section.set(f"core.{name}", f"{max(value, 0):.4g}", facts.cite(*cost.keys), *more)
+
+    def whole(cost: costs.Cost, most: float = _LONGEST_RESULT) -> int:
+        return round(min(max(measure(cost), 1), most))
+
+    block = measure(costs.BLOCK)
+    put("block_cycles", block, costs.BLOCK)
+    put("blocks_ahead", 4096 - measure(costs.LATE_BLOCKS) / block if block else 0, costs.LATE_BLOCKS)
+    put("warp_cycles", measure(costs.WARP), costs.WARP)
+
+    put("alu_cycles", alu := whole(costs.ARITHMETIC), costs.ARITHMETIC)
+    put("divide_cycles", divide := whole(costs.DIVISION), costs.DIVISION)
+    put("divide_interval", whole(costs.DIVISION_INTERVAL, divide), costs.DIVISION_INTERVAL)
+    # The branch of a long loop issues while the last result is under way. A short loop counts, compares,
+    # waits for the predicate and jumps.
+    jump = measure(costs.TAKEN_BRANCH) + alu - 1
+    own = calibrated(f"less {_REFETCH} cycles that the simulator adds")
+    put("branch_cycles", jump - _REFETCH + 1, costs.TAKEN_BRANCH, own)
+    put("guard_cycles", measure(costs.LOOP) - 2 * alu - jump, costs.LOOP)
+    put("barrier_cycles", measure(costs.BARRIER) - 2, costs.BARRIER, calibrated("less 2 in the simulator"))
+
+    if facts.knows(key := "link.sm.bandwidth"):
+        sectors = round(values.per_cycle(facts, facts.number(key)) / SECTOR)
+        section.set("core.intake_sectors", min(max(sectors, 1), LINE // SECTOR), facts.cite(key))
+    else:
+        section.set("core.intake_sectors", 1, facts.lacking("a sector a cycle", key))
+    return section
+
+
+def refresh(facts: Facts) -> Section:
+    section = Section("Part refresh")
+    values.need(facts, *costs.SLOWEST_READ.keys)
+    period = round(_REFRESH_PERIOD_US * facts.number("card.sm_clock"))
+    cycles = min(costs.SLOWEST_READ.cycles(facts), period / 2)
+    section.set("refresh.cycles", values.cycles(cycles), facts.cite(*costs.SLOWEST_READ.keys))
+    section.assume("refresh.period", period, f"each bank every {_REFRESH_PERIOD_US} microseconds")
+    return section
