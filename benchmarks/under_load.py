@@ -25,6 +25,7 @@ from gematlas.engine.comparison.rows import Verdict
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.events import Event
 from gematlas.engine.harness import Bench
+from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probe
 
@@ -35,11 +36,14 @@ _LONGEST_PROBE_SECONDS = 1.5
 
 def probe_beside(other: OtherProcess, bench: Bench, name: str, case: str) -> Record:
     pending = [_MID_PROBE[case]] if case in _MID_PROBE else []
+    end = time.perf_counter() + 2 * _LONGEST_PROBE_SECONDS
     if pending:
         other.switch("idle")
         bench.device.disturbance()
 
     def report(event: Event) -> None:
+        if time.perf_counter() > end:
+            raise InconclusiveError("cut off")
         if pending:
             other.switch(pending.pop())
 

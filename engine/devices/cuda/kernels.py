@@ -39,7 +39,7 @@ def rules(architecture: int) -> dict[str, dict[str, Rule]]:
         "lap": {"lap": Burst((_LOAD_L1,), 1, also=())},
         "clocks": {"clocks": Untimed(clock_reads=1)},
         "fill": {"fill": Untimed()},
-        "watch": {"watch": Untimed()},
+        "watch": {"watch": Untimed(), "seal": Untimed()},
         "latency_map": {"latency_map": SingleAccesses((_LOAD, _ATOMIC))},
         "program": {"program": SingleAccesses((_LOAD, _LOAD_L1, _ATOMIC, _SHARED, _CONTROL, *hinted))},
         "contention": {"contention": Burst((_ATOMIC,), 4)},

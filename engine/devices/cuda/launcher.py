@@ -1,7 +1,9 @@
 """Loads audited kernels and launches them with one block on every SM."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import cupy
@@ -20,6 +22,7 @@ _FAULTS = {
 }
 _SHARED_SIZE_ATTRIBUTE, _CARVE_OUT_ATTRIBUTE = 8, 9
 _DRIVER_CHOOSES = -1
+_CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 # The runtime and the driver give these the same numbers.
 _OUT_OF_MEMORY, _UNAVAILABLE, _UNCORRECTABLE, _WATCHDOG = 2, 46, 214, 702
 _ADVICE = {
@@ -66,19 +69,26 @@ class Launcher:
         self.architecture = 10 * card.compute_capability[0] + card.compute_capability[1]
         self.ran: dict[str, str] = {}
         self._fixed: dict[str, Kernel] = {}
+        self._depth = 0
+        self.around_work: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Entered round each stretch of our own work on the card."""
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Makes the card current, and turns CUDA's failures into ours."""
+        self._depth += 1
         try:
-            with cupy.cuda.Device(self.index):
+            with cupy.cuda.Device(self.index), self.around_work() if self._depth == 1 else nullcontext():
                 yield
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise MemoryShortError from error
-        except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+        except _CUDA_ERRORS as error:
             if error.status == _OUT_OF_MEMORY:
                 raise MemoryShortError from error
+            _hush_destructors()
             raise FaultError(f"CUDA failed ({error}). {_ADVICE.get(error.status, _OTHER_ADVICE)}") from error
+        finally:
+            self._depth -= 1
 
     def allocate(self, size: int) -> Any:
         """Straight from the driver: CuPy's pool would hand out parts of earlier allocations."""
@@ -121,6 +131,20 @@ class Launcher:
         yield [address(blocks, row * blocks.shape[1]) for row in range(launches)]
         if fault := blocks.get()[:, _FAULT].max(initial=0):
             raise DeviceError(_FAULTS[fault])
+
+
+@cache
+def _hush_destructors() -> None:
+    """After a fault every CuPy destructor fails too, with tracebacks that would bury our message."""
+    uncaught, unraisable = sys.excepthook, sys.unraisablehook
+
+    def is_echo(error: BaseException | None, trace: Any, kinds: Any = _CUDA_ERRORS) -> bool:
+        return isinstance(error, kinds) and (not trace or trace.tb_frame.f_code.co_filename.endswith(".pyx"))
+
+    sys.excepthook = lambda *raised: None if is_echo(*raised[1:]) else uncaught(*raised)
+    sys.unraisablehook = lambda lost: (
+        None if is_echo(lost.exc_value, lost.exc_traceback) else unraisable(lost)
+    )
 
 
 def zeros(shape: int | tuple[int, ...], dtype: Any) -> Any:

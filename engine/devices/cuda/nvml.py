@@ -1,5 +1,6 @@
 """What the driver's management library says of a card. It is only read, and may be missing."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -8,9 +9,12 @@ from uuid import UUID
 import pynvml
 
 from gematlas.atlas_data.record import Scalar
+from gematlas.atlas_data.units import MIB
 
 # Bits of NVML's reasons for a lowered clock. Idling and clocks that an administrator chose are no throttling.
 _THROTTLES = {"the power limit": 0x4 | 0x80, "heat": 0x20 | 0x40, "a hardware slowdown": 0x8}
+_UNLISTED_BYTES = 64 * MIB
+"""More than the driver holds in no process's name, and less than a context takes."""
 
 
 class Nvml:
@@ -47,13 +51,40 @@ class Nvml:
         return None if memory is None else int(memory.used)
 
     def processes(self) -> int | None:
-        """How many have the card open. They are counted, never named: a container renumbers them."""
+        """How many have the card open, at least. A container renumbers them, and may hide some."""
+        listed = self._listed()
+        return None if listed is None else len(listed) + bool(self._hides_some(listed))
+
+    def alone(self) -> bool:
+        """Whether just one process is listed, and holds all the memory that is in use."""
+        if (
+            _ask(pynvml.nvmlDeviceGetVirtualizationMode, self._board)
+            == pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU
+        ):
+            return False  # other virtual machines show in neither
+        listed = self._listed() or []
+        return len(listed) == 1 and self._hides_some(listed) is False
+
+    def others_worked(self, since: float) -> bool:
+        """Whether samples taken since that Unix time show another process at work that is still there."""
+        present = {process.pid for process in self._listed() or []}
+        samples = _ask(pynvml.nvmlDeviceGetProcessUtilization, self._own, int(1e6 * since)) or []
+        working = {sample.pid for sample in samples if sample.smUtil} & present
+        # If our own number is not among them, any one of them may be us.
+        return len(working - {os.getpid()}) > (os.getpid() not in present)
+
+    def _listed(self) -> list[Any] | None:
         computing = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._own)
         if computing is None:
             return None
         drawing = _ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._own) or []
         both = {process.pid for process in computing}
-        return len(computing) + sum(process.pid not in both for process in drawing)
+        return [*computing, *(process for process in drawing if process.pid not in both)]
+
+    def _hides_some(self, listed: list[Any]) -> bool | None:
+        memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, self._own, pynvml.nvmlMemory_v2)
+        held = [process.usedGpuMemory for process in listed]
+        return None if memory is None or None in held else bool(memory.used - sum(held) > _UNLISTED_BYTES)
 
 
 def _ask(function: Callable[..., Any], *arguments: Any) -> Any:

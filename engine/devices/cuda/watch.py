@@ -1,5 +1,11 @@
 """Watches a card for other users and for throttling."""
 
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import numpy as np
 
 from gematlas.atlas_data.record import Scalar
@@ -7,27 +13,72 @@ from gematlas.engine.devices.cuda import driver
 from gematlas.engine.devices.cuda.launcher import Launcher, zeros
 
 _SPAN_NS = 3_000_000
-_GAP_NS = 200_000
+"""Longer than a time slice."""
+_GAP_NS = 100_000
+_LONE_SPIN_SECONDS = 1.0
+"""Between two spins, while NVML accounts for the whole card."""
 
 
 class Watch:
+    """Unless NVML shows that we are alone, the card is sealed whenever we are not using it."""
+
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._nvml = driver.nvml(launcher.index)
         self._mps = driver.under_mps(launcher.index)
         self._throttles: set[str] = set()
+        self._spun = self._asked = 0.0
+        self._sealing = False
+        self._stamp = 0
+        """In every SM's shared memory; 0 if there is no seal."""
+        self._broken: Any = None
+        launcher.around_work = self._unsealed
 
     def disturbance(self) -> str:
         if self._mps:
             return "the card is shared through MPS, whose other clients cannot be seen"
         self._throttles |= self._nvml.throttles() or set()
         with self._launcher.active():
-            out = zeros(1, np.uint64)
-            self._launcher.kernel("watch").launch(1, 1, (np.uint64(_SPAN_NS), out))
-            del self._launcher.ran["watch"]
-            return "another process ran on the card" if out.get()[0] > _GAP_NS else ""
+            if self._broken is None:
+                self._broken = zeros(1, np.uint32)
+            was_sealing, self._sealing = self._sealing, not self._nvml.alone()
+            now, since = time.time(), self._asked
+            self._asked = now
+            if not (was_sealing or self._sealing) and now - self._spun < _LONE_SPIN_SECONDS:
+                return ""
+            preempted, broken = self._longest_step() > _GAP_NS, self._broken.get()[0]
+            self._broken.set(np.zeros(1, np.uint32))
+            self._spun = 0.0 if preempted else now
+        if preempted or broken:
+            return "another process ran on the card"
+        # Copies take no time slice.
+        return "another process used the card" if was_sealing and self._nvml.others_worked(since) else ""
 
     def conditions(self) -> dict[str, Scalar]:
         """With any throttling seen since the last call."""
         seen, self._throttles = self._throttles, set()
         return driver.conditions(self._launcher.index, own_contexts=1, throttles=seen)
+
+    @contextmanager
+    def _unsealed(self) -> Iterator[None]:
+        if self._stamp:
+            self._seal(check=True)
+            self._stamp = 0
+        yield
+        if self._sealing:
+            self._stamp = 1 + secrets.randbits(31)
+            self._seal(check=False)
+
+    def _seal(self, check: bool) -> None:
+        card = self._launcher.card
+        words = (card.shared_bytes_per_block // 4 * 7 // 8, self._stamp, check)
+        self._launch("seal", card.sms, (*map(np.uint32, words), self._broken), card.shared_bytes_per_block)
+
+    def _longest_step(self) -> int:
+        out = zeros(1, np.uint64)
+        self._launch("watch", 1, (np.uint64(_SPAN_NS), out))
+        return int(out.get()[0])
+
+    def _launch(self, name: str, blocks: int, arguments: tuple[Any, ...], shared: int = 0) -> None:
+        self._launcher.kernel(name).launch(blocks, 1, arguments, shared)
+        del self._launcher.ran[name]  # it is no part of any probe's evidence

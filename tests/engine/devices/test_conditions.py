@@ -1,5 +1,7 @@
 """The driver's and NVML's answers are mocked: MIG and MPS cannot be switched on in a test."""
 
+import os
+import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 from uuid import UUID
@@ -8,6 +10,7 @@ import pynvml
 import pytest
 
 from gematlas.atlas_data.conditions import cautions
+from gematlas.atlas_data.units import GIB
 from gematlas.engine.devices.device import FaultError, MemoryShortError
 from tests.atlases import CARD
 
@@ -23,7 +26,9 @@ FIRST, SECOND, INSTANCE = UUID(int=1), UUID(int=2), UUID(int=3)
 
 
 def board(clock, pids=(), drawing=(), reasons=0, parent=None):
-    return SimpleNamespace(clock=clock, pids=pids, drawing=drawing, reasons=reasons, parent=parent)
+    return SimpleNamespace(
+        clock=clock, pids=pids, drawing=drawing, reasons=reasons, parent=parent, hidden=0, working=()
+    )
 
 
 def fail(code):
@@ -36,7 +41,7 @@ def fail(code):
 @pytest.fixture
 def machine(monkeypatch):
     """Two cards, of which CUDA sees only the one whose UUID is `visible`, as cuda:0."""
-    state = SimpleNamespace(visible=SECOND, name=b"Card", mps=0, second=board(1755))
+    state = SimpleNamespace(visible=SECOND, name=b"Card", mps=0, virtual=0, second=board(1755))
     known = {
         f"GPU-{FIRST}": board(1111, pids=(7, 8, 9), reasons=0x20),
         f"GPU-{SECOND}": state.second,
@@ -44,7 +49,7 @@ def machine(monkeypatch):
     }
 
     def listed(pids):
-        return [SimpleNamespace(pid=pid) for pid in pids]
+        return [SimpleNamespace(pid=pid, usedGpuMemory=GIB, smUtil=50) for pid in pids]
 
     answers = {
         "Init": lambda: None,
@@ -55,6 +60,11 @@ def machine(monkeypatch):
         "DeviceGetClockInfo": lambda handle, which: handle.clock,
         "DeviceGetCurrentClocksEventReasons": lambda handle: handle.reasons,
         "DeviceGetComputeRunningProcesses": lambda handle: listed(handle.pids),
+        "DeviceGetProcessUtilization": lambda handle, since: listed(handle.working),
+        "DeviceGetMemoryInfo": lambda handle, version: SimpleNamespace(
+            used=GIB * (len(handle.pids) + len(set(handle.drawing) - set(handle.pids)) + handle.hidden)
+        ),
+        "DeviceGetVirtualizationMode": lambda handle: state.virtual,
         "DeviceGetGraphicsRunningProcesses": lambda handle: listed(handle.drawing),
     }
     state.functions = [f"nvml{name}" for name in answers]
@@ -85,6 +95,35 @@ def test_other_processes_are_counted_without_knowing_our_own_pid(machine, pids, 
     found = driver.conditions(0, own_contexts=1)
     assert found["other_processes"] == others
     assert any("Shared: 2 other" in sentence for sentence in cautions(found)) == bool(others)
+
+
+def test_a_virtual_card_is_never_known_to_be_ours_alone(machine):
+    machine.second.pids, machine.virtual = (1,), pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU
+    assert not driver.nvml(0).alone()
+
+
+def test_a_process_that_a_container_hides_shows_by_its_memory(machine):
+    machine.second.pids = (1,)
+    assert driver.nvml(0).alone()
+    machine.second.hidden = 1
+    assert not driver.nvml(0).alone()
+    assert driver.conditions(0, own_contexts=1)["other_processes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("pids", "working", "others"),
+    [
+        ((os.getpid(), -2), (os.getpid(),), False),
+        ((os.getpid(), -2), (-2,), True),
+        ((os.getpid(), -2), (-3,), False),
+        ((-1, -2), (-1,), False),
+        ((-1, -2), (-1, -2), True),
+    ],
+    ids=["we work", "the other works", "it has ended", "renumbered, one works", "renumbered, both work"],
+)
+def test_our_own_work_is_not_taken_for_anothers(machine, pids, working, others):
+    machine.second.pids, machine.second.working = pids, working
+    assert driver.nvml(0).others_worked(0) == others
 
 
 @pytest.mark.parametrize(
@@ -127,6 +166,8 @@ def test_under_mps_nothing_counts_as_undisturbed(machine):
 
 @pytest.fixture
 def launcher(monkeypatch):
+    for hook in ("excepthook", "unraisablehook"):
+        monkeypatch.setattr(sys, hook, getattr(sys, hook))  # a fault replaces them
     monkeypatch.setattr(cupy.cuda, "Device", lambda index: nullcontext())
     return Launcher(0, CARD)
 
