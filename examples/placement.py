@@ -17,6 +17,7 @@ import typer
 from numpy.typing import NDArray
 
 from gematlas.atlas_data import Atlas, GemAtlasError, load
+from gematlas.atlas_data.text_files import read_text
 from gematlas.engine import map_buffer
 from gematlas.engine.workloads.attention import GROUPED, KV_PAGE_BYTES, PAGE_TOKENS, Batch
 from gematlas.engine.workloads.draws import Draws
@@ -148,7 +149,7 @@ def main(
     tokens: Annotated[
         list[int] | None, typer.Option(min=1, max=32768, help="A length of context; repeatable.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=3, help="Timed launches of each arm.")] = 31,
+    rounds: Annotated[int, typer.Option(min=3, help="Timed launches of each arm.")] = 15,
 ) -> None:
     """Times paged attention with its KV pages anywhere, near the SMs that read them, and far from them."""
     lengths = [length + -length % PAGE_TOKENS for length in tokens or TOKENS]
@@ -157,7 +158,7 @@ def main(
         atlas = load(source)
         sequences, pages = atlas.card.sms // KV_HEADS, 2 * atlas.card.sms * max(lengths) // PAGE_TOKENS
         # Half of the pool is in each partition, but more than half of the SMs may be.
-        pool = Pool(atlas, header.read_text("utf-8-sig", "replace"), 2 * pages + 4 * MIB // KV_PAGE_BYTES)
+        pool = Pool(atlas, read_text(header), 2 * pages + 4 * MIB // KV_PAGE_BYTES)
         print(f"{atlas.card.title}, {sequences} sequences: speed-up over plain, in {rounds} rounds")
         print(row("tokens", "KV, MiB", "L2", "plain, µs", *ARMS[1:]))
         for length in lengths:
