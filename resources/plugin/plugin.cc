@@ -5,11 +5,11 @@
 
 #include <cstring>
 
+#include "bank_hooks.h"
 #include "constant_hooks.h"
 #include "core_hooks.h"
 #include "l1_hooks.h"
 #include "l2_hooks.h"
-#include "refresh_hooks.h"
 #include "routing_hooks.h"
 
 namespace gematlas {
@@ -37,7 +37,7 @@ void start(gpgpu_sim *gpu) {
   if (shared.on.count("slice_hash")) routing_part = new RoutingPart;
   if (shared.on.count("constants")) constant_part = new ConstantPart;
   if (shared.on.count("l2_sets") || shared.on.count("partitions")) l2_part = new L2Part, replace_crossbar();
-  if (shared.on.count("refresh")) refresh_part = new RefreshPart;
+  if (shared.on.count("banks")) bank_part = new BankPart;
   auto unused = shared.idle;
   if (!l2_part) unused.insert("fabric");
   if (!l2_part && !routing_part) unused.insert("card");
@@ -52,7 +52,7 @@ void check_hooks() {
   require_called(launched, "gpgpu_sim::launch");
   require_called(decoded || !(core_part || constant_part), "shader_core_ctx::decode");
   if (core_part) core_part->check_hooks();
-  if (refresh_part) refresh_part->check_hooks();
+  if (bank_part) bank_part->check_hooks();
   if (l1_part) l1_part->check_hooks();
   if (routing_part) routing_part->check_hooks();
   if (constant_part) constant_part->check_hooks();

@@ -30,7 +30,7 @@ def l1_and_shared(facts: Facts) -> Section:
     section.set("gpgpu_unified_l1d_size", unified_kib, *size_sources)
     section.set(
         "gpgpu_cache:dl1",
-        f"S:{_L1_SETS}:{LINE}:{ways},{letter}:T:m:L:P,A:1024:64,32:0,{SECTOR}",
+        f"S:{_L1_SETS}:{LINE}:{ways},{letter}:T:m:L:P,A:4096:64,32:0,{SECTOR}",
         assumed(f"the size above in {_L1_SETS} sets, write-through, the index, the queues"),
         policy_source,
     )

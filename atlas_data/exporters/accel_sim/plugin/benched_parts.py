@@ -1,15 +1,16 @@
-"""The parameters of the parts that come from the microbenchmarks of `gematlas bench`: core and refresh."""
+"""The parameters of the parts that come from the microbenchmarks of `gematlas bench`: core and banks."""
 
 from gematlas.atlas_data.exporters.accel_sim import bench_costs as costs
+from gematlas.atlas_data.exporters.accel_sim.clocks import Channels
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.exporters.accel_sim.options import Section, Source, calibrated
+from gematlas.atlas_data.exporters.accel_sim.options import Section, Source, assumed, calibrated
 from gematlas.atlas_data.exporters.accel_sim.plugin import values
-from gematlas.atlas_data.units import LINE, SECTOR
+from gematlas.atlas_data.units import KIB, LINE, SECTOR
 
 _REFETCH = 3
 """The cycles that the simulator itself takes from a taken branch to its target."""
 _LONGEST_RESULT = 255
-_REFRESH_PERIOD_US = 1.95
+_BUS_BITS_PER_BANK, _ROW_NS, _REFRESH_NS = 2, 45, 1950
 
 
 def core(facts: Facts) -> Section:
@@ -49,11 +50,16 @@ def core(facts: Facts) -> Section:
     return section
 
 
-def refresh(facts: Facts) -> Section:
-    section = Section("Part refresh")
+def banks(facts: Facts) -> Section:
+    section, mhz = Section("Part banks"), facts.number("card.sm_clock")
     values.need(facts, *costs.SLOWEST_READ.keys)
-    period = round(_REFRESH_PERIOD_US * facts.number("card.sm_clock"))
-    cycles = min(costs.SLOWEST_READ.cycles(facts), period / 2)
-    section.set("refresh.cycles", values.cycles(cycles), facts.cite(*costs.SLOWEST_READ.keys))
-    section.assume("refresh.period", period, f"each bank every {_REFRESH_PERIOD_US} microseconds")
+    count = max(round(facts.number("card.memory_bus") / _BUS_BITS_PER_BANK / Channels.of(facts).count), 1)
+    each = assumed(f"a bank for every {_BUS_BITS_PER_BANK} bits")
+    section.set("banks.per_channel", count, each, facts.cite("card.memory_bus"))
+    section.assume("banks.row_bytes", KIB, "as in HBM")
+    section.assume("banks.row_cycles", round(_ROW_NS * mhz / 1000), f"{_ROW_NS} ns from one row to the next")
+    period = round(_REFRESH_NS * mhz / 1000)
+    section.assume("banks.refresh_period", period, f"each bank every {_REFRESH_NS} ns")
+    cycles = values.cycles(min(costs.SLOWEST_READ.cycles(facts), period / 2))
+    section.set("banks.refresh_cycles", cycles, facts.cite(*costs.SLOWEST_READ.keys))
     return section

@@ -13,7 +13,7 @@ from gematlas.atlas_data.units import PAGE
 PARAMS_FILE = "gematlas.params"
 PARTS = {
     "core": benched_parts.core,
-    "refresh": benched_parts.refresh,
+    "banks": benched_parts.banks,
     "l1": sm_parts.l1,
     "slice_hash": hashes.slice_hash,
     "l2_sets": hashes.l2_sets,

@@ -11,7 +11,7 @@ from gematlas.atlas_data.exporters.accel_sim.plugin import values
 from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.units import LINE, SECTOR
 
-_IN_FLIGHT = 1024
+_IN_FLIGHT = 4096
 _ALL_BUT_NOISE = 99
 _HITS = ("l2.latency.near", "l2.latency.copy")
 _MISSES = (("dram.latency.near", "l2.latency.near"), ("dram.latency.far", "l2.latency.far"))
