@@ -38,7 +38,9 @@ from gematlas.engine.devices.program import Program
 
 _THREADS = 1024
 _VECTOR = 16
-_CONTENTION_THREADS = 512
+_WARP_PAIR = 64
+_CONTENDING_WARP_PAIRS = 256
+"""Over the whole card. Their atomics take ten times as long as one, which is enough to tell."""
 _STREAM_SHARED_BYTES = 32 * KIB
 # These keep a launch near a tenth of a second, far from a display watchdog's limit.
 _ACCESSES_PER_LAUNCH = 300_000
@@ -133,6 +135,7 @@ class CudaDevice:
     def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
         check_offsets(buffer, pairs)
         starts = range(0, len(pairs), _PAIRS_PER_LAUNCH)
+        threads = min(_THREADS, _WARP_PAIR * -(-_CONTENDING_WARP_PAIRS // self.card.sms))
         with self.launcher.active(), self.launcher.controls(len(starts)) as controls:
             offsets, out = upload(pairs, np.uint64), zeros(len(pairs), np.int32)
             for start, control in zip(starts, controls, strict=True):
@@ -143,10 +146,13 @@ class CudaDevice:
                     address(offsets, 2 * start),
                     *_words(count, 0),
                 )
-                self._launch_alone("contention", _CONTENTION_THREADS, (*arguments, address(out, start)))
+                self._launch_alone("contention", threads, (*arguments, address(out, start)))
             return np.asarray(out.get())
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
+        if self._watch.sealing and len(streams) > 1:
+            # Repeats follow each other, so one burst inside a call could spoil most of them unseen.
+            return [done for stream in streams for done in self.stream(buffer, [stream])]
         moved = []
         with self.launcher.active(), self.launcher.controls(len(streams)) as controls:
             ranks = upload([self._ranks(stream.sms) for stream in streams], np.int32)

@@ -28,7 +28,7 @@ class Watch:
         self._mps = driver.under_mps(launcher.index)
         self._throttles: set[str] = set()
         self._spun = self._asked = 0.0
-        self._sealing = False
+        self.sealing = False
         self._stamp = 0
         """In every SM's shared memory; 0 if there is no seal."""
         self._broken: Any = None
@@ -41,10 +41,10 @@ class Watch:
         with self._launcher.active():
             if self._broken is None:
                 self._broken = zeros(1, np.uint32)
-            was_sealing, self._sealing = self._sealing, not self._nvml.alone()
+            was_sealing, self.sealing = self.sealing, not self._nvml.alone()
             now, since = time.time(), self._asked
             self._asked = now
-            if not (was_sealing or self._sealing) and now - self._spun < _LONE_SPIN_SECONDS:
+            if not (was_sealing or self.sealing) and now - self._spun < _LONE_SPIN_SECONDS:
                 return ""
             preempted, broken = self._longest_step() > _GAP_NS, self._broken.get()[0]
             self._broken.set(np.zeros(1, np.uint32))
@@ -65,9 +65,11 @@ class Watch:
             self._seal(check=True)
             self._stamp = 0
         yield
-        if self._sealing:
+        if self.sealing:
             self._stamp = 1 + secrets.randbits(31)
             self._seal(check=False)
+            # Waiting leaves the card idle, so that a process with work queued takes its turn now.
+            self._broken.get()
 
     def _seal(self, check: bool) -> None:
         card = self._launcher.card
