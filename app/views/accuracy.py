@@ -32,7 +32,7 @@ _GROUPS = {
 _HOW_TO = (
     "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, then "
     "simulate them in Accel-Sim: with the buttons of the Accuracy tab, or with `gematlas bench ATLAS` and "
-    "`gematlas simulate ATLAS --accel-sim PATH`."
+    "`gematlas simulate ATLAS --accel-sim PATH --held-out`."
 )
 
 

@@ -88,7 +88,7 @@ class AccuracyPage(ViewPage):
         title = "The folder in which Accel-Sim 1.x was built"
         if folder := QFileDialog.getExistingDirectory(self, title, self._simulator):
             self._simulator = folder
-            self._start("simulate", "--accel-sim", folder)
+            self._start("simulate", "--accel-sim", folder, "--held-out")
 
     def _start(self, command: str, *options: str) -> None:
         if self._library.current is None:

@@ -30,8 +30,8 @@ def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_pat
     store.save(with_study(wired()), "studied.h5")
     child_script(
         "import shutil, sys\n"
-        "assert sys.argv[1::2] == ['simulate', '--accel-sim', '--events']\n"
-        "assert sys.argv[4] == '/sims/accel sim'\n"
+        "assert sys.argv[1] == 'simulate'\n"
+        "assert sys.argv[3:] == ['--accel-sim', '/sims/accel sim', '--held-out', '--events']\n"
         "shutil.copy('studied.h5', sys.argv[2])\n" + says(kind="done")
     )
     assert run(qtbot, page, page.simulate) == "Done."
