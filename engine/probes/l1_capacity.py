@@ -22,9 +22,9 @@ from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 _DEFAULT = -1
 _REQUEST_STEP = 4 * KIB
 _VICTIM_CARVE_OUT = 32 * KIB
-_VICTIM_KEYS = ("l1.victims.other_set", "l1.victims.oldest_way", "l1.victims.early_to_late")
+_VICTIM_KEYS = ("l1.victims.other_set", "l1.victims.oldest_way", "l1.victims.favour_early")
 _FEWEST_VICTIMS = 100
-_STRETCHES = 8
+_SURE_DEVIATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ def _describe_victims(result: Result, evidence: Evidence, ways: int) -> None:
         raise InconclusiveError("one line more than a slice holds evicted nothing")
     full_sets = int(evidence["filled"]) // ways
     counts = np.bincount(victims // ways, minlength=full_sets)
-    quarter, places = max(full_sets // 4, 1), victims // ways
-    early, late = places < quarter, (places >= full_sets - quarter) & (places < full_sets)
+    quarter = max(full_sets // 4, 1)
+    early, late = int(counts[:quarter].sum()), int(counts[full_sets - quarter : full_sets].sum())
     result.maps["victim_sets"] = Array(
         counts, ("set, in the order filled",), "evictions", "Victims in each set"
     )
@@ -125,18 +125,13 @@ def _describe_victims(result: Result, evidence: Evidence, ways: int) -> None:
     result.findings["l1.victims.oldest_way"] = measured(
         round(100 * (victims % ways == 0).mean(), 1), "%", method, "victims"
     )
-    result.findings["l1.victims.early_to_late"] = inconclusive(
-        "a quarter of the sets gave no victim", "victims"
+    # The ratio of the two changes twofold from run to run, so only its direction is a finding.
+    method = (
+        f"Whether the quarter of the sets filled first gave more victims ({early}) than the quarter filled "
+        f"last ({late}), by over {_SURE_DEVIATIONS} standard deviations."
     )
-    if early.any() and late.any():
-        # The ratio drifts within a run and between runs, far more than counting alone would make it.
-        stretches = zip(np.array_split(early, _STRETCHES), np.array_split(late, _STRETCHES), strict=True)
-        spread = round(float(np.std([first.sum() / max(last.sum(), 1) for first, last in stretches])), 1)
-        method = "Victims in the quarter of the sets filled first, over those in the quarter filled last."
-        ratio = round(early.sum() / late.sum(), 1)
-        result.findings["l1.victims.early_to_late"] = measured(
-            ratio, "", method, "victims", uncertainty=spread
-        )
+    favoured = early - late > _SURE_DEVIATIONS * (early + late) ** 0.5
+    result.findings["l1.victims.favour_early"] = inferred(favoured, "", method, "victims")
 
 
 PROBE = Probe(

@@ -10,6 +10,7 @@ from gematlas.atlas_data.store import save
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
+from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probes
 from tests.cli import gematlas
 from tests.planted import planted, planted_l1
@@ -59,6 +60,15 @@ def test_capacities_are_exact(case):
     assert atlas.value("l1.unified_bytes") == l1.unified_bytes
     assert atlas.value("l1.default_bytes") == l1.data_bytes(None)
     assert atlas.value("l1.victims.other_set") == 100
+
+
+@pytest.mark.parametrize(("tilt", "favoured"), [(1, False), (1.5, True), (0.5, False)])
+def test_a_bias_towards_early_sets_is_told_from_chance(case, tilt, favoured):
+    atlas = case[1]
+    evidence = {name: array.data for name, array in atlas.records["l1_capacity"].evidence.items()}
+    victims = (np.random.default_rng(0).random(4000) ** tilt * evidence["filled"]).astype(int)
+    found = PROBES["l1_capacity"].infer(evidence | {"victims": victims}, atlas).findings
+    assert found["l1.victims.favour_early"].value is favoured
 
 
 def test_an_index_that_is_no_xor_is_inconclusive():
