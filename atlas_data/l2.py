@@ -72,6 +72,10 @@ class L2:
             slices = np.where(inside, measured.take(offsets // LINE, mode="clip").astype(np.int16), -1)
         return self.describe(slices)._replace(set=self.sets.locate(offsets))
 
+    def equations(self) -> list[str]:
+        """The slice hash and the set index, as far as the atlas has them."""
+        return [line for form in (self.hash, self.sets.index) if form for line in form.equations()]
+
     def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
         """Whether each load hits, for lines of one empty set that are read from their home partition."""
         return policy_named(self._atlas.value("l2.policy"), self._atlas.value("l2.ways")).replay(lines)

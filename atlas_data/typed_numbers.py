@@ -59,6 +59,8 @@ def parse_size(text: str, unit: int = 1) -> int:
 
 def parse_address(text: str) -> int:
     """A sum of decimal and hexadecimal numbers and of sizes."""
+    if re.search(r"\.[0-9]+e\+?[0-9]", text.lower()):
+        _refuse(text, "has an exponent, which may have cost it digits. Write all of them.")
     address = 0
     for part in map(str.strip, as_typed(text).split("+")):
         if not part:

@@ -1,5 +1,6 @@
 """`gematlas locate`: where addresses live."""
 
+import re
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -13,6 +14,9 @@ from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.text_files import text_of
 from gematlas.atlas_data.typed_numbers import NumberError, parse_addresses
 from gematlas.atlas_data.units import format_bytes
+
+_NOT_CELLS = re.compile(r'"|#(?!N/A|[A-Z/0]+[!?]).*')
+"""A spreadsheet's quotes, and comments. Its errors, such as `#REF!`, are no comments."""
 
 
 class Cache(StrEnum):
@@ -60,8 +64,7 @@ def locate(
 def _piped_addresses() -> list[int]:
     numbers: list[int] = []
     for place, line in enumerate(text_of(sys.stdin.buffer.read(), "Standard input").split("\n"), start=1):
-        # A spreadsheet puts quotes around cells, and leaves separators in empty rows.
-        cells = line.partition("#")[0].replace('"', " ")
+        cells = _NOT_CELLS.sub(" ", line)
         try:
             numbers += parse_addresses([cells]) if cells.strip(",; \t") else []
         except NumberError as error:

@@ -51,6 +51,7 @@ def test_what_people_type_is_read(read, text, meant):
         (parse_address, "1F80", "with 0x"),
         (parse_address, "0100", "no decimal one with 0"),
         (parse_address, "1e80", "with 0x"),
+        (parse_address, "1.39715E+14", "Write all of them"),
         (parse_address, "2 MB", "Write MiB"),
         (parse_address, "-128", "negative"),
         (parse_address, "0.1 KiB", "whole number of bytes"),

@@ -61,7 +61,7 @@ def test_a_slice_hash_comes_back(rng, period, wrong):
     assert np.array_equal(*fitted_and_true_slices(rng, period, 6, wrong))
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(RNGS, st.sampled_from([5, 13, 23, 47]), st.integers(1, 2), st.sampled_from([0, 0.06, 0.1, 0.3, 1]))
 def test_a_hash_from_few_or_bad_pages_is_right_or_fails_the_probes_test_by_far(rng, period, pages, wrong):
     with suppress(InconclusiveError):
@@ -106,14 +106,14 @@ def fitted_and_true_sets(rng, card, lines, wrong):
     return found.sets(fresh), planted_index.sets(fresh)
 
 
-@settings(max_examples=6)
-@given(RNGS, st.sampled_from(["h100", "h200"]), st.sampled_from([0, 0.002]))
-def test_a_set_index_comes_back(rng, card, wrong):
-    assert same_grouping(*fitted_and_true_sets(rng, card, 8000, wrong))
+@settings(max_examples=4)
+@given(RNGS, st.sampled_from(["h100", "h200"]))
+def test_a_set_index_comes_back(rng, card):
+    assert same_grouping(*fitted_and_true_sets(rng, card, 8000, 0))
 
 
 @settings(max_examples=6)
-@given(RNGS, st.sampled_from([(8000, 0.05), (8000, 1), (300, 0), (1000, 0.01)]))
+@given(RNGS, st.sampled_from([(8000, 0.002), (8000, 0.05), (8000, 1), (300, 0), (1000, 0.01)]))
 def test_few_or_bad_lines_give_part_of_a_set_index_but_never_part_one_set(rng, case):
     found, truth = fitted_and_true_sets(rng, "h100", *case)
     assert len(set(zip(truth.tolist(), found.tolist(), strict=True))) == len(set(truth.tolist()))

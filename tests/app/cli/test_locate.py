@@ -37,7 +37,9 @@ def test_addresses_come_from_standard_input(file, monkeypatch, encoding):
     assert located(file, "-") == [128, 2 * MIB, 4096]
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"0\n\n1F80\n", "line 3: '1F80'"), (b"\n", "No address")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"0\n\n1F80\n", "line 3: '1F80'"), (b"\n", "No address"), (b"#REF!", "line 1")]
+)
 def test_bad_standard_input_is_refused_by_line(file, monkeypatch, content, cause):
     pipe(monkeypatch, content)
     result = gematlas("locate", file, "-")
