@@ -118,7 +118,7 @@ class AccuracyPage(ViewPage):
             self.progress.setValue(round(100 * event.fraction))
             self.message.say(event.message)
         elif event.message:
-            self.logged.emit(event.message)
+            self.logged.emit(f"{event.probe}: {event.message}" if event.probe else event.message)
 
     def _reload(self) -> None:
         """If the atlas has changed and is still open. If its file is gone, the command says so."""
