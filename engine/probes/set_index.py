@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import nlargest
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +59,8 @@ _ENOUGH = 0.99
 _MOST_OF_MEMORY = 0.94
 _PAGE_CONFIRMED = 0.9
 _FRAME_BITS = 24
-_PLACEMENTS = 4
+_PLACEMENTS = 3
+_LOW_PLACES = 6
 _LINES_PER_SET = 20
 _FEWEST_LINES = 1500
 
@@ -183,12 +185,10 @@ def _fit(evidence: Evidence, known: Atlas) -> Fit:
         return SortedLines(addresses[chosen], slices[chosen], sets[chosen].astype(np.int64))
 
     def likeliest() -> Iterator[tuple[Frames, Numbers]]:
-        """On an idle card the run lies low, so the lowest place comes first."""
+        """On an idle card the run lies low, so the lowest places come first."""
         places = _placements(evidence, known)
-        yield next(places)
-        yield from nlargest(
-            _PLACEMENTS, places, lambda place: xors_in_sight(place[0], lines(place[1], ~last))
-        )
+        for batch in (islice(places, _LOW_PLACES), places):
+            yield from nlargest(_PLACEMENTS, batch, lambda at: xors_in_sight(at[0], lines(at[1], ~last)))
 
     fits = []
     for frames, page_frames in likeliest():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Scalar
-from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
+from gematlas.atlas_data.units import GIB, KIB, LINE, PAGE, SECTOR
 from gematlas.engine.devices.cuda import aliasing, driver, durations
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
@@ -74,6 +74,9 @@ class CudaDevice:
 
     def allocate(self, size: int) -> Buffer:
         with self.launcher.active():
+            if size > GIB:
+                # Idle blocks of CuPy's pool would push a long run higher up in physical memory.
+                cupy.get_default_memory_pool().free_all_blocks()
             memory = self.launcher.allocate(size + PAGE)
             start = memory.ptr + -memory.ptr % PAGE
             self.launcher.fill(start, size)
