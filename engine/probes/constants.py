@@ -32,6 +32,7 @@ _PATHS = (Path.IMMEDIATE, Path.UNIFORM, Path.INDEXED)
 _KEYS = ("line_bytes", "latency", "bytes", "ways", "sets", "index_masks", "policy", "paths", "shared_by")
 _LINE_COUNTS = (64, 256)
 _HITS = 32
+_SM_LAPS = 4
 _HIT = "A hit, until its value, or the result of the instruction that takes it, can be stored."
 _LAPS = ("group", "lap", "member")
 
@@ -92,6 +93,11 @@ def _take_apart(bench: Bench, settings: Settings, cache: str, reader: Reader) ->
     left_out = reader.laps([np.delete(too_many, number) for number in range(len(too_many))])
     yield "left_out", Array(left_out, _LAPS, "cycles", "One line more than fits, less each line in turn")
     members = too_many[geometry.one_set(geometry.overflows(left_out, threshold))]
+
+    overflowing = through(reader.path, np.tile(members, 2 * _SM_LAPS))
+    sm_laps = np.array(reader.caches.walk([[Turn(overflowing, sm)] for sm in bench.sms]))
+    sm_laps = sm_laps.reshape(len(sm_laps), -1, len(members))[:, -_SM_LAPS:]
+    yield "sm_laps", Array(sm_laps, ("sm", "lap", "member"), "cycles", "Laps of that set on every SM")
 
     groups = _bit_tests(members ^ members[0], too_many[:-1])
     bit_laps = reader.laps(list(groups))
@@ -169,12 +175,12 @@ def _infer_cache(result: Result, cache: str, evidence: Evidence, known: Atlas) -
 
     lines = geometry.capacity(geometry.overflows(own["filled"], threshold))
     find("bytes", lines * line, "B", "The most consecutive lines that stay cached.", "filled")
-    missed = own["filled"][lines][own["filled"][lines] > threshold]
-    method = "A line that has just been evicted, from SM 0."
-    result.findings[f"{cache}.miss_latency"] = corrected(missed, own["overhead"], method, f"{cache}.filled")
     ways = len(geometry.one_set(geometry.overflows(own["left_out"], threshold))) - 1
     find("ways", ways, "", "One less than the lines that together overflow the cache first.", "left_out")
     find("sets", lines // ways, "", "The capacity in lines, divided by the ways.", "left_out")
+    missed = own["sm_laps"][own["sm_laps"] > threshold]
+    method = "A line that has just been evicted, over all SMs."
+    result.findings[f"{cache}.miss_latency"] = corrected(missed, own["overhead"], method, f"{cache}.sm_laps")
 
     masks = _masks(own["bit_groups"][geometry.overflows(own["bit_laps"], threshold)], line, lines // ways)
     predicted = geometry.predict_overflows(own["fresh_groups"], masks, ways)
