@@ -71,6 +71,8 @@ def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device:
         print(f"{idle.card.title}\nLoad     Seconds  Probes  Repeated  Disturbed  Right  Inconclusive  Wrong")
         for done, case in enumerate(CASES):
             other.switch("idle" if case in _MID_PROBE else case)
+            if case == "idle":
+                time.sleep(1)  # NVML's samples trail the load before
             bench.guard, start = guard.Guard(bench.device), time.perf_counter()
             count, notes = Counter[str](), []
             share = (end - start) / (len(CASES) - done)
