@@ -56,7 +56,7 @@ class Measurement:
     held_out: bool = False
     large: bool = False
     bytes: int = 0
-    """The compulsory traffic, or 0 if that is not known."""
+    """The compulsory traffic, or 0 for a trace that came without it."""
     launches: int = 1
 
     def __post_init__(self) -> None:
@@ -64,6 +64,10 @@ class Measurement:
             raise ValueError(f"{self.name} cannot have taken {self.cycles} cycles")
         if not (0 <= self.spread < math.inf and self.bytes >= 0 and self.launches >= 0):
             raise ValueError(f"{self.name} has a negative or endless spread, traffic or count of launches")
+
+    @property
+    def knows_bytes(self) -> bool:
+        return self.bytes > 0 or self.group is not Group.TRACE
 
 
 @dataclass(frozen=True)
@@ -141,7 +145,7 @@ class Study:
 
     def predicted(self, workload: Measurement, step: str) -> float | None:
         if step == BANDWIDTH:
-            known = self.attempted(workload) and workload.bytes
+            known = self.attempted(workload) and workload.knows_bytes
             return self.bandwidth.cycles(workload) if self.bandwidth and known else None
         run = self.run(workload, step)
         return run.cycles if run and run.outcome is Outcome.DONE else None
@@ -158,7 +162,7 @@ class Study:
         if workload.cycles is None:
             return "not timed on the card"
         if step == BANDWIDTH and self.attempted(workload):
-            return "no bandwidth measured" if workload.bytes else "bytes not known"
+            return "no bandwidth measured" if workload.knows_bytes else "bytes not known"
         run = self.run(workload, step)
         return run.outcome.value if run else "not simulated"
 

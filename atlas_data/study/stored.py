@@ -34,7 +34,7 @@ _WORKLOAD: Columns = {
     "spread": (float, "cycles", "The spread of the card's repeats."),
     "held_out": (bool, "", "Whether it was kept unseen while the model was made."),
     "large": (bool, "", "Whether it passes 30 MB or reuses data across partitions."),
-    "bytes": (int, "B", "Its compulsory traffic; 0 if not known."),
+    "bytes": (int, "B", "Its compulsory traffic; 0 for a trace that came without it."),
     "launches": (int, "", "Its kernel launches."),
 }
 _RUN: Columns = {

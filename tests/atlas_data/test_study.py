@@ -30,6 +30,7 @@ OTHER = atlas_of({"l2.ways": 8}, identity="fedcba")
         ("baseline", "held_out", 3, 50),
         # 500 + 500, 500 + 2500 and 2 × 500 + 1000 cycles.
         ("bandwidth", "held_out", 3, (0 + 50 + 50) / 3),
+        ("bandwidth", "micro", 1, 0),
     ],
 )
 def test_a_score_is_the_mean_absolute_error_of_its_subset(step, subset, count, mape):
@@ -88,6 +89,11 @@ def test_a_score_that_lacks_its_worst_workload_has_no_value(outcome, reason):
 def test_an_untimed_workload_leaves_its_scores_incomplete():
     study = replace(study_of(ATLAS), workloads=[replace(WORKLOADS[0], cycles=None), *WORKLOADS[1:]])
     assert score(study, "constant", "all").missing == {"norm": "not timed on the card"}
+
+
+def test_a_trace_without_bytes_has_no_bandwidth_control():
+    study = replace(study_of(ATLAS), workloads=[*WORKLOADS[:-1], Measurement("empty", Group.TRACE, 500)])
+    assert score(study, "bandwidth", "traces").missing == {"empty": "bytes not known"}
 
 
 def test_nothing_is_scored_of_a_half_that_was_never_simulated():
