@@ -56,6 +56,7 @@ _micro = partial(Workload, group=Group.MICRO, file="micro_memory")
 
 WORKLOADS = [
     _micro("empty", family="launch", summary="One warp that does nothing", recipe=partial(_empty, 1, 32, 1)),
+    _micro("launches_4", family="launch", summary="Four such launches", recipe=partial(_empty, 1, 32, 4)),
     *(
         _micro(
             f"read_{_size(size)}",

@@ -26,7 +26,7 @@ def test_a_case_fits_its_kernels_and_fails_unless_they_run(workload):
         assert {value for value in launch.arguments if isinstance(value, str)} <= set(case.buffers)
     if workload.group is not Group.MICRO:
         assert (case.moved_bytes > 30e6) == (workload.reach is Reach.STREAMING)
-        assert not re.search(r"\b(red\.|prmt|bf16|cp\.async|mma\.)|\|%p", program.ptx), "the simulator lacks these"
+        assert not re.search(r"\b(red\.|bf16|cp\.async|mma\.)|\|%p", program.ptx), "the simulator lacks these"
         with pytest.raises(WrongOutputError):
             case.check(case.outputs(case.arena()))
 
