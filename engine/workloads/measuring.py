@@ -1,7 +1,7 @@
 """The method by which workloads are timed.
 
 Launches from a CUDA graph repeat to a few cycles, while those from a stream wait on the host's memory and
-scatter by hundreds. But a stream's are what programs make and profilers count. So each workload's own work
+scatter by hundreds. But a stream's are what most programs make and profile. So each workload's own work
 is timed in a graph, and a stream's cost of a launch, measured once over many, is added to it.
 """
 
