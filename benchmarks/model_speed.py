@@ -1,6 +1,6 @@
 """How fast an atlas locates addresses and its twin answers accesses, on one core, at two sizes.
 
-    python benchmarks/model_speed.py
+    python benchmarks/model_speed.py [--atlas h100] [--only locate]
 
 It counts processor time, and exits with 1 if a rate is under its target or falls off at the larger size.
 """
@@ -19,10 +19,10 @@ from gematlas.engine.devices.opening import open_device
 from gematlas.engine.devices.program import Pace, Program
 
 LOCATE_TARGET, TWIN_TARGET = 20e6, 5e6
-SIZES = (1_000_000, 10_000_000)
+SIZES = {1_000_000: 5, 10_000_000: 2}
+"""With the runs at each."""
 LINEAR = 0.7
 """The least share of its rate that a case keeps at the larger size."""
-REPEATS = 3
 STEP = 1000
 """Accesses by one SM before another takes over."""
 
@@ -69,7 +69,7 @@ def cases(source: str) -> Iterator[tuple[str, float, Callable[[int], Work]]]:
 def rate(work: Work, count: int) -> float:
     """Of the fastest run. The first also compiles, and fills the caches."""
     seconds = []
-    for _ in range(REPEATS):
+    for _ in range(SIZES[count]):
         start = time.process_time()
         work()
         seconds.append(time.process_time() - start)
