@@ -20,6 +20,8 @@ _ORDERED = re.compile(r"\.(volatile|relaxed|acquire|release|cc)\b|%(clock|global
 _WRITABLE = {"global", "shared", "local"}
 _LANES = "lanes"
 """What shuffles and barriers both change, so that they keep their order."""
+_OPERAND = " // operand"
+"""Tells the plug-in that this constant is read by the instruction that uses it."""
 _DEBUGGING = re.compile(r"\s*(\.(loc|file)\s.*)?")
 _LISTED = re.compile(r'//## File "[^"]*", line (\d+)|/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?(\w+)')
 
@@ -37,14 +39,14 @@ class _Instruction:
 
 def scheduled(ptx: str, listing: str) -> str:
     """Takes PTX without comments, and its disassembly with the PTX line of each instruction."""
-    places, load_places = _places(listing)
+    assembled = _assembled(listing)
     lines: list[str] = []
     run: list[_Instruction] = []
     for number, line in enumerate(re.split(r"\.section\s+\.debug", ptx)[0].split("\n"), start=1):
         if _DEBUGGING.fullmatch(line):
             continue
         if instruction := None if _ORDERED.search(line) else _block(line) or _movable(line):
-            instruction.place = (load_places if re.search(r"\bld\.global", line) else places).get(number)
+            _place(instruction, assembled.get(number, []))
             run.append(instruction)
         else:
             lines += [*_ordered(run), line]
@@ -52,17 +54,25 @@ def scheduled(ptx: str, listing: str) -> str:
     return "\n".join([*lines, *_ordered(run), ""])
 
 
-def _places(listing: str) -> tuple[dict[int, int], dict[int, int]]:
-    """Of each line's last machine instruction, and of its last load. A first may only make a constant."""
-    places, load_places, line = {}, {}, 0
+def _assembled(listing: str) -> dict[int, list[tuple[int, str]]]:
+    """By line of the PTX, the place and opcode of each of its machine instructions."""
+    found: dict[int, list[tuple[int, str]]] = {}
+    line = 0
     for place, (number, opcode) in enumerate(_LISTED.findall(listing)):
         if number:
             line = int(number)
         else:
-            places[line] = place
-            if opcode == "LDG":
-                load_places[line] = place
-    return places, load_places
+            found.setdefault(line, []).append((place, opcode))
+    return found
+
+
+def _place(instruction: _Instruction, assembled: list[tuple[int, str]]) -> None:
+    """At its load, or else at its last machine instruction: the first may only make a constant."""
+    loads = [place for place, opcode in assembled if opcode in ("LDG", "LDS", "LDC")]
+    is_load = re.search(r"\bld\.", instruction.text)
+    instruction.place = max(loads if is_load else (place for place, _ in assembled), default=None)
+    if "ld.const" in instruction.text and not loads:
+        instruction.text += _OPERAND
 
 
 def _movable(line: str) -> _Instruction | None:

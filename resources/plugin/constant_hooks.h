@@ -23,6 +23,17 @@ class ConstantPart {
     instruction.op = LOAD_OP, instruction.initiation_interval = 1, instruction.cache_op = kIndexed;
   }
 
+  // With the part `core`, an operand does not pass the load unit, and its warp stands still on a miss.
+  static bool has_operand(const warp_inst_t &instruction) {
+    return instruction.op == ALU_OP && instruction.space.get_type() == const_space &&
+           instruction.m_per_scalar_thread_valid && instruction.active_count();
+  }
+
+  double fetch_operand(unsigned sm, const warp_inst_t &instruction) {
+    const Address address = instruction.get_addr(instruction.get_active_mask()._Find_first());
+    return read(sm, instruction.warp_id(), false, address).ready - caches_.hit_cycles(false);
+  }
+
   // One line a cycle. Returns whether the instruction has no more.
   bool cycle(ldst_unit &unit, warp_inst_t &instruction) {
     deliver(unit);
@@ -34,13 +45,7 @@ class ConstantPart {
     const double now = session().now();
     const bool indexed = instruction.cache_op == kIndexed || instruction.ar1;
     const Address address = access.get_addr() + (space == const_space ? 0 : kParameterBank);
-    // A warp has one miss under way: what it reads next waits for that.
-    double &missing = missing_[unit.m_sid][instruction.warp_id()];
-    const double start = std::max(now, missing);
-    const auto answer = caches_.read(unit.m_sid, instruction.warp_id(), indexed, address, start);
-    missing = answer.ready - caches_.hit_cycles(indexed);
-    static const char *const places[] = {"const_l0", "const_l1", "const_gcc", "const_beyond"};
-    session().record(places[answer.depth ? answer.depth + 1 : indexed], unit.m_sid, access.get_addr());
+    const auto answer = read(unit.m_sid, instruction.warp_id(), indexed, address);
     if (answer.ready - now < (pipeline_cycles_[0] + pipeline_cycles_[1]) / 2) {
       for (unsigned target : instruction.out)
         if (target) --unit.m_pending_writes[instruction.warp_id()][target];
@@ -60,6 +65,16 @@ class ConstantPart {
   // No constant load has this cache operator of its own.
   static constexpr cache_operator_type kIndexed = CACHE_L1;
   static constexpr Address kParameterBank = Address(1) << 40;
+
+  // A warp has one miss under way: what it reads next waits for that.
+  ConstantCaches::Answer read(unsigned sm, unsigned warp, bool indexed, Address address) {
+    double &missing = missing_[sm][warp];
+    const auto answer = caches_.read(sm, warp, indexed, address, std::max(session().now(), missing));
+    missing = answer.ready - caches_.hit_cycles(indexed);
+    static const char *const places[] = {"const_l0", "const_l1", "const_gcc", "const_beyond"};
+    session().record(places[answer.depth ? answer.depth + 1 : indexed], sm, address % kParameterBank);
+    return answer;
+  }
 
   // The load unit writes back whatever the stock cache's MSHRs have ready.
   void deliver(ldst_unit &unit) {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "constant_hooks.h"
 #include "cuda-sim/ptx_ir.h"
 #include "l1_hooks.h"
 
@@ -23,6 +24,7 @@ class PtxTimings {
     if (opcode == LD_OP && is_parameter(instruction)) instruction.op = ALU_OP;
     if (instruction.op == ALU_OP && instruction.latency == 1 && opcode != MOV_OP && opcode != CVTA_OP)
       instruction.latency = alu_;
+    if (opcode == LD_OP && is_operand(instruction)) instruction.op = ALU_OP;
     // An exact quotient or root is a routine.
     if (instruction.op == SFU_OP && !std::strstr(instruction.get_source(), ".approx"))
       instruction.latency = divide_, instruction.initiation_interval = divide_interval_;
@@ -39,6 +41,11 @@ class PtxTimings {
            (space == param_space_unclassified && !load.src1().get_symbol()->is_param_local());
   }
 
+  // `gematlas simulate` marks the constants that ptxas reads without an indexed load.
+  static bool is_operand(const ptx_instruction &load) {
+    return load.space.get_type() == const_space && (!load.ar1 || std::strstr(load.get_source(), "// operand"));
+  }
+
   static constexpr unsigned kLongest = 256;
   unsigned alu_, divide_, divide_interval_;
   std::unordered_set<unsigned> read_;
@@ -53,6 +60,7 @@ class CorePart {
  public:
   CorePart()
       : ptx_(ptx_timings()),
+        launch_ramp_(session().params.real("core.launch_ramp")),
         block_cycles_(session().params.real("core.block_cycles")),
         blocks_ahead_(session().params.real("core.blocks_ahead")),
         warp_cycles_(session().params.real("core.warp_cycles")),
@@ -62,11 +70,21 @@ class CorePart {
         intake_(session().params.count("core.intake_sectors", 9)),
         sms_(session().gpu->m_shader_config->num_shader()) {}
 
+  // Each further SM makes a launch longer: half of that as they start in turn, and half as they end. The
+  // config's launch latency is that of a kernel which needs them all.
+  void launch(kernel_info_t &kernel) {
+    const double used = std::min(double(kernel.num_blocks()) / sms_.size(), 1.0);
+    const unsigned saved = std::lround(launch_ramp_ * (1 - used / 2));
+    kernel.m_kernel_TB_latency -= std::min(kernel.m_kernel_TB_latency, saved);
+    woken_ = 0;
+  }
+
   // Blocks are handed out at a fixed rate, some of them ahead of their turn.
   bool may_start_block() const { return next_block_ < session().now() + 1; }
-  void start_block() {
+  void start_block(unsigned sm) {
     const double now = session().now(), ahead = blocks_ahead_ * block_cycles_;
     next_block_ = std::max(next_block_, now - ahead) + block_cycles_;
+    if (woken_ < sms_.size()) sms_[sm].next_warp = now + woken_++ * launch_ramp_ / 2 / sms_.size();
     started_ = true;
   }
 
@@ -98,6 +116,8 @@ class CorePart {
       if (target) results.push_back({std::exchange(target, 0), now + instruction.latency});
     instruction.latency = instruction.initiation_interval;
   }
+
+  void hold(unsigned sm, unsigned warp, double until) { sms_[sm].warps[warp].held_until = until; }
 
   bool lacks_operand(unsigned sm, unsigned warp, const inst_t &next) const {
     const double now = session().now();
@@ -204,8 +224,8 @@ class CorePart {
   }
 
   const PtxTimings &ptx_;
-  double block_cycles_, blocks_ahead_, warp_cycles_, branch_cycles_, guard_cycles_, barrier_cycles_;
-  unsigned intake_;
+  double launch_ramp_, block_cycles_, blocks_ahead_, warp_cycles_, branch_cycles_, guard_cycles_, barrier_cycles_;
+  unsigned intake_, woken_ = 0;
   std::vector<Sm> sms_;
   double next_block_ = std::numeric_limits<double>::lowest();
   bool started_ = false, issued_ = false, asked_ = false, widened_ = false;
@@ -253,7 +273,7 @@ bool shader_core_ctx::can_issue_1block(kernel_info_t &kernel) {
 void shader_core_ctx::issue_block2core(kernel_info_t &kernel) {
   static auto *stock = gematlas::stock<void(shader_core_ctx *, kernel_info_t &)>(
       "_ZN15shader_core_ctx16issue_block2coreER13kernel_info_t");
-  if (gematlas::core_part) gematlas::core_part->start_block();
+  if (gematlas::core_part) gematlas::core_part->start_block(m_sid);
   stock(this, kernel);
 }
 
@@ -266,6 +286,8 @@ void Scoreboard::reserveRegisters(const warp_inst_t *instruction) {
   static auto *stock =
       gematlas::stock<void(Scoreboard *, const warp_inst_t *)>("_ZN10Scoreboard16reserveRegistersEPK11warp_inst_t");
   if (gematlas::core_part) gematlas::core_part->issued(m_sid, const_cast<warp_inst_t &>(*instruction));
+  if (gematlas::core_part && gematlas::constant_part && gematlas::ConstantPart::has_operand(*instruction))
+    gematlas::core_part->hold(m_sid, instruction->warp_id(), gematlas::constant_part->fetch_operand(m_sid, *instruction));
   stock(this, instruction);
 }
 

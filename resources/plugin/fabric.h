@@ -32,9 +32,10 @@ class Fabric {
         hit_cycles_(sm_gpc_.size(), std::vector<double>(shape.slices, params.real("fabric.hit_cycles"))),
         miss_cycles_(2, params.real("fabric.miss_cycles")),
         merged_reads_(params.count("fabric.merged_reads")),
-        lone_read_(lone_sector(params, "fabric.lone_read")),
-        lone_write_(lone_sector(params, "fabric.lone_write")),
-        recent_lines_(sm_gpc_.size() * kRecent),
+        lone_read_(params.real("fabric.lone_read")),
+        lone_write_(params.real("fabric.lone_write")),
+        partial_write_(params.real("fabric.partial_write")),
+        recent_(sm_gpc_.size() * kRecent),
         reads_(params.real("fabric.read_rate")),
         writes_(params.real("fabric.write_rate")),
         gpcs_(sm_gpc_.size(), Link(params.real("fabric.gpc_rate"))),
@@ -66,24 +67,26 @@ class Fabric {
   L2Cache cache;
 
  private:
-  static constexpr double kSectors = kLine / kSector;
   // The banks of L1 mix the sectors of fewer lines than this.
   static constexpr unsigned kRecent = 251;
   enum Place { kAtHome, kInCopy };
+  struct Share {
+    unsigned instruction;
+    Address line;
+    double sectors = 0, paid = 0;
+  };
 
   bool is_far(const L2Request &request) const { return cache.shape.is_far(request.sm, request.slice); }
 
-  static double lone_sector(const Params &params, const std::string &key) {
-    if (params.real(key) < 1 || params.real(key) > kSectors) params.reject(key, "must be from 1 to 4");
-    return params.real(key);
-  }
-
-  // The rates are those of whole lines. An instruction's first sector of a line takes more than its share.
+  // The rates are those of whole lines. An instruction's part of a line costs at least what a lone sector does.
   double weigh(const L2Request &request) {
     const double lone = request.op == Op::kStore ? lone_write_ : lone_read_;
-    const std::pair line{request.instruction, request.address / kLine};
-    auto &recent = recent_lines_[request.sm * kRecent + line.second % kRecent];
-    return std::exchange(recent, line) == line ? (kSectors - lone) / (kSectors - 1) : lone;
+    const Address line = request.address / kLine;
+    Share &share = recent_[request.sm * kRecent + line % kRecent];
+    if (share.instruction != request.instruction || share.line != line) share = {request.instruction, line};
+    share.sectors += request.partial ? partial_write_ : 1;
+    const double due = std::max(share.sectors, lone);
+    return due - std::exchange(share.paid, due);
   }
 
   // Some SMs of a GPC that want a sector at one time get one reply. For the first, `back` then answers all.
@@ -220,8 +223,8 @@ class Fabric {
   std::vector<double> miss_cycles_;
   double crossing_ = 0, invalidation_ = 0;
   std::size_t merged_reads_;
-  double lone_read_, lone_write_;
-  std::vector<std::pair<unsigned, Address>> recent_lines_;
+  double lone_read_, lone_write_, partial_write_;
+  std::vector<Share> recent_;
   std::unordered_map<Address, std::shared_ptr<std::vector<Action>>> reading_;
   Link reads_, writes_;
   std::vector<Link> gpcs_, slices_, into_side_;

@@ -56,6 +56,8 @@ struct L2Request {
   unsigned sm;
   Address address;
   unsigned slice, set, instruction;
+  // A store to less than a whole sector.
+  bool partial = false;
   // The sender's own record of the request.
   const void *ticket = nullptr;
 };

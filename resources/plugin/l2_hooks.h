@@ -44,7 +44,7 @@ class L2Part {
                              kSector * __builtin_ctzl(part->get_access_sector_mask().to_ulong());
       ++ports_[port].in_flight;
       L2Request request = located(op_of(part), part->get_sid(), sector, slice, instruction_of(part));
-      request.ticket = part;
+      request.ticket = part, request.partial = request.op == Op::kStore && stored_bytes(*part) < kSector;
       fabric_.send(request, delay, [=] { answer(port, part); });
     }
   }
@@ -85,6 +85,12 @@ class L2Part {
     double since;
     Action done;
   };
+
+  // In PTX mode the mask has only the first element of each vector.
+  static unsigned stored_bytes(mem_fetch &store) {
+    const warp_inst_t &instruction = store.get_inst();
+    return store.get_access_byte_mask().count() * (instruction.is_vectorout ? instruction.incount : 1);
+  }
 
   L2Shape shape() const {
     const cache_config &cache = config_.m_L2_config;

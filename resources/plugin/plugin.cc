@@ -74,6 +74,7 @@ void gpgpu_sim::launch(kernel_info_t *kernel) {
       gematlas::stock<void(gpgpu_sim *, kernel_info_t *)>("_ZN9gpgpu_sim6launchEP13kernel_info_t");
   gematlas::start(this);
   gematlas::launched = true;
+  if (gematlas::core_part) gematlas::core_part->launch(*kernel);
   if (gematlas::constant_part) gematlas::constant_part->launch();
   stock(this, kernel);
 }

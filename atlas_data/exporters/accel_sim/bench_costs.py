@@ -35,7 +35,8 @@ class Cost(NamedTuple):
 _ONE_WARP, _A_WARP_EACH = "grid_1x32", "grid_128x32"
 
 BLOCK = Cost("grid_4096x32", "grid_2048x64", 2048)
-LATE_BLOCKS = Cost("grid_4096x32", _A_WARP_EACH, 1)
+MANY_BLOCKS = Cost("grid_4096x32", _ONE_WARP, 1)
+RAMP = Cost(_A_WARP_EACH, _ONE_WARP, 1)
 WARP = Cost("grid_128x1024", _A_WARP_EACH, 31)
 
 ARITHMETIC = Cost("code_2048x32", _ONE_WARP, 2048)
@@ -49,6 +50,7 @@ DIVISION_INTERVAL = Cost("divide_128x1024", _ONE_WARP, 128 * 8)
 SLOWEST_READ = Cost("touch_4224", "touch_0", 1)
 SHARED_SECTOR = Cost("all_lap_256x1024k", "all_lap_256x256k", 128 * 768 * 32)
 LONE_READ = Cost("regather_64m", "regather_32m", 1 << 20)
+PARTIAL_WRITE = Cost("store_32x4x128", "store_32x1x128", 3 << 15)
 LONE_WRITE = Cost("store_128x4x128", "store_128x1x128", 3 << 15)
 
 _BEFORE_THE_STORE = 45

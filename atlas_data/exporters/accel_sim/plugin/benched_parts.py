@@ -26,9 +26,14 @@ def core(facts: Facts) -> Section:
     def whole(cost: costs.Cost, most: float = _LONGEST_RESULT) -> int:
         return round(min(max(measure(cost), 1), most))
 
+    put("launch_ramp", ramp := measure(costs.RAMP), costs.RAMP)
     block = measure(costs.BLOCK)
     put("block_cycles", block, costs.BLOCK)
-    put("blocks_ahead", 4096 - measure(costs.LATE_BLOCKS) / block if block else 0, costs.LATE_BLOCKS)
+    put(
+        "blocks_ahead",
+        4096 - (measure(costs.MANY_BLOCKS) - ramp / 2) / block if block else 0,
+        costs.MANY_BLOCKS,
+    )
     put("warp_cycles", measure(costs.WARP), costs.WARP)
 
     put("alu_cycles", alu := whole(costs.ARITHMETIC), costs.ARITHMETIC)

@@ -44,9 +44,13 @@ def fabric(facts: Facts) -> Section:
     shares = {"l2.bandwidth.read": each, "l2.bandwidth.write": 1.5 * each, "dram.bandwidth.read": 1.5 * each}
     _set_rate(section, facts, "fabric.slice_rate", "link.slice.bandwidth", shares)
 
-    for way, cost in (("read", bench_costs.LONE_READ), ("write", bench_costs.LONE_WRITE)):
-        sectors, source = _in_sectors(facts, cost, f"l2.bandwidth.{way}")
-        section.set(f"fabric.lone_{way}", f"{np.clip(sectors, 1, LINE // SECTOR):.2f}", source)
+    for name, cost, stream in (
+        ("lone_read", bench_costs.LONE_READ, "l2.bandwidth.read"),
+        ("lone_write", bench_costs.LONE_WRITE, "l2.bandwidth.write"),
+        ("partial_write", bench_costs.PARTIAL_WRITE, "l2.bandwidth.write"),
+    ):
+        sectors, source = _in_sectors(facts, cost, stream)
+        section.set(f"fabric.{name}", f"{np.clip(sectors, 1, LINE // SECTOR):.2f}", source)
     sectors, source = _in_sectors(facts, bench_costs.SHARED_SECTOR, "l2.bandwidth.read")
     section.set("fabric.merged_reads", max(round(1 / max(sectors, 1 / facts.sms)), 1), source)
     return section
