@@ -45,7 +45,7 @@ def fake_simulator(folder):
     return {"CXX": str(folder / "compiler"), "CUDA_INSTALL_PATH": str(folder)}
 
 
-def with_bench(atlas, cycles, stale=()):
+def with_bench(atlas, cycles, stale=(), **conditions):
     findings = {
         cycles_key(name): measured(value, "cycles", "Made up.", name) for name, value in cycles.items()
     }
@@ -55,4 +55,4 @@ def with_bench(atlas, cycles, stale=()):
     digests = {
         name: "old" if name in stale else WORKLOADS[name].digest(WORKLOADS[name].case()) for name in cycles
     }
-    return atlas.with_record(Record(RECORD, findings, evidence, parameters=digests))
+    return atlas.with_record(Record(RECORD, findings, evidence, parameters=digests, conditions=conditions))

@@ -133,4 +133,6 @@ def _subjects(
         if not subjects or set(left_out) & set(named):
             raise GemAtlasError(f"Cannot simulate {problem}")
         report(Event(Kind.CAUTION, message=f"Leaving out {problem}"))
+    if subjects and (doubt := timed.doubt()):
+        report(Event(Kind.CAUTION, message=doubt))
     return subjects

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gematlas.atlas_data.atlas import Atlas
+from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.study.subjects import WorkloadSubject
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.catalogue import WORKLOADS, workloads_named
-from gematlas.engine.workloads.timings import timings
+from gematlas.engine.workloads.timings import RECORD, timings
 from gematlas.engine.workloads.workload import Workload
 
 
@@ -36,6 +37,15 @@ class Timed:
         if name not in self._found:
             self._found[name] = self._make(name)
         return self._found[name]
+
+    def doubt(self) -> str:
+        """Another compiler may give the simulator other code than the card ran."""
+        theirs, ours = self.atlas.records[RECORD].conditions.get("nvrtc"), nvrtc_version()
+        if theirs in (None, ours):
+            return ""
+        return (
+            f"The card ran NVRTC {theirs}'s code, and this is {ours}. Install {theirs} to simulate that code."
+        )
 
     def _make(self, name: str) -> WorkloadSubject | str:
         timing = timings(self.atlas).get(name)

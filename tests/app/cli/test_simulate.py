@@ -180,9 +180,10 @@ def test_what_cannot_be_simulated_is_explained(lab, arguments, status, said):
     assert said in " ".join(refused.err.replace("│", "").split())
 
 
-def test_a_selection_leaves_out_what_is_not_timed(lab):
+def test_what_is_not_timed_and_another_compiler_are_warned_of(lab):
+    store.save(with_bench(atlas_of(), CYCLES, nvrtc="11.2"), lab.atlas)
     done = lab.simulate("micro")
-    assert done.status == 0 and "Leaving out read_256k" in done.out
+    assert done.status == 0 and "Leaving out read_256k" in done.out and "NVRTC 11.2" in done.out
     assert len(lab.runs) == len(CYCLES)
 
 
