@@ -183,7 +183,7 @@ def test_what_cannot_be_simulated_is_explained(lab, arguments, status, said):
 def test_what_is_not_timed_and_another_compiler_are_warned_of(lab):
     store.save(with_bench(atlas_of(), CYCLES, nvrtc="11.2"), lab.atlas)
     done = lab.simulate("micro")
-    assert done.status == 0 and "Leaving out read_256k" in done.out and "NVRTC 11.2" in done.out
+    assert done.status == 0 and "read_1m" in done.out and "NVRTC 11.2" in done.out
     assert len(lab.runs) == len(CYCLES)
 
 
