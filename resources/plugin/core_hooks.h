@@ -32,7 +32,8 @@ class PtxTimings {
     read_.insert(instruction.ar1);
   }
 
-  bool is_unused(unsigned result) const { return !read_.empty() && !read_.count(result); }
+  bool in_use() const { return !read_.empty(); }
+  bool is_unused(unsigned result) const { return in_use() && !read_.count(result); }
 
  private:
   static bool is_parameter(const ptx_instruction &load) {
@@ -105,7 +106,7 @@ class CorePart {
     // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
     if (instruction.op == LOAD_OP && instruction.space.get_type() == shared_space)
       instruction.cycles = std::max(instruction.cycles, instruction.outcount / 2);
-    if (instruction.isatomic() && instruction.space.is_global() && ptx_.is_unused(instruction.out[0]))
+    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0]))
       post(sm, instruction);
     if (!is_arithmetic(instruction.op)) return;
     // A result is forwarded after its latency. The simulator would add its operand and write-back stages.
@@ -115,6 +116,8 @@ class CorePart {
     for (unsigned &target : instruction.out)
       if (target) results.push_back({std::exchange(target, 0), now + instruction.latency});
     instruction.latency = instruction.initiation_interval;
+    // An assembler avoids conflicts of register banks, and PTX's registers are not allocated yet.
+    if (ptx_.in_use()) std::fill_n(instruction.arch_reg.src, MAX_REG_OPERANDS, -1);
   }
 
   void hold(unsigned sm, unsigned warp, double until) { sms_[sm].warps[warp].held_until = until; }
