@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+State = NDArray[np.integer]
 
 QUEUE, MARK = 0, 1
 EMPTY = -1
@@ -34,7 +35,7 @@ class Family(IntEnum):
     """Parameter: whether the newest line is spared."""
 
 
-def on_hit(code: Ints, state: Ints, way: int) -> None:
+def on_hit(code: Ints, state: State, way: int) -> None:
     family = code[0]
     if family == Family.RECENCY:
         move(state, way, max(rank_of(state, way) - code[2], 0) if code[2] < state.shape[1] else 0)
@@ -46,7 +47,7 @@ def on_hit(code: Ints, state: Ints, way: int) -> None:
         on_fill(code, state, way)
 
 
-def on_fill(code: Ints, state: Ints, way: int) -> None:
+def on_fill(code: Ints, state: State, way: int) -> None:
     family = code[0]
     if family == Family.RECENCY:
         move(state, way, code[1])
@@ -64,7 +65,7 @@ def on_fill(code: Ints, state: Ints, way: int) -> None:
         move(state, way, 0)
 
 
-def on_drop(code: Ints, state: Ints, way: int) -> None:
+def on_drop(code: Ints, state: State, way: int) -> None:
     """The line left without another taking its place."""
     if code[0] == Family.RECENCY or code[0] == Family.SEGMENTED:
         move(state, way, state.shape[1] - 1)
@@ -81,7 +82,7 @@ def free_way(code: Ints, tags: Ints) -> int:
     return -1
 
 
-def victim(code: Ints, state: Ints, eligible: int, roll: int) -> int:
+def victim(code: Ints, state: State, eligible: int, roll: int) -> int:
     """The way to evict among those `eligible`. Only random policies look at `roll`."""
     family, ways = code[0], state.shape[1]
     if family == Family.TREE:
@@ -111,7 +112,7 @@ def victim(code: Ints, state: Ints, eligible: int, roll: int) -> int:
     return best
 
 
-def on_evict(code: Ints, state: Ints, way: int) -> None:
+def on_evict(code: Ints, state: State, way: int) -> None:
     """A miss has chosen this way. RRIP gets there by ageing all lines."""
     if code[0] == Family.RRIP:
         years = code[1] - state[MARK, way]
@@ -119,7 +120,7 @@ def on_evict(code: Ints, state: Ints, way: int) -> None:
             state[MARK, other] = min(state[MARK, other] + years, code[1])
 
 
-def access(code: Ints, state: Ints, tags: Ints, line: int, roll: int) -> bool:
+def access(code: Ints, state: State, tags: Ints, line: int, roll: int) -> bool:
     """One load in one set."""
     for way in range(len(tags)):
         if tags[way] == line:
@@ -139,14 +140,14 @@ def among(ways: int, way: int) -> bool:
     return ways >> min(way, 63) & 1 != 0
 
 
-def rank_of(state: Ints, way: int) -> int:
+def rank_of(state: State, way: int) -> int:
     rank = state.shape[1] - 1
     while state[QUEUE, rank] != way:
         rank -= 1
     return int(rank)
 
 
-def move(state: Ints, way: int, rank: int) -> None:
+def move(state: State, way: int, rank: int) -> None:
     before = rank_of(state, way)
     for place in range(before, rank, -1):
         state[QUEUE, place] = state[QUEUE, place - 1]
@@ -155,14 +156,14 @@ def move(state: Ints, way: int, rank: int) -> None:
     state[QUEUE, rank] = way
 
 
-def marked(state: Ints) -> int:
+def marked(state: State) -> int:
     count = 0
     for way in range(state.shape[1]):
         count += int(state[MARK, way])
     return count
 
 
-def protect(state: Ints, way: int, protected_ways: int, always_demotes: int) -> None:
+def protect(state: State, way: int, protected_ways: int, always_demotes: int) -> None:
     if marked(state) >= protected_ways and (always_demotes or not state[MARK, way]):
         rank = state.shape[1] - 1
         while rank > 0 and not state[MARK, state[QUEUE, rank]]:
@@ -174,7 +175,7 @@ def protect(state: Ints, way: int, protected_ways: int, always_demotes: int) -> 
     move(state, way, 0)
 
 
-def point_away(state: Ints, way: int) -> None:
+def point_away(state: State, way: int) -> None:
     low, high = 0, state.shape[1]
     while high - low > 1:
         split = (low + high) // 2
@@ -182,7 +183,7 @@ def point_away(state: Ints, way: int) -> None:
         low, high = (low, split) if way < split else (split, high)
 
 
-def follow_tree(state: Ints, eligible: int) -> int:
+def follow_tree(state: State, eligible: int) -> int:
     low, high = 0, state.shape[1]
     while high - low > 1:
         split = (low + high) // 2

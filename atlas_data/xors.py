@@ -32,7 +32,7 @@ def _tables(masks: tuple[int, ...]) -> list[tuple[int, Narrow]]:
     touched = np.flatnonzero(changes) if any(changes) else [0]
     bits, tables = np.arange(touched[0], touched[-1] + 1), []
     for field in np.array_split(bits, -(-len(bits) // _WIDEST_FIELD)):
-        table = np.zeros(1, np.int16 if len(masks) < 16 else np.int64)
+        table: Narrow = np.zeros(1, np.int16 if len(masks) < 16 else np.int64)
         for bit in field:
             table = np.concatenate([table, table ^ changes[bit]])
         tables.append((int(field[0]), table))

@@ -19,7 +19,7 @@ class NumberBox(QSpinBox):
         # Or the `1` on the way to a refused `1.5` would stay as the value.
         self.setKeyboardTracking(False)
 
-    def validate(self, text: str, position: int) -> object:
+    def validate(self, text: str, position: int) -> tuple[QValidator.State, str, int]:
         state = QValidator.State.Intermediate if self._problem(text) else QValidator.State.Acceptable
         return state, text, position
 

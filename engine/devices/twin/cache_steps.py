@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache_rules import Case, Effect, L1Effect, Served
 from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.policy_steps import EMPTY, Ints, free_way, on_drop, on_evict, on_fill, on_hit, victim
+from gematlas.atlas_data.policy_steps import (
+    EMPTY,
+    Ints,
+    State,
+    free_way,
+    on_drop,
+    on_evict,
+    on_fill,
+    on_hit,
+    victim,
+)
 from gematlas.atlas_data.units import SECTOR
 from gematlas.engine.compiled import loop, step
 from gematlas.engine.prefetch import prefetch
@@ -67,7 +77,7 @@ def find(setup: Ints, words: Ints, tag: int) -> int:
 
 
 @step
-def lacks(setup: Ints, state: Ints, way: int, address: int, size: int) -> bool:
+def lacks(setup: Ints, state: State, way: int, address: int, size: int) -> bool:
     wanted = sector_mask(setup, address, size)
     return way < 0 or wanted & int(state[SECTORS, way]) != wanted
 
@@ -99,13 +109,13 @@ def release(words: Ints, way: int) -> None:
 
 
 @step
-def drop(setup: Ints, words: Ints, state: Ints, way: int) -> None:
+def drop(setup: Ints, words: Ints, state: State, way: int) -> None:
     release(words, way)
     on_drop(setup, state, way)
 
 
 @step
-def fill(setup: Ints, words: Ints, state: Ints, way: int, tag: int) -> None:
+def fill(setup: Ints, words: Ints, state: State, way: int, tag: int) -> None:
     release(words, way)
     words[way], state[SECTORS, way] = tag, 0
     words[HELD] |= 1 << way
@@ -113,7 +123,7 @@ def fill(setup: Ints, words: Ints, state: Ints, way: int, tag: int) -> None:
 
 
 @step
-def choose_l2_way(setup: Ints, words: Ints, state: Ints, is_copy: bool) -> int:
+def choose_l2_way(setup: Ints, words: Ints, state: State, is_copy: bool) -> int:
     among_copies = is_copy and count(words[COPIES]) >= setup[COPY_WAYS]
     way = -1 if among_copies else empty_way(setup, words)
     if way < 0:
@@ -126,7 +136,7 @@ def choose_l2_way(setup: Ints, words: Ints, state: Ints, is_copy: bool) -> int:
 
 
 @step
-def to_write_back(setup: Ints, words: Ints, state: Ints) -> int:
+def to_write_back(setup: Ints, words: Ints, state: State) -> int:
     """The line that a look-up in this set cleans: the next victim, or the oldest of too many dirty ones."""
     ways = words[DIRTY]
     if count(ways) <= setup[DIRTY_WAYS]:
@@ -137,14 +147,14 @@ def to_write_back(setup: Ints, words: Ints, state: Ints) -> int:
 
 
 @step
-def drop_copy(setup: Ints, tags: Ints, states: Ints, index: int, tag: int) -> None:
+def drop_copy(setup: Ints, tags: Ints, states: State, index: int, tag: int) -> None:
     way = find(setup, tags[index], tag) if index >= 0 else -1
     if way >= 0:
         drop(setup, tags[index], states[index], way)
 
 
 @step
-def shelter(setup: Ints, words: Ints, state: Ints, way: int, op: int) -> None:
+def shelter(setup: Ints, words: Ints, state: State, way: int, op: int) -> None:
     """Applies an access's eviction hint. A line beyond the set's allowance displaces a sheltered one."""
     words[FIRST] &= ~(1 << way)
     if op == Op.EVICT_FIRST and setup[OBEYS_FIRST]:
@@ -158,7 +168,7 @@ def shelter(setup: Ints, words: Ints, state: Ints, way: int, op: int) -> None:
 
 @step
 def access_l2(
-    setup: Ints, tags: Ints, states: Ints, op: int, address: int, home: int, mirror: int, far: int
+    setup: Ints, tags: Ints, states: State, op: int, address: int, home: int, mirror: int, far: int
 ) -> int:
     tag = address >> setup[LINE_SHIFT]
     way = find(setup, tags[home], tag)
@@ -212,12 +222,12 @@ def access_l2(
 
 
 @step
-def evict_l1(setup: Ints, words: Ints, state: Ints) -> None:
+def evict_l1(setup: Ints, words: Ints, state: State) -> None:
     drop(setup, words, state, victim(setup, state, words[HELD], roll(setup)))
 
 
 @step
-def choose_l1_way(setup: Ints, tags: Ints, states: Ints, held: Ints, index: int) -> int:
+def choose_l1_way(setup: Ints, tags: Ints, states: State, held: Ints, index: int) -> int:
     words, span = tags[index], setup[SETS_PER_SLICE]
     way = empty_way(setup, words)
     if way < 0:
@@ -238,7 +248,7 @@ def choose_l1_way(setup: Ints, tags: Ints, states: Ints, held: Ints, index: int)
 
 
 @step
-def clear_l1(setup: Ints, tags: Ints, states: Ints, held: Ints, first: int) -> None:
+def clear_l1(setup: Ints, tags: Ints, states: State, held: Ints, first: int) -> None:
     for index in range(first, first + setup[SETS_PER_SM]):
         while tags[index, HELD]:
             evict_l1(setup, tags[index], states[index])
@@ -247,7 +257,7 @@ def clear_l1(setup: Ints, tags: Ints, states: Ints, held: Ints, first: int) -> N
 
 @step
 def access_l1(
-    setup: Ints, tags: Ints, states: Ints, held: Ints, op: int, effect: int, address: int, index: int
+    setup: Ints, tags: Ints, states: State, held: Ints, op: int, effect: int, address: int, index: int
 ) -> bool:
     """Whether L1 served the access."""
     words, state, tag, loads = tags[index], states[index], address >> setup[LINE_SHIFT], op != Op.STORE
@@ -270,7 +280,7 @@ def access_l1(
 
 
 @step
-def prefetch_set(tags: Ints, states: Ints, index: int) -> None:
+def prefetch_set(tags: Ints, states: State, index: int) -> None:
     for byte in range(0, tags.strides[0], HOST_LINE):
         prefetch(tags[index], byte)
     prefetch(tags[index], tags.strides[0] - 1)
@@ -282,11 +292,11 @@ def prefetch_set(tags: Ints, states: Ints, index: int) -> None:
 def run(
     l1: Ints,
     l1_tags: Ints,
-    l1_states: Ints,
+    l1_states: State,
     l1_held: Ints,
     l2: Ints,
     l2_tags: Ints,
-    l2_states: Ints,
+    l2_states: State,
     accesses: Ints,
     served: NDArray[np.uint8],
 ) -> None:

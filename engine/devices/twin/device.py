@@ -179,11 +179,11 @@ class Twin:
         if not played.timed.any():
             return np.empty(0, np.uint16)
         timed = slice(None) if played.timed.all() else played.timed
-        ops, sms, _, slices, served, _ = (column[timed] for column in played)
+        ops, sms, slices = played.ops[timed], played.sms[timed], played.slices[timed]
         delays = self._rng.normal(0, noise.cycles, len(ops))
         delays[self._rng.random(len(ops)) < noise.outliers] += _OUTLIER_CYCLES
         delays += translation_cycles(self.blueprint.tlbs, buffer.address, played.offsets)[timed]
-        cycles = self._timing.cycles(ops, sms, slices, served, delays)
+        cycles = self._timing.cycles(ops, sms, slices, played.served[timed], delays)
         if (peeks := ops == Operator.PEEK).any():
             values = np.array(_peeked(played, buffer.address, self._words))
             cycles[peeks] = values[played.timed[played.ops == Operator.PEEK]]
