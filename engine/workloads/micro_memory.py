@@ -72,6 +72,6 @@ WORKLOADS = [
     ),
     *(
         _micro(f"copy_{_size(size)}", family="copy", summary="Copies a buffer", recipe=partial(_copy, size))
-        for size in (4 * KIB, 256 * KIB, MIB, 4 * MIB)
+        for size in (4 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB)
     ),
 ]
