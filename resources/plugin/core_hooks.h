@@ -1,61 +1,13 @@
-// The part `core`: how blocks start, when a warp may issue, and how fast an SM takes in sectors.
+// The part `core`: how blocks start, and when a warp may issue.
 #pragma once
 
-#include <cstring>
+#include <limits>
 #include <utility>
 
 #include "constant_hooks.h"
-#include "cuda-sim/ptx_ir.h"
-#include "l1_hooks.h"
+#include "ptx_timings.h"
 
 namespace gematlas {
-
-// What PTX leaves to the assembler. The simulator decodes a kernel before it launches it.
-class PtxTimings {
- public:
-  explicit PtxTimings(const Params &params)
-      : alu_(params.count("core.alu_cycles", kLongest)),
-        divide_(params.count("core.divide_cycles", kLongest)),
-        divide_interval_(params.count("core.divide_interval", divide_ + 1)) {}
-
-  void apply(ptx_instruction &instruction) {
-    const int opcode = instruction.get_opcode();
-    // In SASS a parameter is an operand, and most moves are gone.
-    if (opcode == LD_OP && is_parameter(instruction)) instruction.op = ALU_OP;
-    if (instruction.op == ALU_OP && instruction.latency == 1 && opcode != MOV_OP && opcode != CVTA_OP)
-      instruction.latency = alu_;
-    if (opcode == LD_OP && is_operand(instruction)) instruction.op = ALU_OP;
-    // An exact quotient or root is a routine.
-    if (instruction.op == SFU_OP && !std::strstr(instruction.get_source(), ".approx"))
-      instruction.latency = divide_, instruction.initiation_interval = divide_interval_;
-    read_.insert(instruction.in, instruction.in + MAX_INPUT_VALUES);
-    read_.insert(instruction.ar1);
-  }
-
-  bool in_use() const { return !read_.empty(); }
-  bool is_unused(unsigned result) const { return in_use() && !read_.count(result); }
-
- private:
-  static bool is_parameter(const ptx_instruction &load) {
-    const auto space = load.space.get_type();
-    return space == param_space_kernel ||
-           (space == param_space_unclassified && !load.src1().get_symbol()->is_param_local());
-  }
-
-  // `gematlas simulate` marks the constants that ptxas reads without an indexed load.
-  static bool is_operand(const ptx_instruction &load) {
-    return load.space.get_type() == const_space && (!load.ar1 || std::strstr(load.get_source(), "// operand"));
-  }
-
-  static constexpr unsigned kLongest = 256;
-  unsigned alu_, divide_, divide_interval_;
-  std::unordered_set<unsigned> read_;
-};
-
-inline PtxTimings &ptx_timings() {
-  static PtxTimings &only = *new PtxTimings(session().params);
-  return only;
-}
 
 class CorePart {
  public:
@@ -68,7 +20,6 @@ class CorePart {
         branch_cycles_(session().params.real("core.branch_cycles")),
         guard_cycles_(session().params.real("core.guard_cycles")),
         barrier_cycles_(session().params.real("core.barrier_cycles")),
-        intake_(session().params.count("core.intake_sectors", 9)),
         sms_(session().gpu->m_shader_config->num_shader()) {}
 
   // Each further SM makes a launch longer: half of that as they start in turn, and half as they end. The
@@ -106,8 +57,9 @@ class CorePart {
     // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
     if (instruction.op == LOAD_OP && instruction.space.get_type() == shared_space)
       instruction.cycles = std::max(instruction.cycles, instruction.outcount / 2);
-    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0]))
-      post(sm, instruction);
+    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0])) post(sm, instruction);
+    if (constant_part && ConstantPart::has_operand(instruction))
+      warp.held_until = constant_part->fetch_operand(sm, instruction);
     if (!is_arithmetic(instruction.op)) return;
     // A result is forwarded after its latency. The simulator would add its operand and write-back stages.
     auto &results = warp.results;
@@ -119,8 +71,6 @@ class CorePart {
     // An assembler avoids conflicts of register banks, and PTX's registers are not allocated yet.
     if (ptx_.in_use()) std::fill_n(instruction.arch_reg.src, MAX_REG_OPERANDS, -1);
   }
-
-  void hold(unsigned sm, unsigned warp, double until) { sms_[sm].warps[warp].held_until = until; }
 
   bool lacks_operand(unsigned sm, unsigned warp, const inst_t &next) const {
     const double now = session().now();
@@ -140,31 +90,15 @@ class CorePart {
     return session().now() < warp.held_until;
   }
 
-  // The load unit moves one sector a cycle in each direction. These are the further ones of loads.
-  void widen(ldst_unit &unit) {
-    widened_ = true;
-    for (unsigned beat = 1; beat < intake_ && is_loading(unit); ++beat) {
-      // The simulator writes all of a load's registers for each of its sectors. These beats take no port.
-      std::fill_n(unit.m_next_wb.arch_reg.dst, MAX_REG_OPERANDS, -1);
-      unit.writeback();
-      receive(unit);
-      send(unit);
-    }
-  }
-
-  unsigned intake() const { return intake_; }
-
   void check_hooks() const {
     require_called(started_, "shader_core_ctx::issue_block2core");
     require_called(issued_, "Scoreboard::reserveRegisters");
     require_called(asked_, "shd_warp_t::waiting");
-    require_called(widened_, "ldst_unit::cycle");
     require_called(checked_operands, "Scoreboard::checkCollision");
     require_called(paced, "shader_core_ctx::can_issue_1block");
-    require_called(polled, "simt_core_cluster::icnt_cycle");
   }
 
-  bool checked_operands = false, paced = false, polled = false;
+  bool checked_operands = false, paced = false;
 
  private:
   struct Result {
@@ -189,81 +123,26 @@ class CorePart {
   // Nothing waits for an atomic whose result is unused: it takes effect at once, and travels as a store.
   static void post(unsigned sm, warp_inst_t &atomic) {
     const shader_core_config &config = *session().gpu->m_shader_config;
-    shader_core_ctx &core = *session().gpu->m_cluster[config.sid_to_cluster(sm)]->m_core[config.sid_to_cid(sm)];
+    shader_core_ctx &core =
+        *session().gpu->m_cluster[config.sid_to_cluster(sm)]->m_core[config.sid_to_cid(sm)];
     atomic.do_atomic();
     core.decrement_atomic_count(atomic.warp_id(), atomic.active_count());
     atomic.m_isatomic = false, atomic.op = STORE_OP, atomic.memory_op = memory_store, atomic.out[0] = 0;
     for (mem_access_t &access : atomic.m_accessq) access.m_write = true, access.m_type = GLOBAL_ACC_W;
   }
 
-  static bool is_loading(const ldst_unit &unit) {
-    return !unit.m_response_fifo.empty() || unit.m_next_global || unit.m_dispatch_reg->accessq_count() > 1 ||
-           (unit.m_L1D && (unit.m_L1D->access_ready() || !unit.m_L1D->m_miss_queue.empty()));
-  }
-
-  static void receive(ldst_unit &unit) {
-    if (unit.m_response_fifo.empty()) return;
-    mem_fetch *reply = unit.m_response_fifo.front();
-    if (reply->get_access_type() != GLOBAL_ACC_R) return;
-    if (!passes_l1_by(reply)) {
-      unit.m_L1D->fill(reply, session().now());
-      unit.m_L1D->m_bandwidth_management.replenish_port_bandwidth();
-    } else if (!unit.m_next_global) {
-      unit.m_next_global = reply;
-    } else {
-      return;
-    }
-    unit.m_response_fifo.pop_front();
-  }
-
-  static void send(ldst_unit &unit) {
-    if (unit.m_L1D && !unit.m_L1D->m_miss_queue.empty() && !unit.m_L1D->m_miss_queue.front()->get_is_write())
-      unit.m_L1D->cycle();
-    warp_inst_t &next = *unit.m_dispatch_reg;
-    mem_stage_stall_type stall;
-    mem_stage_access_type kind;
-    if (!next.empty() && next.is_load() && !next.isatomic() && next.cache_op == CACHE_GLOBAL)
-      unit.memory_cycle(next, stall, kind);
-  }
-
   const PtxTimings &ptx_;
-  double launch_ramp_, block_cycles_, blocks_ahead_, warp_cycles_, branch_cycles_, guard_cycles_, barrier_cycles_;
-  unsigned intake_, woken_ = 0;
+  double launch_ramp_, block_cycles_, blocks_ahead_, warp_cycles_, branch_cycles_, guard_cycles_,
+      barrier_cycles_;
+  unsigned woken_ = 0;
   std::vector<Sm> sms_;
   double next_block_ = std::numeric_limits<double>::lowest();
-  bool started_ = false, issued_ = false, asked_ = false, widened_ = false;
+  bool started_ = false, issued_ = false, asked_ = false;
 };
 
 inline CorePart *core_part = nullptr;
 
 }  // namespace gematlas
-
-// Virtual functions are hooked by their symbols, like l1_cache::access.
-#define GEMATLAS_PRE_DECODE "_ZN15ptx_instruction10pre_decodeEv"
-#define GEMATLAS_LOAD_UNIT_CYCLE "_ZN9ldst_unit5cycleEv"
-void pre_decode(ptx_instruction *) asm(GEMATLAS_PRE_DECODE);
-void cycle_load_unit(ldst_unit *) asm(GEMATLAS_LOAD_UNIT_CYCLE);
-
-// This comes before the first launch, and so before the part is made.
-void pre_decode(ptx_instruction *instruction) {
-  static auto *stock = gematlas::stock<decltype(pre_decode)>(GEMATLAS_PRE_DECODE);
-  stock(instruction);
-  if (gematlas::session().on.count("core")) gematlas::ptx_timings().apply(*instruction);
-}
-
-void cycle_load_unit(ldst_unit *unit) {
-  static auto *stock = gematlas::stock<decltype(cycle_load_unit)>(GEMATLAS_LOAD_UNIT_CYCLE);
-  if (gematlas::core_part) gematlas::core_part->widen(*unit);
-  stock(unit);
-}
-
-void simt_core_cluster::icnt_cycle() {
-  static auto *stock = gematlas::stock<void(simt_core_cluster *)>("_ZN17simt_core_cluster10icnt_cycleEv");
-  stock(this);
-  if (!gematlas::core_part) return;
-  gematlas::core_part->polled = true;
-  for (unsigned beat = 1; beat < gematlas::core_part->intake() && !m_response_fifo.empty(); ++beat) stock(this);
-}
 
 bool shader_core_ctx::can_issue_1block(kernel_info_t &kernel) {
   static auto *stock = gematlas::stock<bool(shader_core_ctx *, kernel_info_t &)>(
@@ -286,11 +165,9 @@ bool shd_warp_t::waiting() {
 }
 
 void Scoreboard::reserveRegisters(const warp_inst_t *instruction) {
-  static auto *stock =
-      gematlas::stock<void(Scoreboard *, const warp_inst_t *)>("_ZN10Scoreboard16reserveRegistersEPK11warp_inst_t");
+  static auto *stock = gematlas::stock<void(Scoreboard *, const warp_inst_t *)>(
+      "_ZN10Scoreboard16reserveRegistersEPK11warp_inst_t");
   if (gematlas::core_part) gematlas::core_part->issued(m_sid, const_cast<warp_inst_t &>(*instruction));
-  if (gematlas::core_part && gematlas::constant_part && gematlas::ConstantPart::has_operand(*instruction))
-    gematlas::core_part->hold(m_sid, instruction->warp_id(), gematlas::constant_part->fetch_operand(m_sid, *instruction));
   stock(this, instruction);
 }
 

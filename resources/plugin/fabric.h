@@ -35,6 +35,7 @@ class Fabric {
         lone_read_(params.real("fabric.lone_read")),
         lone_write_(params.real("fabric.lone_write")),
         partial_write_(params.real("fabric.partial_write")),
+        fill_write_(params.real("fabric.fill_write")),
         recent_(sm_gpc_.size() * kRecent),
         reads_(params.real("fabric.read_rate")),
         writes_(params.real("fabric.write_rate")),
@@ -78,7 +79,8 @@ class Fabric {
 
   bool is_far(const L2Request &request) const { return cache.shape.is_far(request.sm, request.slice); }
 
-  // The rates are those of whole lines. An instruction's part of a line costs at least what a lone sector does.
+  // The rates are those of whole lines. An instruction's part of a line costs at least what a lone sector
+  // does.
   double weigh(const L2Request &request) {
     const double lone = request.op == Op::kStore ? lone_write_ : lone_read_;
     const Address line = request.address / kLine;
@@ -162,8 +164,10 @@ class Fabric {
     expect(kAtHome, line, sectors);
     timeline_.after(is_far(request) ? crossing_ + miss_cycles_[1] : miss_cycles_[0], [=] {
       for (Address sector : addresses(line, sectors))
-        around_.dram(request.slice, request.sm, sector, false,
-                     [=] { arrive(kAtHome, line, sector_mask(sector)); });
+        around_.dram(request.slice, request.sm, sector, false, [=] {
+          // Filling a sector takes from the bandwidth of stores, so a copy's two halves hardly overlap.
+          writes_.carry(timeline_, fill_write_, [=] { arrive(kAtHome, line, sector_mask(sector)); });
+        });
     });
   }
 
@@ -223,7 +227,7 @@ class Fabric {
   std::vector<double> miss_cycles_;
   double crossing_ = 0, invalidation_ = 0;
   std::size_t merged_reads_;
-  double lone_read_, lone_write_, partial_write_;
+  double lone_read_, lone_write_, partial_write_, fill_write_;
   std::vector<Share> recent_;
   std::unordered_map<Address, std::shared_ptr<std::vector<Action>>> reading_;
   Link reads_, writes_;

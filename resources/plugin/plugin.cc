@@ -8,6 +8,7 @@
 #include "bank_hooks.h"
 #include "constant_hooks.h"
 #include "core_hooks.h"
+#include "intake_hooks.h"
 #include "l1_hooks.h"
 #include "l2_hooks.h"
 #include "routing_hooks.h"
@@ -32,7 +33,7 @@ void start(gpgpu_sim *gpu) {
   shared.gpu = gpu;
   require_size("card.sms", gpu->m_shader_config->num_shader());
   require_size("card.slices", gpu->m_memory_config->m_n_mem_sub_partition);
-  if (shared.on.count("core")) core_part = new CorePart;
+  if (shared.on.count("core")) core_part = new CorePart, intake = new Intake;
   if (shared.on.count("l1")) l1_part = new L1Part;
   if (shared.on.count("slice_hash")) routing_part = new RoutingPart;
   if (shared.on.count("constants")) constant_part = new ConstantPart;
@@ -51,7 +52,7 @@ void start(gpgpu_sim *gpu) {
 void check_hooks() {
   require_called(launched, "gpgpu_sim::launch");
   require_called(decoded || !(core_part || constant_part), "shader_core_ctx::decode");
-  if (core_part) core_part->check_hooks();
+  if (core_part) core_part->check_hooks(), intake->check_hooks();
   if (bank_part) bank_part->check_hooks();
   if (l1_part) l1_part->check_hooks();
   if (routing_part) routing_part->check_hooks();

@@ -33,7 +33,8 @@ class Session {
     for (const auto &name : names) {
       if (name == "none") continue;
       if (!idle.count(name) && !on.count(name))
-        fail("there is no part " + name + ". There are core, banks, l1, slice_hash, l2_sets, partitions and constants.");
+        fail("there is no part " + name +
+             ". There are core, banks, l1, slice_hash, l2_sets, partitions and constants.");
       if (!params.has_group(name)) fail("the parameters lack the part " + name + ". NOTES.md says why.");
       idle.erase(name), on.insert(name);
     }
@@ -56,7 +57,8 @@ class Session {
   }
 
   const Params params;
-  std::set<std::string> on, idle = {"core", "banks", "l1", "slice_hash", "l2_sets", "partitions", "constants"};
+  std::set<std::string> on,
+      idle = {"core", "banks", "l1", "slice_hash", "l2_sets", "partitions", "constants"};
   gpgpu_sim *gpu = nullptr;
 
  private:

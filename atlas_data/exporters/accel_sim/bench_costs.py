@@ -52,6 +52,7 @@ SHARED_SECTOR = Cost("all_lap_256x1024k", "all_lap_256x256k", 128 * 768 * 32)
 LONE_READ = Cost("regather_64m", "regather_32m", 1 << 20)
 PARTIAL_WRITE = Cost("store_32x4x128", "store_32x1x128", 3 << 15)
 LONE_WRITE = Cost("store_128x4x128", "store_128x1x128", 3 << 15)
+COPIED_SECTOR = Cost("copy_4m", "copy_1m", 3 << 15)
 
 _BEFORE_THE_STORE = 45
 """The simulator's cycles for the few instructions of that kernel."""

@@ -1,4 +1,4 @@
-"""The SMs and their pipelines. No probe times arithmetic, so past the driver's limits all is assumed."""
+"""The SMs and their pipelines. Past the driver's limits and the microbenchmarks, all is assumed."""
 
 from gematlas.atlas_data.exporters.accel_sim import bench_costs
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts

@@ -27,13 +27,13 @@ LD_PRELOAD=$PWD/gematlas-plugin.so accel-sim.out -config ...
 A run that went through it prints `GemAtlas plug-in: parts on:`.
 """
 ALWAYS_ASSUMED = (
-    "The core's pipelines, schedulers and instruction timings, and all queue sizes: no probe times them.",
-    "A launch takes no time, and instruction fetches always hit.",
-    "DRAM has the measured latency and bandwidth. Its banks and rows cost next to nothing.",
+    "The core's schedulers, units and most instruction timings, and all queue sizes: nothing times them.",
+    "Instruction fetches always hit.",
+    "In the options, DRAM has the measured latency and bandwidth, and banks and rows cost next to nothing.",
 )
 _BEYOND_THE_PLUGIN = (
-    "An SM takes in one sector a cycle, however much the card's does.",
     "Virtual pages lie in order in physical memory, and there are no TLBs.",
+    "Which bank and row of DRAM an address has is not known, and a made-up mapping stands in.",
     "Eviction hints and `discard` leave the caches as they are.",
 )
 _STAND_IN = re.compile(r"is (inconclusive|not probed)\)")

@@ -1,7 +1,7 @@
 """The models that a study compares, from documented sizes up to the whole export, and its controls.
 
-All have the export's core, launch cost, DRAM, mean latencies and bandwidths. They differ in what they know of
-the caches.
+All but `stock` have the export's core, launch cost, DRAM, mean latencies and bandwidths. They differ in what
+they know of the caches.
 """
 
 from collections.abc import Collection
@@ -62,7 +62,7 @@ def step_files(atlas: Atlas, step: str) -> dict[str, str]:
     files = config.simulator_files(facts)
     cold = Section("The study")
     cold.assume("gpgpu_perf_sim_memcpy", 0, "workloads start with cold caches, as on the card")
-    files["gpgpusim.config"] += "\n" + "\n".join(cold.lines(False)) + "\n"
+    files["gpgpusim.config"] += "\n".join(["", *cold.lines(False), ""])
     plugin = params(facts, _STEPS[step].parts)
     if step == "random-hash" and "slice_hash" in plugin.parts:
         plugin.sections[plugin.sections.index(plugin.parts["slice_hash"])] = _random_hash(facts)

@@ -12,6 +12,7 @@ from gematlas.atlas_data.known_rules import known_rules
 from gematlas.atlas_data.units import LINE, SECTOR
 
 _IN_FLIGHT = 4096
+_BUSIEST_LINK = 0.9
 _ALL_BUT_NOISE = 99
 _HITS = ("l2.latency.near", "l2.latency.copy")
 _MISSES = (("dram.latency.near", "l2.latency.near"), ("dram.latency.far", "l2.latency.far"))
@@ -44,6 +45,7 @@ def fabric(facts: Facts) -> Section:
     shares = {"l2.bandwidth.read": each, "l2.bandwidth.write": 1.5 * each, "dram.bandwidth.read": 1.5 * each}
     _set_rate(section, facts, "fabric.slice_rate", "link.slice.bandwidth", shares)
 
+    _set_fill_write(section, facts)
     for name, cost, stream in (
         ("lone_read", bench_costs.LONE_READ, "l2.bandwidth.read"),
         ("lone_write", bench_costs.LONE_WRITE, "l2.bandwidth.write"),
@@ -54,6 +56,17 @@ def fabric(facts: Facts) -> Section:
     sectors, source = _in_sectors(facts, bench_costs.SHARED_SECTOR, "l2.bandwidth.read")
     section.set("fabric.merged_reads", max(round(1 / max(sectors, 1 / facts.sms)), 1), source)
     return section
+
+
+def _set_fill_write(section: Section, facts: Facts) -> None:
+    """A copied sector costs a fill and a store. No fill costs so much that reads alone would wait for it."""
+    cost, streams = bench_costs.COPIED_SECTOR, ("l2.bandwidth.write", "dram.bandwidth.read")
+    if not facts.knows(*cost.keys, *streams):
+        section.set("fabric.fill_write", 0, facts.lacking("fills are free", *cost.keys, *streams))
+        return
+    sectors, source = _in_sectors(facts, cost, streams[0])
+    most = _BUSIEST_LINK * facts.number(streams[0]) / facts.number(streams[1])
+    section.set("fabric.fill_write", f"{np.clip(sectors - 1, 0, most):.2f}", source)
 
 
 def _in_sectors(facts: Facts, cost: bench_costs.Cost, stream: str) -> tuple[float, Source]:
