@@ -37,6 +37,7 @@ def test_it_opens_on_the_bundled_h100_and_draws_every_view(qtbot, child_script):
     for page in window.pages.values():
         assert "H100" in open_tab(window, page).figure.text
         window.grab()
+    page = open_tab(window, window.pages["layout"])
     choose(window.atlases, "Open the bundled h200")
     assert "H200" in page.figure.text
 
