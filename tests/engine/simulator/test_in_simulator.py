@@ -14,7 +14,7 @@ from gematlas.atlas_data.cache_rules import Served
 from gematlas.atlas_data.exporters import FORMATS, write_files
 from gematlas.atlas_data.exporters.accel_sim import latencies
 from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARTS
+from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARTS, params
 from gematlas.atlas_data.store import bundled_names
 from gematlas.atlas_data.units import KIB, LINE
 from gematlas.engine.simulator import traces
@@ -22,6 +22,7 @@ from gematlas.engine.simulator.installation import Installation, SimulatorError
 from gematlas.engine.simulator.microbenchmarks import Microbenchmarks
 from gematlas.engine.simulator.plugin import PLUGIN_FILE, compile_cpp, compile_plugin
 from gematlas.engine.simulator.running import Simulation
+from tests.atlas_data.exporters.benches import benched
 from tests.cli import gematlas
 from tests.engine.simulator.twins import TWINS, Reference, altered, random_turn, rivals, twin_atlas
 
@@ -42,7 +43,14 @@ PAUSE = ["00000001 1 R2 MUFU.RCP 1 R2 0"] * 10
 
 @cache
 def atlas_named(name):
-    return twin_atlas(name) if name in TWINS else load(name)
+    """All have microbenchmarks, but for one twin."""
+    atlas = twin_atlas(name) if name in TWINS else load(name)
+    return atlas if "bench" in atlas.records or name == "divided" else benched(atlas)
+
+
+def without_banks(atlas):
+    """A measured latency is a median, which leaves out the reads that meet a refresh."""
+    return [part for part in params(Facts(atlas)).parts if part != "banks"]
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +127,7 @@ def test_instruction_fetches_pass_through_the_fabric(simulate):
 @pytest.mark.parametrize("name", [*CARDS, "divided", "random"])
 def test_latencies_with_the_plugin(simulate, name):
     atlas = atlas_named(name)
-    benchmarks = Microbenchmarks(atlas, simulate(atlas))
+    benchmarks = Microbenchmarks(atlas, simulate(atlas, parts=without_banks(atlas)))
 
     found = benchmarks.latencies_by_partition() | benchmarks.latencies_in_sm()
     if atlas.knows("const.gcc.miss_latency"):
@@ -131,7 +139,8 @@ def test_latencies_with_the_plugin(simulate, name):
 @pytest.mark.parametrize(("name", "how"), [*((name, "stock") for name in CARDS), ("rtx4090", "plug-in")])
 def test_mean_latencies_through_l1(simulate, name, how):
     atlas = atlas_named(name)
-    benchmarks = Microbenchmarks(atlas, simulate(atlas, **{"plugin": None} if how == "stock" else {}))
+    changes = {"plugin": None} if how == "stock" else {"parts": without_banks(atlas)}
+    benchmarks = Microbenchmarks(atlas, simulate(atlas, **changes))
 
     found = benchmarks.latencies_in_sm() | benchmarks.mean_latencies()
 
@@ -242,7 +251,7 @@ def test_the_command_builds_a_plugin_that_finds_its_parameters_beside_it(install
 
     done = gematlas("build-plugin", folder, "--accel-sim", installation.executable)
 
-    assert "constants, l1, l2_sets, partitions, slice_hash" in " ".join(done.out.split())
+    assert "banks, constants, core, l1, l2_sets, partitions, slice_hash" in " ".join(done.out.split())
     moved = shutil.move(folder, tmp_path / "moved")
     simulation = Simulation(installation, moved, variables={"LD_PRELOAD": str(moved / PLUGIN_FILE)})
     assert simulation.run([mixed_kernel()]).each_kernel("gematlas_dram_far = ")[0] > 0
