@@ -13,6 +13,7 @@ from gematlas.atlas_data.units import KIB, LINE, PAGE
 from gematlas.engine.devices.device import Buffer, UnsupportedError
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.harness import Bench
+from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.policy_search import CacheSet
 
 Ints = NDArray[np.int64]
@@ -25,6 +26,7 @@ _NARROWEST_RANGE_BITS = 30
 _RANDOM_PAGES = 40
 _LINES_PER_WAY = 8
 _MOST_LINES = 1 << 14
+_MOST_SEARCHES = 4
 
 
 def threshold(atlas: Atlas) -> float:
@@ -106,7 +108,20 @@ def slices_first_basis(index: XorIndex) -> list[int]:
 
 
 def capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int = 0) -> tuple[int, Ints]:
-    """The most lines that a lap keeps in L1, by bisection; and rows of each count tried and its excess."""
+    """The most lines that a lap keeps in L1; and rows of each count tried and its excess.
+
+    A rare lap misleads, so searches go on until two in a row agree.
+    """
+    held, tried = _bisect(bench, basis, carve_out, guess)
+    for _ in range(_MOST_SEARCHES - 1):
+        again, retried = _bisect(bench, basis, carve_out, held)
+        if again == held:
+            return held, np.concatenate([tried, retried])
+        held, tried = again, retried
+    raise InconclusiveError("searches for L1's capacity do not agree")
+
+
+def _bisect(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int) -> tuple[int, Ints]:
     miss = threshold(bench.atlas) - bench.atlas.value("l1.latency")
     tried = []
 

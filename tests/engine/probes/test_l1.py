@@ -10,6 +10,8 @@ from gematlas.atlas_data.store import save
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
+from gematlas.engine.harness import Bench
+from gematlas.engine.l1_trials import capacity, slices_first_basis
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probes
 from tests.cli import gematlas
@@ -60,6 +62,19 @@ def test_capacities_are_exact(case):
     assert atlas.value("l1.unified_bytes") == l1.unified_bytes
     assert atlas.value("l1.default_bytes") == l1.data_bytes(None)
     assert atlas.value("l1.victims.other_set") == 100
+
+
+def test_one_misleading_lap_does_not_move_a_capacity(case, monkeypatch):
+    l1, atlas = case
+    bench = Bench(Twin(planted(l1=l1)), atlas)
+    lines, honest, flukes = l1.data_bytes(None) // 128, bench.device.lap, [np.zeros(1)]
+
+    def lap(buffer, basis, counts, carve_out):
+        return flukes.pop() if flukes and counts == [lines + 1] else honest(buffer, basis, counts, carve_out)
+
+    monkeypatch.setattr(bench.device, "lap", lap)
+    assert capacity(bench, slices_first_basis(atlas.l1.index), None, lines)[0] == lines
+    assert not flukes
 
 
 @pytest.mark.parametrize(("tilt", "favoured"), [(1, False), (1.5, True), (0.5, False)])
