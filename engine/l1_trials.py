@@ -108,20 +108,7 @@ def slices_first_basis(index: XorIndex) -> list[int]:
 
 
 def capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int = 0) -> tuple[int, Ints]:
-    """The most lines that a lap keeps in L1; and rows of each count tried and its excess.
-
-    A rare lap misleads, so searches go on until two in a row agree.
-    """
-    held, tried = _bisect(bench, basis, carve_out, guess)
-    for _ in range(_MOST_SEARCHES - 1):
-        again, retried = _bisect(bench, basis, carve_out, held)
-        if again == held:
-            return held, np.concatenate([tried, retried])
-        held, tried = again, retried
-    raise InconclusiveError("searches for L1's capacity do not agree")
-
-
-def _bisect(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int) -> tuple[int, Ints]:
+    """The most lines that a lap keeps in L1, by bisection; and rows of each count tried and its excess."""
     miss = threshold(bench.atlas) - bench.atlas.value("l1.latency")
     tried = []
 
@@ -136,6 +123,17 @@ def _bisect(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: in
         middle = min((low + high) // 2, 2 * low + 64)
         low, high = (middle, high) if fits(middle) else (low, middle)
     return low, np.array(tried, np.int64)
+
+
+def exact_capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int) -> tuple[int, Ints]:
+    """A rare lap misleads, so searches go on until two in a row agree."""
+    held, tried = capacity(bench, basis, carve_out, guess)
+    for _ in range(_MOST_SEARCHES - 1):
+        again, retried = capacity(bench, basis, carve_out, held)
+        if again == held:
+            return held, np.concatenate([tried, retried])
+        held, tried = again, retried
+    raise InconclusiveError("searches for L1's capacity do not agree")
 
 
 def l1_set(bench: Bench) -> CacheSet:

@@ -23,7 +23,7 @@ def _capacity(subject: Subject) -> Verdict:
     stated = np.array(atlas.value("l1.data_bytes")) // LINE
     basis = trials.slices_first_basis(atlas.l1.index)
     cases = zip(atlas.value("l1.carve_outs"), stated.tolist(), strict=True)
-    held = [trials.capacity(subject.bench, basis, carve_out, lines)[0] for carve_out, lines in cases]
+    held = [trials.exact_capacity(subject.bench, basis, carve_out, lines)[0] for carve_out, lines in cases]
     return predicted((stated == held).sum(), len(held), 1.0, "capacities, to the line,")
 
 

@@ -39,7 +39,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     laps, held = [], 0
     for request in (_DEFAULT, *range(_REQUEST_STEP, largest + 1, _REQUEST_STEP)):
         bench.progress(0.6 * request / largest, "capacities")
-        held, tried = trials.capacity(bench, basis, None if request == _DEFAULT else request, held)
+        held, tried = trials.exact_capacity(bench, basis, None if request == _DEFAULT else request, held)
         laps.append(np.column_stack([np.full(len(tried), request), tried]))
     about = "Shared memory asked for (-1 for none), lines in the lap, and its time over as many hits"
     evidence = {"laps": Array(np.concatenate(laps), ("lap", "quantity"), "B, lines, cycles", about)}

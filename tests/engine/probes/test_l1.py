@@ -11,7 +11,7 @@ from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.harness import Bench
-from gematlas.engine.l1_trials import capacity, slices_first_basis
+from gematlas.engine.l1_trials import exact_capacity, slices_first_basis
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probes
 from tests.cli import gematlas
@@ -73,7 +73,7 @@ def test_one_misleading_lap_does_not_move_a_capacity(case, monkeypatch):
         return flukes.pop() if flukes and counts == [lines + 1] else honest(buffer, basis, counts, carve_out)
 
     monkeypatch.setattr(bench.device, "lap", lap)
-    assert capacity(bench, slices_first_basis(atlas.l1.index), None, lines)[0] == lines
+    assert exact_capacity(bench, slices_first_basis(atlas.l1.index), None, lines)[0] == lines
     assert not flukes
 
 
