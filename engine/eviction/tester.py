@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.errors import GemAtlasError
 from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.units import LINE
+from gematlas.atlas_data.units import LINE, PAGE
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.eviction.elimination import Lines
 from gematlas.engine.harness import Bench
@@ -144,6 +144,9 @@ def calibrated(bench: Bench, slice_: int, lines: Lines) -> SliceTester:
     # Lines that a large pool has pushed out are each timed twice: a miss, then a hit.
     pool = lines[: POOL_PER_CAPACITY * capacity]
     sample = np.repeat(bench.rng.choice(lines[len(pool) : 2 * len(pool)], _CALIBRATION_LINES), 2)
-    program = Program(np.repeat(pool, 2)).over(Op.LOAD, sm, Pace.BULK).then(Op.LOAD, sm, Pace.TIMED, sample)
+    program = Program(np.repeat(pool, 2)).over(Op.LOAD, sm, Pace.BULK)
+    # In a large allocation a first load of a page misses the TLBs too, and would lift the threshold.
+    program.then(Op.LOAD, sm, Pace.SERIAL, np.unique(sample // PAGE) * PAGE)
+    program.then(Op.LOAD, sm, Pace.TIMED, sample)
     first, second = bench.device.run(bench.buffer, [program])[0].reshape(-1, 2).T
     return SliceTester(bench, slice_, sm, lines, capacity, miss_threshold(first, second))

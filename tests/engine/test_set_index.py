@@ -24,7 +24,7 @@ from gematlas.engine.mapping import map_extent
 from gematlas.engine.probes import set_index
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.set_index import ALL_MEMORY
-from gematlas.engine.runner import infer, run_probes
+from gematlas.engine.runner import infer, run_probe, run_probes
 from tests.planted_sets import QUICK, divided
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -178,6 +178,22 @@ def test_a_fit_that_fails_its_conflict_tests_is_inconclusive():
     cycles[1, ::10] = 100
     evidence["conflicts"] = replace(evidence["conflicts"], data=cycles)
     assert "predicts only" in infer(PROBES["set_index"], evidence, atlas).findings["l2.set_index"].reason
+
+
+def test_one_badly_timed_slice_does_not_cost_the_function(monkeypatch):
+    blueprint, atlas = probed()
+    rounds, time_predictions = [], set_index.time_predictions
+
+    def spoilt_at_first(*arguments):
+        rounds.append(time_predictions(*arguments))
+        if len(rounds) == 1:
+            rounds[0][0, :30] = -200
+        return rounds[-1]
+
+    monkeypatch.setattr(set_index, "time_predictions", spoilt_at_first)
+    settings = set_index.Settings(memory=2048, **QUICK["set_index"])
+    record = run_probe(Bench(Twin(blueprint), atlas), set_index.PROBE, settings, 0, lambda event: None)
+    assert len(rounds) == 2 and record.findings["l2.set_index"].agreement == 1
 
 
 def test_the_function_survives_the_file_and_damage_is_named(tmp_path):
