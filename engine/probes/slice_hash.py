@@ -8,6 +8,7 @@ that served neither to fit the form nor to fix their page.
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -102,12 +103,22 @@ def _label_until_explained(
         if len(labels) < wanted:
             labels = np.concatenate([labels, labeller.slices(_lines_of(range(len(labels), wanted)))])
         try:
-            pages = fix_pages(fit_hash(labels), bench.atlas.map("slices", "slice_class"), anchors)
+            pages = fix_pages(_fitted(labels), bench.atlas.map("slices", "slice_class"), anchors)
         except InconclusiveError:
             pages = None
         if len(labels) >= settings.pages or (pages and (pages.keys >= 0).mean() >= _MOST_PAGES_FIXED):
             return labels, pages is not None
         wanted = min(2 * len(labels), settings.pages)
+
+
+def _fitted(labels: Labels) -> SliceHash:
+    """A run asks for the fit to the same labels three times."""
+    return _fit_once(labels.astype(np.int16).tobytes())
+
+
+@lru_cache(1)
+def _fit_once(labels: bytes) -> SliceHash:
+    return fit_hash(np.frombuffer(labels, np.int16).reshape(-1, len(_PAGE_LINES)))
 
 
 def _lines_of(pages: range) -> NDArray[np.int64]:
@@ -116,7 +127,7 @@ def _lines_of(pages: range) -> NDArray[np.int64]:
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
     slice_class = known.map("slices", "slice_class")
-    hash = _numbered_as_slices(fit_hash(evidence["fitted_slices"]), known)
+    hash = _numbered_as_slices(_fitted(evidence["fitted_slices"]), known)
     fresh = score_fresh(hash, evidence, known)
     trust: dict[str, Any] = {"agreement": fresh.share, "held_out": fresh.total}
     if fresh.share < TARGET:
