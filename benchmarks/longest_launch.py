@@ -6,18 +6,17 @@ ATLAS is of this card, and gives each probe what it builds on. `--highest` sets 
 limit, and a probe is cut off after `--seconds`. It exits with 1 if a launch takes over a second.
 """
 
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import cupy
 import typer
+from time_limit import OutOfTime, time_limit
 
 from gematlas.atlas_data import load
 from gematlas.engine.devices.cuda.launcher import Kernel
 from gematlas.engine.devices.opening import open_device
-from gematlas.engine.events import Event
 from gematlas.engine.harness import Bench
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probe
@@ -43,15 +42,12 @@ def main(atlas: Path, highest: bool = False, seconds: float = 5) -> None:
     bench.warm_up()
     print(bench.device.card.title)
     for probe in PROBES.values():
-        end, note = time.perf_counter() + seconds, "cut off"
-
-        def cut_off(event: Event, end: float = end) -> None:
-            if time.perf_counter() > end:
-                raise TimeoutError
-
-        with suppress(TimeoutError):
+        note = "cut off"
+        with suppress(OutOfTime), time_limit(seconds):
             settings = probe.configure({item.name: item.high for item in probe.parameters if highest})
-            note = next(iter(run_probe(bench, probe, settings, 0, cut_off).findings.values())).reason
+            note = next(
+                iter(run_probe(bench, probe, settings, 0, lambda event: None).findings.values())
+            ).reason
         cupy.cuda.runtime.deviceSynchronize()
         took, name = max(
             ((cupy.cuda.get_elapsed_time(*pair), name) for name, *pair in launches), default=(0, "")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import typer
 from other_process import OtherProcess
+from time_limit import OutOfTime, time_limit
 
 from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.conditions import disturbance
@@ -25,29 +26,26 @@ from gematlas.engine.comparison.rows import Verdict
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.events import Event
 from gematlas.engine.harness import Bench
-from gematlas.engine.inference.errors import InconclusiveError
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import run_probe
 
-CASES = ("memory", "compute", "copies", "frames", "late", "bursts", "blip", "idle")
+CASES = ("memory", "compute", "frames", "late", "bursts", "blip", "idle", "copies")
 _MID_PROBE = {"blip": "blip", "late": "memory"}
 _LONGEST_PROBE_SECONDS = 1.5
 
 
 def probe_beside(other: OtherProcess, bench: Bench, name: str, case: str) -> Record:
     pending = [_MID_PROBE[case]] if case in _MID_PROBE else []
-    end = time.perf_counter() + 2 * _LONGEST_PROBE_SECONDS
     if pending:
         other.switch("idle")
         bench.device.disturbance()
 
     def report(event: Event) -> None:
-        if time.perf_counter() > end:
-            raise InconclusiveError("cut off")
         if pending:
             other.switch(pending.pop())
 
-    return run_probe(bench, PROBES[name], PROBES[name].settings(), 1, report)
+    with time_limit(2 * _LONGEST_PROBE_SECONDS):
+        return run_probe(bench, PROBES[name], PROBES[name].settings(), 1, report)
 
 
 def wrong_findings(idle: Atlas, record: Record) -> list[str]:
@@ -77,7 +75,12 @@ def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device:
             count, notes = Counter[str](), []
             share = (end - start) / (len(CASES) - done)
             while (spent := time.perf_counter() - start) < share - 0.5 or not count:
-                record = probe_beside(other, bench, next(names), case)
+                name = next(names)
+                try:
+                    record = probe_beside(other, bench, name, case)
+                except OutOfTime:
+                    print(f"{case}: {name} was cut off", flush=True)
+                    break
                 wrong = wrong_findings(idle, record)
                 known = sum(finding.conclusive for finding in record.findings.values())
                 count.update(

@@ -38,7 +38,7 @@ class MemoryShortError(DeviceError):
     """Too little of the card's memory is free."""
 
     def __init__(self, needed: int | None = None, free: int = 0) -> None:
-        self.reason = "the card's memory is full"
+        self.reason = "the card's memory is full, and a whole atlas needs up to 4 GiB"
         if needed is not None:
             wanted, left = format_bytes(needed), format_bytes(free)
             self.reason = f"{wanted} more of the card's memory are needed, and {left} are free"

@@ -16,6 +16,7 @@ from dataclasses import replace
 from gematlas.engine.devices import opening
 twin = opening.open_device("twin:" + {!r})
 opening.cuda_cards = lambda: [replace(twin.card, name="Big <b>card</b>")] * 2
+opening.cuda_cautions = lambda index: []
 opening.open_device = {{"cuda:0": twin}}.get
 """
 
