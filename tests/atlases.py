@@ -1,6 +1,7 @@
 """Atlases written out by hand, for tests of what reads them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gematlas.atlas_data.finding import Finding, measured
 from gematlas.atlas_data.record import Array, Record
 from gematlas.atlas_data.units import GIB, KIB, MIB
 
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1.h5"
 CARD = Card(
     name="Test card",
     identity="0123456789abcdef",

@@ -15,7 +15,7 @@ from gematlas.atlas_data.exporters import FORMATS
 from gematlas.atlas_data.exporters.accel_sim import steps
 from gematlas.atlas_data.finding import inconclusive
 from tests import studies
-from tests.atlases import atlas_of
+from tests.atlases import FORMAT_1, atlas_of
 from tests.awkward import BAIT, HARM, tainted
 from tests.cli import gematlas
 from tests.layouts import hashed
@@ -90,7 +90,7 @@ def test_parts_that_do_not_fit_each_other_end_in_a_message(tmp_path, monkeypatch
 
 @pytest.fixture(scope="module")
 def atlas():
-    real = load("h100")
+    real = load(FORMAT_1)
     policy = real.records["l1_policy"]
     unknown = replace(policy, findings=policy.findings | {"l1.policy": inconclusive("none fits")})
     return tainted(real.with_record(unknown))
@@ -112,7 +112,7 @@ def path(atlas, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "line", ["show {}", "compare h200 {} --all", "locate {} 0", "replay {} A? --cache l1"]
+    "line", ["show {}", "compare {0} {0} --all", "locate {} 0", "replay {} A? --cache l1"]
 )
 def test_nothing_drives_the_terminal(path, line):
     outcome = gematlas(*line.format(path).split())
@@ -140,7 +140,7 @@ def test_nothing_leaves_the_comments_of_the_header(atlas):
         )
         return re.sub("export_[0-9a-f]+|[0-9]{9,}LL", "", done.stdout)
 
-    (header,), (usual,) = (FORMATS["cuda-header"].files(one).values() for one in (atlas, load("h100")))
+    (header,), (usual,) = (FORMATS["cuda-header"].files(one).values() for one in (atlas, load(FORMAT_1)))
     assert BAIT in header
     assert code(header) == code(usual) != ""
 
