@@ -208,6 +208,9 @@ def test_sequences_hit_and_miss_as_in_the_twin(simulate, tmp_path, name, length)
         ("_ZN8l1_cache6accessEyP9mem_fetchjRNSt7__cxx114listI11cache_eventSaIS4_EEE", "l1_cache::access"),
         ("_ZNK33linear_to_raw_address_translation11addrdec_tlxEyP9addrdec_t", "addrdec_tlx"),
         ("_ZN15shader_core_ctx6decodeEv", "shader_core_ctx::decode"),
+        ("_ZN10shd_warp_t7waitingEv", "shd_warp_t::waiting"),
+        ("_ZN9ldst_unit5cycleEv", "ldst_unit::cycle"),
+        ("_ZN21memory_partition_unit10dram_cycleEv", "dram_cycle"),
         ("_ZN9gpgpu_sim11print_statsEy", "gpgpu_sim::print_stats"),
         ("_ZN9gpgpu_sim6launchEP13kernel_info_t", "gpgpu_sim::launch"),
     ],
@@ -224,7 +227,7 @@ def test_a_bypassed_hook_voids_the_run(simulate, plugin, tmp_path, symbol, hook)
     compile_cpp(["-shared", "-fPIC", str(source), "-ldl"], tmp_path / "bypass.so", "No bypass")
     variables = {"LD_PRELOAD": f"{tmp_path / 'bypass.so'}:{plugin}"}
     simulation = simulate(
-        atlas_named("planted"), parts=["slice_hash", "constants", "l1"], variables=variables
+        atlas_named("planted"), parts=["slice_hash", "constants", "l1", "core", "banks"], variables=variables
     )
     loads = traces.chained(traces.LOAD, [traces.GLOBAL_BASE]) if hook != "l1_cache::access" else []
 

@@ -15,6 +15,8 @@ from gematlas.atlas_data import load
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.cache_rules import Served
 from gematlas.atlas_data.exporters import FORMATS
+from gematlas.atlas_data.exporters.accel_sim import latencies
+from gematlas.atlas_data.exporters.accel_sim.facts import Facts
 from gematlas.atlas_data.known_rules import RULE_FINDINGS
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.policies import library, policy_named
@@ -23,6 +25,7 @@ from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
 from gematlas.engine.simulator.microbenchmarks import physical
 from gematlas.engine.simulator.plugin import compile_cpp
 from gematlas.engine.simulator.traces import GLOBAL_BASE
+from tests.atlas_data.exporters.benches import benched, unbenched
 from tests.engine.simulator.twins import Reference, altered, random_turn, rivals
 from tests.planted_policies import ODD_RULES
 
@@ -164,6 +167,91 @@ def test_constants_miss_through_their_own_first_level_into_the_gpcs_cache(run):
 
     keys = ["gcc.miss_latency", "l1.latency", "l0.miss_latency", "l0.latency", "l1.miss_latency"]
     assert cycles == pytest.approx([atlas.value(f"const.{key}") for key in (*keys, keys[0])], abs=1)
+
+
+def test_a_cold_constant_comes_from_dram_once(run):
+    atlas = bundled("h100")
+    gpcs = atlas.map("topology", "sm_gpc")
+
+    _, cycles, *_ = run(params_of(atlas), "cold", [0, np.flatnonzero(gpcs != gpcs[0])[0]], 4096)
+
+    dram, l2 = (level.total(Facts(atlas))[0] for level in (latencies.DRAM, latencies.L2))
+    assert cycles - atlas.value("const.gcc.miss_latency") == pytest.approx([dram - l2, 0], abs=1)
+
+
+@cache
+def plain_params():
+    return params_of(benched(unbenched(bundled("h100"))))
+
+
+def burst(run, settings, step, sms, addresses, warm=True):
+    """The cycles of these accesses, all sent at once. Neighbours in one line are one instruction's."""
+    sms, addresses = np.broadcast_arrays(sms, GLOBAL_BASE + addresses)
+    joined = np.diff(addresses // LINE, prepend=0) == 0
+    steps = [f"{step}{'+' * int(same)}&" for same in joined]
+    steps[-1] = steps[-1][:-1]
+    rates = "fabric.read_rate 32\nfabric.write_rate 32\n"
+    return run(plain_params() + rates + settings, steps * (1 + warm), *np.tile([sms, addresses], 1 + warm))[
+        1, -1
+    ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "step", "stride", "cycles_each"),
+    [
+        ("lone_read 2", "0", SECTOR, 1),
+        ("lone_read 2", "0", LINE, 2),
+        ("lone_write 3", "3", SECTOR, 1),
+        ("lone_write 3", "3", LINE, 3),
+        ("partial_write 2", "3", SECTOR, 1),
+        ("partial_write 2", "3p", SECTOR, 2),
+    ],
+)
+def test_lone_and_partial_sectors_cost_more_than_those_of_whole_lines(
+    run, setting, step, stride, cycles_each
+):
+    short, long = (burst(run, f"fabric.{setting}\n", step, 0, stride * np.arange(n)) for n in (400, 2400))
+
+    assert (long - short) / 2000 == pytest.approx(cycles_each, rel=0.05)
+
+
+def test_fills_wait_for_the_bandwidth_of_stores(run):
+    free, paid = (
+        burst(run, f"fabric.fill_write {cost}\n", "0", 0, SECTOR * np.arange(4000), warm=False)
+        for cost in (0, 2)
+    )
+
+    assert (free, paid) == pytest.approx((4000, 8000), rel=0.2)
+
+
+def test_reads_of_one_sector_merge_within_a_gpc_only(run):
+    gpcs = bundled("h100").map("topology", "sm_gpc")
+    neighbours, strangers = np.flatnonzero(gpcs == gpcs[0])[:6], np.unique(gpcs, return_index=True)[1][:6]
+    addresses = SECTOR * np.arange(2000).repeat(6)
+
+    together, apart = (
+        burst(run, "fabric.merged_reads 3\n", "0", np.tile(sms, 2000), addresses)
+        for sms in (neighbours, strangers)
+    )
+
+    assert (together, apart) == pytest.approx((4000, 12000), rel=0.15)
+
+
+def test_a_bank_opens_one_row_at_a_time(run):
+    one_bank = plain_params() + "banks.per_channel 1\nbanks.refresh_cycles 0\nbanks.row_cycles 90\n"
+
+    _, waits, *_ = run(one_bank, "bank", [0, 0, 10, 10, 10, 500, 500], KIB * np.array([0, 0, 1, 2, 1, 2, 0]))
+
+    assert waits.tolist() == [0, 0, 80, 170, 80, 0, 0]
+
+
+def test_a_refresh_holds_up_its_share_of_reads(run):
+    times = 200 * np.arange(3000)
+
+    _, waits, *_ = run(plain_params() + "banks.refresh_period 4001\n", "bank", times, KIB * np.arange(3000))
+
+    assert (waits > 0).mean() == pytest.approx(400 / 4001, abs=0.02)
+    assert 380 < waits.max() <= 400
 
 
 def test_a_constant_set_follows_its_policy(run):

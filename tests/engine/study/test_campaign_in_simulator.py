@@ -18,7 +18,7 @@ LAUNCH = 2000
 @pytest.fixture
 def simulate(tmp_path, tmp_path_factory):
     """Returns the cycles by workload and step."""
-    cycles = dict.fromkeys(("empty", "launches_4", "copy_4k", "shuffle_256x32", "constant_sum_1k"), LAUNCH)
+    cycles = dict.fromkeys(("empty", "launches_4", "copy_4k", "shuffle_256x32", "constant_chain_1"), LAUNCH)
     store.save(with_bench(store.load("h100"), cycles), atlas := tmp_path / "card.h5")
     options = ["--accel-sim", os.environ["GEMATLAS_ACCEL_SIM"], "--step", "constant,stock"]
 
@@ -34,7 +34,7 @@ def simulate(tmp_path, tmp_path_factory):
 
 
 def test_workloads_give_numpys_outputs_and_pay_for_each_launch(simulate):
-    cycles = simulate("empty", "launches_4", "copy_4k", "shuffle_256x32", "constant_sum_1k")
+    cycles = simulate("empty", "launches_4", "copy_4k", "shuffle_256x32", "constant_chain_1")
 
     for step in ("constant", "stock"):
         assert cycles["empty", step] == pytest.approx(LAUNCH, rel=0.05)
