@@ -23,6 +23,7 @@ from gematlas.engine.comparison.rows import Verdict
 NUMBERINGS = {
     "topology": ("sm_gpc", "sm_tpc", "sm_partition"),
     "slices": ("slice_partition", "slice_fbp", "slice_class", "fbp_mirror"),
+    "slice_hash": ("table",),
     "coherence": ("copy_slice",),
     "l1_index": ("slice_masks", "set_masks"),
 }
