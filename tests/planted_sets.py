@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from gematlas.engine.probes.set_index import ALL_MEMORY
 from tests.planted import parity, planted, random_masks, xor_bits
 
 QUICK = {
     "slice_hash": {"checks": 2000, "span": 16},
     "geometry": {"slices": 1, "repeats": 8},
     "sets": {"span": 1},
-    "set_index": {"slices": 4, "trials": 200},
+    "set_index": {"slices": 4, "trials": 200, "memory": ALL_MEMORY},
 }
 
 

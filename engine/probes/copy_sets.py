@@ -85,7 +85,7 @@ def _by_set(tester: SliceTester, frames: Numbers, each: int) -> Numbers:
     sets = atlas.l2.sets.predict(frames, tester.lines)
     lines, sizes = tester.lines[sets >= 0], np.bincount(sets[sets >= 0], minlength=atlas.value("l2.sets"))
     if sizes.min() < each:
-        raise InconclusiveError("too few pages of the buffer show their physical address")
+        raise InconclusiveError("too few pages show their physical address; the full preset may place more")
     ordered = lines[np.argsort(sets[sets >= 0], kind="stable")]
     return np.asarray(ordered[(np.cumsum(sizes) - sizes)[:, None] + np.arange(each)])
 

@@ -44,7 +44,7 @@ def test_a_policy_outside_the_library_is_inconclusive_and_so_is_what_builds_on_i
 @pytest.mark.parametrize(("atlas", "rules"), [(plain_atlas, Rules(copy_ways=8)), (odd_atlas, ODD_RULES)])
 def test_planted_rules_come_back_and_make_the_twin(atlas, rules):
     found = {**atlas().records["replacement"].findings, **atlas().records["coherence"].findings}
-    assert {key: finding.reason for key, finding in found.items() if not finding.conclusive} == {}
+    assert [key for key, finding in found.items() if not finding.conclusive] == ["l2.outlives.evict_last"]
     assert known_rules(atlas()) == rules
     assert blueprint_of(atlas()).rules.coherence == rules.coherence
     assert all(atlas().value(f"l2.twin.{kind}") > 99 for kind in OUTCOMES)

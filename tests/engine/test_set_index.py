@@ -23,21 +23,20 @@ from gematlas.engine.labelling import Labeller
 from gematlas.engine.mapping import map_extent
 from gematlas.engine.probes import set_index
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.probes.set_index import ALL_MEMORY
 from gematlas.engine.runner import infer, run_probe, run_probes
 from tests.planted_sets import QUICK, divided
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OTHER = {"seed": 1, "period": 3, "modulus": 3, "hashed": 1}
 ONLY_XORS = {"seed": 2, "period": 7, "modulus": 1, "hashed": 0, "xors": 4}
-WHOLE = QUICK | {"set_index": QUICK["set_index"] | {"memory": ALL_MEMORY}}
+PART = QUICK | {"set_index": {"slices": 4, "trials": 200}}
 OUTSIDE = {"scramble": scrambled(5)}
 
 
 @cache
 def probed(**shape):
     blueprint = divided(**shape)
-    return blueprint, run_probes(Twin(blueprint), ["set_index"], settings=WHOLE)
+    return blueprint, run_probes(Twin(blueprint), ["set_index"], settings=QUICK)
 
 
 def share_right(blueprint, addresses, sets):
@@ -61,7 +60,7 @@ def test_a_planted_function_comes_back_for_all_physical_addresses(shape):
 def test_by_default_the_function_holds_for_the_address_bits_seen_and_is_silent_beyond():
     blueprint = divided(period=13)
     twin = Twin(blueprint)
-    atlas = run_probes(twin, ["set_index"], settings=QUICK)
+    atlas = run_probes(twin, ["set_index"], settings=PART)
     frames = atlas.l2.sets.frames
     assert atlas.value("l2.set_index.span") == 3200 * MIB and not frames.whole_memory
     assert "higher address bits were not seen" in atlas.findings["l2.set_index"].method
@@ -88,7 +87,7 @@ def test_frames_are_decided_only_by_bits_that_changed_on_their_own(seen, known):
 def test_little_free_memory_gives_a_function_for_that_memory_alone():
     twin = Twin(divided())
     taken = twin.allocate(14 * GIB)
-    atlas = run_probes(twin, ["set_index"], settings=QUICK)
+    atlas = run_probes(twin, ["set_index"], settings=PART)
     assert GIB < atlas.value("l2.set_index.span") <= 2 * GIB
     assert "GiB of memory" in atlas.findings["l2.set_index"].method
     frames = atlas.l2.sets.frames
@@ -191,7 +190,7 @@ def test_one_badly_timed_slice_does_not_cost_the_function(monkeypatch):
         return rounds[-1]
 
     monkeypatch.setattr(set_index, "time_predictions", spoilt_at_first)
-    settings = set_index.Settings(memory=2048, **QUICK["set_index"])
+    settings = set_index.Settings(memory=2048, **PART["set_index"])
     record = run_probe(Bench(Twin(blueprint), atlas), set_index.PROBE, settings, 0, lambda event: None)
     assert len(rounds) == 2 and record.findings["l2.set_index"].agreement == 1
 
