@@ -149,11 +149,13 @@ def rank_of(state: State, way: int) -> int:
 
 def move(state: State, way: int, rank: int) -> None:
     before = rank_of(state, way)
-    for place in range(before, rank, -1):
-        state[QUEUE, place] = state[QUEUE, place - 1]
-    for place in range(before, rank):
-        state[QUEUE, place] = state[QUEUE, place + 1]
-    state[QUEUE, rank] = way
+    passed = state[QUEUE, rank : before + 1]
+    for place in range(len(passed)):
+        passed[place], way = way, int(passed[place])
+    if before < rank:
+        for place in range(before, rank):
+            state[QUEUE, place] = state[QUEUE, place + 1]
+        state[QUEUE, rank] = way
 
 
 def marked(state: State) -> int:

@@ -70,10 +70,10 @@ def sector_mask(setup: Ints, address: int, size: int) -> int:
 
 @step
 def find(setup: Ints, words: Ints, tag: int) -> int:
-    for way in range(setup[WAYS]):
-        if words[way] == tag:
-            return way
-    return -1
+    found = 0
+    for way in range(setup[WAYS]):  # With no early exit, the loop takes several tags at once.
+        found += way + 1 if words[way] == tag else 0
+    return found - 1
 
 
 @step
@@ -167,11 +167,18 @@ def shelter(setup: Ints, words: Ints, state: State, way: int, op: int) -> None:
 
 
 @step
+def seeks_copy(op: int, far: int) -> int:
+    """Whether an access is likely to need the set of its line's copy."""
+    return far | (Op.ATOMIC.value <= op <= Op.DISCARD.value)
+
+
+@step
 def access_l2(
     setup: Ints, tags: Ints, states: State, op: int, address: int, home: int, mirror: int, far: int
 ) -> int:
     tag = address >> setup[LINE_SHIFT]
     way = find(setup, tags[home], tag)
+    copy = find(setup, tags[mirror], tag) if seeks_copy(op, far) and mirror >= 0 else -1
     served = Served.DRAM.value if lacks(setup, states[home], way, address, SECTOR) else Served.HOME.value
     size = setup[FILL_BYTES]
     if op == Op.STORE:
@@ -180,7 +187,7 @@ def access_l2(
         case, served = Case.NEAR_DISCARD.value + far, Served.NOTHING.value
     elif op == Op.ATOMIC:
         case, size = Case.NEAR_ATOMIC.value + far, setup[FAR_ATOMIC_BYTES] if far else size
-    elif far and not lacks(setup, states[mirror], find(setup, tags[mirror], tag), address, SECTOR):
+    elif far and not lacks(setup, states[mirror], copy, address, SECTOR):
         case, served = Case.COPY_LOAD.value, Served.COPY.value
     else:
         case = Case.NEAR_LOAD.value + far
@@ -192,7 +199,7 @@ def access_l2(
             continue
         words, state = tags[index], states[index]
         if is_copy:
-            way = find(setup, words, tag)
+            way = copy if seeks_copy(op, far) else find(setup, words, tag)
             if way < 0 and not far:
                 break
         if way >= 0 and effect & DROPS:
@@ -305,8 +312,8 @@ def run(
         if accesses[L1_EFFECT, ahead]:
             prefetch_set(l1_tags, l1_states, accesses[SM, ahead] * l1[SETS_PER_SM] + accesses[L1_SET, ahead])
         prefetch_set(l2_tags, l2_states, accesses[HOME_SET, ahead])
-        uses_copy = accesses[IS_FAR, ahead] | (Op.ATOMIC.value <= accesses[OP, ahead] <= Op.DISCARD.value)
-        prefetch_set(l2_tags, l2_states, accesses[HOME_SET + uses_copy, ahead])
+        if seeks_copy(accesses[OP, ahead], accesses[IS_FAR, ahead]):
+            prefetch_set(l2_tags, l2_states, accesses[COPY_SET, ahead])
         op, address, effect = accesses[OP, at], accesses[ADDRESS, at], accesses[L1_EFFECT, at]
         first = accesses[SM, at] * l1[SETS_PER_SM]
         index = first + accesses[L1_SET, at]
