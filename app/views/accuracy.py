@@ -45,7 +45,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     step = choices.pick("Step", STEPS, next(each for each in (FULL_MODEL, *STEPS) if each in ran))
     words = {name.replace("_", "-"): name for name in subsets}
     titles = {word: _title(name) for word, name in words.items()}
-    subset = words[choices.pick("Workloads", titles, "all")]
+    subset = words[choices.pick("Workloads", titles, _fullest(study).replace("_", "-"))]
     shown = list(filter(study.attempted, members(study, subset)))
 
     figure.card = study.basis.card
@@ -62,6 +62,13 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     for caution in cautions_of(study.basis):
         figure.note(caution, strong=True)
     figure.table = lambda: _table(study, shown)
+
+
+def _fullest(study: Study) -> str:
+    """All workloads, unless more steps are complete over the held-out half alone."""
+    return max(
+        ("all", HELD_OUT), key=lambda subset: sum(score(study, step, subset).complete for step in STEPS)
+    )
 
 
 def _title(subset: str) -> str:

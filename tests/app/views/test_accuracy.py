@@ -68,6 +68,11 @@ def test_an_incomplete_study_says_what_it_lacks(show):
     assert "timed out (it broke)" in shown.read_out(0, 1, ERRORS)
 
 
+def test_it_opens_on_the_held_out_half_while_only_that_is_complete(show):
+    assert "INCOMPLETE" not in show(with_study(ATLAS, gemv=None), "accuracy").text
+    assert "INCOMPLETE" in show(with_study(ATLAS, gemv=None), "accuracy", "all").text
+
+
 def test_a_study_of_one_run_shows_that_step_and_no_other_workload(show):
     study = study_of(ATLAS)
     atlas = ATLAS.with_record(study_record(replace(study, runs=study.runs[3:4])))
