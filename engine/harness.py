@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.operations import Op
@@ -153,5 +153,9 @@ class Bench:
     def transfers(self, streams: Sequence[Stream], repeats: int, description: str) -> Array:
         """Evidence of repeated streams, for `inference.samples.rates`."""
         done = self.device.stream(self.buffer, [stream for stream in streams for _ in range(repeats)])
-        table = np.array(done, np.int64).reshape(len(streams), repeats, 3)
-        return Array(table, ("stream", "repeat", "quantity"), "bytes, cycles, ns", description)
+        return transfer_table(np.reshape(done, (len(streams), repeats, 3)), description)
+
+
+def transfer_table(transfers: ArrayLike, description: str) -> Array:
+    axes = ("stream", "repeat", "quantity")
+    return Array(np.array(transfers, np.int64), axes, "bytes, cycles, ns", description)

@@ -6,11 +6,14 @@ beside its copies, and DRAM on one many times too large.
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gematlas.atlas_data.atlas import Atlas
 from gematlas.atlas_data.operations import Op
 from gematlas.atlas_data.record import Array
-from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND
-from gematlas.engine.harness import Bench
+from gematlas.atlas_data.units import PAGE
+from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, Stream
+from gematlas.engine.harness import Bench, transfer_table
 from gematlas.engine.inference.samples import rate
 from gematlas.engine.probes.probe import Evidence, Probe, Result, parameter
 
@@ -20,8 +23,8 @@ _FINDINGS = {
     "shared.bandwidth.write": (_PER_SM, "One SM's 16-byte stores to shared memory, free of bank conflicts."),
     "l1.bandwidth.read": (_PER_SM, "One SM's 16-byte loads that hit L1."),
     "l1.bandwidth.write": (_PER_SM, "One SM's 16-byte stores, which go through L1 on to L2."),
-    "l2.bandwidth.read": (_PER_CARD, "All SMs' loads past L1, over up to a third of L2."),
-    "l2.bandwidth.write": (_PER_CARD, "All SMs' stores, over up to a third of L2."),
+    "l2.bandwidth.read": (_PER_CARD, "All SMs' loads past L1, over up to a third of L2, in several places."),
+    "l2.bandwidth.write": (_PER_CARD, "All SMs' stores, over up to a third of L2, in several places."),
     "dram.bandwidth.read": (_PER_CARD, "All SMs' loads, over many times L2."),
     "dram.bandwidth.write": (_PER_CARD, "All SMs' stores, over many times L2."),
 }
@@ -50,8 +53,20 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     evidence = {}
     for done, (key, stream) in enumerate(streams.items()):
         bench.progress(done / len(streams), key)
-        evidence[key] = bench.transfers([stream], settings.repeats, _FINDINGS[key][1])
+        if key.startswith("l2."):
+            evidence[key] = _at_several_places(bench, stream, settings.repeats, _FINDINGS[key][1])
+        else:
+            evidence[key] = bench.transfers([stream], settings.repeats, _FINDINGS[key][1])
     return evidence
+
+
+def _at_several_places(bench: Bench, stream: Stream, repeats: int, description: str) -> Array:
+    """L2's rate depends by some per cent on the pages used, and the spread should show that."""
+    whole = bench.buffer
+    starts = PAGE * np.linspace(0, (whole.size - stream.footprint) // PAGE, repeats).astype(int)
+    places = [replace(whole, address=whole.address + at, size=whole.size - at) for at in starts.tolist()]
+    # The first run in each place clears out the lines of the place before.
+    return transfer_table([[bench.device.stream(place, [stream] * 2)[1] for place in places]], description)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
