@@ -112,11 +112,9 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     with result.attempt("l2.copy.sets", evidence="copy_after_flood"):
         result.findings["l2.copy.sets"] = _set_finding(evidence)
     waits = np.subtract(*evidence["invalidation"].astype(np.int64).T)
-    spread = np.ptp(np.quantile(waits, [0.05, 0.95])) / 2
-    method = "How much longer a near atomic takes when the line has a copy, in one slice; ± spans 90%."
-    usual = np.sort(waits)[1:-1].mean()
+    method = "How much longer a near atomic takes when the line has a copy."
     result.findings["l2.coherence.invalidation"] = measured(
-        round(usual, 1), "cycles", method, "invalidation", uncertainty=round(waits.std(), 1)
+        np.median(waits), "cycles", method, "invalidation"
     )
 
     choices = _choices(known.value("l2.ways"))
