@@ -112,9 +112,10 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
     with result.attempt("l2.copy.sets", evidence="copy_after_flood"):
         result.findings["l2.copy.sets"] = _set_finding(evidence)
     waits = np.subtract(*evidence["invalidation"].astype(np.int64).T)
-    method = "How much longer a near atomic takes when the line has a copy."
+    method = "How much longer a near atomic takes when the line has a copy, in one slice."
+    usual = np.sort(waits)[1:-1].mean()
     result.findings["l2.coherence.invalidation"] = measured(
-        np.median(waits), "cycles", method, "invalidation"
+        round(usual, 1), "cycles", method, "invalidation", uncertainty=round(waits.std(), 1)
     )
 
     choices = _choices(known.value("l2.ways"))
