@@ -45,8 +45,9 @@ class Settings:
     shown: int = parameter(4, 1, 8, "Pages of the probed buffer to label in full for the views")
     repeats: int = parameter(REPEATS, 2, 256, "Timed atomics to each line from each SM")
     checks: int = parameter(100_000, 2000, 1_000_000, "Fresh lines on which the hash is scored")
+    # The driver can leave a page in use above this allocation, and `set_index` needs its run to start low.
     span: int = parameter(
-        1024, 16, 16384, "MiB of the second allocation, over which those lines are spread", MIB
+        256, 16, 16384, "MiB of the second allocation, over which those lines are spread", MIB
     )
 
 
