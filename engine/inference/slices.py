@@ -15,6 +15,8 @@ _CLEAR_CONTENTION = 1.3
 _SMALLEST_SHARE = 1 / 8
 """Of the usual slice's lines. A hash may favour some slices twofold; a smaller group is a stray."""
 _FBP_JUMP = 3
+_MIRROR_MAJORITY = 0.75
+"""Of an FBP's slices. A few show so blurred a pattern that it may be taken for a neighbour's."""
 _FINEST_CYCLES = 0.25
 """Latency patterns that differ by less, per SM, are taken as equal however quiet the card is."""
 _LOOKALIKE_CYCLES = 1.5
@@ -94,10 +96,10 @@ def mirror_fbps(
         near = slice_partition == side
         holder = slice_fbp[near][cdist(patterns[:, ~near].T, patterns[:, near].T).argmin(axis=1)]
         for fbp in np.unique(slice_fbp[~near]):
-            holders = np.unique(holder[slice_fbp[~near] == fbp])
-            if len(holders) > 1:
+            votes = np.bincount(holder[slice_fbp[~near] == fbp])
+            if votes.max() < _MIRROR_MAJORITY * votes.sum():
                 raise InconclusiveError("the copies of one FBP's lines show the patterns of several FBPs")
-            mirror[fbp] = holders[0]
+            mirror[fbp] = votes.argmax()
     if (mirror[mirror] != np.arange(len(mirror))).any():
         raise InconclusiveError("the FBPs that hold each other's copies do not pair up")
     return mirror
