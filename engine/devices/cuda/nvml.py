@@ -15,6 +15,7 @@ from gematlas.atlas_data.units import MIB
 _THROTTLES = {"the power limit": 0x4 | 0x80, "heat": 0x20 | 0x40, "a hardware slowdown": 0x8}
 _UNLISTED_BYTES = 64 * MIB
 """More than the driver holds in no process's name, and less than a context takes."""
+_IDLE_KB_PER_S = 1_000_000
 
 
 class Nvml:
@@ -72,6 +73,12 @@ class Nvml:
         working = {sample.pid for sample in samples if sample.smUtil} & present
         # If our own number is not among them, any one of them may be us.
         return len(working - {os.getpid()}) > (os.getpid() not in present)
+
+    def host_copies(self) -> bool:
+        """Whether data crosses to or from the host. It counts for 40 ms, in which we should do nothing."""
+        ways = (pynvml.NVML_PCIE_UTIL_RX_BYTES, pynvml.NVML_PCIE_UTIL_TX_BYTES)
+        rates = (_ask(pynvml.nvmlDeviceGetPcieThroughput, self._own, way) or 0 for way in ways)
+        return any(rate > _IDLE_KB_PER_S for rate in rates)
 
     def _listed(self) -> list[Any] | None:
         computing = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._own)

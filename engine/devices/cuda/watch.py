@@ -52,6 +52,8 @@ class Watch:
         if preempted or broken:
             return "another process ran on the card"
         # Copies take no time slice.
+        if self.sealing and self._nvml.host_copies():
+            return "another process copied between the card and the host"
         return "another process used the card" if was_sealing and self._nvml.others_worked(since) else ""
 
     def conditions(self) -> dict[str, Scalar]:

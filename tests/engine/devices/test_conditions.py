@@ -41,7 +41,9 @@ def fail(code):
 @pytest.fixture
 def machine(monkeypatch):
     """Two cards, of which CUDA sees only the one whose UUID is `visible`, as cuda:0."""
-    state = SimpleNamespace(visible=SECOND, name=b"Card", mps=0, virtual=0, second=board(1755))
+    state = SimpleNamespace(
+        visible=SECOND, name=b"Card", mps=0, virtual=0, kb_per_s=(0, 0), second=board(1755)
+    )
     known = {
         f"GPU-{FIRST}": board(1111, pids=(7, 8, 9), reasons=0x20),
         f"GPU-{SECOND}": state.second,
@@ -64,6 +66,7 @@ def machine(monkeypatch):
         "DeviceGetMemoryInfo": lambda handle, version: SimpleNamespace(
             used=GIB * (len(handle.pids) + len(set(handle.drawing) - set(handle.pids)) + handle.hidden)
         ),
+        "DeviceGetPcieThroughput": lambda handle, way: state.kb_per_s[way],
         "DeviceGetVirtualizationMode": lambda handle: state.virtual,
         "DeviceGetGraphicsRunningProcesses": lambda handle: listed(handle.drawing),
     }
@@ -124,6 +127,12 @@ def test_a_process_that_a_container_hides_shows_by_its_memory(machine):
 def test_our_own_work_is_not_taken_for_anothers(machine, pids, working, others):
     machine.second.pids, machine.second.working = pids, working
     assert driver.nvml(0).others_worked(0) == others
+
+
+@pytest.mark.parametrize(("rates", "copies"), [((900, 2500), False), ((50e6, 0), True), ((0, 50e6), True)])
+def test_copies_are_told_from_the_drivers_own_traffic(machine, rates, copies):
+    machine.kb_per_s = rates
+    assert driver.nvml(0).host_copies() == copies
 
 
 @pytest.mark.parametrize(

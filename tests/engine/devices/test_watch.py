@@ -53,6 +53,7 @@ class SmallCard(Launcher):
 def card(monkeypatch):
     card = SmallCard()
     nvml = SimpleNamespace(throttles=set, alone=lambda: card.alone, others_worked=lambda since: False)
+    card.copying, nvml.host_copies = False, lambda: card.copying
     monkeypatch.setattr(cupy.cuda, "Device", lambda index: nullcontext())
     monkeypatch.setattr(driver, "nvml", lambda index: nvml)
     monkeypatch.setattr(driver, "under_mps", lambda index: False)
@@ -71,6 +72,14 @@ def test_a_turn_between_two_of_our_calls_is_reported_once_and_our_own_work_never
     assert look()
     assert not look()
     assert not card.ran
+
+
+def test_copies_from_the_host_are_noticed_for_as_long_as_they_last(card):
+    look = watch.Watch(card).disturbance
+    card.copying = True
+    assert "copied" in look() and "copied" in look()
+    card.copying = False
+    assert not look()
 
 
 def test_a_lost_time_slice_counts_whatever_nvml_says(card):
