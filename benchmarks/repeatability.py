@@ -44,6 +44,9 @@ def disagreements(atlases: list[Atlas]) -> Iterator[str]:
         values = [repr(atlas.value_or(key, "inconclusive")) for atlas in atlases]
         if len(set(values)) > 1:
             yield f"{key}: {', '.join(values)}"
+    for key in sorted({key for atlas in atlases for key in atlas.findings} - set(discrete_keys(atlases))):
+        if 0 < (known := sum(atlas.knows(key) for atlas in atlases)) < len(atlases):
+            yield f"{key} is conclusive in only {known} runs."
     for probe, names in NUMBERINGS.items():
         for name in names:
             maps = {

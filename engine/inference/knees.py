@@ -24,9 +24,13 @@ def plateaus(curve: NDArray[Any]) -> list[slice]:
         if stop - start < _SHORTEST:
             start += 1
             continue
-        if found and abs(np.median(height[start:stop]) - np.median(height[found[-1]])) < _STEP:
+        gaps = [abs(np.median(height[start:stop]) - np.median(height[level])) for level in found]
+        if len(gaps) > 1 and gaps[-2] < _FLAT:
+            # The curve is back where it was, so what came between was a dip and no level.
+            del found[-1], gaps[-1]
+        if gaps and gaps[-1] < _STEP:
             # The same level again: a stray point came between, or it drifts.
-            if abs(np.median(height[start:stop]) - np.median(height[found[-1]])) < _FLAT:
+            if gaps[-1] < _FLAT:
                 found[-1] = slice(found[-1].start, stop)
         else:
             found.append(slice(start, stop))
