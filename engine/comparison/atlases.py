@@ -34,6 +34,7 @@ _OF_THE_RUN = (
     "simulation.*",
 )
 """Findings that tell how far a probe reached, or how well a fit or a simulator scored."""
+_OF_ONE_SLICE = ("l2.coherence.invalidation",)
 _TAKEN_AT = {"l2.set_aside.ways": "l2.set_aside.bytes", "l1.data_bytes": "l1.carve_outs"}
 """Lists with one value for each of another finding's."""
 
@@ -88,6 +89,8 @@ def _judge(first: Atlas, second: Atlas, key: str, one: Finding, other: Finding) 
         return judgement
     if any(fnmatchcase(key, pattern) for pattern in _OF_THE_RUN):
         return Judgement(Verdict.UNLIKE, "It describes the measurement, not the card.")
+    if key in _OF_ONE_SLICE:
+        return Judgement(Verdict.UNLIKE, "Each run times it in a slice of its own choice, and slices differ.")
     if (one.raw is None) != (other.raw is None):
         return Judgement(Verdict.UNLIKE, "Only one has the timing overhead taken off.")
     return judgement._replace(note=f"{judgement.note} {_parameter_note(first, second, key)}".strip())

@@ -39,6 +39,7 @@ def verdict(key, first, second):
         ("a.latency", found(31.0, "cycles", raw=44), found(44.0, "cycles"), "unlike"),
         ("a.rate", found(5.0, "GB/s"), found(5.0, "B/cycle"), "unlike"),
         ("l1.index_bits", 47, 40, "unlike"),
+        ("l2.coherence.invalidation", 171.1, 178.9, "unlike"),
         ("simulation.mape.held_out", 9.0, 14.0, "unlike"),
         ("l2.ways", 16, inconclusive("too noisy"), "unknown"),
         ("const.l0.paths", ["uniform", "immediate"], ["immediate", "uniform"], "same"),
