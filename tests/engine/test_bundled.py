@@ -7,11 +7,14 @@ from gematlas.atlas_data import load
 from gematlas.atlas_data.store import resolve
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.runner import infer
+from gematlas.engine.workloads.catalogue import WORKLOADS, workloads_named
+from gematlas.engine.workloads.timings import timings
 
 KIB = 1024
 BOTH = {
     "topology.sms": 132,
     "topology.gpcs": 8,
+    "topology.tpcs": 66,
     "l2.partitions": 2,
     "l2.ways": 16,
     "l2.sets": 320,
@@ -44,15 +47,10 @@ def atlas(name):
 
 
 @pytest.mark.parametrize("probe", PROBES)
-def test_inference_gives_the_stored_results_again(name, atlas, probe):
+def test_inference_gives_the_stored_results_again(atlas, probe):
     record = atlas.records[probe]
     result = infer(PROBES[probe], record.evidence, atlas)
     assert result.findings.keys() == record.findings.keys()
-    if (name, probe) == ("h100", "topology"):
-        # The one difference: this atlas left the TPCs inconclusive, and its evidence now pairs them.
-        assert not record.findings["topology.tpcs"].conclusive
-        assert (result.maps.pop("sm_tpc").data == np.arange(132) // 2).all()
-        result.findings["topology.tpcs"] = record.findings["topology.tpcs"]
     for key, finding in record.findings.items():
         for field, stored in vars(finding).items():
             assert getattr(result.findings[key], field) == pytest.approx(stored), (key, field)
@@ -77,11 +75,25 @@ def test_the_l1_index_agrees_with_the_papers_eviction_set(atlas):
 def test_it_is_a_small_and_whole_record_of_a_real_card(name, atlas):
     assert resolve(name).stat().st_size <= 8_000_000
     assert not atlas.card.simulated and name.upper() in atlas.card.name
-    for probe, record in atlas.records.items():
-        assert atlas.is_current(probe)
+    for probe in PROBES:
+        record = atlas.records[probe]
+        assert atlas.is_current(probe) and not record.conditions["disturbed"]
         assert record.sass, probe
         assert {"driver", "nvrtc", "seed", "sm_clock_mhz"} <= record.conditions.keys()
     for key, finding in atlas.findings.items():
-        if finding.conclusive and not key.startswith("card."):
+        # The gaps between launches in a graph are not stored, only their median and spread.
+        if finding.conclusive and not key.startswith("card.") and key != "bench.launch.graph":
             assert atlas.evidence(finding.evidence).data.size, key
             assert finding.method, key
+
+
+def test_its_sets_are_known_for_all_memory(atlas):
+    assert atlas.l2.sets.frames.whole_memory
+    assert (atlas.l2.locate([0, 100 << 20]).set >= 0).all()
+
+
+def test_every_workload_was_timed_as_it_is_today(atlas):
+    timed = timings(atlas)
+    assert timed.keys() == WORKLOADS.keys()
+    for workload in workloads_named(["llm", "classic"]):
+        assert timed[workload.name].digest == workload.digest(workload.case()), workload.name
