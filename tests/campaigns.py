@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gematlas.atlas_data.atlas import STUDY, Atlas
 from gematlas.atlas_data.finding import measured
 from gematlas.atlas_data.record import Array, Record
 from gematlas.engine.workloads.catalogue import WORKLOADS
@@ -55,4 +56,5 @@ def with_bench(atlas, cycles, stale=(), **conditions):
     digests = {
         name: "old" if name in stale else WORKLOADS[name].digest(WORKLOADS[name].case()) for name in cycles
     }
+    atlas = Atlas(atlas.card, {name: record for name, record in atlas.records.items() if name != STUDY})
     return atlas.with_record(Record(RECORD, findings, evidence, parameters=digests, conditions=conditions))
