@@ -120,6 +120,8 @@ def _read(text: str, advice: str) -> tuple[Fraction, str]:
     if found is None:
         comma = re.fullmatch(r"[-+]?[0-9.]+,[0-9]+\s*[a-z]*", typed)
         _refuse(text, f"is not a number. {'Decimals follow a point, not a comma.' if comma else advice}")
+    if re.match("[-+]?0x", typed) and not found["hex"]:
+        _refuse(text, "is not a number. Only the digits 0 to 9 and A to F may follow 0x.")
     sign = -1 if found["sign"] == "-" else 1
     if found["hex"]:
         return Fraction(sign * int(re.sub("[^0-9a-f]", "", found["hex"]), 16)), found["unit"]

@@ -35,7 +35,7 @@ _HINT = "Lines of one set, such as: A..Q A   or, in L2: A@far store:A A@far"
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
-    caches = traced_caches(atlas)
+    caches = sorted(traced_caches(atlas), key=lambda cache: cache != "l2")
     if not caches:
         raise missing(atlas, "replacement", "access sequences")
     cache = choices.pick("Cache", {name: cache_title(name) for name in caches})

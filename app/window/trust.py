@@ -87,7 +87,7 @@ class SassPane(QWidget):
             self.kernel.clear()
             self.kernel.addItems(sorted(sass, key=lambda name: -sass[name].count(_CLOCK_READ)))
             self.kernel.setVisible(bool(sass))
-            absent = "A twin runs no kernels." if simulated else "No kernel ran for this finding."
+            absent = "A twin runs no kernels." if simulated else "No machine code is stored for this finding."
             self.note.say(
                 "The kernels of this finding's probe, as they ran. Clock reads are marked."
                 if sass

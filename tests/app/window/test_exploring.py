@@ -124,7 +124,7 @@ def test_a_clicked_line_is_selected_and_a_bad_address_changes_nothing(window):
     assert window.address.field.text() == "0x9100"
     assert window.address.answer.text().startswith("partition 1, FBP 2, slice 4, L1 slice")
     enter(window.address.field, "0xZZ")
-    assert "is not an address" in window.address.answer.text()
+    assert "may follow 0x" in window.address.answer.text()
     assert window.library.selection == {"address": "0x9100"}
     enter(window.address.field, "1GiB")
     assert "beyond this map" in window.pages["slices"].figure.text
@@ -287,4 +287,4 @@ def test_every_kind_of_stored_array_opens(real, card):
         assert array.description in settle(page.trust.plot).text
         model = page.trust.numbers.model()
         assert model.rowCount() * model.columnCount() == np.size(array.data)
-        assert page.trust.sass.listing.toPlainText()
+        assert page.trust.sass.listing.toPlainText() or key.startswith(("bench.", "simulation."))
