@@ -284,7 +284,8 @@ def test_every_kind_of_stored_array_opens(real, card):
     keys = list(table_rows(real))
     for key, array in kinds.values():
         page.table.selectRow(keys.index(key))
-        assert array.description in settle(page.trust.plot).text
+        figure, is_text = settle(page.trust.plot), array.data.dtype.kind == "U"
+        assert array.description in (page.trust.plot.empty.text() if is_text else figure.text)
         model = page.trust.numbers.model()
         assert model.rowCount() * model.columnCount() == np.size(array.data)
         assert page.trust.sass.listing.toPlainText() or key.startswith(("bench.", "simulation."))
