@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gematlas.atlas_data import store
+from gematlas.atlas_data.atlas import STUDY
 from gematlas.atlas_data.study.model import Outcome
 from gematlas.atlas_data.study.stored import read_study
 from gematlas.engine.study import slurm
@@ -102,7 +103,8 @@ def test_steps_with_equal_inputs_run_once_and_each_is_reported(lab):
 
 def test_a_study_of_other_configs_is_replaced_only_by_force(lab):
     lab.simulate("copy_4k", "empty")
-    store.save(with_bench(store.load(lab.atlas), CYCLES | {"empty": 500}), lab.atlas)
+    studied = store.load(lab.atlas)
+    store.save(with_bench(studied, CYCLES | {"empty": 500}).with_record(studied.records[STUDY]), lab.atlas)
 
     refused = lab.simulate("copy_4k")
     assert (refused.status, len(lab.runs)) == (1, 2) and "--force" in refused.err
