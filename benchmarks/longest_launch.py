@@ -17,9 +17,9 @@ from time_limit import OutOfTime, time_limit
 from gematlas.atlas_data import load
 from gematlas.engine.devices.cuda.launcher import Kernel
 from gematlas.engine.devices.opening import open_device
-from gematlas.engine.harness import Bench
+from gematlas.engine.measure.context import Bench
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.runner import run_probe
+from gematlas.engine.run.runner import run_probe
 
 
 def time_launches() -> list[tuple[str, Any, Any]]:

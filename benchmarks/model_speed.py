@@ -13,8 +13,8 @@ import numpy as np
 import typer
 
 from gematlas.atlas_data import Atlas, load
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.units import GIB, KIB, MIB, SECTOR
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.util.units import GIB, KIB, MIB, SECTOR
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.devices.program import Pace, Program
 

@@ -21,7 +21,7 @@ from typing import Annotated
 import typer
 
 from gematlas.atlas_data import Atlas, load
-from gematlas.atlas_data.units import GIB, KIB
+from gematlas.atlas_data.util.units import GIB, KIB
 
 TARGET_SECONDS = {"quick": 5, "default": 45}
 TARGET_GPU_GIB, TARGET_HOST_GIB = 4, 2

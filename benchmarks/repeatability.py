@@ -17,8 +17,8 @@ import numpy as np
 import typer
 
 from gematlas.atlas_data import Atlas, Finding, load
-from gematlas.engine.comparison.atlases import compare_atlases
-from gematlas.engine.comparison.rows import Verdict
+from gematlas.atlas_data.analysis.comparison.atlases import compare_atlases
+from gematlas.atlas_data.analysis.comparison.rows import Verdict
 
 NUMBERINGS = {
     "topology": ("sm_gpc", "sm_tpc", "sm_partition"),

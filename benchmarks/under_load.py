@@ -18,16 +18,16 @@ from other_process import OtherProcess
 from time_limit import OutOfTime, time_limit
 
 from gematlas.atlas_data import Atlas, load
-from gematlas.atlas_data.conditions import disturbance
-from gematlas.atlas_data.record import Record
-from gematlas.engine import guard
-from gematlas.engine.comparison.atlases import compare_atlases
-from gematlas.engine.comparison.rows import Verdict
+from gematlas.atlas_data.analysis.comparison.atlases import compare_atlases
+from gematlas.atlas_data.analysis.comparison.rows import Verdict
+from gematlas.atlas_data.model.conditions import disturbance
+from gematlas.atlas_data.model.record import Record
 from gematlas.engine.devices.opening import open_device
-from gematlas.engine.events import Event
-from gematlas.engine.harness import Bench
+from gematlas.engine.measure import guard
+from gematlas.engine.measure.context import Bench
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.runner import run_probe
+from gematlas.engine.run.events import Event
+from gematlas.engine.run.runner import run_probe
 
 CASES = ("memory", "compute", "frames", "late", "bursts", "blip", "idle", "copies")
 _MID_PROBE = {"blip": "blip", "late": "memory"}

@@ -17,7 +17,7 @@ import typer
 from numpy.typing import NDArray
 
 from gematlas.atlas_data import Atlas, GemAtlasError, load
-from gematlas.atlas_data.text_files import read_text
+from gematlas.atlas_data.util.text_files import read_text
 from gematlas.engine import map_buffer
 from gematlas.engine.workloads.attention import GROUPED, KV_PAGE_BYTES, PAGE_TOKENS, Batch
 from gematlas.engine.workloads.draws import Draws

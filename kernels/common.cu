@@ -5,7 +5,7 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-// atlas_data/operations.py holds the same numbers.
+// atlas_data/cache/operations.py holds the same numbers.
 enum Op { LOAD, LOAD_L1, ATOMIC, STORE, DISCARD, EVICT_FIRST, EVICT_LAST, SHARED, CONTROL };
 
 // The first words of a launch's control block. One claim for each SM follows them.

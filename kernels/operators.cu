@@ -1,6 +1,6 @@
 // PTX's cache operators, for programs that ask what each leaves in L1. None is timed.
 
-// atlas_data/operations.py holds the same numbers.
+// atlas_data/cache/operations.py holds the same numbers.
 enum Operator {
   LD_CA = 16, LD_CG, LD_CS, LD_LU, LD_CV, LD_NC, LD_EVICT_FIRST, LD_EVICT_LAST, LD_NO_ALLOCATE, LD_ACQUIRE,
   ST_WB, ST_CG, ST_CS, ST_WT, FENCE_CTA, FENCE_GPU, MARK, PEEK

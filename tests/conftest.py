@@ -6,7 +6,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.sshd"]
+pytest_plugins = ["tests.support.sshd"]
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 os.environ["GEMATLAS_TRACEBACK"] = "1"
@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure():
     """Before pytest-qt imports Qt, which ends in a traceback where a system library is missing."""
-    from gematlas.app.qt_check import QtError, require_drawing
+    from gematlas.app.support.qt_check import QtError, require_drawing
 
     try:
         require_drawing()

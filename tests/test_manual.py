@@ -14,13 +14,13 @@ import pytest
 from gematlas.atlas_data import load
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LAYERS = ("app", "atlas_data", "engine", "kernels", "resources")
 BLOCK = re.compile(r"(?:`(?P<file>[\w/.]+)`:\n\n)?```(?P<kind>\w+)\n(?P<text>.*?)```", re.DOTALL)
 
 
 def blocks(page):
-    return BLOCK.finditer((ROOT / "docs" / page).read_text("utf-8"))
+    return BLOCK.finditer((ROOT / "docs" / "reference" / page).read_text("utf-8"))
 
 
 def test_the_python_examples_print_what_the_page_says():

@@ -12,7 +12,7 @@ import pytest
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
-from gematlas.atlas_data.store import bundled_names
+from gematlas.atlas_data.store.atlas_files import bundled_names
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("app", "engine", "kernels", "atlas_data", "resources")

@@ -1,4 +1,4 @@
-"""What programs and scripts may rely on: docs/python.md, the commands, and the names that commands take."""
+"""What programs and scripts may rely on: the Python interface, the commands and the names they take."""
 
 import inspect
 from dataclasses import fields
@@ -8,14 +8,14 @@ import typer
 
 from gematlas import atlas_data, engine
 from gematlas.app.cli.commands import _application
-from gematlas.app.exports import FORMATS
+from gematlas.app.report.exports import FORMATS
 from gematlas.app.views.names import VIEWS
 from gematlas.atlas_data import AtlasError, GemAtlasError, Status, load
 from gematlas.atlas_data.study.model import STEPS
-from gematlas.engine.checks.catalogue import checks_named
-from gematlas.engine.mapping import BufferMap
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.probes.presets import PRESETS
+from gematlas.engine.probes.l2.slices.mapping import BufferMap
+from gematlas.engine.run.presets import PRESETS
+from gematlas.engine.run.verify import checks_named
 from gematlas.engine.workloads import scored
 from gematlas.engine.workloads.catalogue import SELECTIONS
 

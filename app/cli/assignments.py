@@ -4,17 +4,17 @@ import re
 
 import typer
 
-from gematlas.atlas_data.text import as_typed
-from gematlas.atlas_data.typed_numbers import NumberError
+from gematlas.atlas_data.util.text import as_typed
+from gematlas.atlas_data.util.typed_numbers import NumberError
 
 
 def probe_request(
     preset: str, names: list[str], assignments: list[str]
 ) -> tuple[list[str], dict[str, dict[str, int]]]:
     """The probes, and the parameters by probe. Every name and value is checked before a device is opened."""
+    from gematlas.engine.measure.probe import ParameterError
     from gematlas.engine.probes.catalogue import probe_named
-    from gematlas.engine.probes.presets import preset_named
-    from gematlas.engine.probes.probe import ParameterError
+    from gematlas.engine.run.presets import preset_named
 
     try:
         chosen = preset_named(as_typed(preset))

@@ -10,8 +10,8 @@ from gematlas.app.cli.progress import ProgressBars
 from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.record import Record
-from gematlas.atlas_data.store import resolve
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.store.atlas_files import resolve
 
 if TYPE_CHECKING:
     from gematlas.engine.workloads.workload import Workload
@@ -88,7 +88,7 @@ def _list(workloads: "Sequence[Workload]") -> None:
 
 
 def _print_cycles(record: Record, workloads: "Sequence[Workload]") -> None:
-    from gematlas.engine.workloads.timings import counted_key, cycles_key
+    from gematlas.atlas_data.study.timings import counted_key, cycles_key
 
     rows = []
     for workload in workloads:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gematlas.app.cli.progress import ProgressBars
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.atlas_data.study.model import BANDWIDTH, Measurement, Study
-from gematlas.engine.events import Event, Kind
+from gematlas.engine.run.events import Event, Kind
 
 
 class CampaignBars(ProgressBars):

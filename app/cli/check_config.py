@@ -8,7 +8,7 @@ import typer
 from gematlas.app.cli.options import JsonOption
 from gematlas.app.cli.terminal import print_json, say
 from gematlas.atlas_data import load
-from gematlas.atlas_data.config_check import Dialect, Report, Severity, check_files
+from gematlas.atlas_data.accel_sim.check import Dialect, Report, Severity, check_files
 
 _STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: ""}
 

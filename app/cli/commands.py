@@ -29,10 +29,10 @@ from gematlas.app.cli.show import show
 from gematlas.app.cli.simulate import simulate
 from gematlas.app.cli.terminal import complain
 from gematlas.app.cli.verify import verify
-from gematlas.app.failures import explain, wants_tracebacks
-from gematlas.app.lifeline import hold_lifeline
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.version import installed_version
+from gematlas.app.support.failures import explain, wants_tracebacks
+from gematlas.app.support.lifeline import hold_lifeline
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.version import installed_version
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "open": open_,

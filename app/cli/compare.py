@@ -7,7 +7,7 @@ import typer
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, AtlasError
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.util.text import one_line
 
 
 def compare(
@@ -19,8 +19,8 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Tell how two cards differ, from two atlases or from an atlas and an MT4G result."""
-    from gematlas.app import comparing
-    from gematlas.engine.comparison.rows import Verdict
+    from gematlas.app.support import comparing
+    from gematlas.atlas_data.analysis.comparison.rows import Verdict
 
     atlas = comparing.read_other(source)
     if not isinstance(atlas, Atlas):

@@ -7,7 +7,7 @@ import typer
 from gematlas.app.cli.cancelling import Cancellation, Cancelled
 from gematlas.app.cli.options import JsonOption, remote_address
 from gematlas.app.cli.terminal import print_json, print_table, say
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.devices.listing import Listed, list_devices
 
 

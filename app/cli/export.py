@@ -8,10 +8,10 @@ import typer
 from gematlas.app.cli.options import AtlasArgument
 from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
-from gematlas.app.exports import FORMATS
+from gematlas.app.report.exports import FORMATS
 from gematlas.atlas_data import load
-from gematlas.atlas_data.exporters import ExportError, existing_files, format_named, write_files
-from gematlas.atlas_data.exporters.accel_sim.overlay import lay_over
+from gematlas.atlas_data.accel_sim.export.overlay import lay_over
+from gematlas.atlas_data.formats import ExportError, existing_files, format_named, write_files
 
 
 def export(

@@ -11,9 +11,9 @@ import typer
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, load
-from gematlas.atlas_data.text_files import text_of
-from gematlas.atlas_data.typed_numbers import NumberError, parse_addresses
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.util.text_files import text_of
+from gematlas.atlas_data.util.typed_numbers import NumberError, parse_addresses
+from gematlas.atlas_data.util.units import format_bytes
 
 _NOT_CELLS = re.compile(r'"|#(?!N/A|[A-Z/0]+[!?]).*')
 """A spreadsheet's quotes, and comments. Its errors, such as `#REF!`, are no comments."""

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from gematlas.app.qt_check import require_window
-from gematlas.atlas_data import store
+from gematlas.app.support.qt_check import require_window
+from gematlas.atlas_data.store import atlas_files
 
 
 def open_(
@@ -20,7 +20,7 @@ def open_(
 ) -> None:
     """Open the window. The word `open` may be left out."""
     for source in sources or []:
-        store.resolve(source)
+        atlas_files.resolve(source)
     # The check waits for a child process, so the imports can run meanwhile. Its message wins over theirs.
     with ThreadPoolExecutor(1) as pool, _lean_imports():
         check = pool.submit(require_window)

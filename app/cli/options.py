@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gematlas.atlas_data.typed_numbers import NumberError, parse_count
+from gematlas.atlas_data.util.typed_numbers import NumberError, parse_count
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address
 
 

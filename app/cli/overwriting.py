@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.text import one_line
 
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that are there, without asking.")]
 

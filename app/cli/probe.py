@@ -53,7 +53,7 @@ def probe(
         names, settings = probe_request(preset, names or [], assignments or [])
         from gematlas.engine.devices.opening import open_device
         from gematlas.engine.remote.client import probe_remotely
-        from gematlas.engine.runner import run_probes
+        from gematlas.engine.run.runner import run_probes
 
         reporter.cancellation.check()
         run = (
@@ -73,7 +73,7 @@ def probe(
 
 def _list_probes() -> None:
     from gematlas.engine.probes.catalogue import PROBES, providers
-    from gematlas.engine.probes.presets import PRESETS
+    from gematlas.engine.run.presets import PRESETS
 
     print_table(
         ("Probe", "Needs", "Finds"),

@@ -7,8 +7,8 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.text import Text
 
 from gematlas.app.cli.terminal import console
-from gematlas.atlas_data.text import one_line
-from gematlas.engine.events import Event, Kind
+from gematlas.atlas_data.util.text import one_line
+from gematlas.engine.run.events import Event, Kind
 
 
 class EventLines(AbstractContextManager["EventLines"]):

@@ -8,10 +8,10 @@ import typer
 from gematlas.app.cli.options import AtlasArgument
 from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
-from gematlas.app.qt_check import require_drawing
+from gematlas.app.support.qt_check import require_drawing
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS, ViewError, view_named
 from gematlas.atlas_data import load
-from gematlas.atlas_data.typed_numbers import NumberError, parse_counts
+from gematlas.atlas_data.util.typed_numbers import NumberError, parse_counts
 
 _VIEW_HELP = f"One of: {', '.join(VIEWS)}. A view's choices follow a colon, as in `slices:fbp`."
 _SUFFIXES = " or ".join(PICTURE_SUFFIXES)

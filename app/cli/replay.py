@@ -8,8 +8,8 @@ from rich.text import Text
 from gematlas.app.cli.options import DEVICE_HELP, AtlasArgument, JsonOption, on_this_machine
 from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, AtlasError, GemAtlasError, load
-from gematlas.atlas_data.policies import Policy, PolicyError, policy_named
-from gematlas.atlas_data.sequences import Access, SequenceError, parse
+from gematlas.atlas_data.cache.policies import Policy, PolicyError, policy_named
+from gematlas.atlas_data.cache.sequences import Access, SequenceError, parse
 
 _CACHES = {name: name for name in ("l1", "l2", "const.l0", "const.l1", "const.gcc")} | {"const": "const.l1"}
 
@@ -43,9 +43,9 @@ def replay(
 ) -> None:
     """Predict the hits and misses of a sequence in one set. Exits with 1 if a device, + or - disagrees."""
     from gematlas.engine.devices.opening import open_device
-    from gematlas.engine.harness import Bench
-    from gematlas.engine.inference.errors import InconclusiveError
-    from gematlas.engine.replay import Replay
+    from gematlas.engine.measure.context import Bench
+    from gematlas.engine.measure.errors import InconclusiveError
+    from gematlas.engine.run.replay import Replay
 
     if cache.lower() not in _CACHES:
         raise typer.BadParameter(f"{cache} is not one of: {', '.join(_CACHES)}.", param_hint="--cache")

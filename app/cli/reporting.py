@@ -9,9 +9,9 @@ import typer
 
 from gematlas.app.cli.cancelling import Cancellation, Cancelled
 from gematlas.app.cli.progress import EventLines, ProgressBars
-from gematlas.app.failures import explain
+from gematlas.app.support.failures import explain
 from gematlas.atlas_data import GemAtlasError
-from gematlas.engine.events import Event, Kind
+from gematlas.engine.run.events import Event, Kind
 
 EventsOption = Annotated[bool, typer.Option("--events", help="Report in JSON lines instead of bars.")]
 

@@ -4,13 +4,13 @@ from rich.text import Text
 
 from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import print_json, print_table, say
-from gematlas.app.formatting import format_trust, format_value
+from gematlas.app.support.formatting import format_trust, format_value
 from gematlas.atlas_data import Finding, Status, load
-from gematlas.atlas_data.atlas import BENCH, STUDY
-from gematlas.atlas_data.conditions import cautions_of
-from gematlas.atlas_data.exporters.as_json import summary
+from gematlas.atlas_data.formats.as_json import summary
+from gematlas.atlas_data.model.atlas import BENCH, STUDY
+from gematlas.atlas_data.model.conditions import cautions_of
 from gematlas.atlas_data.study.origin import origin
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.util.text import one_line
 
 _STYLES = {Status.MEASURED: "green", Status.INFERRED: "cyan", Status.DRIVER: "dim"}
 

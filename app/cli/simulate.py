@@ -11,13 +11,14 @@ import typer
 from gematlas.app.cli.campaign_progress import CampaignBars, print_results
 from gematlas.app.cli.options import AccelSimOption, AtlasArgument, whole_number
 from gematlas.app.cli.reporting import EventsOption, reporting
-from gematlas.atlas_data import GemAtlasError, store
+from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import BANDWIDTH, STEPS, Outcome
-from gematlas.engine.events import Event, Kind
+from gematlas.engine.run.events import Event, Kind
 
 if TYPE_CHECKING:
-    from gematlas.engine.study.selection import Timed
-    from gematlas.engine.study.subjects import Subject
+    from gematlas.engine.simulator.study.selection import Timed
+    from gematlas.engine.simulator.study.subjects import Subject
 
 _STEPS = [step for step in STEPS if step != BANDWIDTH]
 _NAMES_HELP = "Names, or `llm`, `classic`, `micro`, `tuning` or `held-out`. Default: the tuning half."
@@ -63,16 +64,16 @@ def simulate(
         chosen_steps = _chosen_steps(steps or _STEPS)
         from gematlas.engine.devices.cuda.compiler import cache_folder
         from gematlas.engine.simulator.installation import Installation
-        from gematlas.engine.study.campaign import Campaign, results_folder
-        from gematlas.engine.study.local import run_locally
-        from gematlas.engine.study.manifest import read_manifest
-        from gematlas.engine.study.selection import Timed
-        from gematlas.engine.study.slurm import require_slurm, run_on_slurm
-        from gematlas.engine.study.tools import Tools
+        from gematlas.engine.simulator.study.campaign import Campaign, results_folder
+        from gematlas.engine.simulator.study.local import run_locally
+        from gematlas.engine.simulator.study.manifest import read_manifest
+        from gematlas.engine.simulator.study.selection import Timed
+        from gematlas.engine.simulator.study.slurm import require_slurm, run_on_slurm
+        from gematlas.engine.simulator.study.tools import Tools
 
         wanted = _chosen_workloads(names or [], held_out) if names or held_out or not traces else []
-        timed, installation = Timed(store.load(source)), Installation.at(accel_sim)
-        path = None if bundled else store.writable(source)
+        timed, installation = Timed(atlas_files.load(source)), Installation.at(accel_sim)
+        path = None if bundled else atlas_files.writable(source)
         if slurm:
             require_slurm()
         subjects = _subjects(timed, wanted, names or [], reporter.report)
@@ -108,7 +109,7 @@ def _chosen_steps(words: Sequence[str]) -> list[str]:
 
 
 def _chosen_workloads(names: Sequence[str], held_out: bool) -> list[str]:
-    from gematlas.engine.study.selection import chosen_workloads
+    from gematlas.engine.simulator.study.selection import chosen_workloads
 
     try:
         return [workload.name for workload in chosen_workloads(names, held_out)]

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.util.text import one_line
 
 _UNWRAPPED_WIDTH = 100_000
 

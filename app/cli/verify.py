@@ -10,7 +10,7 @@ import typer
 from gematlas.app.cli.options import AtlasArgument, DeviceOption, JsonOption, read_seed
 from gematlas.app.cli.terminal import print_json, say
 from gematlas.atlas_data import GemAtlasError, load
-from gematlas.atlas_data.store import resolve
+from gematlas.atlas_data.store.atlas_files import resolve
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim"}
 
@@ -32,11 +32,11 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Test an atlas's predictions on fresh addresses and sequences. Exits with 1 if one fails."""
-    from gematlas.engine.checks.catalogue import CheckError, checks_named, run_checks
-    from gematlas.engine.checks.check import Outcome, Subject
     from gematlas.engine.devices.opening import open_device
-    from gematlas.engine.harness import Bench
-    from gematlas.engine.other_card import is_own_card
+    from gematlas.engine.measure.check import Outcome, Subject
+    from gematlas.engine.measure.context import Bench
+    from gematlas.engine.run.other_card import is_own_card
+    from gematlas.engine.run.verify import CheckError, checks_named, run_checks
 
     try:
         checks = checks_named(names or ())

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from importlib import resources
 from typing import NamedTuple
 
-from gematlas.app.formatting import format_quantity, format_trust, format_value
 from gematlas.app.report.pictures import SIZE, Pictures
+from gematlas.app.support.formatting import format_quantity, format_trust, format_value
 from gematlas.atlas_data import Atlas, AtlasError
-from gematlas.atlas_data.conditions import cautions_of
-from gematlas.atlas_data.exporters.as_csv import findings_table
+from gematlas.atlas_data.formats.as_csv import findings_table
+from gematlas.atlas_data.model.conditions import cautions_of
 from gematlas.atlas_data.study.origin import origin
-from gematlas.atlas_data.text import one_line
-from gematlas.atlas_data.version import installed_version
+from gematlas.atlas_data.util.text import one_line
+from gematlas.atlas_data.util.version import installed_version
 
 _AT_A_GLANCE = {
     "Chip": {

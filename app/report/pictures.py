@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gematlas.app.qt_check import QtError, require_drawing
+from gematlas.app.support.qt_check import QtError, require_drawing
 from gematlas.atlas_data import Atlas, GemAtlasError
 
 SIZE = (1400, 900)

@@ -15,8 +15,8 @@ from gematlas.app.views.choices import Choices
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.conditions import cautions_of
-from gematlas.atlas_data.exporters.as_csv import Table
+from gematlas.atlas_data.formats.as_csv import Table
+from gematlas.atlas_data.model.conditions import cautions_of
 from gematlas.atlas_data.study.findings import shortfall
 from gematlas.atlas_data.study.model import BANDWIDTH, BASELINE, FULL_MODEL, STEPS, Group, Measurement, Study
 from gematlas.atlas_data.study.origin import origin

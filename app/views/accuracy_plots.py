@@ -15,7 +15,7 @@ from gematlas.app.views.theme import Theme
 from gematlas.atlas_data.study.findings import shortfall
 from gematlas.atlas_data.study.model import BASELINE, CONTROLS, STEPS, Group, Measurement, Study
 from gematlas.atlas_data.study.scores import SUBSETS, Score, score
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.util.text import one_line
 
 GUIDE = 15
 """The error, in per cent, at which dashed lines run."""

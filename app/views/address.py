@@ -16,7 +16,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.reading import Slices, missing, number
 from gematlas.app.views.selection import NEIGHBOURHOOD, Place, select_address, selected_place
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.units import LINE, format_bytes
+from gematlas.atlas_data.util.units import LINE, format_bytes
 
 _WIDTH = 1000
 _BOX = QRectF(0, 0, 150, 64)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PySide6.QtGui import QPainter
 
 from gematlas.app.views.reading import number
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.util.units import format_bytes
 
 _FEW_DOUBLINGS = 3
 _OVERHANG = 60

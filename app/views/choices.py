@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.typed_numbers import parse_count
+from gematlas.atlas_data.util.typed_numbers import parse_count
 
 SHARED_KEYS = ("address", "unit", "finding")
 """Values that all views share: the selected address, SM or slice, and finding."""

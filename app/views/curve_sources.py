@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.units import KIB
+from gematlas.atlas_data.util.units import KIB
 
 FOOTPRINT = "Footprint"
 

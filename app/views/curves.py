@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 
-from gematlas.app.formatting import format_quantity
+from gematlas.app.support.formatting import format_quantity
 from gematlas.app.views.axes import SizeAxis, count_axis
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.curve_sources import FOOTPRINT, Curve, curves_of
@@ -15,7 +15,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Dots, NamedRules, Rule, dashes
 from gematlas.app.views.reading import missing
 from gematlas.atlas_data import Atlas, Finding
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.util.units import format_bytes
 
 _HEADROOM = 1.25
 _STACKED = 3

@@ -6,7 +6,7 @@ from itertools import product
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QColor
 
-from gematlas.app.formatting import format_share, format_trust
+from gematlas.app.support.formatting import format_share, format_trust
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.diagram import Diagram
@@ -24,8 +24,14 @@ from gematlas.app.views.timeline import (
     rows_of,
 )
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.policies import policy_named
-from gematlas.atlas_data.policy_trials import Trace, candidates, stored_traces, stored_trials, traced_caches
+from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.model.policy_trials import (
+    Trace,
+    candidates,
+    stored_traces,
+    stored_trials,
+    traced_caches,
+)
 
 _WIDEST_BAND = 52
 _ROWS_ON_A_PAGE = 32

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QTransform
 
-from gematlas.app.formatting import format_quantity
+from gematlas.app.support.formatting import format_quantity
 from gematlas.app.views.axes import count_axis
 from gematlas.app.views.blocks import ColourBar
 from gematlas.app.views.choices import Choices
@@ -18,7 +18,7 @@ from gematlas.app.views.names import NothingToDrawError
 from gematlas.app.views.raster import MOST_SAMPLES, add_raster
 from gematlas.app.views.reading import missing, record_of
 from gematlas.atlas_data import Atlas, Finding
-from gematlas.atlas_data.record import Array
+from gematlas.atlas_data.util.array import Array
 
 _BINS = 120
 _TAILS = 0.001

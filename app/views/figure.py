@@ -12,8 +12,8 @@ from PySide6.QtWidgets import QGraphicsItem, QWidget
 from gematlas.app.views.axes import Axis
 from gematlas.app.views.blocks import Block, Text
 from gematlas.app.views.theme import Theme, font
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.exporters.as_csv import Table
+from gematlas.atlas_data.formats.as_csv import Table
+from gematlas.atlas_data.model.card import Card
 
 ReadOut = Callable[[float, float], str]
 """What stands at a point of a plot, or nothing."""

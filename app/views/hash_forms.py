@@ -9,11 +9,11 @@ import numpy as np
 from gematlas.app.views.reading import cache_title
 from gematlas.app.views.set_sources import CONSTANT_BANK, constant_equations
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.frames import physical_addresses
-from gematlas.atlas_data.page_map import PAGE_BITS, PageMap
-from gematlas.atlas_data.set_index import SetIndex
-from gematlas.atlas_data.slice_hash import xor_bits
-from gematlas.atlas_data.units import PAGE
+from gematlas.atlas_data.cache.frames import physical_addresses
+from gematlas.atlas_data.cache.page_map import PAGE_BITS, PageMap
+from gematlas.atlas_data.cache.set_index import SetIndex
+from gematlas.atlas_data.cache.slice_hash import xor_bits
+from gematlas.atlas_data.util.units import PAGE
 
 _PHYSICAL = "the physical address of the selected offset"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor
 
-from gematlas.app.formatting import format_trust
+from gematlas.app.support.formatting import format_trust
 from gematlas.app.views.axes import address
 from gematlas.app.views.blocks import Columns, Swatches
 from gematlas.app.views.choices import Choices
@@ -15,8 +15,8 @@ from gematlas.app.views.hash_forms import Form, Worked, form_of, hashes_of
 from gematlas.app.views.reading import missing, number
 from gematlas.app.views.selection import selected_place
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.typed_numbers import parse_address
-from gematlas.atlas_data.units import SECTOR
+from gematlas.atlas_data.util.typed_numbers import parse_address
+from gematlas.atlas_data.util.units import SECTOR
 
 _CELL, _ROW = 24, 26
 _LABELS = 120

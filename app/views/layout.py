@@ -12,12 +12,12 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.layout_plots import plot_load
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.exporters.as_csv import Table
-from gematlas.atlas_data.units import LINE, PAGE, format_bytes
-from gematlas.engine.layout.analysis import Analysis, Level, Spread, analyse
-from gematlas.engine.layout.cure import Cure, find_cure
-from gematlas.engine.layout.placing import Allocation, Pages
-from gematlas.engine.layout.tensor import LayoutError, Tensor, listed, parse_numbers
+from gematlas.atlas_data.analysis.layout.analysis import Analysis, Level, Spread, analyse
+from gematlas.atlas_data.analysis.layout.padding import Cure, find_cure
+from gematlas.atlas_data.analysis.layout.placing import Allocation, Pages
+from gematlas.atlas_data.analysis.layout.tensor import LayoutError, Tensor, listed, parse_numbers
+from gematlas.atlas_data.formats.as_csv import Table
+from gematlas.atlas_data.util.units import LINE, PAGE, format_bytes
 
 _EXAMPLE_SHAPE, _EXAMPLE_TILE = "16, 1024, 64", "16, 64, 64"
 _STARTS = {"aligned": ("On a 2 MiB page", PAGE), "anywhere": ("At any multiple of 256 B", 256)}

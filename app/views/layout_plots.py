@@ -11,8 +11,8 @@ from gematlas.app.views.colours import Scale, rgb
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Bars, Rule
 from gematlas.app.views.raster import add_raster
-from gematlas.engine.layout.analysis import Level
-from gematlas.engine.layout.load import Load, Verdict
+from gematlas.atlas_data.analysis.layout.analysis import Level
+from gematlas.atlas_data.analysis.layout.load import Load, Verdict
 
 _HEADROOM = 1.12
 _AXIS_WIDTH = 52

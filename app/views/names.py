@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.util.errors import GemAtlasError
 
 PICTURE_SUFFIXES = (".png", ".svg")
 

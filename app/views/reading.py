@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.app.formatting import format_value
+from gematlas.app.support.formatting import format_value
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.model.record import Record
 
 
 def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToDrawError:

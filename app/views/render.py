@@ -14,7 +14,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import PICTURE_SUFFIXES, ViewError, view_named
 from gematlas.app.views.theme import LIGHT
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.files import replace_file
+from gematlas.atlas_data.util.files import replace_file
 
 _SIDES = range(200, 8001)
 _SMALLEST_PAGE = (900, 640)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.names import ViewError
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.text import as_typed
-from gematlas.atlas_data.typed_numbers import parse_address
-from gematlas.atlas_data.units import LINE, MIB
+from gematlas.atlas_data.util.text import as_typed
+from gematlas.atlas_data.util.typed_numbers import parse_address
+from gematlas.atlas_data.util.units import LINE, MIB
 
 NEIGHBOURHOOD = 128 * MIB
 """The aligned range around an address in which its L2 conflicts are sought."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.app.formatting import format_trust
+from gematlas.app.support.formatting import format_trust
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.reading import cache_title, missing, stated
 from gematlas.app.views.selection import Place
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.slice_hash import xor_bits
-from gematlas.atlas_data.units import KIB, LINE, PAGE
+from gematlas.atlas_data.cache.slice_hash import xor_bits
+from gematlas.atlas_data.util.units import KIB, LINE, PAGE
 
 CONSTANT_BANK = 64 * KIB
 _PROBES = {

@@ -17,7 +17,7 @@ from gematlas.app.views.reading import cache_title
 from gematlas.app.views.selection import select_address, selected_place
 from gematlas.app.views.set_sources import CACHES, Lines, is_mapped, lines_of
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.units import PAGE
+from gematlas.atlas_data.util.units import PAGE
 
 _ROUNDS_IN_VIEW = 8
 """The upper plot opens on this many lines for each set."""

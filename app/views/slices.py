@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor
 
-from gematlas.app.formatting import format_trust
+from gematlas.app.support.formatting import format_trust
 from gematlas.app.views.axes import address, address_axis
 from gematlas.app.views.blocks import ColourBar, Columns, Swatches
 from gematlas.app.views.choices import Choices
@@ -31,8 +31,8 @@ from gematlas.app.views.raster import MOST_SAMPLES, add_raster
 from gematlas.app.views.reading import Slices, needed, number, stated
 from gematlas.app.views.selection import Place, select_address, selected_place, selected_unit
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.page_map import PageMap
-from gematlas.atlas_data.units import KIB, LINE, MIB, PAGE, format_bytes
+from gematlas.atlas_data.cache.page_map import PageMap
+from gematlas.atlas_data.util.units import KIB, LINE, MIB, PAGE, format_bytes
 
 _SPANS = {"2m": (PAGE, 16 * KIB), "128k": (128 * KIB, 4 * KIB), "32m": (32 * MIB, 64 * KIB)}
 """The bytes in view at first, and in one row."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.policies import Policy
-from gematlas.atlas_data.policy_trials import Trace
-from gematlas.atlas_data.sequences import Access, Side, line_name, parse
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.cache.policies import Policy
+from gematlas.atlas_data.cache.sequences import Access, Side, line_name, parse
+from gematlas.atlas_data.model.policy_trials import Trace
 
 HIT, MISS = "hit", "miss"
 
@@ -87,7 +87,7 @@ class Telling:
             contents = np.where(lines >= 0, 2 * lines, -1)[:, None]
             return Telling(story, policy, [HIT if hit else MISS for hit in hits], contents)
         # The twin's caches are slow to import, and most sequences do without them.
-        from gematlas.engine.replay import Replay
+        from gematlas.engine.run.replay import Replay
 
         results, contents = Replay(atlas, cache, story.accesses).trace(policy)
         return Telling(story, policy, [result.value for result in results], contents)

@@ -10,8 +10,8 @@ from gematlas.app.views.axes import runs
 from gematlas.app.views.colours import ink_on, pale_colour
 from gematlas.app.views.diagram import RIGHT, Diagram
 from gematlas.app.views.stories import HIT, MISS, Telling, held_name
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.sequences import Access, Side
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.cache.sequences import Access, Side
 
 COLUMN, ROW = 19, 26
 LABELS = 110

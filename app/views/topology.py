@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor
 
-from gematlas.app.formatting import format_quantity
+from gematlas.app.support.formatting import format_quantity
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import fbp_colours, ink_on, partition_colours, qcolor, slice_colours

@@ -14,7 +14,7 @@ from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label, narrow_list
 from gematlas.app.window.view_page import ViewPage
 from gematlas.atlas_data import GemAtlasError
-from gematlas.engine.events import Event, Kind
+from gematlas.engine.run.events import Event, Kind
 
 _RELOAD_MS = 10_000
 _ENDINGS = {Kind.DONE: "Done.", Kind.CANCELLED: "Cancelled. What had finished is kept."}

@@ -6,7 +6,7 @@ from gematlas.app.views.selection import Place, select_address
 from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label, tool_tip
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.typed_numbers import parse_address
+from gematlas.atlas_data.util.typed_numbers import parse_address
 
 
 class AddressBar(QWidget):

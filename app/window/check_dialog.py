@@ -25,8 +25,8 @@ from gematlas.app.window.config_field import ConfigField
 from gematlas.app.window.library import Opened
 from gematlas.app.window.plain import Label
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.config_check import Dialect, Problem, Report, Severity, check_files
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.accel_sim.check import Dialect, Problem, Report, Severity, check_files
+from gematlas.atlas_data.util.text import one_line
 
 _HEADINGS = ("Line", "Severity", "Effect", "Explanation")
 _MOST_ROWS, _MOST_COLUMNS = 500, 400

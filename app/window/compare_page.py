@@ -6,15 +6,16 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
-from gematlas.app import comparing
+from gematlas.app.support import comparing
 from gematlas.app.views.names import VIEWS
 from gematlas.app.window.compare_table import ComparisonTable
 from gematlas.app.window.library import Library, Opened
 from gematlas.app.window.plain import Label, complain, narrow_list
 from gematlas.app.window.side_by_side import SideBySide
-from gematlas.atlas_data import Atlas, GemAtlasError, store
-from gematlas.atlas_data.importers.mt4g import Mt4g
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data import Atlas, GemAtlasError
+from gematlas.atlas_data.formats.mt4g import Mt4g
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.text import one_line
 
 _FILES = "Atlases and MT4G results (*.h5 *.hdf5 *.json);;All files (*)"
 _VIEWS = ("topology", "slices", "hashes", "matrix", "curves", "sets", "evictions", "layout")
@@ -63,7 +64,7 @@ class ComparePage(QWidget):
 
     def open_file(self, name: str | Path) -> None:
         try:
-            path = store.resolve(name).resolve()
+            path = atlas_files.resolve(name).resolve()
             self._read[path] = comparing.read_other(path)
         except GemAtlasError as error:
             complain(self, "Cannot compare with this file", str(error))
@@ -84,8 +85,8 @@ class ComparePage(QWidget):
 
     def _offered(self) -> dict[Path, str]:
         labels = {item.path: item.label for item in self._library.opened}
-        for name in store.bundled_names():
-            labels.setdefault(store.resolve(name).resolve(), f"The bundled {name}")
+        for name in atlas_files.bundled_names():
+            labels.setdefault(atlas_files.resolve(name).resolve(), f"The bundled {name}")
         for path, read in self._read.items():
             title = read.card.title if isinstance(read, Atlas) else f"{read.name} (MT4G)"
             labels.setdefault(path, one_line(f"{title} – {path.name}"))

@@ -5,8 +5,8 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QPushButton, QWidget
 
-from gematlas.atlas_data.config_check.reading import with_trace_config
-from gematlas.atlas_data.text import typed_path
+from gematlas.atlas_data.accel_sim.check.reading import with_trace_config
+from gematlas.atlas_data.util.text import typed_path
 
 
 class ConfigField(QWidget):

@@ -13,7 +13,7 @@ from gematlas.app.window.devices import Devices
 from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label, narrow_list
 from gematlas.app.window.view_page import ViewPage
-from gematlas.atlas_data.sequences import parse
+from gematlas.atlas_data.cache.sequences import parse
 
 
 class EvictionsPage(ViewPage):

@@ -19,14 +19,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gematlas.app.exports import FORMATS
+from gematlas.app.report.exports import FORMATS
 from gematlas.app.window.config_field import ConfigField
 from gematlas.app.window.library import Opened
 from gematlas.app.window.plain import Label, confirm
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.exporters import existing_files, write_files
-from gematlas.atlas_data.exporters.accel_sim.overlay import Overlay, lay_over
-from gematlas.atlas_data.text import typed_path
+from gematlas.atlas_data.accel_sim.export.overlay import Overlay, lay_over
+from gematlas.atlas_data.formats import existing_files, write_files
+from gematlas.atlas_data.util.text import typed_path
 
 _PREVIEW_CHARACTERS = 200_000
 _PREVIEW_COLUMNS = 400

@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from gematlas.app.window.child import Child
-from gematlas.engine.events import Event, Kind
+from gematlas.engine.run.events import Event, Kind
 
 
 class State(StrEnum):

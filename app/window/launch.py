@@ -9,12 +9,12 @@ from types import TracebackType
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
-from gematlas.app.failures import explain, wants_tracebacks
+from gematlas.app.support.failures import explain, wants_tracebacks
 from gematlas.app.window.library import Library
 from gematlas.app.window.main_window import MainWindow
 from gematlas.app.window.plain import complain
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.store import bundled_names
+from gematlas.atlas_data.store.atlas_files import bundled_names
 
 _SIGNAL_POLL_MS = 200
 _FIRST_PAINT_MS = 150

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from gematlas.atlas_data import Atlas, store
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.text import one_line
 
 ATLAS_FILES = "Atlases (*.h5 *.hdf5);;All files (*)"
 
@@ -20,7 +21,7 @@ class Opened:
     @property
     def bundled(self) -> bool:
         name = self.path.stem
-        return name in store.bundled_names() and self.path.parent.name == "bundled"
+        return name in atlas_files.bundled_names() and self.path.parent.name == "bundled"
 
     @property
     def label(self) -> str:
@@ -53,13 +54,13 @@ class Library(QObject):
 
     def open(self, source: str | Path, *, show: bool = True) -> None:
         """Reads a file, again if it is open already. An AtlasError leaves everything as it was."""
-        path = store.resolve(source).resolve()
+        path = atlas_files.resolve(source).resolve()
         paths = [item.path for item in self.opened]
         if path in paths:
             index = paths.index(path)
-            fresh = self.opened[index] = Opened(path, store.reload(path, self.opened[index].atlas))
+            fresh = self.opened[index] = Opened(path, atlas_files.reload(path, self.opened[index].atlas))
         else:
-            fresh = Opened(path, store.load(path))
+            fresh = Opened(path, atlas_files.load(path))
             self.opened.append(fresh)
         if show or self.current is None or self.current.path == path:
             self.current = fresh

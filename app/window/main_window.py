@@ -38,7 +38,7 @@ from gematlas.app.window.plain import complain, confirm
 from gematlas.app.window.sharing import Sharing
 from gematlas.app.window.view_page import ViewPage
 from gematlas.atlas_data import GemAtlasError
-from gematlas.atlas_data.store import bundled_names
+from gematlas.atlas_data.store.atlas_files import bundled_names
 
 if TYPE_CHECKING:
     from gematlas.app.window.run_panel import RunPanel

@@ -6,8 +6,8 @@ from PySide6.QtGui import QValidator
 from PySide6.QtWidgets import QSpinBox, QToolTip
 
 from gematlas.app.window.plain import tool_tip
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.typed_numbers import NumberError, parse_count
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.typed_numbers import NumberError, parse_count
 
 
 class NumberBox(QSpinBox):

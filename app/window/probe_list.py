@@ -19,8 +19,8 @@ from gematlas.app.views.theme import theme_of
 from gematlas.app.window.job import Job, State, Step
 from gematlas.app.window.number_box import NumberBox
 from gematlas.app.window.plain import Label, tool_tip
+from gematlas.engine.measure.probe import Probe
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.probes.probe import Probe
 
 LARGEST_NUMBER = 2**31 - 1
 """What a spin box can hold."""

@@ -30,9 +30,9 @@ from gematlas.app.window.number_box import NumberBox
 from gematlas.app.window.plain import Label, narrow_list, tool_tip
 from gematlas.app.window.probe_list import LARGEST_NUMBER, ParameterForm, ProbeList
 from gematlas.app.window.server_dialog import ServerDialog
-from gematlas.atlas_data.text import typed_path
+from gematlas.atlas_data.util.text import typed_path
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.probes.presets import PRESETS, Preset
+from gematlas.engine.run.presets import PRESETS, Preset
 
 
 def _row(*widgets: QWidget) -> QHBoxLayout:

@@ -6,7 +6,7 @@ from gematlas.app.window.child import Child
 from gematlas.app.window.devices import Devices
 from gematlas.app.window.memory import Memory
 from gematlas.app.window.plain import Label
-from gematlas.atlas_data.text import as_typed
+from gematlas.atlas_data.util.text import as_typed
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address, remote_name
 
 _ADVICE = (

@@ -15,10 +15,10 @@ from gematlas.app.window.findings import FindingsPage
 from gematlas.app.window.library import Library
 from gematlas.app.window.plain import complain, confirm
 from gematlas.atlas_data import Atlas, GemAtlasError
-from gematlas.atlas_data.exporters import ExportError
-from gematlas.atlas_data.exporters.as_csv import Table, findings_table
-from gematlas.atlas_data.files import replace_file
-from gematlas.atlas_data.text import one_line
+from gematlas.atlas_data.formats import ExportError
+from gematlas.atlas_data.formats.as_csv import Table, findings_table
+from gematlas.atlas_data.util.files import replace_file
+from gematlas.atlas_data.util.text import one_line
 
 
 class Sharing(QObject):

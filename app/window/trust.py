@@ -21,7 +21,8 @@ from gematlas.app.views.theme import font
 from gematlas.app.window.library import Library
 from gematlas.app.window.plain import Label, narrow_list
 from gematlas.app.window.view_page import ViewPage
-from gematlas.atlas_data.record import Array, Record
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.util.array import Array
 
 Index = QModelIndex | QPersistentModelIndex
 

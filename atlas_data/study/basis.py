@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.atlas import STUDY, Atlas
-from gematlas.atlas_data.bounds import check_atlas
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.finding import Finding, Status
-from gematlas.atlas_data.record import Array, Record
+from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.bounds import check_atlas
+from gematlas.atlas_data.model.card import Card
+from gematlas.atlas_data.model.finding import Finding, Status
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.util.array import Array
 
 _MAP = "map."
 _OF_A_RUN = ("probe", "run", "inputs", "parameters", "conditions")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gematlas.atlas_data.finding import Finding, inconclusive, measured
+from gematlas.atlas_data.model.finding import Finding, inconclusive, measured
 from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, STEPS, Study
 from gematlas.atlas_data.study.scores import HELD_OUT, SUBSETS, Score, gain, mape_without, members, score
 from gematlas.atlas_data.study.tables import key_of

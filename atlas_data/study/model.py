@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
 
-from gematlas.atlas_data.atlas import Atlas
+from gematlas.atlas_data.model.atlas import Atlas
 
 FULL_MODEL = "constant"
 BASELINE = "baseline"

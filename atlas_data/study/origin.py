@@ -1,9 +1,9 @@
 """How a study stands to the atlas that holds it, which may have been renewed since."""
 
-from gematlas.atlas_data.atlas import STUDY, Atlas
-from gematlas.atlas_data.errors import AtlasError
-from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.study.stored import read_study
+from gematlas.atlas_data.util.errors import AtlasError
 
 
 def origin(atlas: Atlas) -> str:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.atlas import STUDY, Atlas
-from gematlas.atlas_data.errors import AtlasError
-from gematlas.atlas_data.record import Array, Record, Scalar
+from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.record import Record, Scalar
 from gematlas.atlas_data.study.basis import basis_arrays, read_basis
 from gematlas.atlas_data.study.findings import study_findings
 from gematlas.atlas_data.study.model import (
@@ -22,7 +21,9 @@ from gematlas.atlas_data.study.model import (
     Study,
 )
 from gematlas.atlas_data.study.tables import score_maps, workload_maps
-from gematlas.atlas_data.version import installed_version
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.errors import AtlasError
+from gematlas.atlas_data.util.version import installed_version
 
 Columns = Mapping[str, tuple[type, str, str]]
 """Each field's type, unit and description."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.record import Array
 from gematlas.atlas_data.study.model import STEPS, Study
 from gematlas.atlas_data.study.scores import attempted_subsets, score
+from gematlas.atlas_data.util.array import Array
 
 
 def score_maps(study: Study) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.units import KIB
+from gematlas.atlas_data.util.units import KIB
 
 BANK_BYTES = 64 * KIB
 """The constant memory that CUDA gives a module."""

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.record import Scalar
-from gematlas.atlas_data.units import KIB, format_bytes
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model.card import Card
+from gematlas.atlas_data.model.record import Scalar
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.units import KIB, format_bytes
 from gematlas.engine.devices.constant_walk import ConstantCaches
 from gematlas.engine.devices.program import Program
 

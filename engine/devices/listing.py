@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.store import bundled_names, load
+from gematlas.atlas_data.store.atlas_files import bundled_names, load
+from gematlas.atlas_data.util.errors import GemAtlasError
 
 
 class Listed(NamedTuple):

@@ -2,9 +2,9 @@
 
 import warnings
 
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.conditions import cautions
-from gematlas.atlas_data.store import load
+from gematlas.atlas_data.model.card import Card
+from gematlas.atlas_data.model.conditions import cautions
+from gematlas.atlas_data.store.atlas_files import load
 from gematlas.engine.devices.cuda.compiler import INSTALL_HINT
 from gematlas.engine.devices.device import Device, DeviceError
 

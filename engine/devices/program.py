@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.operations import Op, Operator
+from gematlas.atlas_data.cache.operations import Op, Operator
 
 
 class Pace(IntEnum):

@@ -1,1 +1,1 @@
-"""One module for each probe."""
+"""A folder for each part of the GPU, with its probes, experiments, fits and checks."""

@@ -3,30 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gematlas.engine.probes import (
-    bandwidth,
-    coherence,
-    constants,
-    copy_sets,
-    footprint,
-    gcc,
-    geometry,
-    icache,
-    l1_capacity,
-    l1_index,
-    l1_operators,
-    l1_policy,
-    latency,
-    links,
-    replacement,
-    set_index,
-    sets,
-    slice_hash,
-    slices,
-    tlb,
-    topology,
-)
-from gematlas.engine.probes.probe import ParameterError, Probe
+from gematlas.engine.measure.probe import ParameterError, Probe
+from gematlas.engine.probes.constant import constants, gcc, icache
+from gematlas.engine.probes.l1 import l1_capacity, l1_index, l1_operators, l1_policy
+from gematlas.engine.probes.l2.policy import coherence, copy_sets, replacement
+from gematlas.engine.probes.l2.sets import geometry, set_index, sets
+from gematlas.engine.probes.l2.slices import slice_hash
+from gematlas.engine.probes.system import bandwidth, footprint, latency, links, tlb
+from gematlas.engine.probes.topology import slices, topology
 
 _IN_ORDER: list[Probe[Any]] = [
     topology.PROBE,

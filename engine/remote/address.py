@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.util.errors import GemAtlasError
 
 DEFAULT_PROGRAM = "gematlas"
 _SCHEME = "ssh://"

@@ -4,11 +4,11 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from gematlas.atlas_data import store
+from gematlas.atlas_data.store import atlas_files
 from gematlas.engine.devices.listing import Listed
-from gematlas.engine.events import Event
 from gematlas.engine.remote.address import Address
 from gematlas.engine.remote.ssh import Session
+from gematlas.engine.run.events import Event
 
 
 def list_remotely(address: Address, meanwhile: Callable[[], None]) -> tuple[list[Listed], str]:
@@ -32,22 +32,22 @@ def probe_remotely(
     fresh: bool = False,
 ) -> None:
     """As `run_probes`. Each record is in `output` before its probe is reported as finished."""
-    from gematlas.engine.journal import open_journal
+    from gematlas.engine.run.journal import open_journal
 
-    store.AtlasFile(output).check_writable()
+    atlas_files.AtlasFile(output).check_writable()
     if output.exists():
-        store.load(output)  # Before anyone is asked for a password.
+        atlas_files.load(output)  # Before anyone is asked for a password.
     with Session(address, meanwhile) as session:
         sent = f"What {address.login} sent"
         session.channel.send("open", address.device.encode(errors="surrogateescape"))
-        card = store.from_bytes(session.expect("card"), sent).card
+        card = atlas_files.from_bytes(session.expect("card"), sent).card
         with open_journal(output, card, names, settings, seed, fresh=fresh) as journal:
             session.channel.send_json("probe", {"names": journal.to_do, "settings": settings, "seed": seed})
-            session.channel.send("atlas", store.to_bytes(journal.atlas))
+            session.channel.send("atlas", atlas_files.to_bytes(journal.atlas))
             while (message := session.receive())[0] != "done":
                 kind, content = message
                 if kind == "keep":
-                    for record in store.from_bytes(session.expect("record"), sent).records.values():
+                    for record in atlas_files.from_bytes(session.expect("record"), sent).records.values():
                         journal.keep(record, json.loads(content))
                 else:
                     report(journal.told(Event.from_json(content.decode())))

@@ -6,14 +6,14 @@ import threading
 from contextlib import suppress
 from io import FileIO
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.record import Record
-from gematlas.atlas_data.version import code_digest, installed_version
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.version import code_digest, installed_version
 from gematlas.engine.devices.listing import list_devices
-from gematlas.engine.events import Event, Kind
 from gematlas.engine.remote.channel import PROTOCOL, Channel, LinkClosedError
+from gematlas.engine.run.events import Event, Kind
 
 
 def serve() -> None:
@@ -39,18 +39,18 @@ def _probe(channel: Channel, name: str) -> None:
 
     def keep(record: Record, remaining: list[str]) -> None:
         channel.send_json("keep", remaining)
-        channel.send("record", store.to_bytes(Atlas(device.card).with_record(record)))
+        channel.send("record", atlas_files.to_bytes(Atlas(device.card).with_record(record)))
 
     def report(event: Event) -> None:
         channel.send("event", event.to_json().encode())
         if event.kind is Kind.FINISHED:
             channel.flush()  # The next probe may crash.
 
-    channel.send("card", store.to_bytes(Atlas(device.card)))
+    channel.send("card", atlas_files.to_bytes(Atlas(device.card)))
     request = json.loads(channel.receive()[1])
-    atlas = store.from_bytes(channel.receive()[1], "The atlas that was sent")
+    atlas = atlas_files.from_bytes(channel.receive()[1], "The atlas that was sent")
     threading.Thread(target=_end_with_the_link, args=(channel,), daemon=True).start()
-    from gematlas.engine.runner import run_plan
+    from gematlas.engine.run.runner import run_plan
 
     run_plan(device, request["names"], atlas, request["settings"], request["seed"], report, keep)
     channel.send("done")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from io import BufferedReader, FileIO
 from typing import Self, cast
 
-from gematlas.atlas_data.version import code_digest, installed_version
+from gematlas.atlas_data.util.version import code_digest, installed_version
 from gematlas.engine.remote.address import Address, RemoteError
 from gematlas.engine.remote.channel import PROTOCOL, Channel, LinkClosedError, LinkSilentError
 from gematlas.engine.remote.diagnosis import diagnose

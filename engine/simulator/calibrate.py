@@ -1,6 +1,6 @@
 """Fits the exports' calibration against a real simulator.
 
-    python -m gematlas.engine.simulator.calibrate ACCEL_SIM atlas_data/exporters/accel_sim/calibration.json
+    python -m gematlas.engine.simulator.calibrate ACCEL_SIM atlas_data/accel_sim/export/calibration.json
 
 It exports small, made-up cards with every option taken at its word, and runs the microbenchmarks on them.
 What they show beyond the cards' figures is the simulator's own, and is fitted to the cards' clocks. No real
@@ -19,18 +19,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.optimize import nnls
 
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.exporters import write_files
-from gematlas.atlas_data.exporters.accel_sim import latencies
-from gematlas.atlas_data.exporters.accel_sim.calibration import PATHS, Calibration
-from gematlas.atlas_data.exporters.accel_sim.clocks import clocks
-from gematlas.atlas_data.exporters.accel_sim.config import accel_sim_1_files
-from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.finding import measured
-from gematlas.atlas_data.record import Record
-from gematlas.atlas_data.units import GIB, KIB, LINE
+from gematlas.atlas_data.accel_sim.export import latencies
+from gematlas.atlas_data.accel_sim.export.calibration import PATHS, Calibration
+from gematlas.atlas_data.accel_sim.export.clocks import clocks
+from gematlas.atlas_data.accel_sim.export.config import accel_sim_1_files
+from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.formats import write_files
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.card import Card
+from gematlas.atlas_data.model.finding import measured
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.units import GIB, KIB, LINE
 from gematlas.engine.simulator.installation import Installation
 from gematlas.engine.simulator.microbenchmarks import Microbenchmarks
 from gematlas.engine.simulator.plugin import compile_plugin

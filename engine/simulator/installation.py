@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.util.errors import GemAtlasError
 
 _HEADER = Path("src/gpgpu-sim/gpu-sim.h")
 _BELOW = ("gpgpu-sim", "gpu-simulator/gpgpu-sim", "*/gpu-simulator/gpgpu-sim")

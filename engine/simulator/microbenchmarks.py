@@ -10,8 +10,8 @@ from itertools import chain, islice, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.units import KIB, LINE, PAGE
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.units import KIB, LINE, PAGE
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.running import Simulation

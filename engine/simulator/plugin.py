@@ -8,8 +8,8 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
-from gematlas.atlas_data.files import replace_file
+from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
+from gematlas.atlas_data.util.files import replace_file
 from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.installation import Installation, SimulatorError
 from gematlas.engine.simulator.running import Simulation

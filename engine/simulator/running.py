@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARAMS_FILE
+from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
 from gematlas.engine.simulator.installation import Installation, SimulatorError
 from gematlas.engine.simulator.processes import run_guarded, scratch_folder
 from gematlas.engine.simulator.traces import Kernel, write_traces

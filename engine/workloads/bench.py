@@ -7,18 +7,18 @@ from functools import partial
 from os import PathLike
 from typing import TypeVar
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.conditions import cautions
-from gematlas.atlas_data.record import Record
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.conditions import cautions
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.study.timings import RECORD
 from gematlas.engine.devices.device import UnsupportedError
-from gematlas.engine.events import Event, Kind
-from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.run.events import Event, Kind
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.measuring import LAUNCH, time_workloads
 from gematlas.engine.workloads.profiler import with_counts
 from gematlas.engine.workloads.stopwatch import open_stopwatch
-from gematlas.engine.workloads.timings import RECORD
 from gematlas.engine.workloads.workload import Workload
 
 T = TypeVar("T")
@@ -35,8 +35,8 @@ def run_bench(
     report: Callable[[Event], None],
 ) -> Record:
     """Adds these workloads' cycles to the atlas, and returns them alone. `report` may raise to cancel."""
-    path = store.writable(source)
-    atlas, stopwatch = store.load(path), open_stopwatch(device)
+    path = atlas_files.writable(source)
+    atlas, stopwatch = atlas_files.load(path), open_stopwatch(device)
     card = stopwatch.device.card
     if atlas.card.identity != card.identity:
         raise WorkloadError(
@@ -47,7 +47,7 @@ def run_bench(
     def stage(name: str, work: Callable[[], Record]) -> Record:
         report(Event(Kind.STARTED, name))
         clock, record = time.perf_counter(), work()
-        store.add_record(path, added_to(store.load(path), record), card)
+        atlas_files.add_record(path, added_to(atlas_files.load(path), record), card)
         report(Event(Kind.FINISHED, name, _doubts(record), 1.0, round(time.perf_counter() - clock, 3)))
         return record
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.errors import GemAtlasError
+from gematlas.atlas_data.util.errors import GemAtlasError
 
 ALIGNMENT = 512
 """Of each buffer in the arena, as PyTorch's allocator aligns tensors."""

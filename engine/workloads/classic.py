@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from gematlas.atlas_data.units import SECTOR
+from gematlas.atlas_data.util.units import SECTOR
 from gematlas.engine.workloads.case import Case, Expected, Values, case_of, launch, size_of
 from gematlas.engine.workloads.draws import Draws
 

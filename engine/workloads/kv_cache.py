@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gematlas.atlas_data.units import SECTOR
+from gematlas.atlas_data.util.units import SECTOR
 from gematlas.engine.workloads.case import Case, Expected, Values, case_of, launch
 from gematlas.engine.workloads.draws import Draws
 from gematlas.engine.workloads.qwen import HEAD, KV_HEADS, QUERY_HEADS, ROW_HEADS, VECTOR

@@ -13,16 +13,17 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.finding import Finding, inconclusive, measured
-from gematlas.atlas_data.record import Array, Record
-from gematlas.atlas_data.version import installed_version
-from gematlas.engine.guard import Guard
-from gematlas.engine.inference.errors import InconclusiveError
-from gematlas.engine.inference.samples import estimate
+from gematlas.atlas_data.model.finding import Finding, inconclusive, measured
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.study.timings import RECORD, cycles_key
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.version import installed_version
+from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.measure.guard import Guard
+from gematlas.engine.measure.samples import estimate
 from gematlas.engine.workloads.case import Case, WorkloadError, WrongOutputError, launch
 from gematlas.engine.workloads.stamps import Gaps, gaps
 from gematlas.engine.workloads.stopwatch import Stopwatch, prepare
-from gematlas.engine.workloads.timings import RECORD, cycles_key
 from gematlas.engine.workloads.workload import TIMING_FILE, Workload, read_source
 
 LAUNCH = "launch"

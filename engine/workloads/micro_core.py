@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gematlas.atlas_data.units import KIB, LINE, SECTOR
+from gematlas.atlas_data.util.units import KIB, LINE, SECTOR
 from gematlas.engine.workloads.case import Case, Expected, Values, launch
 from gematlas.engine.workloads.draws import Draws
 from gematlas.engine.workloads.workload import Group, Workload

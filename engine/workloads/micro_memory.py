@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gematlas.atlas_data.units import KIB, MIB
+from gematlas.atlas_data.util.units import KIB, MIB
 from gematlas.engine.workloads.case import Case, Expected, launch
 from gematlas.engine.workloads.draws import Draws
 from gematlas.engine.workloads.workload import Group, Workload

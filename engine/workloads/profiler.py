@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gematlas.atlas_data.errors import GemAtlasError
-from gematlas.atlas_data.finding import measured
-from gematlas.atlas_data.record import Array, Record
-from gematlas.engine.nsight import OUR_FAILURE, profile
+from gematlas.atlas_data.model.finding import measured
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.study.timings import counted_key
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.engine.measure.nsight import OUR_FAILURE, profile
 from gematlas.engine.workloads.catalogue import workloads_named
 from gematlas.engine.workloads.stopwatch import open_stopwatch, prepare
-from gematlas.engine.workloads.timings import counted_key
 from gematlas.engine.workloads.workload import Workload
 
 _COUNTER = "gpc__cycles_elapsed.max"

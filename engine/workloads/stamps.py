@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.measure.errors import InconclusiveError
 
 _WARM_UP_RUNS = 4
 _CLOCK_TOLERANCE = 0.05

@@ -33,7 +33,7 @@ def open_stopwatch(name: str) -> Stopwatch:
         raise WorkloadError("A twin cannot run workloads, and never stands in for a card. Give cuda:N.")
     device = open_device(name)
     from gematlas.engine.devices.cuda.device import CudaDevice
-    from gematlas.engine.devices.cuda.stopwatch import CudaStopwatch
+    from gematlas.engine.workloads.cuda_stopwatch import CudaStopwatch
 
     assert isinstance(device, CudaDevice)
     return CudaStopwatch(device)

@@ -1,4 +1,4 @@
-// One set of a cache under a replacement policy. It follows atlas_data/policy_steps.py step by step.
+// One set of a cache under a replacement policy. It follows atlas_data/cache/policy_steps.py step by step.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@ namespace gematlas {
 
 constexpr Address kEmpty = -1;
 
-// What an access does to a place where its line can be, as in atlas_data/cache_rules.py.
+// What an access does to a place where its line can be, as in atlas_data/cache/cache_rules.py.
 enum Effect : unsigned { kFills = 1, kPromotes = 2, kUses = 3, kDrops = 4, kClears = 8 };
 
 // The sectors of the aligned `size` bytes around an address.

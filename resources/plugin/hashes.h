@@ -1,4 +1,4 @@
-// Where an address lives in L2. The closed forms are those of atlas_data/slice_hash.py and set_index.py.
+// Where an address lives in L2. The closed forms are those of atlas_data/cache/slice_hash.py and set_index.py.
 #pragma once
 
 #include "params.h"

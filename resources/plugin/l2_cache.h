@@ -63,7 +63,7 @@ struct L2Request {
 };
 
 struct L2Outcome {
-  // As in atlas_data/cache_rules.py.
+  // As in atlas_data/cache/cache_rules.py.
   enum Served { kNothing, kL1, kHome, kCopy, kDram } served;
   // Sectors of the line that come from DRAM, and that the copy gains.
   unsigned fetched = 0, copied = 0;

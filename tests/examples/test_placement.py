@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data import GemAtlasError, load
-from gematlas.atlas_data.exporters import format_named
+from gematlas.atlas_data.formats import format_named
 from gematlas.engine.devices.cuda.compiler import build
 from gematlas.engine.workloads.attention import GROUPED, Batch, paged_attention
 from gematlas.engine.workloads.draws import Draws
@@ -57,7 +57,7 @@ def test_every_kernel_compiles_with_a_real_header_and_spills_nothing():
 @pytest.mark.gpu
 def test_on_a_card_every_arm_agrees_with_numpy():
     from gematlas.engine.devices.opening import open_device
-    from gematlas.engine.runner import run_probes
+    from gematlas.engine.run.runner import run_probes
 
     atlas = run_probes(open_device("cuda:0"), ["slice_hash"])
     if atlas.value("l2.partitions") != 2:

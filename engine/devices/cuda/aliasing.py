@@ -7,7 +7,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.devices.device import Buffer, UnsupportedError
 
 

@@ -8,9 +8,9 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.record import Scalar
-from gematlas.atlas_data.units import GIB, KIB, LINE, PAGE, SECTOR
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model.record import Scalar
+from gematlas.atlas_data.util.units import GIB, KIB, LINE, PAGE, SECTOR
 from gematlas.engine.devices.cuda import aliasing, driver, durations
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches

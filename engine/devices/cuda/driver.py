@@ -8,8 +8,8 @@ from functools import cache
 import cupy
 import cupy.cuda  # fails if two CuPys, one removed, have left an empty package
 
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.record import Scalar
+from gematlas.atlas_data.model.card import Card
+from gematlas.atlas_data.model.record import Scalar
 from gematlas.engine.devices.cuda.nvml import Nvml
 from gematlas.engine.devices.device import DeviceError
 

@@ -4,7 +4,7 @@ Latency maps and contention are split into short launches. A program, a walk or 
 each launch starts with empty caches. So one that could take too long is refused before it starts.
 """
 
-from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.model.card import Card
 from gematlas.engine.devices.constant_walk import Walk
 from gematlas.engine.devices.device import Stream, UnsupportedError
 from gematlas.engine.devices.program import Pace, Program

@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gematlas.atlas_data.card import Card
+from gematlas.atlas_data.model.card import Card
 from gematlas.engine.devices.cuda.compiler import Binary
 from gematlas.engine.devices.cuda.kernels import build_audited, rules
 from gematlas.engine.devices.cuda.sass import format_listing

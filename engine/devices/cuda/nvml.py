@@ -8,8 +8,8 @@ from uuid import UUID
 
 import pynvml
 
-from gematlas.atlas_data.record import Scalar
-from gematlas.atlas_data.units import MIB
+from gematlas.atlas_data.model.record import Scalar
+from gematlas.atlas_data.util.units import MIB
 
 # Bits of NVML's reasons for a lowered clock. Idling and clocks that an administrator chose are no throttling.
 _THROTTLES = {"the power limit": 0x4 | 0x80, "heat": 0x20 | 0x40, "a hardware slowdown": 0x8}

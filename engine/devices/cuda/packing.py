@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.units import format_bytes
+from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.program import Program
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.record import Scalar
+from gematlas.atlas_data.model.record import Scalar
 from gematlas.engine.devices.cuda import driver
 from gematlas.engine.devices.cuda.launcher import Launcher, zeros
 

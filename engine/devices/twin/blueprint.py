@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache_rules import Rules
-from gematlas.atlas_data.card import Card
-from gematlas.atlas_data.policies import Policy
-from gematlas.atlas_data.units import LINE
+from gematlas.atlas_data.cache.cache_rules import Rules
+from gematlas.atlas_data.cache.policies import Policy
+from gematlas.atlas_data.model.card import Card
+from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint
 
 Ints = NDArray[np.int64]

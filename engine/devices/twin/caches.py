@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.cache_rules import Case, Rules, Served
-from gematlas.atlas_data.operations import Operator
-from gematlas.atlas_data.policies import Policy, PolicyError
-from gematlas.atlas_data.policy_steps import EMPTY, Ints
-from gematlas.atlas_data.units import SECTOR
-from gematlas.engine.devices.twin import cache_steps as steps
+from gematlas.atlas_data.cache.cache_rules import Case, Rules, Served
+from gematlas.atlas_data.cache.operations import Operator
+from gematlas.atlas_data.cache.policies import Policy, PolicyError
+from gematlas.atlas_data.cache.policy_steps import EMPTY, Ints
+from gematlas.atlas_data.util.units import SECTOR
+from gematlas.engine.caches import cache_steps as steps
 
 __all__ = ["CacheShape", "Caches", "Rules", "Served"]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gematlas.atlas_data.policies import Policy
+from gematlas.atlas_data.cache.policies import Policy
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.policy_steps import EMPTY, Ints, access
-from gematlas.atlas_data.slice_hash import xor_bits
-from gematlas.atlas_data.units import LINE
-from gematlas.engine.compiled import loop
+from gematlas.atlas_data.cache.policy_steps import EMPTY, Ints, access
+from gematlas.atlas_data.cache.slice_hash import xor_bits
+from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.caches.compiled import loop
 from gematlas.engine.devices.constant_walk import (
     BANK_BYTES,
     CODE_BLOCK,

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.policies import Policy, policy_named
-from gematlas.atlas_data.units import LINE
+from gematlas.atlas_data.cache.policies import Policy, policy_named
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES
 from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint, Level, Queue
 

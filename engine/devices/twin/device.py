@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.batches import batches
-from gematlas.atlas_data.cache_rules import Served
-from gematlas.atlas_data.operations import Op, Operator
-from gematlas.atlas_data.record import Scalar
-from gematlas.atlas_data.units import LINE
+from gematlas.atlas_data.cache.cache_rules import Served
+from gematlas.atlas_data.cache.gf2 import span
+from gematlas.atlas_data.cache.operations import Op, Operator
+from gematlas.atlas_data.model.record import Scalar
+from gematlas.atlas_data.util.batches import batches
+from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.device import (
     Buffer,
     Stream,
@@ -30,7 +31,6 @@ from gematlas.engine.devices.twin.constant_caches import TwinConstantCaches
 from gematlas.engine.devices.twin.memory import Memory, physical
 from gematlas.engine.devices.twin.timing import Timing
 from gematlas.engine.devices.twin.translation import translation_cycles
-from gematlas.engine.inference.xor_algebra import span
 
 _BARRIER_SKEW = 20
 _GPC_CLOCK_GAP = 300_000

@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.copy_slices import copy_slices
-from gematlas.atlas_data.errors import AtlasError
-from gematlas.atlas_data.known_rules import known_rules
-from gematlas.atlas_data.policies import policy_named
-from gematlas.atlas_data.units import LINE, PAGE
+from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.copy_slices import copy_slices
+from gematlas.atlas_data.model.known_rules import known_rules
+from gematlas.atlas_data.util.errors import AtlasError
+from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.twin.blueprint import (
     AddressFunction,
     Blueprint,

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.cache_rules import L1Effect, Rules
-from gematlas.atlas_data.operations import Op, Operator
-from gematlas.atlas_data.policies import policy_named
-from gematlas.atlas_data.units import KIB, LINE
+from gematlas.atlas_data.cache.cache_rules import L1Effect, Rules
+from gematlas.atlas_data.cache.operations import Op, Operator
+from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.units import KIB, LINE
 from gematlas.engine.devices.twin.blueprint import L1Blueprint, Tlb
 
 _STAND_IN_WAYS = 8

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gematlas.atlas_data.page_map import PAGE_BITS
-from gematlas.atlas_data.units import PAGE
+from gematlas.atlas_data.cache.page_map import PAGE_BITS
+from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.device import Buffer, DeviceError, MemoryShortError
 from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
 

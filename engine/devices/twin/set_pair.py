@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache_rules import Rules
-from gematlas.atlas_data.policies import Policy
-from gematlas.atlas_data.sequences import Table, is_far
+from gematlas.atlas_data.cache.cache_rules import Rules
+from gematlas.atlas_data.cache.policies import Policy
+from gematlas.atlas_data.cache.sequences import Table, is_far
 from gematlas.engine.devices.twin.caches import Caches, CacheShape
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.units import LINE
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.device import Stream
 from gematlas.engine.devices.twin.blueprint import Blueprint
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.batches import batches
-from gematlas.atlas_data.cache_rules import Served
-from gematlas.atlas_data.operations import Op, Operator
+from gematlas.atlas_data.cache.cache_rules import Served
+from gematlas.atlas_data.cache.operations import Op, Operator
+from gematlas.atlas_data.util.batches import batches
 from gematlas.engine.devices.twin.blueprint import Blueprint
 
 _LOAD, _ATOMIC, _FIXED = 0, len(Served), 2 * len(Served)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.engine.compiled import loop
+from gematlas.engine.caches.compiled import loop
 from gematlas.engine.devices.twin.blueprint import Ints, Tlb
 
 

@@ -13,18 +13,20 @@ from pathlib import Path
 
 import pytest
 
-from gematlas.atlas_data import AtlasError, load, store
-from gematlas.atlas_data.finding import measured
-from gematlas.atlas_data.locks import LockFile
-from gematlas.atlas_data.record import Array, Record
-from gematlas.engine import runner
+from gematlas.atlas_data import AtlasError, load
+from gematlas.atlas_data.model.finding import measured
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.locks import LockFile
 from gematlas.engine.devices import opening
 from gematlas.engine.devices.device import FaultError
 from gematlas.engine.devices.twin import Twin
+from gematlas.engine.measure.probe import Probe, Result, parameter
 from gematlas.engine.probes import catalogue
-from gematlas.engine.probes.probe import Probe, Result, parameter
-from tests.cli import gematlas
-from tests.planted import planted
+from gematlas.engine.run import runner
+from tests.support.cli import gematlas
+from tests.support.planted import planted
 
 resource = pytest.importorskip("resource", reason="needs fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
@@ -194,7 +196,7 @@ def test_a_disk_that_fills_keeps_the_finished_probes():
 
 def note(name):
     record = Record(name, {f"{name}.sum": measured(1, "", "Noted.", "")})
-    store.add_record(Path("a.h5"), record, opening.open_device("").card)
+    atlas_files.add_record(Path("a.h5"), record, opening.open_device("").card)
 
 
 def test_a_second_run_is_refused_and_a_record_added_meanwhile_is_kept(meanwhile):
@@ -220,7 +222,7 @@ def test_writers_side_by_side_lose_no_record():
 
 
 def test_a_writer_that_never_lets_go_is_named(monkeypatch):
-    monkeypatch.setattr(store, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(atlas_files, "_PATIENCE_SECONDS", 0.05)
     lock = LockFile.beside(Path("a.h5"), "write")
     assert lock.acquire()
     with pytest.raises(AtlasError, match="another process keeps it locked"):

@@ -4,15 +4,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from gematlas.atlas_data import load, store
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.engine import guard, nsight
+from gematlas.atlas_data import load
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.study.timings import timings
 from gematlas.engine.devices.opening import cuda_cards
+from gematlas.engine.measure import guard, nsight
 from gematlas.engine.workloads import bench
 from gematlas.engine.workloads.catalogue import SELECTIONS, WORKLOADS
-from gematlas.engine.workloads.timings import timings
-from tests.cli import gematlas
-from tests.mock_card import GRAPH_LAUNCH, STREAM_LAUNCH, MockStopwatch, planted_cycles
+from tests.support.cli import gematlas
+from tests.support.mock_card import GRAPH_LAUNCH, STREAM_LAUNCH, MockStopwatch, planted_cycles
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,7 @@ def card(shared_card, monkeypatch):
 
 @pytest.fixture
 def atlas(shared_card, tmp_path):
-    store.save(Atlas(shared_card.device.card), tmp_path / "card.h5")
+    atlas_files.save(Atlas(shared_card.device.card), tmp_path / "card.h5")
     return tmp_path / "card.h5"
 
 
@@ -134,7 +135,7 @@ def test_refused_counters_cost_no_cycles(card, atlas, monkeypatch):
 
 
 def test_another_cards_atlas_is_refused(card, tmp_path):
-    store.save(Atlas(load("h200").card), tmp_path / "other.h5")
+    atlas_files.save(Atlas(load("h200").card), tmp_path / "other.h5")
     status, _, err = gematlas("bench", tmp_path / "other.h5", "empty")
     assert (status, load(tmp_path / "other.h5").records) == (1, {})
     assert "another card" in err
@@ -165,7 +166,7 @@ def test_a_selection_is_listed_without_a_card(first):
 
 @pytest.mark.gpu
 def test_on_a_card_every_output_is_right_and_cycles_follow_the_work(tmp_path):
-    store.save(Atlas(cuda_cards()[0]), tmp_path / "card.h5")
+    atlas_files.save(Atlas(cuda_cards()[0]), tmp_path / "card.h5")
     status, out, err = gematlas("bench", tmp_path / "card.h5")
     assert status == 0, out + err
     found = timings(load(tmp_path / "card.h5"))

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.atlas_data.config_check.tiny import TINY
-from tests.cli import gematlas
+from tests.atlas_data.accel_sim.check.tiny import TINY
+from tests.support.cli import gematlas
 
 ADDED_LINE = TINY.count("\n") + 1
 

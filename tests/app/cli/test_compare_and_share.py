@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.exporters import FORMATS
+from gematlas.atlas_data.formats import FORMATS
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import ATOMIC, wired
-from tests.atlases import atlas_of
-from tests.awkward import MARKUP, awkward
-from tests.cli import gematlas
+from tests.support.atlases import atlas_of
+from tests.support.awkward import MARKUP, awkward
+from tests.support.cli import gematlas
 
 MT4G = Path(__file__).parents[2] / "fixtures" / "mt4g" / "h100.json"
 
@@ -23,9 +23,9 @@ MT4G = Path(__file__).parents[2] / "fixtures" / "mt4g" / "h100.json"
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    store.save(atlas_of({"l2.slices": 80, "l2.ways": 16, "const.gcc.bytes": 131072}), "one.h5")
-    store.save(atlas_of({"l2.slices": 94, "l2.ways": 16}, name="Other", simulated=True), "other.h5")
-    store.save(awkward(), "awkward.h5")
+    atlas_files.save(atlas_of({"l2.slices": 80, "l2.ways": 16, "const.gcc.bytes": 131072}), "one.h5")
+    atlas_files.save(atlas_of({"l2.slices": 94, "l2.ways": 16}, name="Other", simulated=True), "other.h5")
+    atlas_files.save(awkward(), "awkward.h5")
 
 
 class Page(HTMLParser):
@@ -142,7 +142,7 @@ def test_csv_has_no_formula_and_marks_every_row_of_a_twin():
 
 
 def test_awkward_text_stays_in_a_configs_comments():
-    config = FORMATS["accel-sim-1"].files(store.load("awkward.h5"))["gpgpusim.config"]
+    config = FORMATS["accel-sim-1"].files(atlas_files.load("awkward.h5"))["gpgpusim.config"]
     options = [line.partition("#")[0] for line in config.splitlines()]
     assert "<script>" in config
     assert not any("script" in option for option in options)

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.finding import inconclusive, measured
+from gematlas.atlas_data.model.finding import inconclusive, measured
+from gematlas.atlas_data.store import atlas_files
 from gematlas.engine.devices import opening
 from gematlas.engine.devices.device import DeviceError
-from tests.atlases import CARD, atlas_of
-from tests.cli import gematlas
+from tests.support.atlases import CARD, atlas_of
+from tests.support.cli import gematlas
 
 FINDINGS = {
     "l2.partition_mask": 0xB3000,
@@ -19,7 +19,7 @@ FINDINGS = {
 @pytest.fixture
 def saved(tmp_path):
     def save(*findings, **card):
-        store.save(atlas_of(*findings, **card), tmp_path / "card.h5")
+        atlas_files.save(atlas_of(*findings, **card), tmp_path / "card.h5")
         return tmp_path / "card.h5"
 
     return save
@@ -31,7 +31,7 @@ def row(text, key):
 
 
 def test_devices_lists_cards_and_then_twins(saved, monkeypatch):
-    monkeypatch.setattr(store, "_BUNDLED", saved(name="Bundled card").parent)
+    monkeypatch.setattr(atlas_files, "_BUNDLED", saved(name="Bundled card").parent)
     monkeypatch.setattr(opening, "cuda_cards", lambda: [CARD])
     monkeypatch.setattr(opening, "cuda_cautions", lambda index: ["Shared."])
 
@@ -52,7 +52,7 @@ def test_devices_says_why_there_is_no_card(saved, monkeypatch):
     def no_driver():
         raise DeviceError("No driver. Install one.")
 
-    monkeypatch.setattr(store, "_BUNDLED", saved().parent)
+    monkeypatch.setattr(atlas_files, "_BUNDLED", saved().parent)
     monkeypatch.setattr(opening, "cuda_cards", no_driver)
 
     listing = json.loads(gematlas("devices", "--json").out)

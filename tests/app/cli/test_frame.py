@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from gematlas.app.cli.commands import COMMANDS
-from gematlas.atlas_data import store
-from tests.atlases import atlas_of
-from tests.cli import gematlas
+from gematlas.atlas_data.store import atlas_files
+from tests.support.atlases import atlas_of
+from tests.support.cli import gematlas
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def opened(monkeypatch):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a.h5", "shows"):
-        store.save(atlas_of({"l2.slices": 80}), name)
+        atlas_files.save(atlas_of({"l2.slices": 80}), name)
     return tmp_path
 
 

@@ -3,17 +3,17 @@ import json
 
 import pytest
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.units import MIB
-from tests.atlases import atlas_of
-from tests.cli import gematlas
-from tests.planted_hashes import small_card
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.units import MIB
+from tests.support.atlases import atlas_of
+from tests.support.cli import gematlas
+from tests.support.planted_hashes import small_card
 
 
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
     path = tmp_path_factory.mktemp("locate") / "card.h5"
-    store.save(small_card()[1], path)
+    atlas_files.save(small_card()[1], path)
     return path
 
 
@@ -73,7 +73,7 @@ def test_json_is_for_scripts(file):
 
 @pytest.mark.parametrize("cache", ["l1", "L2"])
 def test_an_atlas_that_lacks_the_cache_is_an_error(tmp_path, cache):
-    store.save(atlas_of(), tmp_path / "empty.h5")
+    atlas_files.save(atlas_of(), tmp_path / "empty.h5")
     result = gematlas("locate", tmp_path / "empty.h5", "0", "--cache", cache)
     assert (result.status, result.out) == (1, "")
     assert "This atlas" in result.err

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from gematlas.atlas_data import store
+from gematlas.atlas_data.store import atlas_files
 from gematlas.engine.simulator import plugin
 from gematlas.engine.simulator.installation import Installation
 from tests.app.views.wired import wired
-from tests.cli import gematlas
+from tests.support.cli import gematlas
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    store.save(wired(), "a.h5")
+    atlas_files.save(wired(), "a.h5")
     Path("out").mkdir()
 
 

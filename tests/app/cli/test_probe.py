@@ -15,17 +15,17 @@ import pytest
 
 from gematlas.app.cli import main
 from gematlas.atlas_data import load
-from gematlas.atlas_data.finding import inconclusive, measured
-from gematlas.atlas_data.record import Array
-from gematlas.engine import runner
+from gematlas.atlas_data.model.finding import inconclusive, measured
+from gematlas.atlas_data.util.array import Array
 from gematlas.engine.devices import opening
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.twin import Twin
+from gematlas.engine.measure.probe import Probe, Result, parameter
 from gematlas.engine.probes import catalogue
-from gematlas.engine.probes.presets import PRESETS, Preset
-from gematlas.engine.probes.probe import Probe, Result, parameter
-from tests.cli import gematlas
-from tests.planted import planted
+from gematlas.engine.run import runner
+from gematlas.engine.run.presets import PRESETS, Preset
+from tests.support.cli import gematlas
+from tests.support.planted import planted
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,17 @@ import numpy as np
 import pytest
 
 from gematlas.app.cli.progress import EventLines
-from gematlas.atlas_data import load, store
-from gematlas.atlas_data.version import code_digest
+from gematlas.atlas_data import load
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.version import code_digest
 from gematlas.engine.devices.opening import open_device
-from gematlas.engine.events import Kind
 from gematlas.engine.remote import channel, ssh
 from gematlas.engine.remote.address import parse_address
-from gematlas.engine.runner import run_probes
-from tests.atlases import atlas_of
-from tests.cli import gematlas
-from tests.sshd import HOST, STALLING, wait_for, write_script
+from gematlas.engine.run.events import Kind
+from gematlas.engine.run.runner import run_probes
+from tests.support.atlases import atlas_of
+from tests.support.cli import gematlas
+from tests.support.sshd import HOST, STALLING, wait_for, write_script
 
 
 @pytest.fixture(autouse=True)
@@ -121,7 +122,7 @@ def test_beats_keep_an_idle_link_alive(monkeypatch):
 
 
 def test_another_cards_atlas_is_left_as_it_is(server, small_twin, tmp_path):
-    store.save(atlas_of(), "card.h5")
+    atlas_files.save(atlas_of(), "card.h5")
     before = (tmp_path / "card.h5").read_bytes()
     status, events = probe(f"ssh://{HOST}/twin:{small_twin}")
     assert status == 1
@@ -175,11 +176,13 @@ def test_a_missing_or_other_install_is_named(server):
     assert said.endswith("No module named numpy\n")
 
     server.install(
-        prelude="from gematlas.atlas_data import version\nversion.installed_version = lambda: '9.9'"
+        prelude="from gematlas.atlas_data.util import version\nversion.installed_version = lambda: '9.9'"
     )
     assert f"{HOST} has GemAtlas 9.9" in failure()
 
-    server.install(prelude="from gematlas.atlas_data import version\nversion.code_digest = lambda: 'other'")
+    server.install(
+        prelude="from gematlas.atlas_data.util import version\nversion.code_digest = lambda: 'other'"
+    )
     assert "its code differs (other there" in failure()
 
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.finding import inconclusive
+from gematlas.atlas_data.model.finding import inconclusive
+from gematlas.atlas_data.store import atlas_files
 from gematlas.engine.devices import opening
 from gematlas.engine.devices.twin import Twin
-from tests.atlases import atlas_of
-from tests.cli import gematlas
-from tests.planted_policies import ODD_RULES, plain_atlas, small
+from tests.support.atlases import atlas_of
+from tests.support.cli import gematlas
+from tests.support.planted_policies import ODD_RULES, plain_atlas, small
 
 L2_CHECKS = ("l2.policy", "l2.evict_first", "l2.evict_last", "l2.dirty", "l2.twin")
 
@@ -17,14 +17,16 @@ L2_CHECKS = ("l2.policy", "l2.evict_first", "l2.evict_last", "l2.dirty", "l2.twi
 @pytest.fixture(scope="module")
 def card(tmp_path_factory):
     path = tmp_path_factory.mktemp("atlas") / "card.h5"
-    store.save(plain_atlas(), path)
+    atlas_files.save(plain_atlas(), path)
     return path
 
 
 @pytest.fixture
 def written(tmp_path):
     values = {"l1.ways": 4, "l1.policy": "slru-2-demote", "const.l1.ways": 4, "const.l1.policy": "tree-plru"}
-    store.save(atlas_of(values | {"l2.ways": 2, "l2.policy": inconclusive("none fits")}), tmp_path / "a.h5")
+    atlas_files.save(
+        atlas_of(values | {"l2.ways": 2, "l2.policy": inconclusive("none fits")}), tmp_path / "a.h5"
+    )
     return tmp_path / "a.h5"
 
 
@@ -78,7 +80,7 @@ def test_replay_fails_where_the_device_differs(card, plug_in):
 def test_a_device_runs_what_the_atlas_cannot_predict(card, tmp_path):
     record = plain_atlas().records["replacement"]
     findings = {**record.findings, "l2.evict_first.obeyed": inconclusive("too noisy")}
-    store.save(plain_atlas().with_record(replace(record, findings=findings)), tmp_path / "a.h5")
+    atlas_files.save(plain_atlas().with_record(replace(record, findings=findings)), tmp_path / "a.h5")
     outcome = gematlas("replay", tmp_path / "a.h5", "A..G first:H I H?", "-d", f"twin:{card}", "--json")
     assert (outcome.status, column(outcome, "device")) == (0, ["miss"])
     assert "too noisy" in outcome.err and "model" not in outcome.out
@@ -118,7 +120,7 @@ def test_an_atlas_passes_on_its_own_twin_which_is_marked_as_one(card):
 def test_verify_fails_an_atlas_with_the_wrong_policy(card, tmp_path):
     record = plain_atlas().records["replacement"]
     findings = {**record.findings, "l2.policy": replace(record.findings["l2.policy"], value="slru-1")}
-    store.save(plain_atlas().with_record(replace(record, findings=findings)), tmp_path / "wrong.h5")
+    atlas_files.save(plain_atlas().with_record(replace(record, findings=findings)), tmp_path / "wrong.h5")
     outcome = gematlas("verify", tmp_path / "wrong.h5", "l2.policy", "-d", f"twin:{card}", "--json")
     assert (outcome.status, verdicts(outcome)) == (1, {"l2.policy": "failed"})
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from gematlas.atlas_data import store
-from gematlas.atlas_data.atlas import STUDY
+from gematlas.atlas_data.model.atlas import STUDY
+from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import Outcome
 from gematlas.atlas_data.study.stored import read_study
-from gematlas.engine.study import slurm
+from gematlas.engine.simulator.study import slurm
 from gematlas.engine.workloads.catalogue import SELECTIONS
-from tests.atlases import atlas_of
-from tests.campaigns import fake_simulator, script, with_bench
-from tests.cli import gematlas
+from tests.support.atlases import atlas_of
+from tests.support.campaigns import fake_simulator, script, with_bench
+from tests.support.cli import gematlas
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the simulator needs Linux")
 
@@ -36,7 +36,7 @@ class Lab:
     def __init__(self, folder, simulator):
         self.folder, self.atlas, self.results = folder, folder / "card.h5", folder / "my results"
         self.command = ["simulate", self.atlas, "--accel-sim", simulator, "--results", self.results]
-        store.save(with_bench(atlas_of(), CYCLES), self.atlas)
+        atlas_files.save(with_bench(atlas_of(), CYCLES), self.atlas)
 
     def simulate(self, *arguments, step="stock"):
         return gematlas(*self.command, "--step", step, *arguments)
@@ -48,7 +48,7 @@ class Lab:
 
     @property
     def runs(self):
-        study = read_study(store.load(self.atlas))
+        study = read_study(atlas_files.load(self.atlas))
         return (
             {f"{run.workload}/{run.step}": run.cycles or run.outcome for run in study.runs} if study else {}
         )
@@ -73,7 +73,7 @@ def test_a_campaign_stores_its_study_and_never_repeats_a_run(lab):
     first = lab.simulate("copy_4k", "empty")
     assert first.status == 0
     assert "copy_4k/stock" in first.out and "1,256 cycles, +25.6%" in first.out
-    study = read_study(store.load(lab.atlas))
+    study = read_study(atlas_files.load(lab.atlas))
     assert study.simulator == "GPGPU-Sim Simulator Version 0.1 [build fake]"
     assert study.bandwidth.launch_cycles == 1032
     assert {one.name: one.bytes for one in study.workloads if study.attempted(one)} == {
@@ -82,7 +82,7 @@ def test_a_campaign_stores_its_study_and_never_repeats_a_run(lab):
     }
     assert HELD_OUT in {one.name for one in study.workloads}
 
-    store.save(with_bench(atlas_of(), CYCLES), lab.atlas)
+    atlas_files.save(with_bench(atlas_of(), CYCLES), lab.atlas)
     assert "0 to run, 1 saved earlier" in lab.simulate("copy_4k").out
     assert lab.simulate("copy_256k").status == 0
     assert lab.runs == {"copy_4k/stock": 1256, "copy_256k/stock": 17384}
@@ -103,8 +103,10 @@ def test_steps_with_equal_inputs_run_once_and_each_is_reported(lab):
 
 def test_a_study_of_other_configs_is_replaced_only_by_force(lab):
     lab.simulate("copy_4k", "empty")
-    studied = store.load(lab.atlas)
-    store.save(with_bench(studied, CYCLES | {"empty": 500}).with_record(studied.records[STUDY]), lab.atlas)
+    studied = atlas_files.load(lab.atlas)
+    atlas_files.save(
+        with_bench(studied, CYCLES | {"empty": 500}).with_record(studied.records[STUDY]), lab.atlas
+    )
 
     refused = lab.simulate("copy_4k")
     assert (refused.status, len(lab.runs)) == (1, 2) and "--force" in refused.err
@@ -139,7 +141,7 @@ def test_a_run_that_timed_out_is_repeated_with_more_time(lab, monkeypatch):
 
 def test_a_damaged_result_is_made_again(lab):
     lab.simulate("empty")
-    store.save(with_bench(atlas_of(), CYCLES), lab.atlas)
+    atlas_files.save(with_bench(atlas_of(), CYCLES), lab.atlas)
     (saved,) = lab.results.glob("*.json")
     saved.write_text(saved.read_text()[:40])
 
@@ -175,7 +177,7 @@ def test_a_stopped_campaign_leaves_no_process_and_resumes(lab, ending):
     ],
 )
 def test_what_cannot_be_simulated_is_explained(lab, arguments, status, said):
-    store.save(with_bench(atlas_of(), CYCLES, stale=["copy_4k"]), lab.atlas)
+    atlas_files.save(with_bench(atlas_of(), CYCLES, stale=["copy_4k"]), lab.atlas)
     refused = lab.simulate(*arguments)
 
     assert (refused.status, lab.processes) == (status, [])
@@ -183,7 +185,7 @@ def test_what_cannot_be_simulated_is_explained(lab, arguments, status, said):
 
 
 def test_what_is_not_timed_and_another_compiler_are_warned_of(lab):
-    store.save(with_bench(atlas_of(), CYCLES, nvrtc="11.2"), lab.atlas)
+    atlas_files.save(with_bench(atlas_of(), CYCLES, nvrtc="11.2"), lab.atlas)
     done = lab.simulate("micro")
     assert done.status == 0 and "read_1m" in done.out and "NVRTC 11.2" in done.out
     assert len(lab.runs) == len(CYCLES)

@@ -4,13 +4,14 @@ import pytest
 
 from gematlas.app.report.page import report
 from gematlas.app.report.pictures import Pictures
-from gematlas.atlas_data import load, store
-from gematlas.atlas_data.finding import measured
-from gematlas.atlas_data.record import Record
+from gematlas.atlas_data import load
+from gematlas.atlas_data.model.finding import measured
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.stored import read_study
-from tests.atlases import atlas_of
-from tests.cli import gematlas
-from tests.studies import with_study
+from tests.support.atlases import atlas_of
+from tests.support.cli import gematlas
+from tests.support.studies import with_study
 
 BENCH = Record("bench", {"bench.norm.cycles": measured(1000, "cycles", "Timed.", "", uncertainty=10)})
 
@@ -18,8 +19,8 @@ BENCH = Record("bench", {"bench.norm.cycles": measured(1000, "cycles", "Timed.",
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    store.save(with_study(atlas_of().with_record(BENCH)), "old.h5")
-    store.save(atlas_of({"l2.ways": 16}, identity="fedcba"), "new.h5")
+    atlas_files.save(with_study(atlas_of().with_record(BENCH)), "old.h5")
+    atlas_files.save(atlas_of({"l2.ways": 16}, identity="fedcba"), "new.h5")
 
 
 def test_show_gives_the_scores_the_cycles_and_their_card(files):
@@ -46,7 +47,7 @@ def test_a_copied_study_keeps_its_card_and_that_card_s_cycles(files):
 
 
 def test_a_study_is_replaced_only_by_force(files):
-    store.save(with_study(load("new.h5")), "new.h5")
+    atlas_files.save(with_study(load("new.h5")), "new.h5")
     refused = gematlas("copy-study", "old.h5", "new.h5")
     assert (refused.status, "--force" in refused.err) == (1, True)
     assert not load("new.h5").is_foreign("study")
@@ -56,7 +57,7 @@ def test_a_study_is_replaced_only_by_force(files):
 
 @pytest.mark.parametrize("card", [{"name": "Other model"}, {"simulated": True}])
 def test_a_study_is_not_copied_to_another_model_or_a_twin(files, card):
-    store.save(atlas_of(**card), "other.h5")
+    atlas_files.save(atlas_of(**card), "other.h5")
     assert "says nothing about" in gematlas("copy-study", "old.h5", "other.h5").err
     assert "no study to copy" in gematlas("copy-study", "new.h5", "other.h5").err
     assert "study" not in load("other.h5").records
@@ -66,10 +67,10 @@ def test_probing_again_keeps_the_study_and_twins_and_verify_pass_it_by(tmp_path)
     path = tmp_path / "twin.h5"
     probe = ("probe", "topology", "--device", "twin:h100", "-o", path, "--set", "topology.repeats=16")
     assert gematlas(*probe).status == 0
-    store.save(with_study(load(path).with_record(BENCH)), path)
+    atlas_files.save(with_study(load(path).with_record(BENCH)), path)
     assert gematlas(*probe, "--seed", 1).status == 0
     assert load(path).knows("simulation.mape.held_out", "bench.norm.cycles")
     assert "measured again since" in gematlas("show", path).out
 
-    store.save(with_study(load("h100").with_record(BENCH)), path)
+    atlas_files.save(with_study(load("h100").with_record(BENCH)), path)
     assert gematlas("verify", path, "l1.policy", "--device", f"twin:{path}").status == 0

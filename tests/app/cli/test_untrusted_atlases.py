@@ -10,15 +10,16 @@ import h5py
 import pytest
 
 from gematlas.app.cli.commands import COMMANDS
-from gematlas.atlas_data import load, store
-from gematlas.atlas_data.exporters import FORMATS
-from gematlas.atlas_data.exporters.accel_sim import steps
-from gematlas.atlas_data.finding import inconclusive
-from tests import studies
-from tests.atlases import FORMAT_1, atlas_of
-from tests.awkward import BAIT, HARM, tainted
-from tests.cli import gematlas
-from tests.layouts import hashed
+from gematlas.atlas_data import load
+from gematlas.atlas_data.accel_sim.export import steps
+from gematlas.atlas_data.formats import FORMATS
+from gematlas.atlas_data.model.finding import inconclusive
+from gematlas.atlas_data.store import atlas_files
+from tests.support import studies
+from tests.support.atlases import FORMAT_1, atlas_of
+from tests.support.awkward import BAIT, HARM, tainted
+from tests.support.cli import gematlas
+from tests.support.layouts import hashed
 
 READERS = {
     "open": "bad.h5",
@@ -63,7 +64,7 @@ def test_every_command_names_the_cause(command, tmp_path, monkeypatch, qapp):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gematlas.app.cli.open.require_window", lambda: None)
     (tmp_path / "empty.config").write_text("-gpgpu_n_mem 2\n")
-    store.save(atlas_of(), "good.h5")
+    atlas_files.save(atlas_of(), "good.h5")
     for cause, spoil in SPOILERS.items():
         spoil(bad := shutil.copy(tmp_path / "good.h5", tmp_path / "bad.h5"))
         before = bad.read_bytes()
@@ -80,7 +81,7 @@ def test_parts_that_do_not_fit_each_other_end_in_a_message(tmp_path, monkeypatch
     atlas = hashed()
     slices = atlas.records["slices"]
     few = {name: replace(slices.maps[name], data=[0]) for name in ("slice_fbp", "slice_partition")}
-    store.save(atlas.with_record(replace(slices, maps=few)), tmp_path / "a.h5")
+    atlas_files.save(atlas.with_record(replace(slices, maps=few)), tmp_path / "a.h5")
 
     outcome = gematlas("locate", tmp_path / "a.h5", *range(0, 4096, 256))
 
@@ -107,7 +108,7 @@ def path(atlas, tmp_path_factory):
         method=HARM,
     )
     path = tmp_path_factory.mktemp("tainted") / "card.h5"
-    store.save(atlas.with_record(studies.study_record(study)), path)
+    atlas_files.save(atlas.with_record(studies.study_record(study)), path)
     return path
 
 

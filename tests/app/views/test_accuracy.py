@@ -8,8 +8,8 @@ from gematlas.app.views.names import NothingToDrawError
 from gematlas.app.views.theme import LIGHT
 from gematlas.atlas_data.study.model import Outcome
 from gematlas.atlas_data.study.stored import study_record
-from tests.atlases import atlas_of
-from tests.studies import study_of, with_study
+from tests.support.atlases import atlas_of
+from tests.support.studies import study_of, with_study
 
 CYCLES, STEPS, ERRORS = range(3)
 ATLAS = atlas_of()

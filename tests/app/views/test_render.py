@@ -10,9 +10,10 @@ from PySide6.QtGui import QImage
 
 from gematlas.app.views.names import VIEWS, ViewError
 from gematlas.app.views.render import render
-from gematlas.atlas_data import GemAtlasError, store
+from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.studies import with_study
+from tests.support.studies import with_study
 
 pytestmark = pytest.mark.usefixtures("qapp")
 
@@ -92,7 +93,7 @@ def test_a_folder_in_the_way_is_an_error(tmp_path):
 
 
 def test_the_command_needs_no_display(tmp_path):
-    store.save(wired(), tmp_path / "card.h5")
+    atlas_files.save(wired(), tmp_path / "card.h5")
     bare = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")}
     command = [sys.executable, "-m", "gematlas.app", "render", "card.h5", "--view", "topology", "-o", "a.png"]
     done = subprocess.run(command, cwd=tmp_path, env=bare, capture_output=True, text=True)

@@ -9,12 +9,12 @@ from gematlas.app.views.marks import NamedRules
 from gematlas.app.views.names import VIEWS, NothingToDrawError, ViewError
 from gematlas.app.views.theme import DARK, LIGHT
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.finding import inconclusive
-from gematlas.atlas_data.record import Record
-from gematlas.atlas_data.units import KIB, LINE, MIB
+from gematlas.atlas_data.model.finding import inconclusive
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.util.units import KIB, LINE, MIB
 from gematlas.engine.probes.catalogue import PROBES
 from tests.app.views.wired import ATOMIC, LINE_SLICE, array, changed, found, wired
-from tests.atlases import CARD
+from tests.support.atlases import CARD
 
 ROW_LINES = 16 * KIB // LINE
 

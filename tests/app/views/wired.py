@@ -6,13 +6,14 @@ from functools import cache
 import numpy as np
 
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.finding import inconclusive, inferred, measured
-from gematlas.atlas_data.policies import policy_named
-from gematlas.atlas_data.policy_trials import PolicyTrials
-from gematlas.atlas_data.record import Array, Record
-from gematlas.atlas_data.slice_hash import SliceHash
-from gematlas.atlas_data.units import KIB, LINE, MIB, PAGE
-from tests.atlases import CARD
+from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
+from gematlas.atlas_data.model.policy_trials import PolicyTrials
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.units import KIB, LINE, MIB, PAGE
+from tests.support.atlases import CARD
 
 SM_GPC = np.array([1, 1, 0, 0, 1, 1, 0, 0])
 SLICE_FBP = np.arange(8) // 2

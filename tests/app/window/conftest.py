@@ -7,7 +7,7 @@ from gematlas.app.window import child
 from gematlas.app.window.library import Library
 from gematlas.app.window.main_window import MainWindow
 from gematlas.app.window.memory import apply_theme
-from gematlas.atlas_data import store
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
 
 
@@ -25,7 +25,7 @@ def own_settings(qapp, tmp_path_factory, monkeypatch):
 def window(qtbot, tmp_path, monkeypatch):
     """On a hand-made atlas, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
-    store.save(wired(), tmp_path / "wired.h5")
+    atlas_files.save(wired(), tmp_path / "wired.h5")
     library = Library()
     library.open(tmp_path / "wired.h5")
     window = MainWindow(library)

@@ -3,10 +3,10 @@ import json
 import pytest
 from PySide6.QtWidgets import QFileDialog
 
-from gematlas.atlas_data import store
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
 from tests.app.window.hands import PATIENCE_MS, choose, click, open_tab
-from tests.studies import with_study
+from tests.support.studies import with_study
 
 
 def says(**event):
@@ -27,7 +27,7 @@ def run(qtbot, page, button):
 
 def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_path):
     assert "no study" in page.empty.text()
-    store.save(with_study(wired()), "studied.h5")
+    atlas_files.save(with_study(wired()), "studied.h5")
     child_script(
         "import shutil, sys\n"
         "assert sys.argv[1] == 'simulate'\n"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from gematlas.app.window.job import State
 from tests.app.window.hands import PATIENCE_MS, click, tick_only
-from tests.intruders import INTRUSION
+from tests.support.intruders import INTRUSION
 
 SHARED_CARD = f"""
 import json, sys
@@ -11,10 +11,10 @@ if sys.argv[1] == "devices":
     sys.exit(print(json.dumps(dict(devices=[card], problem=""))))
 sys.path.insert(0, {str(Path(__file__).parents[3])!r})
 from gematlas.app.cli import main
-from gematlas.engine import guard
+from gematlas.engine.measure import guard
 from gematlas.engine.devices import opening
-from tests.intruders import SharedTwin
-from tests.planted import planted
+from tests.support.intruders import SharedTwin
+from tests.support.planted import planted
 twin, guard.PATIENCE = SharedTwin(planted()), 0
 twin.busy, twin.reported = True, dict(other_processes=2)
 opening.open_device = lambda name: twin

@@ -3,7 +3,7 @@ from PySide6.QtTest import QTest
 
 from gematlas.app.window.check_dialog import CheckDialog
 from tests.app.window.hands import choose, click, enter, open_export, type_into
-from tests.atlas_data.config_check.tiny import TINY
+from tests.atlas_data.accel_sim.check.tiny import TINY
 
 
 def open_check(window):

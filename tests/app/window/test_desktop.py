@@ -11,7 +11,7 @@ from gematlas.app.views import timeline
 from gematlas.app.views.colours import fbp_colours, partition_colours, rgb
 from gematlas.app.views.theme import DARK, LIGHT
 from gematlas.app.window.launch import make_window
-from gematlas.atlas_data import store
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
 from tests.app.window.hands import PATIENCE_MS, click, open_tab
 
@@ -38,7 +38,7 @@ def recent(window):
 @pytest.mark.filterwarnings("ignore:.*QDragEnterEvent:DeprecationWarning")
 def test_a_dropped_file_opens_and_is_offered_in_the_next_session(qtbot, window, tmp_path):
     path = tmp_path / "R&D, ünïcode.h5"
-    store.save(wired("topology", name="Dropped card"), path)
+    atlas_files.save(wired("topology", name="Dropped card"), path)
     dragged = QMimeData()
     dragged.setUrls([QUrl.fromLocalFile(str(path))])
     how = Qt.DropAction.CopyAction, dragged, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -121,7 +121,7 @@ def test_colours_that_carry_meaning_survive_colour_blindness(blindness):
 
 
 def test_the_first_view_shows_before_the_probes_are_imported_and_is_sharp_at_high_dpi(tmp_path, monkeypatch):
-    store.save(wired(), tmp_path / "wired.h5")
+    atlas_files.save(wired(), tmp_path / "wired.h5")
     monkeypatch.setenv("QT_SCALE_FACTOR", "2")
     script = """
 import sys

@@ -1,4 +1,4 @@
-"""The questions of docs/exploring.md, each answered by pointing and clicking."""
+"""The questions of docs/guide/exploring.md, each answered by pointing and clicking."""
 
 import json
 import re
@@ -10,11 +10,12 @@ from PySide6.QtTest import QTest
 
 from gematlas.app.views.colours import ramp
 from gematlas.app.views.marks import Frames
-from gematlas.atlas_data import load, store
-from gematlas.atlas_data.policies import policy_named
-from gematlas.atlas_data.sequences import parse
-from gematlas.atlas_data.units import GIB, KIB, LINE
-from gematlas.engine.replay import Replay
+from gematlas.atlas_data import load
+from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.cache.sequences import parse
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.units import GIB, KIB, LINE
+from gematlas.engine.run.replay import Replay
 from tests.app.views.wired import ATOMIC, LINE_SLICE, SLICE_FBP, changed, wired
 from tests.app.window.hands import (
     PATIENCE_MS,
@@ -44,7 +45,7 @@ def real(window):
 
 
 def show_instead(window, atlas):
-    store.save(atlas, "changed.h5")
+    atlas_files.save(atlas, "changed.h5")
     window.open_atlas("changed.h5")
 
 

@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QMessageBox
 
-from gematlas.atlas_data import store
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import changed, found, wired
 from tests.app.window.hands import (
     answer_next_question,
@@ -19,8 +19,8 @@ from tests.app.window.hands import (
     open_tab,
     type_into,
 )
-from tests.awkward import MARKUP, awkward
-from tests.layouts import hashed
+from tests.support.awkward import MARKUP, awkward
+from tests.support.layouts import hashed
 
 MT4G = Path(__file__).parents[2] / "fixtures" / "mt4g"
 
@@ -37,7 +37,7 @@ def saved(monkeypatch):
 
 
 def opened(window, atlas, name="card.h5"):
-    store.save(atlas, name)
+    atlas_files.save(atlas, name)
     window.open_atlas(name)
 
 
@@ -102,7 +102,7 @@ def test_a_bad_layout_or_a_bare_atlas_says_what_is_wrong(window):
 def test_two_atlases_side_by_side(window, monkeypatch, saved):
     other = wired(name="Other", simulated=True)
     other = changed(other, "latency", findings={"l1.latency": found(31.2, "cycles", raw=39)})
-    store.save(changed(other, "slices", findings={"l2.slices": found(10)}), "other.h5")
+    atlas_files.save(changed(other, "slices", findings={"l2.slices": found(10)}), "other.h5")
     page = open_tab(window, window.compare)
     browse(window, monkeypatch, "other.h5")
     assert "Test card" in window.windowTitle()

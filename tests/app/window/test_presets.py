@@ -1,5 +1,5 @@
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.probes.presets import PRESETS
+from gematlas.engine.run.presets import PRESETS
 from tests.app.window.hands import click
 
 

@@ -9,7 +9,7 @@ from gematlas.app.window.job import State
 from gematlas.atlas_data import load
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.runner import run_probes
+from gematlas.engine.run.runner import run_probes
 from tests.app.window.hands import (
     PATIENCE_MS,
     alive,
@@ -22,7 +22,7 @@ from tests.app.window.hands import (
     tick_only,
     type_into,
 )
-from tests.planted import planted
+from tests.support.planted import planted
 
 FIRST_PROBES = ("topology", "slices", "latency", "bandwidth", "footprint")
 DEAF_CHILD = """

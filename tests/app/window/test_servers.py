@@ -9,7 +9,7 @@ from gematlas.app.window.job import State
 from gematlas.app.window.server_dialog import ServerDialog
 from gematlas.atlas_data import load
 from tests.app.window.hands import PATIENCE_MS, click, entries, tick_only, type_into
-from tests.sshd import HOST, STALLING
+from tests.support.sshd import HOST, STALLING
 
 TWIN_AS_CARD = """
 from dataclasses import replace

@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from gematlas.app.views.theme import DARK
 from gematlas.app.window.launch import make_window
-from gematlas.atlas_data import AtlasError, store
+from gematlas.atlas_data import AtlasError
+from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
 from tests.app.window.hands import (
     alive,
@@ -53,7 +54,7 @@ def test_views_are_built_on_first_use(window):
 
 
 def test_views_follow_the_atlas_on_show(window, tmp_path, monkeypatch):
-    store.save(wired("topology", name="Other card"), tmp_path / "other.h5")
+    atlas_files.save(wired("topology", name="Other card"), tmp_path / "other.h5")
     page = open_tab(window, window.pages["slices"])
     monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: (["other.h5"], ""))
     window.open_action.trigger()
@@ -127,14 +128,14 @@ def test_the_table_filters_by_words_and_status(window):
 def test_a_selection_outlasts_new_results(window, tmp_path):
     page = open_tab(window, window.findings)
     page.table.selectRow(list(table_rows(window)).index("l1.latency"))
-    store.save(wired("latency"), tmp_path / "wired.h5")
+    atlas_files.save(wired("latency"), tmp_path / "wired.h5")
     window.open_atlas(tmp_path / "wired.h5")
     assert page.details.toPlainText().startswith("l1.latency: 31 cycles")
 
 
 def test_new_results_are_read_without_the_old_ones(window, tmp_path):
     before = window.library.atlas.records
-    store.save(wired().with_record(replace(before["latency"], run="again")), tmp_path / "wired.h5")
+    atlas_files.save(wired().with_record(replace(before["latency"], run="again")), tmp_path / "wired.h5")
     window.open_atlas(tmp_path / "wired.h5")
     after = window.library.atlas.records
     assert after["slices"] is before["slices"]
@@ -169,7 +170,7 @@ def test_an_export_that_cannot_be_written_says_why_and_stays_open(window):
 
 
 def test_a_signal_closes_the_window_and_ends_its_child(tmp_path):
-    store.save(wired(), tmp_path / "wired.h5")
+    atlas_files.save(wired(), tmp_path / "wired.h5")
     script = """
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication

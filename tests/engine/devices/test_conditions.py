@@ -9,10 +9,10 @@ from uuid import UUID
 import pynvml
 import pytest
 
-from gematlas.atlas_data.conditions import cautions
-from gematlas.atlas_data.units import GIB
+from gematlas.atlas_data.model.conditions import cautions
+from gematlas.atlas_data.util.units import GIB
 from gematlas.engine.devices.device import FaultError, MemoryShortError
-from tests.atlases import CARD
+from tests.support.atlases import CARD
 
 cupy = pytest.importorskip("cupy")
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.cache.operations import Op
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.devices.twin import Twin
-from gematlas.engine.harness import Bench
-from tests.planted import planted
+from gematlas.engine.measure.context import Bench
+from tests.support.planted import planted
 
 
 @pytest.fixture(scope="module", params=["twin", pytest.param("card", marks=pytest.mark.gpu)])

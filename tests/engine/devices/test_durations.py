@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.units import GIB, LINE
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.util.units import GIB, LINE
 from gematlas.engine.devices.constant_walk import Path, alone, through
 from gematlas.engine.devices.cuda.durations import check_program, check_stream, check_walk
 from gematlas.engine.devices.device import Stream, UnsupportedError
 from gematlas.engine.devices.program import Pace, Program
-from tests.atlases import CARD
+from tests.support.atlases import CARD
 
 
 def sweep(pace, count):

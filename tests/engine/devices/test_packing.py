@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gematlas.atlas_data.operations import Op
+from gematlas.atlas_data.cache.operations import Op
 from gematlas.engine.devices.cuda.packing import pack
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.program import Pace, Program

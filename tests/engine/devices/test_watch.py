@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.atlases import CARD
+from tests.support.atlases import CARD
 
 cupy = pytest.importorskip("cupy")
 

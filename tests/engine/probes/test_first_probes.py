@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gematlas.atlas_data.units import LINE, PAGE
+from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import Noise, scrambled
-from gematlas.engine.runner import run_probes
-from tests.planted import a800_like, planted, random_geometry, rtx4090_like
+from gematlas.engine.run.runner import run_probes
+from tests.support.planted import a800_like, planted, random_geometry, rtx4090_like
 
 GEOMETRIES = {
     "a800": lambda: a800_like(shuffled_pages=True),

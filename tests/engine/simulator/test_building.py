@@ -2,12 +2,12 @@
 
 import pytest
 
-from gematlas.atlas_data.exporters import FORMATS, write_files
+from gematlas.atlas_data.formats import FORMATS, write_files
 from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.installation import Installation, SimulatorError
 from gematlas.engine.simulator.plugin import PLUGIN_FILE, build_plugin
 from gematlas.engine.simulator.running import Simulation
-from tests.atlases import atlas_of
+from tests.support.atlases import atlas_of
 
 EXECUTABLE = "gpu-simulator/bin/release/accel-sim.out"
 LIBRARY = "gpu-simulator/gpgpu-sim/lib/gcc-9/cuda-11040/release/libcudart.so"

@@ -10,21 +10,21 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data import load
-from gematlas.atlas_data.cache_rules import Served
-from gematlas.atlas_data.exporters import FORMATS, write_files
-from gematlas.atlas_data.exporters.accel_sim import latencies
-from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.exporters.accel_sim.plugin.params import PARTS, params
-from gematlas.atlas_data.store import bundled_names
-from gematlas.atlas_data.units import KIB, LINE
+from gematlas.atlas_data.accel_sim.export import latencies
+from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.accel_sim.export.plugin.params import PARTS, params
+from gematlas.atlas_data.cache.cache_rules import Served
+from gematlas.atlas_data.formats import FORMATS, write_files
+from gematlas.atlas_data.store.atlas_files import bundled_names
+from gematlas.atlas_data.util.units import KIB, LINE
 from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.installation import Installation, SimulatorError
 from gematlas.engine.simulator.microbenchmarks import Microbenchmarks
 from gematlas.engine.simulator.plugin import PLUGIN_FILE, compile_cpp, compile_plugin
 from gematlas.engine.simulator.running import Simulation
-from tests.atlas_data.exporters.benches import benched
-from tests.cli import gematlas
+from tests.atlas_data.accel_sim.export.benches import benched
 from tests.engine.simulator.twins import TWINS, Reference, altered, random_turn, rivals, twin_atlas
+from tests.support.cli import gematlas
 
 pytestmark = pytest.mark.accelsim
 

@@ -12,22 +12,22 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data import load
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.cache_rules import Served
-from gematlas.atlas_data.exporters import FORMATS
-from gematlas.atlas_data.exporters.accel_sim import latencies
-from gematlas.atlas_data.exporters.accel_sim.facts import Facts
-from gematlas.atlas_data.known_rules import RULE_FINDINGS
-from gematlas.atlas_data.operations import Op
-from gematlas.atlas_data.policies import library, policy_named
-from gematlas.atlas_data.store import bundled_names
-from gematlas.atlas_data.units import KIB, LINE, PAGE, SECTOR
+from gematlas.atlas_data.accel_sim.export import latencies
+from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.cache.cache_rules import Served
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.cache.policies import library, policy_named
+from gematlas.atlas_data.formats import FORMATS
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.known_rules import RULE_FINDINGS
+from gematlas.atlas_data.store.atlas_files import bundled_names
+from gematlas.atlas_data.util.units import KIB, LINE, PAGE, SECTOR
 from gematlas.engine.simulator.microbenchmarks import physical
 from gematlas.engine.simulator.plugin import compile_cpp
 from gematlas.engine.simulator.traces import GLOBAL_BASE
-from tests.atlas_data.exporters.benches import benched, unbenched
+from tests.atlas_data.accel_sim.export.benches import benched, unbenched
 from tests.engine.simulator.twins import Reference, altered, random_turn, rivals
-from tests.planted_policies import ODD_RULES
+from tests.support.planted_policies import ODD_RULES
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get("CXX") or shutil.which("g++")), reason="needs a C++17 compiler: g++, or CXX"

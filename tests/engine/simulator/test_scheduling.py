@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gematlas.engine.simulator.scheduling import scheduled
-from gematlas.engine.study.ptx import compile_program
+from gematlas.engine.simulator.study.ptx import compile_program
 
 WIDEN = "{ .reg .b16 a, b; mov.b32 {a, b}, %r1; cvt.f32.f16 %f1, a; cvt.f32.f16 %f2, b; }"
 FIRST, SECOND = "ld.global.u32 %r1, [%rd1];", "ld.global.u32 %r2, [%rd1+4];"

@@ -5,18 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from gematlas.atlas_data.atlas import Atlas
-from gematlas.atlas_data.finding import inconclusive, measured
-from gematlas.atlas_data.operations import Op, Operator
-from gematlas.atlas_data.units import LINE, SECTOR
+from gematlas.atlas_data.cache.operations import Op, Operator
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.finding import inconclusive, measured
+from gematlas.atlas_data.util.units import LINE, SECTOR
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.caches import Caches, CacheShape
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
-from gematlas.engine.runner import run_probes
+from gematlas.engine.run.runner import run_probes
 from gematlas.engine.simulator.microbenchmarks import physical
 from gematlas.engine.simulator.traces import GLOBAL_BASE
-from tests import planted_constants, planted_policies, planted_sets
-from tests.planted import a800_like, planted, random_geometry, rtx4090_like
+from tests.support import planted_constants, planted_policies, planted_sets
+from tests.support.planted import a800_like, planted, random_geometry, rtx4090_like
 
 _PROBES = ["latency", "bandwidth", "replacement", "coherence", "l1_capacity", "l1_policy", "l1_operators"]
 _QUICK = {

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from gematlas.engine.inference.errors import InconclusiveError
+from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.workloads.stamps import gaps
-from tests.mock_card import stamps_around
+from tests.support.mock_card import stamps_around
 
 
 def test_the_first_runs_and_every_launch_are_taken_off():

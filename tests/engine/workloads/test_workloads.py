@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gematlas.engine.study.ptx import compile_program
+from gematlas.engine.simulator.study.ptx import compile_program
 from gematlas.engine.workloads import scored
 from gematlas.engine.workloads.case import WrongOutputError
 from gematlas.engine.workloads.catalogue import WORKLOADS

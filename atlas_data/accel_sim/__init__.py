@@ -1,0 +1,1 @@
+"""Accel-Sim configs: writing them from an atlas, and checking them."""

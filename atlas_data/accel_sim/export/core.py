@@ -1,0 +1,133 @@
+"""The SMs and their pipelines. Past the driver's limits and the microbenchmarks, all is assumed."""
+
+from gematlas.atlas_data.accel_sim.export import bench_costs
+from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed, driver
+
+_WARP = 32
+_SCHEDULERS = 4
+# Arrays in the simulator have these sizes.
+_MOST_THREADS = 2048
+_MOST_BLOCKS = 32
+_NEWEST_TARGET = 86
+"""The last that the simulator has an instruction set for."""
+
+_ALU_LATENCY = 4
+_SHUFFLE_LATENCY, _LONGEST_LATENCY = 24, 255
+_SFU = (18, 8)
+_TENSOR = (32, 16)
+# The trace front end sends these classes of instructions to the special units of these numbers.
+_SPECIAL_UNITS = {"BRA": (4, 4), "TEX": (128, 4), "TENSOR": _TENSOR, "UDP": (4, 1)}
+
+
+def sms(facts: Facts) -> Section:
+    card, section = facts.card, Section("SMs")
+    major, minor = card.compute_capability
+    section.set("gpgpu_compute_capability_major", major, facts.cite("card.compute_capability"))
+    section.set("gpgpu_compute_capability_minor", minor, facts.cite("card.compute_capability"))
+    target = min(10 * major + minor, _NEWEST_TARGET)
+    section.assume("gpgpu_ptx_force_max_capability", target, "the nearest target that the simulator knows")
+    section.assume("gpgpu_occupancy_sm_number", target, "the nearest target that the simulator knows")
+    if facts.knows("topology.sms"):
+        section.set("gpgpu_n_clusters", facts.count("topology.sms"), facts.cite("topology.sms"))
+    else:
+        section.set("gpgpu_n_clusters", card.sms, driver(f"{card.sms} SMs"))
+    section.assume("gpgpu_n_cores_per_cluster", 1, "each SM has a crossbar port of its own")
+    if grouping := facts.quote("topology.tpcs", "topology.gpcs", "topology.gpc_sizes"):
+        section.limits.append(f"{grouping}. There are no TPCs or GPCs: all SMs are alike.")
+
+    threads, blocks = min(card.threads_per_sm, _MOST_THREADS), min(card.blocks_per_sm, _MOST_BLOCKS)
+    capped = assumed("the most that the simulator holds")
+    section.set(
+        "gpgpu_shader_core_pipeline",
+        f"{threads}:{_WARP}",
+        driver("threads per SM") if threads == card.threads_per_sm else capped,
+    )
+    section.set(
+        "gpgpu_shader_cta", blocks, driver("blocks per SM") if blocks == card.blocks_per_sm else capped
+    )
+    section.set("gpgpu_shader_registers", card.registers_per_sm, driver("registers per SM"))
+    section.assume("gpgpu_registers_per_block", card.registers_per_sm, "a block may take all registers")
+    section.set("gpgpu_kernel_launch_latency", *bench_costs.launch(facts))
+    return section
+
+
+def pipelines(facts: Facts) -> Section:
+    section = Section("Pipelines")
+    section.assume("gpgpu_sub_core_model", 1, "each scheduler has its own registers and units")
+    section.assume("gpgpu_num_sched_per_core", _SCHEDULERS, "four schedulers an SM")
+    section.assume("gpgpu_max_insn_issue_per_warp", 1, "single issue")
+    section.assume("gpgpu_scheduler", "gto", "greedy, then oldest")
+    section.assume("gpgpu_inst_fetch_throughput", _SCHEDULERS, "a fetch for each scheduler")
+    section.assume("gpgpu_tensor_core_avail", 1, "the card has tensor cores")
+    for unit in ("sp", "int", "dp", "sfu", "tensor_core"):
+        section.assume(f"gpgpu_num_{unit}_units", _SCHEDULERS, "one for each scheduler")
+    widths = [_SCHEDULERS] * 10 + [2 * _SCHEDULERS] + [_SCHEDULERS] * 2
+    section.assume("gpgpu_pipeline_widths", _joined(*widths), "a slot for each scheduler, two to write back")
+    section.assume("gpgpu_enable_specialized_operand_collector", 0, "collectors serve all units")
+    for part in ("units", "in_ports", "out_ports"):
+        section.assume(f"gpgpu_operand_collector_num_{part}_gen", 2 * _SCHEDULERS, "two for each scheduler")
+    section.assume("gpgpu_num_reg_banks", 4 * _SCHEDULERS, "fewer would halve the rate of 16-byte loads")
+    section.assume("gpgpu_reg_file_port_throughput", 2, "two operands a bank and cycle")
+    for number, (name, (latency, _)) in enumerate(_SPECIAL_UNITS.items(), start=1):
+        layout = _joined(1, _SCHEDULERS, latency, _SCHEDULERS, _SCHEDULERS, name)
+        section.assume(f"specialized_unit_{number}", layout, "one for each scheduler")
+    return section
+
+
+def _timings(facts: Facts) -> dict[str, tuple[int, int]]:
+    """Latency and initiation interval of each class. A latency below its interval crashes the simulator."""
+    capability = facts.card.compute_capability
+    fast_fp64 = capability[1] == 0 and capability < (12, 0)
+    return {
+        "int": (_ALU_LATENCY, 2),
+        "sp": (_ALU_LATENCY, 1 if capability >= (8, 6) else 2),
+        "dp": (8, 4) if fast_fp64 else (64, 64),
+        "sfu": _SFU,
+        "tensor": _TENSOR,
+    }
+
+
+def trace_timings(facts: Facts) -> Section:
+    section = Section("Instruction timings of SASS traces")
+    special = {f"spec_op_{number}": timing for number, timing in enumerate(_SPECIAL_UNITS.values(), start=1)}
+    for unit, timing in (_timings(facts) | special).items():
+        section.assume(f"trace_opcode_latency_initiation_{unit}", _joined(*timing), "latency, interval")
+    return section
+
+
+def ptx_timings(facts: Facts) -> Section:
+    """These also size the pipelines that traces run in, so they must be no shorter than the traces' own."""
+    section, timings = Section("Instruction timings of PTX"), _timings(facts)
+    for index, kind in enumerate(("latency", "initiation")):
+        integer, single, double, sfu, tensor = (timing[index] for timing in timings.values())
+        simple, sources = "add, max, multiply, multiply-add, divide", []
+        if kind == "latency":
+            shuffle, of_shuffle = _latency(facts, bench_costs.SHUFFLE, _SHUFFLE_LATENCY)
+            sources = [of_shuffle]
+        else:
+            # Moves and address arithmetic share the unit here, and are spread over two on the card.
+            integer, shuffle = 1, integer
+        section.set(
+            f"ptx_opcode_{kind}_int",
+            _joined(*[integer] * 4, sfu, shuffle),
+            assumed(f"{simple}, shuffle"),
+            *sources,
+        )
+        section.assume(f"ptx_opcode_{kind}_fp", _joined(*[single] * 4, sfu), simple)
+        section.assume(f"ptx_opcode_{kind}_dp", _joined(*[double] * 4, 4 * double), simple)
+        section.assume(f"ptx_opcode_{kind}_sfu", sfu, "as for traces")
+        # The simulator's parser spells one of the two names this way.
+        section.assume(
+            f"ptx_opcode_{kind}_{'tesnor' if kind == 'latency' else 'tensor'}", tensor, "as for traces"
+        )
+    return section
+
+
+def _latency(facts: Facts, cost: bench_costs.Cost, usual: int) -> tuple[int, Source]:
+    cycles, source = cost.cited(facts, usual)
+    return round(min(max(cycles, _ALU_LATENCY), _LONGEST_LATENCY)), source
+
+
+def _joined(*values: int | str) -> str:
+    return ",".join(map(str, values))

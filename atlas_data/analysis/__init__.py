@@ -1,0 +1,1 @@
+"""What can be worked out from atlases alone: layouts and comparisons."""

@@ -1,0 +1,159 @@
+"""An atlas against an MT4G result. The two tools often mean different things by one word."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from gematlas.atlas_data.analysis.comparison.atlases import clock_notes, side_of
+from gematlas.atlas_data.analysis.comparison.rows import (
+    Comparison,
+    Judgement,
+    Row,
+    Side,
+    Verdict,
+    judge,
+    unknown,
+)
+from gematlas.atlas_data.formats.mt4g import Mt4g
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.finding import Finding, Status, inferred
+
+
+class _Pair(NamedTuple):
+    key: str
+    path: str
+    unlike: str = ""
+    """Why the two are not one quantity."""
+    remark: str = ""
+    """Why two cards of one model may differ in it."""
+    other_vendor: str = ""
+    """Why they are not one quantity if MT4G's card is not NVIDIA's."""
+
+
+_RAW = "MT4G's includes its own timing overhead, which the atlas takes off."
+_KERNELS = "Each tool streams with a kernel of its own, so the difference may be the tools'."
+_WHOLE_L2 = "MT4G streams over all of L2; the atlas over a part that stays cached."
+_UNITS_OF_COMPUTE = "A compute unit is not an SM."
+_PAIRS = (
+    _Pair("card.compute_capability", "general.computeCapability", other_vendor="Vendors number their own."),
+    _Pair("card.sm_clock", "general.clockRate"),
+    _Pair("card.sms", "compute.multiProcessorCount", other_vendor=_UNITS_OF_COMPUTE),
+    _Pair("card.threads_per_sm", "compute.maxThreadsPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
+    _Pair("card.blocks_per_sm", "compute.maxBlocksPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
+    _Pair("card.registers_per_sm", "compute.regsPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
+    _Pair(
+        "card.memory_bytes", "memory.main.totalGlobalMem", remark="Drivers may keep different amounts back."
+    ),
+    _Pair("card.memory_bus", "memory.main.memoryBusWidth"),
+    _Pair("card.memory_clock", "memory.main.memoryClockRate"),
+    _Pair(
+        "card.shared_bytes",
+        "memory.shared.sharedMemPerMultiProcessor",
+        other_vendor="That vendor's driver may give the sum over all compute units.",
+    ),
+    _Pair("shared.latency", "memory.shared.latency", _RAW),
+    _Pair("l1.latency", "memory.l1.latency", _RAW),
+    _Pair("l1.line_bytes", "memory.l1.lineSize"),
+    _Pair("l1.sector_bytes", "memory.l1.fetchGranularity"),
+    _Pair(
+        "l1.largest_data_bytes",
+        "memory.l1.size",
+        "MT4G's is at whatever carve-out its kernel got; the atlas's at the smallest.",
+    ),
+    _Pair("card.l2_bytes", "memory.l2.size"),
+    _Pair(
+        "card.persisting_l2_bytes", "memory.l2.persistingL2CacheMaxSize", remark="Drivers may differ in this."
+    ),
+    _Pair("l2.partition_bytes", "memory.l2.segmentSize"),
+    _Pair("l2.line_bytes", "memory.l2.lineSize"),
+    _Pair(
+        "l2.fill_bytes",
+        "memory.l2.fetchGranularity",
+        "MT4G's is the stride at which loads stop getting slower; the atlas's what one L2 miss makes hit.",
+    ),
+    _Pair(
+        "l2.latency.near",
+        "memory.l2.latency",
+        f"MT4G times one SM on 1 KiB; the atlas all SMs on near lines of all slices. {_RAW}",
+    ),
+    _Pair("l2.bandwidth.read", "memory.l2.readBandwidth", _WHOLE_L2),
+    _Pair("l2.bandwidth.write", "memory.l2.writeBandwidth", _WHOLE_L2),
+    _Pair(
+        "dram.latency.near",
+        "memory.main.latency",
+        f"MT4G chases through 1 GiB, near and far, with TLB misses; the atlas times near misses. {_RAW}",
+    ),
+    _Pair("dram.bandwidth.read", "memory.main.readBandwidth", remark=_KERNELS),
+    _Pair("dram.bandwidth.write", "memory.main.writeBandwidth", remark=_KERNELS),
+    _Pair("const.l1.bytes", "memory.constant.l1.size"),
+    _Pair("const.l1.line_bytes", "memory.constant.l1.fetchGranularity"),
+    _Pair("const.l1.per_sm", "memory.constant.l1.amountPerMultiprocessor"),
+    _Pair("const.l1.latency", "memory.constant.l1.latency", _RAW),
+    _Pair("const.gcc.bytes", "memory.constant.l1.5.size"),
+    _Pair("const.gcc.line_bytes", "memory.constant.l1.5.fetchGranularity"),
+    _Pair("const.gcc.latency", "memory.constant.l1.5.latency", _RAW),
+)
+_STEPS = {"memory.constant.l1.size": "memory.constant.l1.fetchGranularity"}
+"""MT4G tries such a size in steps of another of its results, which is therefore its uncertainty."""
+
+
+def compare_with_mt4g(atlas: Atlas, other: Mt4g) -> Comparison:
+    own = {**_derived(atlas), **atlas.findings}
+    same_model = atlas.card.name == other.name
+    rows = [
+        _row(pair if same_model else pair._replace(remark=""), own.get(pair.key), other) for pair in _PAIRS
+    ]
+    paired = {pair.path for pair in _PAIRS}
+    rows += [
+        Row(path, None, finding, Verdict.UNKNOWN, "Only MT4G reports this.", path in other.lower_bounds, path)
+        for path, finding in other.findings.items()
+        if path not in paired
+    ]
+    unpaired = len(atlas.findings.keys() - {pair.key for pair in _PAIRS})
+    notes = [f"{unpaired} findings of the atlas have no counterpart in MT4G, and are left out."] * bool(
+        unpaired
+    )
+    notes.append("MT4G's bandwidths are converted from GiB/s to GB/s.")
+    clock = other.findings.get("general.clockRate")
+    if clock and clock.unit == "MHz":
+        notes += clock_notes(atlas.card.sm_clock_mhz, clock.value)
+    return Comparison(side_of(atlas), Side(f"{other.name} (MT4G)", "MT4G", False), rows, notes)
+
+
+def _derived(atlas: Atlas) -> dict[str, Finding]:
+    """What an atlas holds in another form than MT4G's."""
+    card = atlas.card
+    counts = ("sms", "threads_per_sm", "blocks_per_sm", "registers_per_sm")
+    found = {f"card.{name}": Finding(getattr(card, name), "", Status.DRIVER) for name in counts}
+    found["card.persisting_l2_bytes"] = Finding(card.persisting_l2_bytes, "B", Status.DRIVER)
+    if isinstance(partitions := atlas.value_or("l2.partitions", None), int) and partitions > 0:
+        found["l2.partition_bytes"] = inferred(
+            card.l2_bytes // partitions, "B", "L2 over its partitions.", ""
+        )
+    if isinstance(sizes := atlas.value_or("l1.data_bytes", None), list) and sizes:
+        found["l1.largest_data_bytes"] = replace(atlas.findings["l1.data_bytes"], value=max(sizes))
+    return found
+
+
+def _row(pair: _Pair, own: Finding | None, other: Mt4g) -> Row:
+    theirs, bound = other.findings.get(pair.path), pair.path in other.lower_bounds
+    step = other.findings.get(_STEPS.get(pair.path, ""))
+    if theirs and theirs.conclusive and step and step.unit == "B":
+        theirs = replace(theirs, uncertainty=step.value)
+    if (judgement := unknown(own, theirs)) is None:
+        assert own is not None
+        assert theirs is not None
+        judgement = _judge(pair, own, theirs, pair.unlike or pair.other_vendor * (not other.nvidia), bound)
+    return Row(pair.key, own, theirs, *judgement, bound, pair.path)
+
+
+def _judge(pair: _Pair, own: Finding, theirs: Finding, unlike: str, bound: bool) -> Judgement:
+    if unlike:
+        return Judgement(Verdict.UNLIKE, unlike)
+    if isinstance(own.value, int | float) != isinstance(theirs.value, int | float):
+        return Judgement(Verdict.UNLIKE, "Only one of them is a number.")
+    if bound:
+        return Judgement(Verdict.CLOSE if own.value > theirs.value else Verdict.DIFFERS, theirs.method)
+    judgement = judge(own, theirs)
+    if judgement.verdict is Verdict.DIFFERS and pair.remark:
+        return judgement._replace(note=pair.remark)
+    return judgement

@@ -1,0 +1,153 @@
+"""The closed form that sends a physical address to a set of its L2 slice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.cache.slice_hash import xor_bits
+from gematlas.atlas_data.cache.xors import looked_up, narrowed
+from gematlas.atlas_data.util.array import Array
+
+Numbers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class LocalAddress:
+    """q = ((a >> window_bits) × 2^t + c) div period, where c is t XORs of address bits.
+
+    The remainder of this division picks the slice, and the quotient counts through the slice's own memory.
+    """
+
+    window_bits: int
+    period: int
+    masks: tuple[int, ...] = ()
+    inverted: int = 0
+    """The bits of c that are the complement of their XOR."""
+
+    def __post_init__(self) -> None:
+        if self.period < 1 or self.window_bits < 0:
+            raise ValueError("a local address needs a window and a period")
+
+    def of(self, addresses: Numbers) -> Numbers:
+        low = xor_bits(addresses, self.masks) ^ self.inverted
+        return np.asarray((addresses >> self.window_bits << len(self.masks) | low) // self.period)
+
+    def equations(self) -> list[str]:
+        if not self.masks:
+            return [f"q = (a >> {self.window_bits})" + (f" div {self.period}" if self.period > 1 else "")]
+        lines = [f"q = ({1 << len(self.masks)}*(a >> {self.window_bits}) + c) div {self.period}"]
+        for i, mask in enumerate(self.masks):
+            lines.append(f"c{i} = {'1 ^ ' * (self.inverted >> i & 1)}{Parity(0, mask)}")
+        return lines
+
+
+@dataclass(frozen=True)
+class Parity:
+    """One XOR of bits of the local address q and of the physical address a."""
+
+    local: int
+    physical: int
+
+    def of(self, local: Numbers, physical: Numbers) -> NDArray[np.uint8]:
+        chosen = local & self.local
+        return np.asarray(
+            np.bitwise_count(chosen ^ physical & self.physical if self.physical else chosen) & 1
+        )
+
+    def __str__(self) -> str:
+        parts = [
+            f"parity({name} & 0x{mask:X})" for name, mask in (("q", self.local), ("a", self.physical)) if mask
+        ]
+        return " ^ ".join(parts) or "0"
+
+
+@dataclass(frozen=True)
+class SetIndex:
+    """set = 2^k × (((q >> shift) × 2^u + z) mod modulus) + s, where s is k parities and z is u of them.
+
+    Timing shows only which lines share a set, so the hardware may number the sets otherwise.
+    """
+
+    local: LocalAddress
+    bits: tuple[Parity, ...]
+    modulus: int = 1
+    shift: int = 0
+    digit_bits: tuple[Parity, ...] = ()
+    digit_inverted: int = 0
+
+    def __post_init__(self) -> None:
+        if self.modulus < 1 or self.shift < 0:
+            raise ValueError("a set index needs a modulus and a shift")
+
+    @property
+    def count(self) -> int:
+        return self.modulus << len(self.bits)
+
+    def sets(self, addresses: ArrayLike) -> NDArray[np.int16]:
+        physical, local, parities = np.asarray(addresses, np.int64), self.local, self.bits + self.digit_bits
+        t, k = len(local.masks), len(self.bits)
+        of_physical = looked_up(physical, [*local.masks, *(parity.physical for parity in parities)])
+        of_physical ^= local.inverted | self.digit_inverted << k + t
+        windows = narrowed(physical >> local.window_bits, t + max(len(parities) - self.shift, 0))
+        q = (windows << t | of_physical & (1 << t) - 1) // local.period
+        z_and_s = looked_up(q, [parity.local for parity in parities]) ^ of_physical >> t
+        # With s below the digit, one remainder gives the whole set.
+        number = q >> self.shift << len(parities) | z_and_s
+        return np.asarray(number - number // self.count * self.count, np.int16)
+
+    def formula(self) -> str:
+        if self.modulus == 1:
+            return "set = s"
+        dividend = f"(q >> {self.shift})"
+        if self.digit_bits:
+            dividend = f"({1 << len(self.digit_bits)}*{dividend} + z)"
+        return f"set = {1 << len(self.bits)}*({dividend} mod {self.modulus}) + s"
+
+    def equations(self) -> list[str]:
+        """The whole form as text. a is the physical address, and s0 is bit 0 of s."""
+        lines = [self.formula(), *(f"s{i} = {parity}" for i, parity in enumerate(self.bits))]
+        for i, parity in enumerate(self.digit_bits):
+            lines.append(f"z{i} = {'1 ^ ' * (self.digit_inverted >> i & 1)}{parity}")
+        return lines + self.local.equations()
+
+    def to_maps(self) -> dict[str, Array]:
+        def masks(parities: tuple[Parity, ...], name: str) -> Array:
+            pairs = np.array([(parity.local, parity.physical) for parity in parities], np.int64).reshape(
+                -1, 2
+            )
+            return Array(
+                pairs, ("bit", "source"), "mask", f"Bits of q, and of a, XORed into each bit of {name}"
+            )
+
+        local = self.local
+        return {
+            "set_masks": masks(self.bits, "s"),
+            "digit_masks": masks(self.digit_bits, "z"),
+            "digit": Array(
+                np.array([self.modulus, self.shift, self.digit_inverted]),
+                ("quantity",),
+                "",
+                f"The modulus, the shift and the inverted bits of z in: {self.formula()}",
+            ),
+            "local_masks": Array(
+                np.array(local.masks, np.int64), ("bit",), "mask", "Bits of a in each bit of c"
+            ),
+            "local": Array(
+                np.array([local.window_bits, local.period, local.inverted]),
+                ("quantity",),
+                "",
+                f"The shift, the divisor and the inverted bits of c in: {local.equations()[0]}",
+            ),
+        }
+
+    @staticmethod
+    def from_maps(maps: Mapping[str, Array]) -> "SetIndex":
+        def parities(name: str) -> tuple[Parity, ...]:
+            return tuple(Parity(*pair) for pair in maps[name].data.tolist())
+
+        window_bits, period, inverted = maps["local"].data.tolist()
+        modulus, shift, digit_inverted = maps["digit"].data.tolist()
+        local = LocalAddress(window_bits, period, tuple(maps["local_masks"].data.tolist()), inverted)
+        return SetIndex(local, parities("set_masks"), modulus, shift, parities("digit_masks"), digit_inverted)

@@ -1,0 +1,175 @@
+"""The closed form that sends an address to its L2 slice."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.cache.xors import looked_up
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.units import LINE, PAGE, format_bytes
+
+
+def xor_bits(addresses: ArrayLike, masks: Sequence[int]) -> NDArray[np.int64]:
+    """The number whose bit i is the parity of the address bits in `masks[i]`."""
+    addresses = np.asarray(addresses, np.int64)
+    number = np.zeros(addresses.shape, np.int64)
+    for place, mask in enumerate(masks):
+        number |= (np.bitwise_count(addresses & mask) & 1).astype(np.int64) << place
+    return number
+
+
+@dataclass(frozen=True, eq=False)
+class SliceHash:
+    """slice = table[r][(step × window + Σ weights[i] × x[i] + shifts[y]) mod period]
+
+    r, x and y are XORs of address bits, and `window` counts aligned blocks of `1 << window_bits` bytes.
+    Each row of the table is a ring of slices that successive windows go round. With one column, this is
+    a plain XOR hash.
+    """
+
+    row_masks: tuple[int, ...]
+    table: NDArray[np.int16]
+    window_bits: int
+    step: int = 1
+    term_masks: tuple[int, ...] = ()
+    weights: tuple[int, ...] = ()
+    shift_masks: tuple[int, ...] = ()
+    shifts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    def __post_init__(self) -> None:
+        if (
+            self.table.ndim != 2
+            or len(self.table) != 1 << len(self.row_masks)
+            or len(self.shifts) != 1 << len(self.shift_masks)
+            or len(self.weights) != len(self.term_masks)
+        ):
+            raise ValueError("the tables of a slice hash do not fit its masks")
+
+    @property
+    def period(self) -> int:
+        return int(self.table.shape[1])
+
+    @property
+    def window(self) -> int:
+        return 1 << self.window_bits
+
+    @property
+    def masks(self) -> tuple[int, ...]:
+        return self.row_masks + self.term_masks + self.shift_masks
+
+    @property
+    def address_bits(self) -> int:
+        """The masks hold nothing from this bit up: there, a page's key stands in for them."""
+        return max(self.masks, default=0).bit_length()
+
+    @property
+    def entries(self) -> int:
+        """How many numbers the form looks up."""
+        return self.table.size + (len(self.shifts) if self.shift_masks else 0)
+
+    def slices(self, addresses: ArrayLike, keys: ArrayLike = 0, phases: ArrayLike = 0) -> NDArray[np.int16]:
+        """The slice of each physical address, or of each offset in a page with this key and phase."""
+        addresses = np.asarray(addresses, np.int64)
+        bits = looked_up(addresses ^ np.asarray(keys, np.int64), self.masks)
+        turns = (addresses >> self.window_bits) + np.asarray(phases, np.int64)
+        turns -= turns // self.period * self.period  # NumPy divides by a constant faster than it takes %.
+        return np.asarray(self.unrolled.take(bits * np.int64(self.period) + turns))
+
+    @cached_property
+    def in_page(self) -> tuple[NDArray[np.int16], NDArray[np.int64]]:
+        """`unrolled` with rings that go round twice and then hold -1, and each line's place in that table.
+
+        The rows are a power of two long, so a page's key is XORed into a place and its phase is added.
+        """
+        width = 1 << (3 * self.period - 1).bit_length()
+        table = np.full((len(self.unrolled), width), -1, np.int16)
+        table[:, : 2 * self.period] = np.tile(self.unrolled, 2)
+        lines = np.arange(0, PAGE, LINE)
+        return table, xor_bits(lines, self.masks) * width + (lines >> self.window_bits) % self.period
+
+    def distinct_keys(self) -> NDArray[np.int64]:
+        """One key for each way in which the address bits above a page can change the XOR bits."""
+        keys = np.zeros(1, np.int64)
+        for bit in range(PAGE.bit_length() - 1):
+            if xor_bits(1 << bit, self.masks) not in xor_bits(keys, self.masks):
+                keys = np.concatenate([keys, keys | 1 << bit])
+        return keys
+
+    def formula(self) -> str:
+        if self.period == 1:
+            return "slice = table[r]"
+        terms = [_times(self.step, "w"), *(_times(weight, f"x{i}") for i, weight in enumerate(self.weights))]
+        terms += ["shift[y]"] if self.shift_masks else []
+        return f"slice = table[r][({' + '.join(terms)}) mod {self.period}]"
+
+    def equations(self) -> list[str]:
+        """The whole form as text. a12 is bit 12 of the physical address, and r0 is bit 0 of r."""
+        lines = [self.formula()]
+        if self.period > 1:
+            lines.append(f"w = a >> {self.window_bits}  (windows of {format_bytes(self.window)})")
+        for name, masks in (("r", self.row_masks), ("x", self.term_masks), ("y", self.shift_masks)):
+            lines += [f"{name}{i} = {_xor_text(mask)}  (0x{mask:X})" for i, mask in enumerate(masks)]
+        if self.shift_masks:
+            lines.append(f"shift = {_numbers(self.shifts)}")
+        if self.period == 1:
+            return [*lines, f"table = {_numbers(self.table[:, 0])}"]
+        return lines + [f"table[{row}] = {_numbers(ring)}" for row, ring in enumerate(self.table)]
+
+    def to_maps(self) -> dict[str, Array]:
+        def numbers(values: ArrayLike, axis: str, description: str) -> Array:
+            return Array(np.asarray(values, np.int64), (axis,), "", description)
+
+        return {
+            "table": Array(self.table, ("r", "position"), "slice", self.formula()),
+            "rotation": numbers(
+                [self.window_bits, self.step], "quantity", "The shift that gives w, and the weight of w"
+            ),
+            "row_masks": numbers(self.row_masks, "bit", "Address bits XORed into each bit of r"),
+            "term_masks": numbers(self.term_masks, "term", "Address bits XORed into each x"),
+            "weights": numbers(self.weights, "term", "What each x adds to the position"),
+            "shift_masks": numbers(self.shift_masks, "bit", "Address bits XORed into each bit of y"),
+            "shifts": numbers(self.shifts, "y", "What y adds to the position"),
+        }
+
+    @staticmethod
+    def from_maps(maps: Mapping[str, Array]) -> "SliceHash":
+        def numbers(name: str) -> tuple[int, ...]:
+            return tuple(maps[name].data.tolist())
+
+        window_bits, step = numbers("rotation")
+        return SliceHash(
+            numbers("row_masks"),
+            maps["table"].data,
+            window_bits,
+            step,
+            numbers("term_masks"),
+            numbers("weights"),
+            numbers("shift_masks"),
+            maps["shifts"].data,
+        )
+
+    @cached_property
+    def unrolled(self) -> NDArray[np.int16]:
+        """XOR bits × window of a period: the slice."""
+        above, rows = np.divmod(np.arange(1 << len(self.masks)), len(self.table))
+        start = self.shifts[above >> len(self.weights)].astype(np.int64)
+        for place, weight in enumerate(self.weights):
+            start += weight * (above >> place & 1)
+        positions = (start[:, None] + self.step * np.arange(self.period)) % self.period
+        return np.asarray(self.table[rows[:, None], positions], np.int16)
+
+
+def _times(weight: int, name: str) -> str:
+    return name if weight == 1 else f"{weight}*{name}"
+
+
+def _xor_text(mask: int) -> str:
+    return " ^ ".join(f"a{bit}" for bit in range(mask.bit_length()) if mask >> bit & 1)
+
+
+def _numbers(values: NDArray[Any]) -> str:
+    return " ".join(str(value) for value in values.tolist())

@@ -1,0 +1,188 @@
+"""An atlas's hashes as C++ functions, for kernels and for the host.
+
+An atlas is anyone's file, so all that comes from it passes `_number`, `_mask` or `_comment` on its way in.
+"""
+
+import hashlib
+import math
+import operator
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from importlib import resources
+from string import Template
+from typing import Any
+
+from gematlas.atlas_data.cache.set_index import Parity, SetIndex
+from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.formats.cuda_page_map import atlas_tag
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.export_files import ExportError
+from gematlas.atlas_data.util.units import LINE, PAGE
+from gematlas.atlas_data.util.version import installed_version
+
+_SHORT = 2**15 - 1
+_INDEX_BITS = 15
+_ROW = "\n" + " " * 8
+
+
+def cuda_header_files(atlas: Atlas) -> dict[str, str]:
+    hash, index = atlas.l2.hash, atlas.l2.sets.index
+    if hash is None and not atlas.knows("l1.index_bits"):
+        raise ExportError(
+            "This atlas has no hash to put in a header: "
+            f"{_why_not(atlas, 'l2.slice_hash')}; {_why_not(atlas, 'l1.index_bits')}. "
+            "The probes `slice_hash` and `l1_index` find them."
+        )
+    parts: list[tuple[str, str, Callable[[], str] | None]] = [
+        ("L2 slices", "l2.slice_hash", (lambda: _l2_slices(atlas, hash)) if hash else None),
+        ("L2 sets", "l2.set_index", (lambda: _l2_sets(atlas, index)) if hash and index else None),
+        ("L1", "l1.index_bits", (lambda: _l1(atlas)) if atlas.knows("l1.index_bits") else None),
+    ]
+    try:
+        texts = [
+            write() if write else f"// {title}: left out, because {_comment(_why_not(atlas, key))}.\n"
+            for title, key, write in parts
+        ]
+    except (TypeError, ValueError) as error:
+        raise ExportError(f"This atlas's hashes are damaged: {error}.") from error
+    simulated = atlas.card.simulated
+    header = _filled(
+        "frame",
+        card=_comment(atlas.card.title),
+        version=_comment(installed_version()),
+        identity=_comment(atlas.card.identity),
+        validity="SIMULATED: it describes a twin, not hardware."
+        if simulated
+        else "Other cards need their own.",
+        simulated="true" if simulated else "false",
+        digest=hashlib.sha256("".join(texts).encode()).hexdigest()[:8],
+        parts="\n".join(texts),
+    )
+    return {"gematlas.cuh": header}
+
+
+def _l2_slices(atlas: Atlas, hash: SliceHash) -> str:
+    partitions, fbps = (atlas.map("slices", name).tolist() for name in ("slice_partition", "slice_fbp"))
+    sm_partitions = atlas.map("topology", "sm_partition").tolist()
+    if len(partitions) != len(fbps):
+        raise ValueError("its slices have more or fewer FBPs than partitions")
+    rows = [f"{{{_numbers(ring, -1, len(fbps) - 1)}}}," for ring in hash.table.tolist()]
+    terms = [
+        f"{_number(weight % hash.period)} * parity(a & {_mask(mask)})"
+        for weight, mask in zip(hash.weights, hash.term_masks, strict=True)
+    ]
+    return _filled(
+        "l2_slices",
+        trust=_trust(atlas, "l2.slice_hash"),
+        sms=_number(len(sm_partitions), low=1),
+        sm_partition=_numbers(sm_partitions, -1),
+        partitions=_number(max(partitions) + 1),
+        fbps=_number(max(fbps) + 1),
+        slices=_number(len(fbps)),
+        page_bytes=_number(PAGE, high=PAGE),
+        line_bytes=_number(LINE),
+        tag=_number(atlas_tag(atlas), high=2**63 - 1) + "LL",
+        period=_number(hash.period, low=1),
+        step=_number(hash.step % hash.period),
+        window_bits=_number(hash.window_bits, high=63),
+        table=_ROW.join(rows),
+        shifts=_numbers((hash.shifts % hash.period).tolist()),
+        r=_address_bits(hash.row_masks),
+        x=f"{_ROW}+ ".join(terms) or "0",
+        y=_address_bits(hash.shift_masks),
+        slice_partition=_numbers(partitions, -1),
+        slice_fbp=_numbers(fbps, -1),
+    )
+
+
+def _l2_sets(atlas: Atlas, index: SetIndex) -> str:
+    local = index.local
+    return _filled(
+        "l2_sets",
+        trust=_trust(atlas, "l2.set_index"),
+        sets=_number(index.count),
+        window_bits=_number(local.window_bits, high=63),
+        period=_number(local.period, low=1),
+        c=_address_bits(local.masks),
+        c_bits=_number(len(local.masks)),
+        c_inverted=_number(local.inverted),
+        z=_bits(index.digit_bits),
+        z_bits=_number(len(index.digit_bits)),
+        z_inverted=_number(index.digit_inverted),
+        s=_bits(index.bits),
+        s_bits=_number(len(index.bits)),
+        shift=_number(index.shift, high=63),
+        modulus=_number(index.modulus, low=1),
+    )
+
+
+def _l1(atlas: Atlas) -> str:
+    sets = _number(atlas.value("l1.sets"), low=1)
+    return _filled(
+        "l1",
+        trust=_trust(atlas, "l1.index_bits"),
+        slices=_number(len(atlas.l1.index) // int(sets), low=1),
+        sets=sets,
+        index_bits=_number(atlas.value("l1.index_bits"), high=63),
+        index=_address_bits(atlas.l1.index.masks),
+    )
+
+
+def _filled(name: str, **fields: str) -> str:
+    path = resources.files("gematlas.resources") / "cuda_header" / f"{name}.cuh"
+    return Template(path.read_text("utf-8")).substitute(fields)
+
+
+def _why_not(atlas: Atlas, key: str) -> str:
+    if key not in atlas.findings:
+        return f"{key} was not probed"
+    if atlas.knows(key):
+        return f"{key} needs l2.slice_hash"
+    return f"{key} is inconclusive ({atlas.findings[key].reason})"
+
+
+def _trust(atlas: Atlas, key: str) -> str:
+    finding = atlas.findings[key]
+    text = f"{key}, {finding.status}" + (" on a twin" if atlas.card.simulated else "")
+    if finding.agreement is not None and finding.held_out:
+        share = math.floor(finding.agreement * 10_000 + 1e-6) / 100
+        text += f"; it predicts {share:g}% of {finding.held_out:,} held-out observations"
+    return _comment(f"{text}.")
+
+
+def _address_bits(masks: Sequence[int]) -> str:
+    return _bits([Parity(0, mask) for mask in masks])
+
+
+def _bits(parities: Sequence[Parity]) -> str:
+    """The expression for the number that has these bits, lowest first."""
+    if len(parities) > _INDEX_BITS:
+        raise ValueError(f"an index of {len(parities)} bits is too long")
+    terms = []
+    for place, parity in enumerate(parities):
+        sources = [
+            f"{name} & {_mask(mask)}" for name, mask in (("q", parity.local), ("a", parity.physical)) if mask
+        ]
+        chosen = " ^ ".join(f"({source})" for source in sources) if len(sources) > 1 else "".join(sources)
+        terms.append(f"parity({chosen or 0}) << {place}")
+    return f"{_ROW}| ".join(terms) or "0"
+
+
+def _numbers(values: Iterable[Any], low: int = 0, high: int = _SHORT) -> str:
+    return _ROW.join(textwrap.wrap(", ".join(_number(value, low, high) for value in values), 96))
+
+
+def _number(value: Any, low: int = 0, high: int = _SHORT) -> str:
+    if not low <= operator.index(value) <= high:
+        raise ValueError(f"{value} is not from {low} to {high}")
+    return str(int(value))
+
+
+def _mask(value: Any) -> str:
+    return f"0x{int(_number(value, high=2**63 - 1)):X}ULL"
+
+
+def _comment(text: str) -> str:
+    """Nothing that ends a comment's line, or joins the next to it as a backslash or a trigraph would."""
+    return re.sub(r"[^A-Za-z0-9 ()%+,.:;=_'`-]", "_", text)

@@ -1,0 +1,38 @@
+"""One array's pages, as the words that the CUDA header reads (resources/cuda_header/l2_slices.cuh)."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.cache.page_map import PageMap
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.units import PAGE
+
+_KEY, _PHASE, _FRAME, _LINES = _PAGE_WORDS = range(4)
+
+
+def atlas_tag(atlas: Atlas) -> int:
+    """Header and map must share this: keys, phases and frames hold only for the fit that named them."""
+    digest = hashlib.sha256(atlas.card.identity.encode(errors="replace"))
+    for form in (atlas.l2.hash, atlas.l2.sets.index, atlas.l2.sets.frames):
+        for array in form.to_maps().values() if form else ():
+            digest.update(array.data.astype("<i8").tobytes())
+    return int.from_bytes(digest.digest()[:7])
+
+
+def packed_page_map(
+    atlas: Atlas, origin: int, extent: range, whole_pages: PageMap, ends: Mapping[int, NDArray[np.int16]]
+) -> NDArray[np.int64]:
+    """`origin` and `extent` count bytes from the first page. `ends` has the slices of partly filled pages."""
+    heading = [atlas_tag(atlas), origin, extent.start, extent.stop]
+    pages = np.full((-(-extent.stop // PAGE), len(_PAGE_WORDS)), -1, np.int64)
+    whole = pages[-(-extent.start // PAGE) :][: len(whole_pages.keys)]
+    whole[:, _KEY], whole[:, _PHASE] = whole_pages.keys, whole_pages.phases
+    whole[:, _FRAME] = atlas.l2.sets.page_frames(whole_pages)
+    words = len(heading) + pages.size
+    for page, slices in ends.items():
+        pages[page, _LINES] = words
+        words += len(slices)
+    return np.concatenate([heading, pages.ravel(), *ends.values()], dtype=np.int64)

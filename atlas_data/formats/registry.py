@@ -1,0 +1,57 @@
+"""Every format that an atlas can be exported in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from gematlas.atlas_data.accel_sim.check import Dialect
+from gematlas.atlas_data.accel_sim.export.config import accel_sim_1_files
+from gematlas.atlas_data.accel_sim.export.dialect_2 import accel_sim_2_files
+from gematlas.atlas_data.formats.as_csv import csv_files
+from gematlas.atlas_data.formats.as_json import json_files
+from gematlas.atlas_data.formats.cuda_header import cuda_header_files
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.export_files import ExportError
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    title: str
+    summary: str
+    files: Callable[[Atlas], dict[str, str]]
+    """The text of each file, by its name. It writes nothing."""
+    dialect: Dialect | None = None
+    """Set for a simulator's config, which can be laid over another."""
+
+
+_ALL = [
+    Format(
+        "accel-sim-1",
+        "Accel-Sim 1.x",
+        "A calibrated config in which every option names its source, and the plug-in's parameters.",
+        accel_sim_1_files,
+        Dialect.ONE,
+    ),
+    Format(
+        "accel-sim-2",
+        "Accel-Sim 2.0",
+        "A config with two L2 partitions, in which every option names its source. Not tested by running.",
+        accel_sim_2_files,
+        Dialect.TWO,
+    ),
+    Format("json", "JSON", "The findings and the inferred maps, for scripts.", json_files),
+    Format("csv", "CSV", "The findings and the inferred maps, as tables for a spreadsheet.", csv_files),
+    Format(
+        "cuda-header",
+        "CUDA header",
+        "The L2 and L1 hashes as functions for your own kernels.",
+        cuda_header_files,
+    ),
+]
+FORMATS = {item.name: item for item in _ALL}
+
+
+def format_named(name: str, formats: Mapping[str, Format] = FORMATS) -> Format:
+    if name.lower() not in formats:
+        raise ExportError(f"There is no format {name}. The formats are: {', '.join(formats)}.")
+    return formats[name.lower()]

@@ -1,0 +1,1 @@
+"""Atlases as HDF5 files, and the bundled atlases."""

@@ -1,0 +1,1 @@
+"""Errors, units, text and files. Nothing here knows an atlas."""

@@ -1,0 +1,1 @@
+"""The compiled cache model, and its Numba glue."""

@@ -1,1 +1,0 @@
-"""What `gematlas verify` asks of a device: each check tests one of an atlas's predictions afresh."""

@@ -1,1 +1,0 @@
-"""Eviction sets: finding them, and sorting lines into sets with them."""

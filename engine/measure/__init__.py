@@ -1,0 +1,1 @@
+"""What all probes share: their context, statistics, policy search and group elimination."""

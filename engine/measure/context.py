@@ -1,0 +1,161 @@
+"""The bench that probes work at. It owns warm-up, repeats, outliers and the timing overhead."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.units import GIB, LINE, PAGE
+from gematlas.engine.devices.device import STREAM_BLOCK, Buffer, Device, MemoryShortError, Stream
+from gematlas.engine.devices.program import Pace, Program
+from gematlas.engine.measure.guard import Guard
+
+T = TypeVar("T")
+
+_BUFFER_PER_L2 = 16
+_LEAST_BUFFER_PER_L2 = 8
+_FLUSH_PER_L2 = 3
+_OVERHEAD_SAMPLES = 256
+_WARM_UP_SAMPLES = 8
+_WARM_UP_ROUNDS = 50
+_SUSTAINED_BLOCKS = 1024
+_STEADY_CLOCK = 0.005
+
+
+@dataclass
+class Bench:
+    """One device during one run. All probes of the run share its buffer."""
+
+    device: Device
+    atlas: Atlas
+    """What is known so far."""
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    progress: Callable[[float, str], None] = lambda fraction, doing: None
+    """Reports how far the present probe is. A cancelled run stops here, so call it often."""
+    allocation: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Names this run's buffer: offsets from runs with different names are unrelated."""
+    _kept: dict[str, Any] = field(default_factory=dict)
+    _cooled: bool = False
+    """The card has rested since its warm-up."""
+
+    @cached_property
+    def buffer(self) -> Buffer:
+        size, least = (
+            max(min(GIB, times * self.device.card.l2_bytes), 8 * PAGE)
+            for times in (_BUFFER_PER_L2, _LEAST_BUFFER_PER_L2)
+        )
+        return self.allocate(size, least)
+
+    @cached_property
+    def guard(self) -> Guard:
+        return Guard(self.device)
+
+    def allocate(self, size: int, least: int) -> Buffer:
+        """Whole pages: `size`, or if that is not free, a half or a quarter and so on, down to `least`."""
+        while size > least:
+            try:
+                return self.device.allocate(size // PAGE * PAGE)
+            except MemoryShortError:
+                size = max(size // 2, least)
+        return self.device.allocate(size // PAGE * PAGE)
+
+    def undisturbed(self, work: Callable[[], T]) -> T:
+        """Runs `work` under the guard. What a disturbed attempt learnt is forgotten."""
+        atlas, progress = self.atlas, self.progress
+
+        def watchful(fraction: float, doing: str) -> None:
+            progress(fraction, doing)
+            self.guard.glance()
+
+        def attempt() -> T:
+            if self._cooled:
+                self.warm_up()
+            self.progress = watchful
+            return work()
+
+        def undo() -> None:
+            self.atlas, self._cooled = atlas, True
+            self._kept.clear()
+
+        try:
+            return self.guard.run(attempt, undo)
+        finally:
+            self.progress = progress
+
+    def release(self) -> None:
+        """Frees the buffer, and forgets what was learnt about it."""
+        del self.buffer
+        self._kept.clear()
+        self.allocation = secrets.token_hex(8)
+
+    @property
+    def sms(self) -> NDArray[np.int64]:
+        return np.arange(self.device.card.sms)
+
+    def kept(self, name: str, make: Callable[[], T]) -> T:
+        """Something learnt about this run's buffer, made once for all probes that want it."""
+        if name not in self._kept:
+            self._kept[name] = make()
+        value: T = self._kept[name]
+        return value
+
+    def warm_up(self) -> None:
+        """Works the card until its clock is steady: an idle one runs several times slower."""
+        work = Stream(Op.LOAD, self.sms, self._flush_bytes, 8)
+        earlier, self._cooled = 0.0, False
+        for _ in range(_WARM_UP_ROUNDS):
+            transfer = self.device.stream(self.buffer, [work] * 4)[-1]
+            rate = transfer.cycles / transfer.nanoseconds
+            if abs(rate - earlier) < _STEADY_CLOCK * rate:
+                return
+            earlier = rate
+
+    def flush_l2(self) -> None:
+        """Pushes everything else out of L2, by reading the start of the buffer."""
+        self.device.stream(self.buffer, [Stream(Op.LOAD, self.sms, self._flush_bytes, 1)])
+
+    @property
+    def cold_offset(self) -> int:
+        """The first page that `flush_l2` does not read."""
+        return -(-self._flush_bytes // PAGE) * PAGE
+
+    @property
+    def _flush_bytes(self) -> int:
+        return min(_FLUSH_PER_L2 * self.device.card.l2_bytes, self.buffer.size // 2) // LINE * LINE
+
+    def sample(self, op: Op, count: int, sm: int = 0) -> NDArray[np.uint16]:
+        """Latencies of one warm access, repeated."""
+        program = Program(np.zeros(_WARM_UP_SAMPLES + count, np.int64)).over(op, sm, Pace.TIMED)
+        return self.device.run(self.buffer, [program])[0][_WARM_UP_SAMPLES:]
+
+    def overhead(self) -> Array:
+        """Evidence of what timing itself costs, for `inference.samples.corrected`.
+
+        An empty window would miss most of it: the wait of the dependent store arises only behind a load.
+        """
+        one, two = (self.sample(op, _OVERHEAD_SAMPLES).astype(np.int32) for op in (Op.SHARED, Op.CONTROL))
+        description = "A window with one shared-memory load, less what a second, dependent one adds"
+        return Array(one - (two - one), ("repeat",), "cycles", description)
+
+    def sustained(self, op: Op, sms: NDArray[np.int64], footprint: int, *, exact: bool = False) -> Stream:
+        """A stream long enough to hide its start and end. Unless `exact` or tiny, SMs share no line of it."""
+        block = STREAM_BLOCK * len(sms)
+        footprint = int(footprint if exact or footprint < block else footprint // block * block)
+        return Stream(op, sms, footprint, max(2, _SUSTAINED_BLOCKS * block // footprint))
+
+    def transfers(self, streams: Sequence[Stream], repeats: int, description: str) -> Array:
+        """Evidence of repeated streams, for `inference.samples.rates`."""
+        done = self.device.stream(self.buffer, [stream for stream in streams for _ in range(repeats)])
+        return transfer_table(np.reshape(done, (len(streams), repeats, 3)), description)
+
+
+def transfer_table(transfers: ArrayLike, description: str) -> Array:
+    axes = ("stream", "repeat", "quantity")
+    return Array(np.array(transfers, np.int64), axes, "bytes, cycles, ns", description)

@@ -1,0 +1,30 @@
+"""Tests a cache's replacement policy on fresh sequences."""
+
+from collections.abc import Callable
+
+from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.engine.measure.check import Check, Outcome, Subject, Verdict, predicted
+from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.narrowing import FITS, fits_by_chance, score
+from gematlas.engine.measure.policy_search import CacheSet
+
+_ACCESSES = 20_000
+
+
+def policy_check(cache: str, find_set: Callable[[Bench], CacheSet]) -> Check:
+    """For the cache whose findings are `<cache>.policy` and `<cache>.ways`."""
+
+    def run(subject: Subject) -> Verdict:
+        bench = subject.bench
+        policy = policy_named(bench.atlas.value(f"{cache}.policy"), bench.atlas.value(f"{cache}.ways"))
+        target = find_set(bench)
+        sequences, cycles = target.sample_accesses(bench.rng, _ACCESSES)
+        hits = cycles <= target.threshold
+        if policy.deterministic:
+            reached = score(policy, sequences, hits, target.settle)
+            return predicted(round(reached.agreement * reached.accesses), reached.accesses, FITS, "accesses")
+        if fits_by_chance(policy, sequences, hits, target.settle):
+            return Verdict(Outcome.PASSED, f"hit rates are those of {policy.name}", tested=hits.size)
+        return Verdict(Outcome.FAILED, f"hit rates are not those of {policy.name}", tested=hits.size)
+
+    return Check(f"{cache}.policy", (f"{cache}.policy", f"{cache}.ways"), run)

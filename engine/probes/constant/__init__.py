@@ -1,0 +1,1 @@
+"""The constant and instruction caches."""

@@ -1,0 +1,177 @@
+"""The caches that hold instructions.
+
+One warp runs a loop over ever more straight-line code. The time of a block holds a level while the loop fits
+a cache, and the last footprint on a level is that cache's size. Fetching ahead hides the nearest cache from
+that curve, so there a single instruction is timed after ever more other code has run. Last, one warp fetches
+an instruction and other warps and SMs time it: those that share a cache get it as fast as the first would.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from gematlas.atlas_data.cache.policy_steps import Ints
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.finding import inferred, measured
+from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.devices.constant_walk import (
+    CODE_BLOCK,
+    CODE_BYTES,
+    INSTRUCTION_BYTES,
+    WARPS,
+    Path,
+    Turn,
+    alone,
+)
+from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.probes.constant import sharing
+from gematlas.engine.probes.constant.code_walks import block_ends, blocks, loop_cycles, steps_of, straight
+
+_NAMES = ("l1", "gcc")
+"""The last two caches before L2."""
+_L0_APART = 5
+_L1_APART = 25
+"""Cycles by which a fetch that misses the cache must exceed one that hits."""
+_FEWEST_SLOW = 4
+_REPEATS = 5
+"""A call is now and then a few cycles late, but never early, so the fastest repeat counts."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    steps: int = parameter(8, 4, 16, "Evenly spaced footprints in each doubling")
+    laps: int = parameter(5, 3, 20, "Timed laps at each footprint")
+
+
+def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
+    caches = bench.device.constant_caches
+    caches.require(Path.CODE)
+    footprints = _footprints(settings.steps)
+    cycles = loop_cycles(caches, footprints, settings.laps)
+    evidence = {
+        "footprints": Array(footprints, ("footprint",), "B", "Bytes of code in the loop"),
+        "laps": Array(cycles, ("footprint", "lap"), "cycles", "Mean time of a block of code with its call"),
+    }
+    bench.progress(0.8, "timing single instructions")
+    if len(sizes := footprints[steps_of(cycles)]) >= len(_NAMES):
+        evidence |= _single_instructions(bench, int(sizes[-2]))
+    return evidence
+
+
+def _footprints(steps: int) -> Ints:
+    doublings = CODE_BLOCK << np.arange((CODE_BYTES // CODE_BLOCK).bit_length())
+    sizes = np.unique(doublings[:, None] * (steps + np.arange(steps)) // steps // CODE_BLOCK) * CODE_BLOCK
+    return np.asarray(sizes[sizes <= CODE_BYTES])
+
+
+def _single_instructions(bench: Bench, l1_bytes: int) -> dict[str, Array]:
+    walk = bench.device.constant_caches.walk
+    count = min(2 * l1_bytes, CODE_BYTES // 2) // CODE_BLOCK
+    flush, fetch = blocks(np.arange(count)), block_ends(count + count // 2)
+
+    def passed(first: tuple[int, int], second: tuple[int, int]) -> list[Turn]:
+        return [Turn(flush, *second), Turn(np.vstack([flush, fetch]), *first), Turn(fetch, *second)]
+
+    between = np.arange(0, l1_bytes // 2 + 1, LINE)
+    walks = [alone(flush, fetch, straight(size), fetch) for size in between.tolist() for _ in range(_REPEATS)]
+    again = np.array([cycles[-1] for cycles in walk(walks)]).reshape(-1, _REPEATS)
+    first = sharing.first_readers(len(bench.sms))
+    sms = np.array(walk([passed((one, 0), (other, 0)) for one, other in product(first, bench.sms)]))
+    pairs = [passed((0, one), (0, other)) for one, other in product(range(WARPS), repeat=2)]
+    warps = np.array(walk(pairs * _REPEATS))
+    return {
+        "between": Array(between, ("code",), "B", "Code run between two fetches of one instruction"),
+        "again": Array(again, ("code", "repeat"), "cycles", "The second fetch"),
+        "sms": Array(
+            sms[:, -1].reshape(len(first), -1),
+            ("first sm", "sm"),
+            "cycles",
+            "An instruction that the first, middle or last SM fetched",
+        ),
+        "warps": Array(
+            warps[:, -1].reshape(-1, WARPS, WARPS),
+            ("repeat", "first warp", "warp"),
+            "cycles",
+            "An instruction that a warp of the same SM fetched",
+        ),
+    }
+
+
+def infer(evidence: Evidence, known: Atlas) -> Result:
+    footprints, laps = evidence["footprints"], evidence["laps"]
+    pace = np.median(laps, axis=1) / (CODE_BLOCK // INSTRUCTION_BYTES)
+    maps = {
+        "footprints": Array(footprints, ("footprint",), "B", "Footprint of code"),
+        "instructions": Array(pace, ("footprint",), "cycles", "Time of an instruction, calls included"),
+    }
+    result = Result({}, maps)
+    with result.attempt(*PROBE.finds, evidence="laps"):
+        last = steps_of(laps)
+        if len(last) < len(_NAMES):
+            raise InconclusiveError(
+                f"the curve has steps after {footprints[last].tolist()} B, too few to say which cache each is"
+            )
+        method = "The largest loops tried that hold each level of the curve."
+        result.findings["icache.sizes"] = inferred(footprints[last], "B", method, "laps")
+        for name, index in zip(_NAMES, last[-len(_NAMES) :], strict=True):
+            method = f"The largest loop tried that holds the curve's {name.upper()} level."
+            step = footprints[index + 1] - footprints[index]
+            size = inferred(footprints[index], "B", method, "laps", uncertainty=step)
+            result.findings[f"icache.{name}.bytes"] = result.findings[f"knee.instructions.{name}"] = size
+        _infer_l0(result, evidence)
+        with result.attempt("icache.l1.shared_by", evidence="sms"):
+            finds = evidence["sms"] < np.median(evidence["again"][-1]) + _L1_APART
+            scope = sharing.sm_scope(sharing.first_readers(finds.shape[1]), finds, known)
+            method = (
+                "The SMs that get an instruction which one has just fetched about as fast as that one does."
+            )
+            result.findings["icache.l1.shared_by"] = inferred(scope, "", method, "sms")
+    return result
+
+
+def _infer_l0(result: Result, evidence: Evidence) -> None:
+    again = evidence["again"].min(axis=1)
+    threshold = again.min() + _L0_APART
+    with result.attempt(
+        "icache.l0.usable_bytes", "icache.l0.miss_cycles", "icache.l0.per_sm", evidence="again"
+    ):
+        evicted = int(np.flatnonzero(again <= threshold)[-1]) + 1
+        if evicted > len(again) - _FEWEST_SLOW or np.median(again[:evicted]) > threshold:
+            raise InconclusiveError("no amount of code up to half of L1 makes an instruction slower for good")
+        method = (
+            "The most code that can run without evicting an instruction. The cache is larger: the calling "
+            "loop and lines fetched ahead take room too."
+        )
+        usable = inferred(evidence["between"][evicted - 1], "B", method, "again", uncertainty=LINE)
+        result.findings["icache.l0.usable_bytes"] = usable
+        method = "What the evicted instruction takes longer."
+        result.findings["icache.l0.miss_cycles"] = measured(
+            np.median(again[evicted:]) - again.min(), "cycles", method, "again"
+        )
+        with result.attempt("icache.l0.per_sm", evidence="warps"):
+            method = "Groups of an SM's warps that get each other's instructions without that delay."
+            per_sm = sharing.caches_per_sm(evidence["warps"].min(axis=0) <= threshold)
+            result.findings["icache.l0.per_sm"] = inferred(per_sm, "", method, "warps")
+
+
+PROBE = Probe(
+    name="icache",
+    title="Instruction caches",
+    summary="How much code each instruction cache holds, with the curve, and which warps and SMs share it.",
+    needs=("topology.sms",),
+    finds=(
+        "icache.sizes",
+        "icache.l0.usable_bytes",
+        "icache.l0.per_sm",
+        "icache.l1.bytes",
+        "icache.l1.shared_by",
+        "icache.gcc.bytes",
+    ),
+    settings=Settings,
+    measure=measure,
+    infer=infer,
+)

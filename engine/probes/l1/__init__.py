@@ -1,0 +1,1 @@
+"""L1's geometry, capacity, policy and cache operators."""

@@ -1,0 +1,33 @@
+"""Fresh tests of what an atlas says about L1."""
+
+import numpy as np
+
+from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.measure.check import Check, Subject, Verdict, predicted
+from gematlas.engine.probes.l1 import experiments as trials
+
+_CONFLICT_TESTS = 10_000
+
+
+def _index(subject: Subject) -> Verdict:
+    bench = subject.bench
+    buffer, pages = trials.scattered_pages(bench)
+    index, ways = bench.atlas.l1.index, bench.atlas.value("l1.ways")
+    addresses, cycles = trials.conflict_tests(bench, buffer, pages, index, ways, _CONFLICT_TESTS)
+    right = trials.predicted_conflicts(index, addresses) == (cycles > trials.threshold(bench.atlas))
+    return predicted(right.sum(), len(right), 0.999, "conflict tests")
+
+
+def _capacity(subject: Subject) -> Verdict:
+    atlas = subject.bench.atlas
+    stated = np.array(atlas.value("l1.data_bytes")) // LINE
+    basis = trials.slices_first_basis(atlas.l1.index)
+    cases = zip(atlas.value("l1.carve_outs"), stated.tolist(), strict=True)
+    held = [trials.exact_capacity(subject.bench, basis, carve_out, lines)[0] for carve_out, lines in cases]
+    return predicted((stated == held).sum(), len(held), 1.0, "capacities, to the line,")
+
+
+CHECKS = [
+    Check("l1.index", (*trials.THRESHOLD_NEEDS, "l1.index_bits"), _index),
+    Check("l1.capacity", (*trials.THRESHOLD_NEEDS, "l1.index_bits", "l1.data_bytes"), _capacity),
+]

@@ -1,0 +1,36 @@
+"""L1's replacement policy: random sequences in a set narrow the library, and fresh ones score the rest."""
+
+from dataclasses import dataclass
+
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.array import Array
+from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.narrowing import infer_policy
+from gematlas.engine.measure.policy_search import measure_policy
+from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.probes.l1 import experiments as trials
+
+
+@dataclass(frozen=True)
+class Settings:
+    fresh: int = parameter(50_000, 1000, 500_000, "Fresh accesses on which the policy is scored")
+
+
+def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
+    return measure_policy("l1", trials.l1_set(bench), bench.rng, settings.fresh)
+
+
+def infer(evidence: Evidence, known: Atlas) -> Result:
+    return Result(*infer_policy(evidence, "l1"))
+
+
+PROBE = Probe(
+    name="l1_policy",
+    title="L1 replacement",
+    summary="L1's exact replacement policy, with a counterexample to every other.",
+    needs=(*trials.THRESHOLD_NEEDS, "l1.index_bits"),
+    finds=("l1.policy",),
+    settings=Settings,
+    measure=measure,
+    infer=infer,
+)

@@ -1,0 +1,1 @@
+"""L2: the slice of an address, its set, and what a set keeps."""

@@ -1,0 +1,1 @@
+"""L2's replacement policy, and coherence between its partitions."""

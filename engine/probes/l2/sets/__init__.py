@@ -1,0 +1,1 @@
+"""L2's geometry, eviction sets and set index."""

@@ -1,0 +1,48 @@
+"""Checks of the set index: predicted conflicts and non-conflicts on a new allocation."""
+
+from gematlas.atlas_data.util.units import PAGE
+from gematlas.engine.devices.device import UnsupportedError
+from gematlas.engine.measure.check import Check, Subject, Verdict, predicted
+from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.probes.l2.sets.conflict_score import ConflictScore, score_conflicts
+from gematlas.engine.probes.l2.sets.predictions import bench_on, pages_to_fill_sets, time_predictions
+from gematlas.engine.probes.l2.slices.mapping import bench_map
+
+_TARGET = 0.999
+_TRIALS = 2000
+_PAGES = 1024
+"""A run this long shows its physical address."""
+
+
+def check_sets(bench: Bench, trials: int = _TRIALS) -> ConflictScore:
+    """No conflict test helps to place the new allocation: the timing of its slices alone does."""
+    sets = bench.atlas.l2.sets
+    if sets.index is None or sets.frames is None:
+        raise InconclusiveError("the atlas has no set index")
+    wanted = pages_to_fill_sets(bench)
+    fresh = bench_on(bench, bench.allocate(max(_PAGES, 2 * wanted) * PAGE, 2 * wanted * PAGE))
+    pages = bench_map(fresh)
+    page_frames = sets.page_frames(pages)
+    if (page_frames >= 0).sum() < wanted:
+        raise UnsupportedError("a new allocation has no contiguous run where the set index is known")
+    slices = range(bench.atlas.value("l2.slices"))
+    return score_conflicts(time_predictions(fresh, sets.frames, sets.index, page_frames, slices, trials))
+
+
+def _score(subject: Subject) -> ConflictScore:
+    return subject.bench.kept("set index score", lambda: check_sets(subject.bench))
+
+
+def _conflicts(subject: Subject) -> Verdict:
+    return predicted(*_score(subject).conflicts, _TARGET, "full sets of a new allocation evict")
+
+
+def _non_conflicts(subject: Subject) -> Verdict:
+    return predicted(*_score(subject).non_conflicts, _TARGET, "lines outlast all other sets")
+
+
+SET_CHECKS = [
+    Check("l2.set_index.conflicts", ("l2.set_index",), _conflicts),
+    Check("l2.set_index.non_conflicts", ("l2.set_index",), _non_conflicts),
+]

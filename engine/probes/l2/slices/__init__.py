@@ -1,0 +1,1 @@
+"""The hash that sends an address to its L2 slice."""

@@ -1,0 +1,153 @@
+"""Carries an atlas's slice hash over to live memory, by timing a few lines of each page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gematlas.atlas_data.cache.page_map import PageMap
+from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.formats.cuda_page_map import packed_page_map
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.l2 import Location, whole_offsets
+from gematlas.atlas_data.store.atlas_files import load
+from gematlas.atlas_data.util.errors import AtlasError, GemAtlasError
+from gematlas.atlas_data.util.units import LINE, PAGE
+from gematlas.engine.devices.device import Buffer, Device
+from gematlas.engine.devices.opening import open_device
+from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.probes.l2.slices.labelling import Labeller
+from gematlas.engine.probes.l2.slices.page_bits import follow_run
+from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fix_pages, label_part
+
+_WARM_UP_BYTES = 16 * PAGE
+
+
+class MappingError(GemAtlasError):
+    """An array cannot be mapped."""
+
+
+def known_hash(atlas: Atlas) -> SliceHash:
+    if atlas.l2.hash is None:
+        raise InconclusiveError("it needs the slice hash, which this atlas lacks")
+    return atlas.l2.hash
+
+
+def bench_map(bench: Bench) -> PageMap:
+    """The slices of the bench's buffer, whether or not it is the one that the hash was found on."""
+
+    def fix() -> PageMap:
+        hash = known_hash(bench.atlas)
+        if (
+            bench.atlas.l2.pages
+            and bench.atlas.records["slice_hash"].conditions.get("allocation") == bench.allocation
+        ):
+            return bench.atlas.l2.pages
+        classes = Labeller(bench.device, bench.atlas, bench.buffer).anchor_classes()
+        pages = fix_pages(hash, bench.atlas.map("slices", "slice_class"), classes)
+        if (pages.keys < 0).all():
+            raise InconclusiveError("the timings of this buffer match the atlas's slice hash on no page")
+        return follow_run(pages)[0]
+
+    return bench.kept("page map", fix)
+
+
+@dataclass(frozen=True, eq=False)
+class BufferMap:
+    """Where the bytes of one array live. It holds for as long as that array's memory stays allocated."""
+
+    atlas: Atlas
+    _origin: int
+    """Of the array's first element, in bytes from the start of the first page that the array touches."""
+    _extent: range
+    _first_whole_page: int
+    _whole_pages: PageMap
+    _ends: dict[int, NDArray[np.int16]]
+    """The slice of each line of the pages that the array fills only in part."""
+    _owner: Any
+
+    def locate(self, offsets: ArrayLike) -> Location:
+        """Byte offsets from the array's first element to arrays of places; -1 is unknown, or outside it."""
+        places = whole_offsets(offsets) + self._origin
+        slices = self._whole_pages.slices(places - self._first_whole_page * PAGE)
+        for page, labels in self._ends.items():
+            inside = (places // PAGE == page) & (places >= self._extent.start) & (places < self._extent.stop)
+            slices = np.where(inside, labels[places % PAGE // LINE], slices)
+        sets = self.atlas.l2.sets.predict(self._frames, places - self._first_whole_page * PAGE)
+        return self.atlas.l2.describe(slices)._replace(set=sets)
+
+    def page_map(self) -> NDArray[np.int64]:
+        """What the `cuda-header` export takes, in host memory. `cupy.asarray` brings it to a kernel."""
+        return packed_page_map(self.atlas, self._origin, self._extent, self._whole_pages, self._ends)
+
+    @cached_property
+    def _frames(self) -> NDArray[np.int64]:
+        return self.atlas.l2.sets.page_frames(self._whole_pages)
+
+
+def map_buffer(array: Any, atlas: Atlas | str | PathLike[str]) -> BufferMap:
+    """Finds where a live CuPy array lies in L2, leaving its contents as they are.
+
+    It times at most 64 lines of each 2 MiB page, all inside the array, and raises if another process
+    keeps using the card. The atlas must come from this very card.
+    """
+    atlas = atlas if isinstance(atlas, Atlas) else load(atlas)
+    first, extent = array_extent(array)
+    base = extent.start // PAGE * PAGE
+    buffer = Buffer(base, extent.stop - base, array)
+    return map_extent(
+        open_device(f"cuda:{array.device.id}"), atlas, buffer, extent.start - base, first - base
+    )
+
+
+def array_extent(array: Any) -> tuple[int, range]:
+    """The address of the array's first element, and the addresses from its lowest byte to its highest."""
+    if not (hasattr(array, "__cuda_array_interface__") and hasattr(getattr(array, "device", None), "id")):
+        raise MappingError(
+            f"map_buffer takes a CuPy array, not a {type(array).__module__}.{type(array).__name__}."
+        )
+    if not array.size:
+        raise MappingError("The array is empty, so it lies nowhere.")
+    first = array.__cuda_array_interface__["data"][0]
+    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return first, range(first + below, first + above + array.itemsize)
+
+
+def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin: int) -> BufferMap:
+    """Maps a page-aligned buffer from offset `start` to its end, and touches no line before that."""
+    if atlas.card.identity != device.card.identity:
+        raise AtlasError(
+            f"This is the atlas of another card ({atlas.card.title}, {atlas.card.identity}) than the array's "
+            f"{device.card.title} ({device.card.identity}). Even cards of one model differ in their timings: "
+            "run `gematlas probe slice_hash -o FILE` on this one."
+        )
+    atlas.value("l2.slice_hash")  # Raises, with the reason, if there is none.
+    bench = Bench(device, atlas)
+    bench.buffer = device.allocate(_WARM_UP_BYTES)
+    bench.warm_up()
+    return bench.undisturbed(lambda: _time_extent(device, atlas, buffer, start, origin))
+
+
+def _time_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin: int) -> BufferMap:
+    hash, slice_class = known_hash(atlas), atlas.map("slices", "slice_class")
+    labeller = Labeller(device, atlas, buffer)
+    whole = range(-(-start // PAGE), buffer.size // PAGE)
+    pages = fix_pages(hash, slice_class, labeller.anchor_classes(whole))
+    ends = {}
+    for page in {start // PAGE, (buffer.size - 1) // PAGE}.difference(whole):
+        low, high = max(start - page * PAGE, 0), min(buffer.size - page * PAGE, PAGE)
+        anchors, lines = anchor_lines(low, high), np.arange(low // LINE * LINE, high, LINE)
+        ends[page] = np.full(PAGE // LINE, -1, np.int16)
+        classes = labeller.classes(page * PAGE + anchors)
+        ends[page][lines // LINE] = label_part(hash, slice_class, anchors, classes, lines)
+    if len(whole) and (pages.keys < 0).all():
+        raise MappingError(
+            "No page of the array times as the atlas predicts. Is it in ordinary device memory, and is the "
+            "card idle and at the clocks at which it was probed?"
+        )
+    return BufferMap(atlas, origin, range(start, buffer.size), whole.start, pages, ends, buffer.owner)

@@ -1,0 +1,1 @@
+"""Latency, bandwidth, links and TLBs across the hierarchy."""

@@ -1,0 +1,1 @@
+"""Which SMs and which L2 slices belong together."""

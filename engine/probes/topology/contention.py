@@ -1,0 +1,31 @@
+"""Asks a device whether pairs of lines share a slice."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.util.units import LINE, PAGE
+from gematlas.engine.devices.device import Buffer, Device
+from gematlas.engine.probes.topology.slice_groups import contention_threshold
+
+_CALIBRATION_PAIRS = 128
+
+
+class Contention:
+    """Calibrated on the buffer's first page."""
+
+    def __init__(self, device: Device, buffer: Buffer, rng: np.random.Generator) -> None:
+        self._device, self._buffer = device, buffer
+        pairs = LINE * rng.integers(min(PAGE, buffer.size) // LINE, size=(_CALIBRATION_PAIRS, 2))
+        self.self_pairs = device.contention(buffer, pairs[:, [0, 0]])
+        self.random_pairs = device.contention(buffer, pairs)
+        self.threshold = contention_threshold(self.self_pairs, self.random_pairs)
+
+    def cycles(self, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
+        """Noise only ever adds time, so a slow pair is timed again and keeps its lower figure."""
+        cycles = self._device.contention(self._buffer, pairs)
+        if (slow := cycles > self.threshold).any():
+            cycles[slow] = np.minimum(cycles[slow], self._device.contention(self._buffer, pairs[slow]))
+        return cycles
+
+    def same_slice(self, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return self.cycles(pairs) > self.threshold

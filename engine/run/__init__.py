@@ -1,0 +1,1 @@
+"""Planning and running probes, checks and replays."""

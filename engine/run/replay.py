@@ -1,0 +1,149 @@
+"""Plays one written sequence through an atlas's model of a cache, and on a device."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gematlas.atlas_data.cache.cache_rules import Served
+from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.cache.policies import Policy
+from gematlas.atlas_data.cache.sequences import Access, SequenceError, Side, Table, as_table, is_far
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.known_rules import known_rules
+from gematlas.engine.devices.device import UnsupportedError
+from gematlas.engine.devices.twin.set_pair import predict, trace
+from gematlas.engine.measure.context import Bench
+from gematlas.engine.probes.l2.policy.copies import known_pair
+from gematlas.engine.probes.l2.policy.l2_outcomes import served
+from gematlas.engine.probes.l2.policy.l2_sequences import home_set
+from gematlas.engine.run.cache_sets import SET_FINDERS
+from gematlas.engine.run.other_card import is_own_card, transplant
+
+_REPEATS = 5
+_SCRUBS = 4
+_WRITES = (Op.STORE, Op.ATOMIC, Op.DISCARD)
+
+
+class Result(StrEnum):
+    NONE = ""
+    HIT = "hit"
+    FAR_HIT = "far hit"
+    COPY_HIT = "copy hit"
+    MISS = "miss"
+
+    @property
+    def hit(self) -> bool:
+        return self in (Result.HIT, Result.FAR_HIT, Result.COPY_HIT)
+
+
+class Replay:
+    """Line A of L2 is at home in the partition of the atlas's last slice: that decides an SM's side."""
+
+    def __init__(self, atlas: Atlas, cache: str, accesses: Sequence[Access]) -> None:
+        self._atlas, self._cache, self._table = atlas, cache, as_table([accesses])
+        lines, ops, sms, mirrored = self._table[:, 0]
+        self._written = 2 * lines + mirrored
+        # Only which accesses share a line matters, and a device has few congruent lines.
+        for side in (0, 1):
+            lines[mirrored == side] = np.unique(lines[mirrored == side], return_inverse=True)[1]
+        self._lines = int(lines.max()) + 1
+        self._before: list[int] = []
+        """Loads that come first on a device that cannot empty the set, and so in the model too."""
+        self._sides = self._with_sides()
+        self._crosses = bool((self._sides[2] == Side.FAR).any() or mirrored.any())
+        self._plain = not self._crosses and bool((ops == Op.LOAD).all())
+        if cache != "l2" and not (self._plain and (sms == Side.NEAR).all()):
+            raise SequenceError(
+                f"Operations, @ and ' are for L2. A sequence for {cache} has plain loads only."
+            )
+        if self._crosses:
+            if atlas.value("l2.partitions") == 1:
+                raise SequenceError("This card has one partition, so nothing is far.")
+            atlas.value("l2.copy.slices")
+
+    @property
+    def starts_empty(self) -> bool:
+        return not self._before
+
+    def predict(self, policy: Policy) -> list[Result]:
+        if self._plain or not policy.deterministic:
+            hits = policy.replay([*self._before, *self._table[0, 0]])[len(self._before) :]
+            return [Result.HIT if hit else Result.MISS for hit in hits]
+        for key in self._findings_needed():
+            self._atlas.value(key)
+        return self._named(predict(policy, known_rules(self._atlas), self._sides)[0])
+
+    def trace(self, policy: Policy) -> tuple[list[Result], NDArray[np.int64]]:
+        """L2's outcomes, and access × set × way: twice the written number of the line held, plus 1 if it is
+        mirrored, or -1. The far set is left out if nothing reaches it.
+        """
+        for key in self._findings_needed():
+            self._atlas.value(key)
+        places, tags = trace(policy, known_rules(self._atlas), self._sides)
+        lines, _, _, mirrored = self._table[:, 0]
+        written = np.full(2 * self._lines + 1, -1)
+        written[mirrored * self._lines + lines] = self._written
+        return self._named(places), written[tags[:, : 1 + self._crosses]]
+
+    def observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
+        """The outcome and cycles of each access, as the median of a few runs."""
+        bench.warm_up()
+        return bench.undisturbed(lambda: self._observe(bench))
+
+    def _observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
+        if self._cache == "l2" and not is_own_card(self._atlas, bench.device.card):
+            if (self._table[2] >= 0).any():
+                raise SequenceError("SMs are numbered otherwise on this card than on the atlas's: use @far.")
+            transplant(bench)
+        if self._cache == "l2" and (not self._plain or bench.device.supports(Op.DISCARD)):
+            return self._observe_l2(bench)
+        if self._cache not in SET_FINDERS:
+            raise UnsupportedError(f"Sequences can be run on a device in: {', '.join(SET_FINDERS)}.")
+        target = SET_FINDERS[self._cache](bench)
+        room = target.lines - (0 if target.starts_empty else target.ways)
+        if self._lines > room:
+            raise SequenceError(f"The sequence has {self._lines} lines, and the device's set offers {room}.")
+        self._before = [*range(room, target.lines)] * _SCRUBS
+        runs = target.run([np.array([*self._before, *self._table[0, 0]], np.int64)] * _REPEATS)
+        cycles = np.median(runs, axis=0)[len(self._before) :].astype(int).tolist()
+        return [Result.HIT if taken <= target.threshold else Result.MISS for taken in cycles], cycles
+
+    def _observe_l2(self, bench: Bench) -> tuple[list[Result], list[int]]:
+        last = bench.atlas.value("l2.slices") - 1
+        pair = known_pair(bench, self._lines) if self._crosses else home_set(bench, last, self._lines)
+        sms = np.unique(self._table[2]).tolist()
+        cycles = np.median(pair.run(np.repeat(self._table, _REPEATS, axis=1)), axis=0, keepdims=True)
+        places = served(self._table, cycles, pair.calibrate(sms).data, sms)
+        return self._named(places[0]), cycles[0].astype(int).tolist()
+
+    def _with_sides(self) -> Table:
+        table = self._table.copy()
+        numbered = table[2] >= 0
+        if numbered.any() and self._cache == "l2":
+            partitions = self._atlas.map("topology", "sm_partition")
+            if table[2].max() >= len(partitions):
+                raise SequenceError(f"There is no SM {table[2].max()}: they go up to {len(partitions) - 1}.")
+            near = partitions[table[2][numbered]] == self._atlas.map("slices", "slice_partition")[-1]
+            table[2][numbered] = np.where(near, Side.NEAR, Side.FAR)
+        return table
+
+    def _findings_needed(self) -> list[str]:
+        """A rule that was not measured is not predicted from."""
+        ops = set(self._table[1].ravel().tolist())
+        needs = {
+            "l2.copy.ways": self._crosses,
+            **{f"l2.coherence.near_{op.name.lower()}.copy": self._crosses and op in ops for op in _WRITES},
+            "l2.dirty.reprieve": bool(ops & {Op.STORE, Op.ATOMIC}),
+            "l2.evict_first.obeyed": Op.EVICT_FIRST in ops,
+            "l2.evict_last.ways": Op.EVICT_LAST in ops,
+        }
+        return [key for key, needed in needs.items() if needed]
+
+    def _named(self, places: Sequence[int] | Table) -> list[Result]:
+        names = {Served.NOTHING: Result.NONE, Served.COPY: Result.COPY_HIT, Served.DRAM: Result.MISS}
+        return [
+            names.get(Served(place), Result.FAR_HIT if far else Result.HIT)
+            for place, far in zip(places, is_far(self._sides)[0], strict=True)
+        ]

@@ -1,0 +1,95 @@
+"""Every check, and how they are run."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.engine.devices.device import UnsupportedError
+from gematlas.engine.measure.check import Check, Outcome, Subject, Verdict
+from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.measure.policy_check import policy_check
+from gematlas.engine.probes.constant.checks import CONSTANT_CHECKS
+from gematlas.engine.probes.l1 import checks
+from gematlas.engine.probes.l2.policy.checks import TWIN_CHECKS
+from gematlas.engine.probes.l2.sets.checks import SET_CHECKS
+from gematlas.engine.probes.l2.slices.checks import SLICE_HASH_CHECKS
+from gematlas.engine.run import reprobe
+from gematlas.engine.run.cache_sets import SET_FINDERS
+from gematlas.engine.run.other_card import is_own_card, placement_findings, transplant
+
+CHECKS: list[Check] = [
+    *SLICE_HASH_CHECKS,
+    *SET_CHECKS,
+    *CONSTANT_CHECKS,
+    *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
+    *TWIN_CHECKS,
+    *checks.CHECKS,
+    *reprobe.CHECKS,
+]
+_OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.slices", "l2.partition_mask")
+
+
+class CheckError(GemAtlasError):
+    """A check does not exist."""
+
+
+def checks_named(names: Iterable[str]) -> list[Check]:
+    """A name selects a check or a group of them, as `l2` does. No name selects all."""
+    wanted = [name.lower() for name in names]
+
+    def selects(name: str, check: Check) -> bool:
+        return f"{check.name}.".startswith(f"{name}.")
+
+    for name in wanted:
+        if not any(selects(name, check) for check in CHECKS):
+            raise CheckError(
+                f"There is no check {name}. The checks are: {', '.join(c.name for c in CHECKS)}."
+            )
+    return [check for check in CHECKS if not wanted or any(selects(name, check) for name in wanted)]
+
+
+def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator[tuple[str, Verdict]]:
+    atlas, bound = subject.bench.atlas, set[str]()
+    subject.bench.warm_up()
+    if not is_own_card(atlas, subject.bench.device.card):
+        subject.bench.undisturbed(lambda: transplant(subject.bench))
+        bound = placement_findings(atlas)
+        yield "layout", _same_layout(atlas, subject.bench.atlas)
+    for check in checks:
+        if bound.intersection(check.needs):
+            yield (
+                check.name,
+                Verdict(Outcome.SKIPPED, "where addresses live holds for the atlas's own card only"),
+            )
+            continue
+        subject.bench.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
+        yield check.name, _verdict(check, subject)
+
+
+def _same_layout(atlas: Atlas, found: Atlas) -> Verdict:
+    keys = [key for key in _OF_THE_MODEL if atlas.knows(key) and found.knows(key)]
+    if not keys:
+        return Verdict(Outcome.SKIPPED, "no layout is known of both cards")
+    for key in keys:
+        if (here := found.value(key)) != atlas.value(key):
+            return Verdict(
+                Outcome.FAILED, f"{key} is {here} on this card, and {atlas.value(key)} in the atlas"
+            )
+    return Verdict(Outcome.PASSED, f"this card has the atlas's {', '.join(keys)}", 1.0, len(keys))
+
+
+def _verdict(check: Check, subject: Subject) -> Verdict:
+    atlas = subject.bench.atlas
+    for key in check.needs:
+        if not atlas.knows(key):
+            state = "is inconclusive in" if key in atlas.findings else "is not in"
+            return Verdict(Outcome.SKIPPED, f"{key} {state} the atlas")
+    try:
+        return subject.bench.undisturbed(lambda: check.run(subject)) if check.guarded else check.run(subject)
+    except UnsupportedError as error:
+        return Verdict(Outcome.SKIPPED, str(error))
+    except InconclusiveError as error:
+        return Verdict(Outcome.FAILED, str(error))

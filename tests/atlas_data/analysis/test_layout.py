@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gematlas.atlas_data import load
+from gematlas.atlas_data.analysis.layout.analysis import Level, analyse
+from gematlas.atlas_data.analysis.layout.load import Load, Verdict
+from gematlas.atlas_data.analysis.layout.padding import find_cure
+from gematlas.atlas_data.analysis.layout.placing import Allocation, Pages
+from gematlas.atlas_data.analysis.layout.tensor import LayoutError, Tensor, parse_numbers
+from tests.app.views.wired import wired
+from tests.support.layouts import hashed
+
+COLUMN = Tensor.of((32, 16384), 4, tile=(32, 32))
+"""Rows 64 KiB apart, and one line of each: no hash of `hashed` tells them apart."""
+
+
+def element_offsets(extents, tensor):
+    places = np.indices(extents).reshape(len(extents), -1)
+    return np.abs(tensor.strides) @ places * tensor.element_bytes
+
+
+@settings(max_examples=150, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(1, 7), st.integers(-400, 400)), min_size=1, max_size=3),
+    st.sampled_from([1, 2, 12, 200]),
+    st.integers(0, 300),
+)
+def test_the_lines_are_those_of_every_byte_of_every_element(dimensions, size, origin):
+    shape, strides = zip(*dimensions, strict=True)
+    tensor = Tensor.of(shape, size, strides)
+    touched = origin + element_offsets(shape, tensor)[:, None] + np.arange(size)
+    assert tensor.lines(origin).tolist() == np.unique(touched // 128 * 128).tolist()
+
+
+@pytest.mark.parametrize("strides", [(30, 6, 1), (1, 4, 20), (70, 1, -10)])
+@pytest.mark.parametrize("dimension", range(3))
+def test_padding_keeps_elements_apart(strides, dimension):
+    padded = Tensor.of((4, 5, 6), 2, strides).padded(dimension, 7)
+    assert abs(padded.strides[dimension]) == abs(strides[dimension]) + 7
+    assert len(np.unique(element_offsets(padded.shape, padded))) == 4 * 5 * 6
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["4096, 64", "4096x64", "4096 × 64", "4096 X 64", "(4096, 64,)", "torch.Size([4096, 64])", "0x1000 64"],
+)
+def test_shapes_as_people_write_them(text):
+    assert parse_numbers(text, "Shape") == (4096, 64)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: parse_numbers("4,096", "Shape"), "thousands separators"),
+        (lambda: parse_numbers("4.5", "Shape"), "'4.5' is not a whole number"),
+        (lambda: Tensor.of((4, 0), 2), "each at least 1"),
+        (lambda: Tensor.of((4, 4), 2, (1,)), "as many strides as dimensions: 2, not 1"),
+        (lambda: Tensor.of((4, 4), 0), "at least 1 byte"),
+        (lambda: Tensor.of((4, 4), 2, tile=(5, 1)), "does not fit the shape"),
+        (lambda: Tensor.of((10**20, 4), 2), "spans over"),
+        (lambda: Tensor.of((1 << 16, 1 << 16), 2).lines(), "Give the tile"),
+    ],
+)
+def test_bad_layouts_name_the_cause(make, cause):
+    with pytest.raises(LayoutError, match=cause):
+        make()
+
+
+def test_imbalance_is_against_an_even_spread_of_that_many_lines():
+    few = Load(np.array([1, 1, 1] + [0] * 77))
+    assert (few.imbalance, few.verdict) == (1, Verdict.EVEN)
+    assert Load(np.array([9, 1, 0, 0])).imbalance == 3
+
+
+def test_lines_thrown_at_random_do_not_collide_but_half_of_the_sets_do():
+    rng = np.random.default_rng(0)
+    for lines in (100, 1024, 2048, 5000):
+        for _ in range(50):
+            assert Load(rng.multinomial(lines, [1 / 512] * 512), 4).verdict is not Verdict.COLLIDES
+    half = Load(np.tile([8, 0], 256), 4)
+    assert (half.verdict, half.conflicts) == (Verdict.COLLIDES, 1024)
+    assert Load(np.tile([8, 0], 256), 16).verdict is Verdict.FITS
+    assert Load(np.full(512, 100), 4).conflicts == 0
+
+
+def test_a_column_lands_in_one_slice_and_one_set():
+    found = analyse(hashed(), COLUMN)
+    assert found.colliding == list(Level)
+    loads = [spread.worst for spread in found.spreads.values()]
+    assert [(load.used, load.busiest, load.even) for load in loads] == [(1, 32, 4), (1, 32, 1), (1, 32, 4)]
+    assert [load.conflicts for load in loads] == [0, 30, 28]
+
+
+def test_a_dense_tensor_needs_no_cure_however_small():
+    for elements in (256, 1 << 16):
+        found = analyse(hashed(), Tensor.of((elements,), 4))
+        assert Level.L2_SLICES not in found.colliding
+    assert not found.colliding
+    assert find_cure(hashed(), found).after is None
+
+
+def test_the_cure_holds_at_places_that_the_search_never_saw():
+    atlas = hashed()
+    after = find_cure(atlas, analyse(atlas, COLUMN)).after
+    assert not after.colliding
+    assert after.tensor.span < 1.05 * COLUMN.span
+    rows = after.tensor.strides[0] * 4 * np.arange(32)
+    assert np.bincount(atlas.l2.locate(rows).slice).max() <= 8
+
+
+def test_the_cure_ends_the_misses_that_the_bundled_policy_predicts():
+    atlas, tensor = load("h100"), Tensor.of((16, 1024, 64), 2, tile=(16, 64, 64))
+
+    def second_pass_misses(layout):
+        sets = np.ravel_multi_index(atlas.l1.locate(0x7F12_3400_0000 + layout.lines()), (64, 1024))
+        return sum((~atlas.l1.replay([*range(n)] * 2)[n:]).sum() for n in np.bincount(sets).tolist() if n)
+
+    before = analyse(atlas, tensor)
+    assert before.colliding == [Level.L1_SETS]
+    assert second_pass_misses(tensor) == 1024
+    assert second_pass_misses(find_cure(atlas, before).after.tensor) < 128
+
+
+def test_overlapping_dimensions_get_no_padding():
+    windows = Tensor.of((32, 2), 4, (16384, 16384))
+    cure = find_cure(hashed(), analyse(hashed(), windows))
+    assert cure.after is None
+    assert "overlap" in cure.reason
+
+
+def test_l2_depends_on_the_allocation():
+    """Pages 16 MiB apart have one key, and scattered ones any."""
+    pages_apart = Tensor.of((64, 1 << 22), 4, tile=(64, 1))
+    contiguous, scattered = (analyse(hashed(), pages_apart, Allocation(pages)) for pages in Pages)
+    assert contiguous.spreads[Level.L2_SLICES].imbalances == (8, 8)
+    low, high = scattered.spreads[Level.L2_SLICES].imbalances
+    assert low < high < 3
+
+
+def test_a_start_off_the_line_touches_one_line_more():
+    row = Tensor.of((64,), 4)
+    counts = {
+        alignment: {
+            load.lines
+            for load in analyse(hashed(), row, Allocation(alignment=alignment)).spreads[Level.L1_SETS].loads
+        }
+        for alignment in (256, 64)
+    }
+    assert counts == {256: {2}, 64: {2, 3}}
+
+
+def test_what_the_atlas_cannot_tell_is_unknown_and_says_why():
+    found = analyse(hashed(None), COLUMN)
+    assert list(found.spreads) == [Level.L2_SLICES, Level.L1_SETS]
+    assert "Run the `set_index` probe" in found.unknown[Level.L2_SETS]
+    beyond = analyse(hashed(None), Tensor.of((64, 1 << 20), 4, tile=(64, 1)))
+    assert "does not fit in the 14 MiB that was probed" in beyond.unknown[Level.L2_SLICES]
+    assert not analyse(wired("topology"), COLUMN).spreads

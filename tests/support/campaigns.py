@@ -1,0 +1,64 @@
+"""A stand-in for a built Accel-Sim, and atlases that it can be held against."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.finding import measured
+from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.study.timings import RECORD, cycles_key
+from gematlas.atlas_data.util.array import Array
+from gematlas.engine.workloads.catalogue import WORKLOADS
+
+_LIBRARY = "gpu-simulator/gpgpu-sim/lib/gcc/cuda-11000/release/libcudart.so"
+_TRACE_DRIVEN = """echo $$ >> "$FAKE_RUNS"
+for kernel in $(grep ^kernel "$2"); do echo "gpu_sim_cycle = $(cat "$(dirname "$2")/$kernel")"; done"""
+# The plug-in needs the real simulator's headers. The host program is really compiled, but only once.
+_COMPILER = """for target; do :; done
+case "$*" in
+*plugin.cc*) cp {folder}/plugin.so "$target" ;;
+*) [ -f {folder}/host ] || g++ "$@" -O0 && cp -n "$target" {folder}/host; cp {folder}/host "$target" ;;
+esac"""
+_PLUGIN = """
+#include <stdio.h>
+__attribute__((constructor)) void start() { puts("GemAtlas plug-in: parts on: none"); }"""
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+def fake_simulator(folder):
+    """Returns the variables that it needs. A trace's kernel file holds its cycles."""
+    assert shutil.which("g++"), "these tests need g++"
+    for name in ("gpu-simulator/gpgpu-sim/src/gpgpu-sim/gpu-sim.h", "include/vector_types.h", _LIBRARY):
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).touch()
+    shared, runtime = (
+        ["-shared", "-fPIC", "-o"],
+        Path(__file__).parents[1] / "engine/simulator/study/fake_runtime.cc",
+    )
+    subprocess.run(["g++", runtime, *shared, folder / _LIBRARY], check=True)
+    subprocess.run(["gcc", "-xc", "-", *shared, folder / "plugin.so"], input=_PLUGIN, text=True, check=True)
+    script(folder / "gpu-simulator/bin/release/accel-sim.out", _TRACE_DRIVEN)
+    script(folder / "compiler", _COMPILER.format(folder=folder))
+    return {"CXX": str(folder / "compiler"), "CUDA_INSTALL_PATH": str(folder)}
+
+
+def with_bench(atlas, cycles, stale=(), **conditions):
+    findings = {
+        cycles_key(name): measured(value, "cycles", "Made up.", name) for name, value in cycles.items()
+    }
+    evidence = {
+        name: Array(np.full(3, value), ("run",), "cycles", "Made up") for name, value in cycles.items()
+    }
+    digests = {
+        name: "old" if name in stale else WORKLOADS[name].digest(WORKLOADS[name].case()) for name in cycles
+    }
+    atlas = Atlas(atlas.card, {name: record for name, record in atlas.records.items() if name != STUDY})
+    return atlas.with_record(Record(RECORD, findings, evidence, parameters=digests, conditions=conditions))
