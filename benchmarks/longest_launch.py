@@ -17,7 +17,7 @@ from time_limit import OutOfTime, time_limit
 from gematlas.atlas_data import load
 from gematlas.engine.devices.cuda.launcher import Kernel
 from gematlas.engine.devices.opening import open_device
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probe
 
@@ -38,15 +38,15 @@ def time_launches() -> list[tuple[str, Any, Any]]:
 
 
 def main(atlas: Path, highest: bool = False, seconds: float = 5) -> None:
-    bench, launches, longest = Bench(open_device("cuda:0"), load(atlas)), time_launches(), 0.0
-    bench.warm_up()
-    print(bench.device.card.title)
+    context, launches, longest = ProbeContext(open_device("cuda:0"), load(atlas)), time_launches(), 0.0
+    context.warm_up()
+    print(context.device.card.title)
     for probe in PROBES.values():
         note = "cut off"
         with suppress(OutOfTime), time_limit(seconds):
             settings = probe.configure({item.name: item.high for item in probe.parameters if highest})
             note = next(
-                iter(run_probe(bench, probe, settings, 0, lambda event: None).findings.values())
+                iter(run_probe(context, probe, settings, 0, lambda event: None).findings.values())
             ).reason
         cupy.cuda.runtime.deviceSynchronize()
         took, name = max(

@@ -24,7 +24,7 @@ from gematlas.atlas_data.model.conditions import disturbance
 from gematlas.atlas_data.model.record import Record
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.measure import guard
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.events import Event
 from gematlas.engine.run.runner import run_probe
@@ -34,18 +34,18 @@ _MID_PROBE = {"blip": "blip", "late": "memory"}
 _LONGEST_PROBE_SECONDS = 1.5
 
 
-def probe_beside(other: OtherProcess, bench: Bench, name: str, case: str) -> Record:
+def probe_beside(other: OtherProcess, context: ProbeContext, name: str, case: str) -> Record:
     pending = [_MID_PROBE[case]] if case in _MID_PROBE else []
     if pending:
         other.switch("idle")
-        bench.device.disturbance()
+        context.device.disturbance()
 
     def report(event: Event) -> None:
         if pending:
             other.switch(pending.pop())
 
     with time_limit(2 * _LONGEST_PROBE_SECONDS):
-        return run_probe(bench, PROBES[name], PROBES[name].settings(), 1, report)
+        return run_probe(context, PROBES[name], PROBES[name].settings(), 1, report)
 
 
 def wrong_findings(idle: Atlas, record: Record) -> list[str]:
@@ -64,20 +64,20 @@ def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device:
     took = {name: float(idle.records[name].conditions["seconds"]) for name in PROBES if name in idle.records}
     names = cycle(name for name in took if took[name] <= _LONGEST_PROBE_SECONDS)
     with OtherProcess() as other:
-        bench = Bench(open_device(device), idle)
-        bench.warm_up()
+        context = ProbeContext(open_device(device), idle)
+        context.warm_up()
         print(f"{idle.card.title}\nLoad     Seconds  Probes  Repeated  Disturbed  Right  Inconclusive  Wrong")
         for done, case in enumerate(CASES):
             other.switch("idle" if case in _MID_PROBE else case)
             if case == "idle":
                 time.sleep(1)  # NVML's samples trail the load before
-            bench.guard, start = guard.Guard(bench.device), time.perf_counter()
+            context.guard, start = guard.Guard(context.device), time.perf_counter()
             count, notes = Counter[str](), []
             share = (end - start) / (len(CASES) - done)
             while (spent := time.perf_counter() - start) < share - 0.5 or not count:
                 name = next(names)
                 try:
-                    record = probe_beside(other, bench, name, case)
+                    record = probe_beside(other, context, name, case)
                 except OutOfTime:
                     print(f"{case}: {name} was cut off", flush=True)
                     break

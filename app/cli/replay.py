@@ -43,7 +43,7 @@ def replay(
 ) -> None:
     """Predict the hits and misses of a sequence in one set. Exits with 1 if a device, + or - disagrees."""
     from gematlas.engine.devices.opening import open_device
-    from gematlas.engine.measure.context import Bench
+    from gematlas.engine.measure.context import ProbeContext
     from gematlas.engine.measure.errors import InconclusiveError
     from gematlas.engine.run.replay import Replay
 
@@ -59,10 +59,10 @@ def replay(
     columns: dict[str, list[Any]] = {}
     document: dict[str, Any] = {"atlas": atlas.card.title, "cache": cache, "policy": policy and policy.name}
     if device is not None:
-        bench = Bench(open_device(device), atlas)
-        document |= {"device": bench.device.card.title}
+        context = ProbeContext(open_device(device), atlas)
+        document |= {"device": context.device.card.title}
         try:
-            columns["device"], columns["cycles"] = played.observe(bench)
+            columns["device"], columns["cycles"] = played.observe(context)
         except InconclusiveError as error:
             raise GemAtlasError(f"The sequence could not be run on {document['device']}: {error}.") from error
     if policy is not None:

@@ -34,7 +34,7 @@ def verify(
     """Test an atlas's predictions on fresh addresses and sequences. Exits with 1 if one fails."""
     from gematlas.engine.devices.opening import open_device
     from gematlas.engine.measure.check import Outcome, Subject
-    from gematlas.engine.measure.context import Bench
+    from gematlas.engine.measure.context import ProbeContext
     from gematlas.engine.run.other_card import is_own_card
     from gematlas.engine.run.verify import CheckError, checks_named, run_checks
 
@@ -43,8 +43,8 @@ def verify(
     except CheckError as error:
         raise typer.BadParameter(str(error), param_hint="CHECK") from error
     atlas, seed = load(source), secrets.randbits(32) if seed is None else seed
-    bench = Bench(open_device(device), atlas)
-    card = bench.device.card
+    context = ProbeContext(open_device(device), atlas)
+    card = context.device.card
     if not as_json:
         say(f"Atlas of {atlas.card.title}, tested on {card.title} with seed {seed}", "bold")
         if card.simulated:
@@ -52,7 +52,7 @@ def verify(
         if not is_own_card(atlas, card):
             say("The atlas is of another card, so this one's SMs and slices are mapped first.", "yellow")
     verdicts, width = {}, max(len(check.name) for check in checks)
-    for name, verdict in run_checks(Subject(bench, resolve(source), device), checks, seed):
+    for name, verdict in run_checks(Subject(context, resolve(source), device), checks, seed):
         verdicts[name] = verdict
         if not as_json:
             say(f"{verdict.outcome:7}  {name:{width}}  {verdict.detail}", _STYLES[verdict.outcome])

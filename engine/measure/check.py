@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 
 
 class Outcome(StrEnum):
@@ -33,9 +33,9 @@ def predicted(right: int, tested: int, target: float, what: str) -> Verdict:
 
 @dataclass(frozen=True)
 class Subject:
-    """The atlas under test is `bench.atlas`."""
+    """The atlas under test is `context.atlas`."""
 
-    bench: Bench
+    context: ProbeContext
     path: Path
     device_name: str
     """As `--device` gave it, for a check that opens the device in a process of its own."""

@@ -1,4 +1,4 @@
-"""The bench that probes work at. It owns warm-up, repeats, outliers and the timing overhead."""
+"""The context that probes work in. It owns warm-up, repeats, outliers and the timing overhead."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ _STEADY_CLOCK = 0.005
 
 
 @dataclass
-class Bench:
+class ProbeContext:
     """One device during one run. All probes of the run share its buffer."""
 
     device: Device

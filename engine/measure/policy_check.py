@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.engine.measure.check import Check, Outcome, Subject, Verdict, predicted
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.narrowing import FITS, fits_by_chance, score
 from gematlas.engine.measure.policy_search import CacheSet
 
 _ACCESSES = 20_000
 
 
-def policy_check(cache: str, find_set: Callable[[Bench], CacheSet]) -> Check:
+def policy_check(cache: str, find_set: Callable[[ProbeContext], CacheSet]) -> Check:
     """For the cache whose findings are `<cache>.policy` and `<cache>.ways`."""
 
     def run(subject: Subject) -> Verdict:
-        bench = subject.bench
-        policy = policy_named(bench.atlas.value(f"{cache}.policy"), bench.atlas.value(f"{cache}.ways"))
-        target = find_set(bench)
-        sequences, cycles = target.sample_accesses(bench.rng, _ACCESSES)
+        context = subject.context
+        policy = policy_named(context.atlas.value(f"{cache}.policy"), context.atlas.value(f"{cache}.ways"))
+        target = find_set(context)
+        sequences, cycles = target.sample_accesses(context.rng, _ACCESSES)
         hits = cycles <= target.threshold
         if policy.deterministic:
             reached = score(policy, sequences, hits, target.settle)

@@ -12,7 +12,7 @@ from gematlas.atlas_data.model.finding import Finding, inconclusive
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.typed_numbers import parse_count, parse_size
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 
 Evidence = Mapping[str, NDArray[Any]]
@@ -68,7 +68,7 @@ class Probe(Generic[P]):
     finds: tuple[str, ...]
     """Its main findings: those that others may need, and that carry the reason if it cannot conclude."""
     settings: type[P]
-    measure: Callable[[Bench, P], dict[str, Array]]
+    measure: Callable[[ProbeContext, P], dict[str, Array]]
     infer: Callable[[Evidence, Atlas], Result]
     """Pure: stored evidence and the earlier probes' results give the same result again."""
 

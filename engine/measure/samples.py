@@ -44,7 +44,7 @@ def corrected(samples: ArrayLike, overhead: ArrayLike, method: str, evidence: st
 
 
 def rates(transfers: NDArray[np.int64], unit: str) -> NDArray[np.float64]:
-    """The last axis of `Bench.transfers` as GB/s, or as bytes a cycle for any other unit."""
+    """The last axis of `ProbeContext.transfers` as GB/s, or as bytes a cycle for any other unit."""
     time = transfers[..., 2 if unit == "GB/s" else 1]
     return np.asarray(transfers[..., 0] / np.where(time > 0, time, np.nan))
 

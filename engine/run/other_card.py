@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.card import Card
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probe
 
@@ -26,16 +26,16 @@ def placement_findings(atlas: Atlas) -> set[str]:
     return {key for probe in _PLACEMENT if probe in atlas.records for key in atlas.records[probe].findings}
 
 
-def transplant(bench: Bench) -> None:
-    """Replaces the layout in the bench's atlas by that of its device."""
-    foreign, bench.atlas = bench.atlas, Atlas(bench.device.card)
+def transplant(context: ProbeContext) -> None:
+    """Replaces the layout in the context's atlas by that of its device."""
+    foreign, context.atlas = context.atlas, Atlas(context.device.card)
     for probe in (PROBES[name] for name in _LAYOUT if name in foreign.records):
         stored = foreign.records[probe.name].parameters
         settings = probe.configure(
             {p.name: int(stored[p.name]) for p in probe.parameters if p.name in stored}
         )
-        bench.atlas = bench.atlas.with_record(run_probe(bench, probe, settings, 0, lambda event: None))
+        context.atlas = context.atlas.with_record(run_probe(context, probe, settings, 0, lambda event: None))
     for name, record in foreign.records.items():
         if name not in _LAYOUT + _PLACEMENT and foreign.is_current(name):
             maps = {key: array for key, array in record.maps.items() if "slice" not in array.axes}
-            bench.atlas = bench.atlas.with_record(replace(record, maps=maps, inputs={}))
+            context.atlas = context.atlas.with_record(replace(record, maps=maps, inputs={}))

@@ -14,7 +14,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.devices.twin.set_pair import predict, trace
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.l2.policy.copies import known_pair
 from gematlas.engine.probes.l2.policy.l2_outcomes import served
 from gematlas.engine.probes.l2.policy.l2_sequences import home_set
@@ -87,21 +87,21 @@ class Replay:
         written[mirrored * self._lines + lines] = self._written
         return self._named(places), written[tags[:, : 1 + self._crosses]]
 
-    def observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
+    def observe(self, context: ProbeContext) -> tuple[list[Result], list[int]]:
         """The outcome and cycles of each access, as the median of a few runs."""
-        bench.warm_up()
-        return bench.undisturbed(lambda: self._observe(bench))
+        context.warm_up()
+        return context.undisturbed(lambda: self._observe(context))
 
-    def _observe(self, bench: Bench) -> tuple[list[Result], list[int]]:
-        if self._cache == "l2" and not is_own_card(self._atlas, bench.device.card):
+    def _observe(self, context: ProbeContext) -> tuple[list[Result], list[int]]:
+        if self._cache == "l2" and not is_own_card(self._atlas, context.device.card):
             if (self._table[2] >= 0).any():
                 raise SequenceError("SMs are numbered otherwise on this card than on the atlas's: use @far.")
-            transplant(bench)
-        if self._cache == "l2" and (not self._plain or bench.device.supports(Op.DISCARD)):
-            return self._observe_l2(bench)
+            transplant(context)
+        if self._cache == "l2" and (not self._plain or context.device.supports(Op.DISCARD)):
+            return self._observe_l2(context)
         if self._cache not in SET_FINDERS:
             raise UnsupportedError(f"Sequences can be run on a device in: {', '.join(SET_FINDERS)}.")
-        target = SET_FINDERS[self._cache](bench)
+        target = SET_FINDERS[self._cache](context)
         room = target.lines - (0 if target.starts_empty else target.ways)
         if self._lines > room:
             raise SequenceError(f"The sequence has {self._lines} lines, and the device's set offers {room}.")
@@ -110,9 +110,9 @@ class Replay:
         cycles = np.median(runs, axis=0)[len(self._before) :].astype(int).tolist()
         return [Result.HIT if taken <= target.threshold else Result.MISS for taken in cycles], cycles
 
-    def _observe_l2(self, bench: Bench) -> tuple[list[Result], list[int]]:
-        last = bench.atlas.value("l2.slices") - 1
-        pair = known_pair(bench, self._lines) if self._crosses else home_set(bench, last, self._lines)
+    def _observe_l2(self, context: ProbeContext) -> tuple[list[Result], list[int]]:
+        last = context.atlas.value("l2.slices") - 1
+        pair = known_pair(context, self._lines) if self._crosses else home_set(context, last, self._lines)
         sms = np.unique(self._table[2]).tolist()
         cycles = np.median(pair.run(np.repeat(self._table, _REPEATS, axis=1)), axis=0, keepdims=True)
         places = served(self._table, cycles, pair.calibrate(sms).data, sms)

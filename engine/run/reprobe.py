@@ -17,10 +17,10 @@ def reprobe_check(name: str, probe_name: str, *patterns: str) -> Check:
     probe = PROBES[probe_name]
 
     def run(subject: Subject) -> Verdict:
-        atlas = subject.bench.atlas
+        atlas = subject.context.atlas
         record = atlas.records[probe_name]
         settings = probe.configure({key: int(value) for key, value in record.parameters.items()})
-        fresh = infer(probe, probe.measure(subject.bench, settings), atlas).findings
+        fresh = infer(probe, probe.measure(subject.context, settings), atlas).findings
         keys = [key for key in record.findings if atlas.knows(key) and any(fnmatch(key, p) for p in patterns)]
         differing = [key for key in keys if key not in fresh or not _same(atlas.value(key), fresh[key].value)]
         verdict = predicted(len(keys) - len(differing), len(keys), 1.0, "findings")

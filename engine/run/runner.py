@@ -18,7 +18,7 @@ from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.version import installed_version
 from gematlas.engine.devices.device import Device, MemoryShortError, UnsupportedError
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.guard import DisturbedError
 from gematlas.engine.measure.probe import Probe, Result
@@ -83,17 +83,17 @@ def run_plan(
     Disturbed probes remain, and raise DisturbedError once the others have had their turn.
     """
     chosen = {name: probe_named(name).configure(values) for name, values in settings.items()}
-    bench = Bench(device, atlas)
-    probes = plan(names, bench.atlas)
+    context = ProbeContext(device, atlas)
+    probes = plan(names, context.atlas)
     report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
     with compiling_ahead(device.card, [probe.name for probe in probes]):
-        bench.warm_up()
+        context.warm_up()
         said: set[str] = set()
         to_redo: dict[str, str] = {}
         unsaved: set[str] = set()
         for place, probe in enumerate(probes, 1):
             report(Event(Kind.STARTED, probe.name))
-            record = run_probe(bench, probe, chosen.get(probe.name, probe.settings()), seed, report)
+            record = run_probe(context, probe, chosen.get(probe.name, probe.settings()), seed, report)
             for caution in sorted(set(cautions(record.conditions)) - said):
                 report(Event(Kind.CAUTION, message=caution))
                 said.add(caution)
@@ -101,52 +101,54 @@ def run_plan(
                 earlier = atlas.records.get(probe.name)
                 if (earlier and not disturbance(earlier)) or unsaved & record.inputs.keys():
                     # Later probes build on the good record while it holds, and else share this one's fate.
-                    if not bench.atlas.is_current(probe.name):
-                        bench.atlas = bench.atlas.with_record(record)
+                    if not context.atlas.is_current(probe.name):
+                        context.atlas = context.atlas.with_record(record)
                         unsaved.add(probe.name)
                     to_redo[probe.name] = reason
                     report(Event(Kind.POSTPONED, probe.name, reason))
                     continue
                 if not any(finding.conclusive for finding in record.findings.values()):
                     to_redo[probe.name] = reason
-            bench.atlas = bench.atlas.with_record(record)
+            context.atlas = context.atlas.with_record(record)
             keep(record, [*to_redo, *(later.name for later in probes[place:])])
             seconds = float(record.conditions["seconds"])
             report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
         if to_redo:
             raise DisturbedError(next(iter(to_redo.values())), f"Not measured ({', '.join(to_redo)})")
-    return bench.atlas
+    return context.atlas
 
 
 def run_probe(
-    bench: Bench, probe: Probe[Any], settings: Any, seed: int, report: Callable[[Event], None]
+    context: ProbeContext, probe: Probe[Any], settings: Any, seed: int, report: Callable[[Event], None]
 ) -> Record:
     """If it cannot run undisturbed, its findings are inconclusive, and its conditions say why."""
-    bench.progress = lambda fraction, doing: report(Event(Kind.PROGRESS, probe.name, doing, float(fraction)))
+    context.progress = lambda fraction, doing: report(
+        Event(Kind.PROGRESS, probe.name, doing, float(fraction))
+    )
     started, clock = datetime.now(UTC), time.perf_counter()
-    sources = [bench.atlas.records[name] for name in sorted(providers(probe.needs))]
+    sources = [context.atlas.records[name] for name in sorted(providers(probe.needs))]
     evidence: dict[str, Array] = {}
 
     def measure() -> dict[str, Array]:
         # Seeded by name, so that a probe draws the same numbers whichever others run beside it.
-        bench.rng = np.random.default_rng([seed, zlib.crc32(probe.name.encode())])
-        bench.device.take_sass()
-        return probe.measure(bench, settings)
+        context.rng = np.random.default_rng([seed, zlib.crc32(probe.name.encode())])
+        context.device.take_sass()
+        return probe.measure(context, settings)
 
-    if lacking := [key for key in probe.needs if not bench.atlas.knows(key)]:
+    if lacking := [key for key in probe.needs if not context.atlas.knows(key)]:
         result = _no_result(probe, f"it needs {lacking[0]}, which is inconclusive")
-        seen = bench.device.conditions()
+        seen = context.device.conditions()
     else:
         short = ""
         try:
-            evidence = bench.undisturbed(measure)
+            evidence = context.undisturbed(measure)
         except (InconclusiveError, UnsupportedError) as error:
             result = _no_result(probe, str(error))
         except (DisturbedError, MemoryShortError) as error:
             result, short = _no_result(probe, error.reason), error.reason
         else:
-            result = infer(probe, evidence, bench.atlas)
-        seen = bench.guard.conditions() | ({"disturbed": short} if short else {})
+            result = infer(probe, evidence, context.atlas)
+        seen = context.guard.conditions() | ({"disturbed": short} if short else {})
     # What builds on a disturbed record is no better than it.
     disturbed = str(seen.get("disturbed") or next(filter(None, map(disturbance, sources)), ""))
     conditions = {
@@ -154,13 +156,13 @@ def run_probe(
         "disturbed": disturbed,
         "gematlas": installed_version(),
         "seed": seed,
-        "allocation": bench.allocation,
+        "allocation": context.allocation,
         "started": started.isoformat(timespec="seconds"),
         "seconds": round(time.perf_counter() - clock, 3),
     }
     inputs = {source.probe: source.run for source in sources}
     findings = _marked(result.findings, disturbed) if disturbed else result.findings
-    sass = bench.device.take_sass()
+    sass = context.device.take_sass()
     return Record(probe.name, findings, evidence, result.maps, asdict(settings), conditions, sass, inputs)
 
 

@@ -52,12 +52,12 @@ def checks_named(names: Iterable[str]) -> list[Check]:
 
 
 def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator[tuple[str, Verdict]]:
-    atlas, bound = subject.bench.atlas, set[str]()
-    subject.bench.warm_up()
-    if not is_own_card(atlas, subject.bench.device.card):
-        subject.bench.undisturbed(lambda: transplant(subject.bench))
+    atlas, bound = subject.context.atlas, set[str]()
+    subject.context.warm_up()
+    if not is_own_card(atlas, subject.context.device.card):
+        subject.context.undisturbed(lambda: transplant(subject.context))
         bound = placement_findings(atlas)
-        yield "layout", _same_layout(atlas, subject.bench.atlas)
+        yield "layout", _same_layout(atlas, subject.context.atlas)
     for check in checks:
         if bound.intersection(check.needs):
             yield (
@@ -65,7 +65,7 @@ def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator
                 Verdict(Outcome.SKIPPED, "where addresses live holds for the atlas's own card only"),
             )
             continue
-        subject.bench.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
+        subject.context.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
         yield check.name, _verdict(check, subject)
 
 
@@ -82,13 +82,15 @@ def _same_layout(atlas: Atlas, found: Atlas) -> Verdict:
 
 
 def _verdict(check: Check, subject: Subject) -> Verdict:
-    atlas = subject.bench.atlas
+    atlas = subject.context.atlas
     for key in check.needs:
         if not atlas.knows(key):
             state = "is inconclusive in" if key in atlas.findings else "is not in"
             return Verdict(Outcome.SKIPPED, f"{key} {state} the atlas")
     try:
-        return subject.bench.undisturbed(lambda: check.run(subject)) if check.guarded else check.run(subject)
+        return (
+            subject.context.undisturbed(lambda: check.run(subject)) if check.guarded else check.run(subject)
+        )
     except UnsupportedError as error:
         return Verdict(Outcome.SKIPPED, str(error))
     except InconclusiveError as error:

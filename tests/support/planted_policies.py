@@ -6,7 +6,7 @@ from gematlas.atlas_data.cache.cache_rules import Case, Effect, Rules
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.twin import Twin
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probe, run_probes
 from tests.support.planted import planted
@@ -50,14 +50,14 @@ def _layout(partitions):
 def probe(blueprint, last="coherence"):
     """The layout is the same for all, and is probed once."""
     twin = Twin(blueprint)
-    bench = Bench(twin, Atlas(twin.card, _layout(int(blueprint.sm_partition.max()) + 1)))
-    bench.buffer = twin.allocate(PAGE)
+    context = ProbeContext(twin, Atlas(twin.card, _layout(int(blueprint.sm_partition.max()) + 1)))
+    context.buffer = twin.allocate(PAGE)
     for name in ("geometry", "replacement", "coherence"):
-        record = run_probe(bench, PROBES[name], PROBES[name].configure(QUICK[name]), 0, lambda event: None)
-        bench.atlas = bench.atlas.with_record(record)
+        record = run_probe(context, PROBES[name], PROBES[name].configure(QUICK[name]), 0, lambda event: None)
+        context.atlas = context.atlas.with_record(record)
         if name == last:
             break
-    return bench.atlas
+    return context.atlas
 
 
 @cache

@@ -21,8 +21,8 @@ import dataclasses, os, time
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.remote import channel
 
-def stall(bench, settings):
-    bench.progress(0.5, f"stalled {os.getpid()}")
+def stall(context, settings):
+    context.progress(0.5, f"stalled {os.getpid()}")
     while not os.path.exists(os.path.expanduser("~/impatient")):
         time.sleep(0.02)
     channel.SILENCE_SECONDS = 0.2

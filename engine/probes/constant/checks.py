@@ -18,8 +18,8 @@ _SAME_LEVEL = 1.1
 
 def _index_check(cache: str) -> Check:
     def run(subject: Subject) -> Verdict:
-        found = SmCache.from_atlas(subject.bench, cache)
-        groups = found.conflict_tests(subject.bench.rng, _CONFLICTS)
+        found = SmCache.from_atlas(subject.context, cache)
+        groups = found.conflict_tests(subject.context.rng, _CONFLICTS)
         seen = overflows(found.reader.laps(list(groups)), found.threshold)
         right = seen == predict_overflows(groups, found.masks, found.ways)
         return predicted(right.sum(), len(right), 1.0, "conflict tests")
@@ -31,19 +31,19 @@ def _index_check(cache: str) -> Check:
 
 def _gcc_ways(subject: Subject) -> Verdict:
     """Where code lies against the bank can differ from one run to the next, so it is found afresh."""
-    bench = subject.bench
-    target, threshold = gcc_sets.locate(bench)
-    ways = bench.atlas.value("const.gcc.ways")
-    groups = target.random_groups(bench.rng, ways, _GROUPS)
+    context = subject.context
+    target, threshold = gcc_sets.locate(context)
+    ways = context.atlas.value("const.gcc.ways")
+    groups = target.random_groups(context.rng, ways, _GROUPS)
     seen = overflows(target.laps(groups), threshold)
     right = seen == [len(group) > ways for group in groups]
     return predicted(right.sum(), len(right), 1.0, "groups of constants and instructions")
 
 
 def _code_sizes(subject: Subject) -> Verdict:
-    sizes = np.array([subject.bench.atlas.value(key) for key in _CODE_KEYS])
+    sizes = np.array([subject.context.atlas.value(key) for key in _CODE_KEYS])
     footprints = np.clip(np.outer(sizes, [0.75, 1, 1.25]).astype(np.int64), CODE_BLOCK, CODE_BYTES)
-    cycles = loop_cycles(subject.bench.device.constant_caches, footprints.ravel(), _LAPS)
+    cycles = loop_cycles(subject.context.device.constant_caches, footprints.ravel(), _LAPS)
     inside, full, beyond = np.median(cycles, axis=1).reshape(footprints.shape).T
     right = np.concatenate([full < _SAME_LEVEL * inside, beyond > _SAME_LEVEL * inside])
     return predicted(right.sum(), len(right), 1.0, "loops that just fit or overflow")

@@ -11,7 +11,7 @@ from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.atlas_data.cache.slice_hash import xor_bits
 from gematlas.engine.devices.constant_walk import BANK_BYTES, WORD, ConstantCaches, Path, alone, through
 from gematlas.engine.devices.device import UnsupportedError
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.policy_runs import random_sequences
 from gematlas.engine.measure.policy_search import CacheSet
 from gematlas.engine.probes.constant import constant_geometry as geometry
@@ -86,9 +86,9 @@ class SmCache:
     masks: list[int]
 
     @staticmethod
-    def from_atlas(bench: Bench, cache: str) -> "SmCache":
-        caches = bench.device.constant_caches
-        shape = [bench.atlas.value(f"{cache}.{key}") for key in ("line_bytes", "ways", "index_masks")]
+    def from_atlas(context: ProbeContext, cache: str) -> "SmCache":
+        caches = context.device.constant_caches
+        shape = [context.atlas.value(f"{cache}.{key}") for key in ("line_bytes", "ways", "index_masks")]
         reader = Reader(caches, path_to(cache, caches))
         return SmCache(reader, geometry.line_and_threshold(FLIPPED, reader.neighbours())[1], *shape)
 
@@ -136,6 +136,6 @@ class SmCache:
         return CacheSet(run, self.threshold, self.ways, len(lines))
 
 
-def sm_cache_set(bench: Bench, cache: str) -> CacheSet:
-    found = bench.kept(cache, lambda: SmCache.from_atlas(bench, cache))
-    return found.as_set(found.quiet_lines(found.vote(bench.rng)))
+def sm_cache_set(context: ProbeContext, cache: str) -> CacheSet:
+    found = context.kept(cache, lambda: SmCache.from_atlas(context, cache))
+    return found.as_set(found.quiet_lines(found.vote(context.rng)))

@@ -17,7 +17,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.devices.constant_walk import BANK_BYTES, WARPS, Path, Turn, alone, through
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.exact_policy import infer_exact_policy
 from gematlas.engine.measure.policy_search import measure_policy
@@ -53,25 +53,25 @@ class Settings:
     accesses: int = parameter(50_000, 1000, 200_000, "Fresh accesses to score each policy on")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    caches = bench.device.constant_caches
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    caches = context.device.constant_caches
     caches.require(Path.INDEXED)
     paths = [path for path in _PATHS if supported(caches, path)]
     caches.prepare(np.concatenate([through(path, FLIPPED) for path in paths]))
-    evidence = dict(_time_paths(bench, paths))
+    evidence = dict(_time_paths(context, paths))
     for done, cache in enumerate(CACHES):
-        bench.progress(0.2 + 0.5 * done, f"the {cache.removeprefix('const.').upper()} cache")
+        context.progress(0.2 + 0.5 * done, f"the {cache.removeprefix('const.').upper()} cache")
         reader = Reader(caches, path_to(cache, caches))
         try:
-            for name, array in _take_apart(bench, settings, cache, reader):
+            for name, array in _take_apart(context, settings, cache, reader):
                 evidence[f"{cache}.{name}"] = array
         except InconclusiveError:
             continue  # `infer` meets the same obstacle in the evidence so far, and reports it.
     return evidence
 
 
-def _time_paths(bench: Bench, paths: list[Path]) -> Named:
-    walk = bench.device.constant_caches.walk
+def _time_paths(context: ProbeContext, paths: list[Path]) -> Named:
+    walk = context.device.constant_caches.walk
     yield "paths", Array(np.array([path.name.lower() for path in paths]), ("path",), "", "Ways to a constant")
     (control,) = walk([alone(through(Path.CONTROL, np.zeros(_HITS)))])
     yield "overhead", Array(control, ("repeat",), "cycles", "The timing window with no access in it")
@@ -85,7 +85,7 @@ def _time_paths(bench: Bench, paths: list[Path]) -> Named:
     )
 
 
-def _take_apart(bench: Bench, settings: Settings, cache: str, reader: Reader) -> Named:
+def _take_apart(context: ProbeContext, settings: Settings, cache: str, reader: Reader) -> Named:
     yield "path", Array(np.array(reader.path.name.lower()), (), "", "How the cache was reached")
     neighbours = reader.neighbours()
     yield "neighbours", Array(neighbours, ("flipped bit", "repeat"), "cycles", "Offsets 0, 4, 8, 16… after 0")
@@ -103,7 +103,7 @@ def _take_apart(bench: Bench, settings: Settings, cache: str, reader: Reader) ->
     members = too_many[geometry.one_set(geometry.overflows(left_out, threshold))]
 
     overflowing = through(reader.path, np.tile(members, 2 * _SM_LAPS))
-    sm_laps = np.array(reader.caches.walk([[Turn(overflowing, sm)] for sm in bench.sms]))
+    sm_laps = np.array(reader.caches.walk([[Turn(overflowing, sm)] for sm in context.sms]))
     sm_laps = sm_laps.reshape(len(sm_laps), -1, len(members))[:, -_SM_LAPS:]
     yield "sm_laps", Array(sm_laps, ("sm", "lap", "member"), "cycles", "Laps of that set on every SM")
 
@@ -114,17 +114,17 @@ def _take_apart(bench: Bench, settings: Settings, cache: str, reader: Reader) ->
     ways = len(members) - 1
     masks = _masks(groups[geometry.overflows(bit_laps, threshold)], line, (len(too_many) - 1) // ways)
     found = SmCache(reader, threshold, line, ways, masks)
-    fresh = found.conflict_tests(bench.rng, settings.conflicts)
+    fresh = found.conflict_tests(context.rng, settings.conflicts)
     reader.caches.prepare(through(reader.path, np.concatenate([fresh.ravel(), found.policy_lines.ravel()])))
     yield "fresh_groups", Array(fresh, ("group", "member"), "B", "Groups that played no part in the fit")
     yield "fresh_laps", Array(reader.laps(list(fresh)), _LAPS, "cycles", "Laps of those groups")
 
-    votes = found.vote(bench.rng)
+    votes = found.vote(context.rng)
     yield "votes", Array(votes, ("set", "sequence", "access"), "cycles", "The same sequences in every set")
     lines = found.quiet_lines(votes)[: 2 * ways]
-    for name, array in measure_policy(cache, found.as_set(lines), bench.rng, settings.accesses).items():
+    for name, array in measure_policy(cache, found.as_set(lines), context.rng, settings.accesses).items():
         yield name.removeprefix(f"{cache}."), array
-    yield from _pass_round(bench, reader, int(lines[0]))
+    yield from _pass_round(context, reader, int(lines[0]))
 
 
 def _bit_tests(congruent: Ints, shifts: Ints) -> Ints:
@@ -140,14 +140,14 @@ def _masks(overflowing: Ints, line_bytes: int, sets: int) -> list[int]:
     return geometry.index_masks(overflowing ^ overflowing[:, :1], line_bytes, sets, OFFSET_BITS)
 
 
-def _pass_round(bench: Bench, reader: Reader, offset: int) -> Named:
+def _pass_round(context: ProbeContext, reader: Reader, offset: int) -> Named:
     read = through(reader.path, offset)
     warps = [
         [Turn(read, 0, first), Turn(read, 0, second)] for first, second in product(range(WARPS), repeat=2)
     ]
     cycles = np.array(reader.caches.walk(warps))[:, 1].reshape(WARPS, WARPS)
     yield "warps", Array(cycles, ("first warp", "warp"), "cycles", "A word that a warp of the same SM read")
-    cycles = np.array(reader.caches.walk([[Turn(read), Turn(read, sm)] for sm in bench.sms]))[:, 1]
+    cycles = np.array(reader.caches.walk([[Turn(read), Turn(read, sm)] for sm in context.sms]))[:, 1]
     yield "sms", Array(cycles, ("sm",), "cycles", "A word that SM 0 read")
 
 

@@ -16,7 +16,7 @@ from gematlas.atlas_data.model.finding import inconclusive, inferred
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.devices.constant_walk import BANK_BYTES, CODE_BLOCK, Path, Turn, alone, through
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.exact_policy import infer_exact_policy
 from gematlas.engine.measure.policy_search import measure_policy
@@ -42,11 +42,11 @@ class Settings:
     accesses: int = parameter(12_800, 1000, 100_000, "Fresh accesses to score the policy on")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    bench.device.constant_caches.require(Path.CODE)
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    context.device.constant_caches.require(Path.CODE)
     evidence: dict[str, Array] = {}
     try:
-        for name, array in _take_apart(bench, settings):
+        for name, array in _take_apart(context, settings):
             evidence[name] = array
     except InconclusiveError as error:
         if not evidence:
@@ -55,8 +55,8 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     return evidence
 
 
-def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]:
-    caches, inner = bench.device.constant_caches, Inner.of(bench.atlas)
+def _take_apart(context: ProbeContext, settings: Settings) -> Iterator[tuple[str, Array]]:
+    caches, inner = context.device.constant_caches, Inner.of(context.atlas)
     neighbours = gcc_sets.neighbours(caches, inner)
     about = "Offsets 0, 4, 8, 16… after 0 was read and pushed out of L1"
     yield "neighbours", Array(neighbours, ("flipped bit", "repeat"), "cycles", about)
@@ -64,17 +64,17 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     yield "overhead", Array(control, ("repeat",), "cycles", "The timing window with no access in it")
     line, threshold = line_and_threshold(FLIPPED, neighbours)
 
-    first = sharing.first_readers(len(bench.sms))
+    first = sharing.first_readers(len(context.sms))
     read, evict = through(Path.INDEXED, 0), inner.evicting(0, inner.lines)
-    walks = [[Turn(read, one), Turn(np.vstack([evict, read]), sm)] for one in first for sm in bench.sms]
+    walks = [[Turn(read, one), Turn(np.vstack([evict, read]), sm)] for one in first for sm in context.sms]
     passed = np.array(caches.walk(walks))[:, -1].reshape(len(first), -1)
     about = "A word that the first, middle or last SM read"
     yield "passed", Array(passed, ("first sm", "sm"), "cycles", about)
-    own = np.array(caches.walk([[Turn(np.vstack([read, evict, read]), sm)] for sm in bench.sms]))[:, -1]
+    own = np.array(caches.walk([[Turn(np.vstack([read, evict, read]), sm)] for sm in context.sms]))[:, -1]
     yield "hits", Array(own, ("sm",), "cycles", "A word that the same SM read and pushed out of L1")
 
-    bench.progress(0.2, "evicting constants with instructions")
-    most = bench.atlas.value("icache.gcc.bytes") // CODE_BLOCK
+    context.progress(0.2, "evicting constants with instructions")
+    most = context.atlas.value("icache.gcc.bytes") // CODE_BLOCK
     counts = np.unique(np.linspace(1, most, _CURVE_POINTS, dtype=int))
     crowded = after_code(caches, line, [blocks(np.arange(count)) for count in counts]).mean(axis=2)
     yield "code_bytes", Array(counts * CODE_BLOCK, ("code",), "B", "Code run between laps of the bank")
@@ -86,7 +86,7 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     shifted = after_code(caches, line, [spaced(block, band.period * line) for block in phases])
     yield "shifted", Array(shifted, _BANK_LAPS, "cycles", "The same at one stride, from blocks 1, 2, 3… on")
 
-    bench.progress(0.4, "filling one set")
+    context.progress(0.4, "filling one set")
     target = GccSet.from_band(caches, inner, line, band)
     hits = target.hit_cycles()
     yield "code_hits", Array(hits, ("repeat",), "cycles", "One instruction, with the SM's caches flushed")
@@ -98,12 +98,12 @@ def _take_apart(bench: Bench, settings: Settings) -> Iterator[tuple[str, Array]]
     yield "mix_laps", Array(mixed, _LAPS, "cycles", "Laps of those groups")
     threshold = gcc_sets.set_threshold(neighbours, hits)
     ways = bands.ways(bands.padded(mixes), mixed, threshold)
-    fresh = target.random_groups(bench.rng, ways, settings.groups)
+    fresh = target.random_groups(context.rng, ways, settings.groups)
     yield "fresh_groups", Array(bands.padded(fresh), ("group", "member"), "", "Random lines of the set")
     yield "fresh_laps", Array(target.laps(fresh), _LAPS, "cycles", "Laps of those groups")
 
-    bench.progress(0.6, "the policy")
-    yield from measure_policy(_CACHE, target.as_set(ways, threshold), bench.rng, settings.accesses).items()
+    context.progress(0.6, "the policy")
+    yield from measure_policy(_CACHE, target.as_set(ways, threshold), context.rng, settings.accesses).items()
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:

@@ -24,7 +24,7 @@ from gematlas.engine.devices.constant_walk import (
     alone,
     through,
 )
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.policy_runs import random_sequences
 from gematlas.engine.measure.policy_search import CacheSet
@@ -193,10 +193,10 @@ class GccSet:
         return np.concatenate(flush)
 
 
-def locate(bench: Bench) -> tuple[GccSet, float]:
+def locate(context: ProbeContext) -> tuple[GccSet, float]:
     """A set of the cache that the atlas describes, on this load of the code, and the threshold of a miss."""
-    caches, inner = bench.device.constant_caches, Inner.of(bench.atlas)
-    line, sets = (bench.atlas.value(f"const.gcc.{key}") for key in ("line_bytes", "sets"))
+    caches, inner = context.device.constant_caches, Inner.of(context.atlas)
+    line, sets = (context.atlas.value(f"const.gcc.{key}") for key in ("line_bytes", "sets"))
     near = neighbours(caches, inner)
     strided = after_code(caches, line, [spaced(0, sets * line)])
     band = widest_period(strided, line_and_threshold(FLIPPED, near)[1], np.array([sets]))
@@ -204,6 +204,6 @@ def locate(bench: Bench) -> tuple[GccSet, float]:
     return target, set_threshold(near, target.hit_cycles())
 
 
-def gcc_set(bench: Bench) -> CacheSet:
-    target, threshold = locate(bench)
-    return target.as_set(bench.atlas.value("const.gcc.ways"), threshold)
+def gcc_set(context: ProbeContext) -> CacheSet:
+    target, threshold = locate(context)
+    return target.as_set(context.atlas.value("const.gcc.ways"), threshold)

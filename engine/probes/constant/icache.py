@@ -25,7 +25,7 @@ from gematlas.engine.devices.constant_walk import (
     Turn,
     alone,
 )
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.constant import sharing
@@ -47,8 +47,8 @@ class Settings:
     laps: int = parameter(5, 3, 20, "Timed laps at each footprint")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    caches = bench.device.constant_caches
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    caches = context.device.constant_caches
     caches.require(Path.CODE)
     footprints = _footprints(settings.steps)
     cycles = loop_cycles(caches, footprints, settings.laps)
@@ -56,9 +56,9 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         "footprints": Array(footprints, ("footprint",), "B", "Bytes of code in the loop"),
         "laps": Array(cycles, ("footprint", "lap"), "cycles", "Mean time of a block of code with its call"),
     }
-    bench.progress(0.8, "timing single instructions")
+    context.progress(0.8, "timing single instructions")
     if len(sizes := footprints[steps_of(cycles)]) >= len(_NAMES):
-        evidence |= _single_instructions(bench, int(sizes[-2]))
+        evidence |= _single_instructions(context, int(sizes[-2]))
     return evidence
 
 
@@ -68,8 +68,8 @@ def _footprints(steps: int) -> Ints:
     return np.asarray(sizes[sizes <= CODE_BYTES])
 
 
-def _single_instructions(bench: Bench, l1_bytes: int) -> dict[str, Array]:
-    walk = bench.device.constant_caches.walk
+def _single_instructions(context: ProbeContext, l1_bytes: int) -> dict[str, Array]:
+    walk = context.device.constant_caches.walk
     count = min(2 * l1_bytes, CODE_BYTES // 2) // CODE_BLOCK
     flush, fetch = blocks(np.arange(count)), block_ends(count + count // 2)
 
@@ -79,8 +79,8 @@ def _single_instructions(bench: Bench, l1_bytes: int) -> dict[str, Array]:
     between = np.arange(0, l1_bytes // 2 + 1, LINE)
     walks = [alone(flush, fetch, straight(size), fetch) for size in between.tolist() for _ in range(_REPEATS)]
     again = np.array([cycles[-1] for cycles in walk(walks)]).reshape(-1, _REPEATS)
-    first = sharing.first_readers(len(bench.sms))
-    sms = np.array(walk([passed((one, 0), (other, 0)) for one, other in product(first, bench.sms)]))
+    first = sharing.first_readers(len(context.sms))
+    sms = np.array(walk([passed((one, 0), (other, 0)) for one, other in product(first, context.sms)]))
     pairs = [passed((0, one), (0, other)) for one, other in product(range(WARPS), repeat=2)]
     warps = np.array(walk(pairs * _REPEATS))
     return {

@@ -10,20 +10,20 @@ _CONFLICT_TESTS = 10_000
 
 
 def _index(subject: Subject) -> Verdict:
-    bench = subject.bench
-    buffer, pages = trials.scattered_pages(bench)
-    index, ways = bench.atlas.l1.index, bench.atlas.value("l1.ways")
-    addresses, cycles = trials.conflict_tests(bench, buffer, pages, index, ways, _CONFLICT_TESTS)
-    right = trials.predicted_conflicts(index, addresses) == (cycles > trials.threshold(bench.atlas))
+    context = subject.context
+    buffer, pages = trials.scattered_pages(context)
+    index, ways = context.atlas.l1.index, context.atlas.value("l1.ways")
+    addresses, cycles = trials.conflict_tests(context, buffer, pages, index, ways, _CONFLICT_TESTS)
+    right = trials.predicted_conflicts(index, addresses) == (cycles > trials.threshold(context.atlas))
     return predicted(right.sum(), len(right), 0.999, "conflict tests")
 
 
 def _capacity(subject: Subject) -> Verdict:
-    atlas = subject.bench.atlas
+    atlas = subject.context.atlas
     stated = np.array(atlas.value("l1.data_bytes")) // LINE
     basis = trials.slices_first_basis(atlas.l1.index)
     cases = zip(atlas.value("l1.carve_outs"), stated.tolist(), strict=True)
-    held = [trials.exact_capacity(subject.bench, basis, carve_out, lines)[0] for carve_out, lines in cases]
+    held = [trials.exact_capacity(subject.context, basis, carve_out, lines)[0] for carve_out, lines in cases]
     return predicted((stated == held).sum(), len(held), 1.0, "capacities, to the line,")
 
 

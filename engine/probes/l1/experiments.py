@@ -12,7 +12,7 @@ from gematlas.atlas_data.model.l1 import XorIndex
 from gematlas.atlas_data.util.units import KIB, LINE, PAGE
 from gematlas.engine.devices.device import Buffer, UnsupportedError
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.policy_search import CacheSet
 
@@ -41,37 +41,39 @@ def loads(prepare: Ints, timed: Ints, carve_out: int = CARVE_OUT) -> Program:
     )
 
 
-def run_spread(bench: Bench, buffer: Buffer, programs: Sequence[Program]) -> list[NDArray[np.uint16]]:
+def run_spread(
+    context: ProbeContext, buffer: Buffer, programs: Sequence[Program]
+) -> list[NDArray[np.uint16]]:
     """Deals one-SM programs out to all SMs."""
-    sms = bench.device.card.sms
+    sms = context.device.card.sms
     dealt = [
         replace(program, steps=[step._replace(sm=number % sms) for step in program.steps])
         for number, program in enumerate(programs)
     ]
-    return bench.device.run(buffer, dealt, concurrent=True)
+    return context.device.run(buffer, dealt, concurrent=True)
 
 
-def scattered_pages(bench: Bench) -> tuple[Buffer, Ints]:
+def scattered_pages(context: ProbeContext) -> tuple[Buffer, Ints]:
     """The widest virtual range to be had, with a page at each power of two, at its end, and at random."""
     for bits in range(_WIDEST_RANGE_BITS, _NARROWEST_RANGE_BITS, -1):
         pages = (1 << bits) // PAGE
         powers = 1 << np.arange(pages.bit_length() - 1)
-        starts = PAGE * np.unique([0, *powers, pages - 1, *bench.rng.integers(pages, size=_RANDOM_PAGES)])
+        starts = PAGE * np.unique([0, *powers, pages - 1, *context.rng.integers(pages, size=_RANDOM_PAGES)])
         try:
-            return bench.device.alias(1 << bits, starts.tolist(), PAGE), starts
+            return context.device.alias(1 << bits, starts.tolist(), PAGE), starts
         except UnsupportedError:
             continue
-    return bench.buffer, np.arange(0, bench.buffer.size, PAGE)
+    return context.buffer, np.arange(0, context.buffer.size, PAGE)
 
 
 def conflict_tests(
-    bench: Bench, buffer: Buffer, pages: Ints, index: XorIndex, ways: int, count: int
+    context: ProbeContext, buffer: Buffer, pages: Ints, index: XorIndex, ways: int, count: int
 ) -> tuple[Ints, NDArray[np.uint16]]:
     """Rows of a target and `ways` more addresses, each in another page, and the target's time after them.
 
     In even rows the index puts all in one set. In odd rows one lies elsewhere, in half of them by one bit.
     """
-    rng = bench.rng
+    rng = context.rng
     chosen = rng.permuted(np.tile(pages, (count, 1)), axis=1)[:, : ways + 1]
     # The pages may be one and the same memory, so the members of a row also differ within the page.
     ranks = rng.permuted(np.tile(np.arange(PAGE // index.period), (count, 1)), axis=1)[:, : ways + 1]
@@ -82,7 +84,7 @@ def conflict_tests(
     wanted[3::4, -1] ^= rng.integers(1, len(index), size=len(wanted[3::4]))
     addresses = index.moved(addresses, wanted)
     programs = [loads(row, row[:1]) for row in addresses - buffer.address]
-    return addresses, np.concatenate(run_spread(bench, buffer, programs))
+    return addresses, np.concatenate(run_spread(context, buffer, programs))
 
 
 def predicted_conflicts(index: XorIndex, addresses: Ints) -> NDArray[np.bool_]:
@@ -90,9 +92,9 @@ def predicted_conflicts(index: XorIndex, addresses: Ints) -> NDArray[np.bool_]:
     return np.asarray((places == places[:, :1]).all(axis=1))
 
 
-def lines_at(bench: Bench, index: XorIndex, places: Ints, ranks: Ints) -> Ints:
-    """Offsets in the bench's buffer of lines with these indices. Lines of different rank differ."""
-    return index.moved(bench.buffer.address + index.period * ranks, places) - bench.buffer.address
+def lines_at(context: ProbeContext, index: XorIndex, places: Ints, ranks: Ints) -> Ints:
+    """Offsets in the context's buffer of lines with these indices. Lines of different rank differ."""
+    return index.moved(context.buffer.address + index.period * ranks, places) - context.buffer.address
 
 
 def balanced_basis(index: XorIndex, first: Sequence[int]) -> list[int]:
@@ -107,13 +109,15 @@ def slices_first_basis(index: XorIndex) -> list[int]:
     return balanced_basis(index, [1 << bit for bit in reversed(range(len(index.masks)))])
 
 
-def capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int = 0) -> tuple[int, Ints]:
+def capacity(
+    context: ProbeContext, basis: Sequence[int], carve_out: int | None, guess: int = 0
+) -> tuple[int, Ints]:
     """The most lines that a lap keeps in L1, by bisection; and rows of each count tried and its excess."""
-    miss = threshold(bench.atlas) - bench.atlas.value("l1.latency")
+    miss = threshold(context.atlas) - context.atlas.value("l1.latency")
     tried = []
 
     def fits(count: int) -> bool:
-        tried.append((count, bench.device.lap(bench.buffer, basis, [count], carve_out)[0]))
+        tried.append((count, context.device.lap(context.buffer, basis, [count], carve_out)[0]))
         return bool(tried[-1][1] < miss)
 
     low, high = 0, min(1 << len(basis), _MOST_LINES)
@@ -125,24 +129,26 @@ def capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: i
     return low, np.array(tried, np.int64)
 
 
-def exact_capacity(bench: Bench, basis: Sequence[int], carve_out: int | None, guess: int) -> tuple[int, Ints]:
+def exact_capacity(
+    context: ProbeContext, basis: Sequence[int], carve_out: int | None, guess: int
+) -> tuple[int, Ints]:
     """A rare lap misleads, so searches go on until two in a row agree."""
-    held, tried = capacity(bench, basis, carve_out, guess)
+    held, tried = capacity(context, basis, carve_out, guess)
     for _ in range(_MOST_SEARCHES - 1):
-        again, retried = capacity(bench, basis, carve_out, held)
+        again, retried = capacity(context, basis, carve_out, held)
         if again == held:
             return held, np.concatenate([tried, retried])
         held, tried = again, retried
     raise InconclusiveError("searches for L1's capacity do not agree")
 
 
-def l1_set(bench: Bench) -> CacheSet:
+def l1_set(context: ProbeContext) -> CacheSet:
     """For the policy search: sequences take turns among random sets, and among all SMs."""
-    index, ways = bench.atlas.l1.index, bench.atlas.value("l1.ways")
+    index, ways = context.atlas.l1.index, context.atlas.value("l1.ways")
 
     def run(sequences: Sequence[Ints]) -> list[NDArray[np.uint16]]:
-        places = bench.rng.integers(len(index), size=len(sequences))
-        tables = [lines_at(bench, index, *pair) for pair in zip(places, sequences, strict=True)]
-        return run_spread(bench, bench.buffer, [loads(table[:0], table) for table in tables])
+        places = context.rng.integers(len(index), size=len(sequences))
+        tables = [lines_at(context, index, *pair) for pair in zip(places, sequences, strict=True)]
+        return run_spread(context, context.buffer, [loads(table[:0], table) for table in tables])
 
-    return CacheSet(run, threshold(bench.atlas), ways, _LINES_PER_WAY * ways)
+    return CacheSet(run, threshold(context.atlas), ways, _LINES_PER_WAY * ways)

@@ -13,7 +13,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import KIB, LINE
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.l1 import experiments as trials
@@ -32,27 +32,27 @@ class Settings:
     evictions: int = parameter(4000, 200, 50_000, "Evictions from a full slice")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    index, ways, sets = bench.atlas.l1.index, bench.atlas.value("l1.ways"), bench.atlas.value("l1.sets")
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    index, ways, sets = context.atlas.l1.index, context.atlas.value("l1.ways"), context.atlas.value("l1.sets")
     basis = trials.slices_first_basis(index)
-    largest = bench.device.card.shared_bytes_per_sm
+    largest = context.device.card.shared_bytes_per_sm
     laps, held = [], 0
     for request in (_DEFAULT, *range(_REQUEST_STEP, largest + 1, _REQUEST_STEP)):
-        bench.progress(0.6 * request / largest, "capacities")
-        held, tried = trials.exact_capacity(bench, basis, None if request == _DEFAULT else request, held)
+        context.progress(0.6 * request / largest, "capacities")
+        held, tried = trials.exact_capacity(context, basis, None if request == _DEFAULT else request, held)
         laps.append(np.column_stack([np.full(len(tried), request), tried]))
     about = "Shared memory asked for (-1 for none), lines in the lap, and its time over as many hits"
     evidence = {"laps": Array(np.concatenate(laps), ("lap", "quantity"), "B, lines, cycles", about)}
 
-    bench.progress(0.6, "evictions across sets")
+    context.progress(0.6, "evictions across sets")
     carve_out = min(_VICTIM_CARVE_OUT, largest)
-    room = trials.capacity(bench, basis, carve_out)[0] // bench.atlas.value("l1.slices")
+    room = trials.capacity(context, basis, carve_out)[0] // context.atlas.value("l1.slices")
     if 0 < room <= (sets - 1) * ways:
-        filling = trials.lines_at(bench, index, *np.divmod(np.arange(room), ways))
-        extra = trials.lines_at(bench, index, np.array([sets - 1]), np.array([0]))
+        filling = trials.lines_at(context, index, *np.divmod(np.arange(room), ways))
+        extra = trials.lines_at(context, index, np.array([sets - 1]), np.array([0]))
         program = trials.loads(np.concatenate([filling, extra]), filling, carve_out)
-        cycles = np.array(trials.run_spread(bench, bench.buffer, [program] * settings.evictions))
-        missed = cycles > trials.threshold(bench.atlas)
+        cycles = np.array(trials.run_spread(context, context.buffer, [program] * settings.evictions))
+        missed = cycles > trials.threshold(context.atlas)
         victims = np.where(missed.any(axis=1), missed.argmax(axis=1), -1).astype(np.int16)
         evidence["filled"] = Array(np.array(room), (), "lines", "Lines that filled one slice, set by set")
         evidence["victims"] = Array(

@@ -18,7 +18,7 @@ from gematlas.atlas_data.model.l1 import XorIndex
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.device import Buffer
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Trial, minimal_eviction_sets
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
@@ -43,38 +43,38 @@ class Settings:
     tests: int = parameter(10_000, 100, 100_000, "Fresh conflict tests on which the index is scored")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    buffer, pages = trials.scattered_pages(bench)
-    held = trials.capacity(bench, [LINE << bit for bit in range(14)], trials.CARVE_OUT)[0]
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    buffer, pages = trials.scattered_pages(context)
+    held = trials.capacity(context, [LINE << bit for bit in range(14)], trials.CARVE_OUT)[0]
     if held < 4:
         raise InconclusiveError("L1 keeps next to no lines")
-    bench.progress(0.05, "eviction sets")
-    evictors = _eviction_sets(bench, buffer, held)
+    context.progress(0.05, "eviction sets")
+    evictors = _eviction_sets(context, buffer, held)
     ways = evictors.shape[1]
 
-    bench.progress(0.3, "lines that share the set")
+    context.progress(0.3, "lines that share the set")
     window = LINE << (held // 2).bit_length() - 1
     region = _WINDOWS_PER_REGION * window
     regions = [*(region << np.arange((PAGE // region).bit_length() - 1)), *pages]
     windows = (np.array(regions)[:, None] + np.arange(0, region, LINE)).reshape(-1, window // LINE)
     programs = [trials.loads(np.concatenate([lines, evictors[0]]), lines) for lines in windows]
-    cycles = np.array(trials.run_spread(bench, buffer, programs))
-    congruent = buffer.address + windows[cycles > trials.threshold(bench.atlas)]
+    cycles = np.array(trials.run_spread(context, buffer, programs))
+    congruent = buffer.address + windows[cycles > trials.threshold(context.atlas)]
     if len(np.unique(congruent // region)) < len(regions):
         raise InconclusiveError("some windows hold no line of the eviction set's set")
     index = XorIndex(fit_masks(congruent, region)[0])
 
-    bench.progress(0.5, "slice bits")
-    crowded = _crowded_halves(bench, index, ways)
-    bench.progress(0.7, "fresh conflict tests")
-    addresses, outcomes = trials.conflict_tests(bench, buffer, pages, index, ways, settings.tests)
+    context.progress(0.5, "slice bits")
+    crowded = _crowded_halves(context, index, ways)
+    context.progress(0.7, "fresh conflict tests")
+    addresses, outcomes = trials.conflict_tests(context, buffer, pages, index, ways, settings.tests)
     return {
         "eviction_sets": Array(
             evictors, ("search", "member"), "B", "Minimal sets of offsets that evict one target"
         ),
         "distances": Array(_DISTANCES, ("distance",), "B", "From the target to its neighbour"),
         "neighbours": Array(
-            _neighbours(bench, buffer, evictors[0]),
+            _neighbours(context, buffer, evictors[0]),
             ("distance", "test"),
             "cycles",
             "The neighbour after the target; after the eviction set; the target after both but one line",
@@ -93,26 +93,28 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     }
 
 
-def _eviction_sets(bench: Bench, buffer: Buffer, held: int) -> Ints:
+def _eviction_sets(context: ProbeContext, buffer: Buffer, held: int) -> Ints:
     target = np.array([_TARGET])
 
     def evict(asked: list[Trial]) -> NDArray[np.bool_]:
         programs = [trials.loads(np.concatenate([target, trial.group]), target) for trial in asked]
-        return np.concatenate(trials.run_spread(bench, buffer, programs)) > trials.threshold(bench.atlas)
+        return np.concatenate(trials.run_spread(context, buffer, programs)) > trials.threshold(context.atlas)
 
     # Too few lines to fill L1's data, so that only a full set evicts.
     lines = np.arange(_TARGET + _DISTANCES[-1] + LINE, PAGE, LINE)
-    pools = [bench.rng.permutation(lines)[: int(_POOL_SHARE * held)] for _ in range(_POOLS)]
+    pools = [context.rng.permutation(lines)[: int(_POOL_SHARE * held)] for _ in range(_POOLS)]
     evicting = [pools[number] for number in np.flatnonzero(evict([Trial(0, pool) for pool in pools]))]
     found = [
-        group for group in minimal_eviction_sets(evict, evicting[:_SEARCHES], bench.rng) if group is not None
+        group
+        for group in minimal_eviction_sets(evict, evicting[:_SEARCHES], context.rng)
+        if group is not None
     ]
     if len(found) < 2 or len({len(group) for group in found}) > 1:
         raise InconclusiveError(f"searches for an eviction set ended with sizes {[len(g) for g in found]}")
     return np.array(found)
 
 
-def _neighbours(bench: Bench, buffer: Buffer, evictors: Ints) -> NDArray[np.uint16]:
+def _neighbours(context: ProbeContext, buffer: Buffer, evictors: Ints) -> NDArray[np.uint16]:
     programs = [
         trials.loads(np.array(before), np.array([timed]))
         for near in _TARGET + _DISTANCES
@@ -122,16 +124,16 @@ def _neighbours(bench: Bench, buffer: Buffer, evictors: Ints) -> NDArray[np.uint
             ([_TARGET, near, *evictors[1:]], _TARGET),
         )
     ]
-    return np.reshape(trials.run_spread(bench, buffer, programs), (len(_DISTANCES), -1))
+    return np.reshape(trials.run_spread(context, buffer, programs), (len(_DISTANCES), -1))
 
 
-def _crowded_halves(bench: Bench, index: XorIndex, ways: int) -> NDArray[np.float32]:
-    carve_out, places = bench.device.card.shared_bytes_per_sm, np.arange(len(index))
+def _crowded_halves(context: ProbeContext, index: XorIndex, ways: int) -> NDArray[np.float32]:
+    carve_out, places = context.device.card.shared_bytes_per_sm, np.arange(len(index))
     # The slice bits are not known yet, so the fullest of a few random orders of the sets gives the capacity.
-    orders = [bench.rng.integers(1, len(index), len(index.masks)) for _ in range(16 * _TRIES)]
+    orders = [context.rng.integers(1, len(index), len(index.masks)) for _ in range(16 * _TRIES)]
     orders = [order for order in orders if len(echelon(order)) == len(order)][: 2 * _TRIES]
     held = max(
-        trials.capacity(bench, trials.balanced_basis(index, list(order)), carve_out)[0] for order in orders
+        trials.capacity(context, trials.balanced_basis(index, list(order)), carve_out)[0] for order in orders
     )
     count = int(_CROWDING * held)
     if not 0 < count <= len(index) * ways // 2:
@@ -139,10 +141,10 @@ def _crowded_halves(bench: Bench, index: XorIndex, ways: int) -> NDArray[np.floa
     programs = []
     for chosen_bits in np.repeat(places[1:], _TRIES):
         half = places[np.bitwise_count(places & chosen_bits) & 1 == 0]
-        ranks, slots = np.divmod(bench.rng.choice(len(half) * ways, count, replace=False), len(half))
-        lines = trials.lines_at(bench, index, half[slots], ranks)
+        ranks, slots = np.divmod(context.rng.choice(len(half) * ways, count, replace=False), len(half))
+        lines = trials.lines_at(context, index, half[slots], ranks)
         programs.append(trials.loads(lines, lines, carve_out))
-    missed = np.array(trials.run_spread(bench, bench.buffer, programs)) > trials.threshold(bench.atlas)
+    missed = np.array(trials.run_spread(context, context.buffer, programs)) > trials.threshold(context.atlas)
     return np.asarray(missed.mean(axis=1).reshape(-1, _TRIES), np.float32)
 
 

@@ -18,7 +18,7 @@ from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.l1 import experiments as trials
@@ -63,22 +63,22 @@ class Settings:
     repeats: int = parameter(5, 2, 50, "Trials of each case, in different sets and SMs")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    index, ways = bench.atlas.l1.index, bench.atlas.value("l1.ways")
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    index, ways = context.atlas.l1.index, context.atlas.value("l1.ways")
     programs = []
     for op in _OPERATIONS.values():
-        for place in bench.rng.integers(len(index), size=settings.repeats):
-            lines = trials.lines_at(bench, index, place, np.arange(4 * ways))
+        for place in context.rng.integers(len(index), size=settings.repeats):
+            lines = trials.lines_at(context, index, place, np.arange(4 * ways))
             line, old, new = np.split(lines, [1, ways])
             cases = [(old[:0], new[:0], line), (line, new[:0], line), (line ^ LINE, new[:0], line ^ LINE)]
             cases += [(old, new[:count], line) for count in range(1, len(new) + 1)]
             programs += [_case(op, line, *case) for case in cases]
     cycles = np.reshape(
-        trials.run_spread(bench, bench.buffer, programs), (len(_OPERATIONS), settings.repeats, -1)
+        trials.run_spread(context, context.buffer, programs), (len(_OPERATIONS), settings.repeats, -1)
     )
-    bench.progress(0.5, "visibility")
+    context.progress(0.5, "visibility")
     actions = [_WAITING, *(name for name in _OPERATIONS if not name.startswith("st.")), _NEXT_LAUNCH]
-    values = [[_reads_around_a_write(bench, action) for _ in range(settings.repeats)] for action in actions]
+    values = [[_reads_around_a_write(context, action) for _ in range(settings.repeats)] for action in actions]
     return {
         "operations": Array(np.array(list(_OPERATIONS)), ("operation",), "", "As PTX spells them"),
         "codes": Array(np.array(list(_OPERATIONS.values())), ("operation",), "", "As programs number them"),
@@ -104,9 +104,9 @@ def _case(op: Op | Operator, line: Ints, before: Ints, after: Ints, timed: Ints)
     return program.then(Op.LOAD_L1, 0, Pace.TIMED, timed)
 
 
-def _reads_around_a_write(bench: Bench, action: str) -> Ints:
-    reader, writer = bench.rng.choice(bench.sms, 2, replace=False)
-    word = np.array([LINE * bench.rng.integers(1024)])
+def _reads_around_a_write(context: ProbeContext, action: str) -> Ints:
+    reader, writer = context.rng.choice(context.sms, 2, replace=False)
+    word = np.array([LINE * context.rng.integers(1024)])
     program = Program(word).over(Op.STORE, writer, Pace.SERIAL).over(Operator.PEEK, reader, Pace.TIMED)
     programs = [program.over(Operator.MARK, writer, Pace.SERIAL)]
     if action == _WAITING:
@@ -116,7 +116,7 @@ def _reads_around_a_write(bench: Bench, action: str) -> Ints:
     else:
         program.over(_OPERATIONS[action], reader, Pace.SERIAL)
     programs[-1].over(Operator.PEEK, reader, Pace.TIMED)
-    return np.concatenate(bench.device.run(bench.buffer, programs)).astype(np.int64)
+    return np.concatenate(context.device.run(context.buffer, programs)).astype(np.int64)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.narrowing import infer_policy
 from gematlas.engine.measure.policy_search import measure_policy
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
@@ -16,8 +16,8 @@ class Settings:
     fresh: int = parameter(50_000, 1000, 500_000, "Fresh accesses on which the policy is scored")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    return measure_policy("l1", trials.l1_set(bench), bench.rng, settings.fresh)
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    return measure_policy("l1", trials.l1_set(context), context.rng, settings.fresh)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:

@@ -13,7 +13,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, Stream
-from gematlas.engine.measure.context import Bench, transfer_table
+from gematlas.engine.measure.context import ProbeContext, transfer_table
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.measure.samples import rate
 
@@ -35,38 +35,38 @@ class Settings:
     repeats: int = parameter(9, 3, 99, "Timed runs of each stream")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    one, l2_bytes = bench.sms[:1], bench.device.card.l2_bytes
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    one, l2_bytes = context.sms[:1], context.device.card.l2_bytes
     # Whole rounds where they fit, lest an SM have one line in flight twice and L2 answer both at once.
-    fitting = l2_bytes // 3 - l2_bytes // 3 % (STREAM_ROUND * len(bench.sms)) or l2_bytes // 3
-    shared = bench.sustained(Op.SHARED, one, STREAM_BLOCK)
+    fitting = l2_bytes // 3 - l2_bytes // 3 % (STREAM_ROUND * len(context.sms)) or l2_bytes // 3
+    shared = context.sustained(Op.SHARED, one, STREAM_BLOCK)
     streams = {
         "shared.bandwidth.read": shared,
         "shared.bandwidth.write": replace(shared, writes_shared=True),
-        "l1.bandwidth.read": bench.sustained(Op.LOAD_L1, one, STREAM_BLOCK),
-        "l1.bandwidth.write": bench.sustained(Op.STORE, one, 16 * STREAM_BLOCK),
-        "l2.bandwidth.read": bench.sustained(Op.LOAD, bench.sms, fitting),
-        "l2.bandwidth.write": bench.sustained(Op.STORE, bench.sms, fitting),
-        "dram.bandwidth.read": bench.sustained(Op.LOAD, bench.sms, bench.buffer.size),
-        "dram.bandwidth.write": bench.sustained(Op.STORE, bench.sms, bench.buffer.size),
+        "l1.bandwidth.read": context.sustained(Op.LOAD_L1, one, STREAM_BLOCK),
+        "l1.bandwidth.write": context.sustained(Op.STORE, one, 16 * STREAM_BLOCK),
+        "l2.bandwidth.read": context.sustained(Op.LOAD, context.sms, fitting),
+        "l2.bandwidth.write": context.sustained(Op.STORE, context.sms, fitting),
+        "dram.bandwidth.read": context.sustained(Op.LOAD, context.sms, context.buffer.size),
+        "dram.bandwidth.write": context.sustained(Op.STORE, context.sms, context.buffer.size),
     }
     evidence = {}
     for done, (key, stream) in enumerate(streams.items()):
-        bench.progress(done / len(streams), key)
+        context.progress(done / len(streams), key)
         if key.startswith("l2."):
-            evidence[key] = _at_several_places(bench, stream, settings.repeats, _FINDINGS[key][1])
+            evidence[key] = _at_several_places(context, stream, settings.repeats, _FINDINGS[key][1])
         else:
-            evidence[key] = bench.transfers([stream], settings.repeats, _FINDINGS[key][1])
+            evidence[key] = context.transfers([stream], settings.repeats, _FINDINGS[key][1])
     return evidence
 
 
-def _at_several_places(bench: Bench, stream: Stream, repeats: int, description: str) -> Array:
+def _at_several_places(context: ProbeContext, stream: Stream, repeats: int, description: str) -> Array:
     """L2's rate depends by some per cent on the pages used, and the spread should show that."""
-    whole = bench.buffer
+    whole = context.buffer
     starts = PAGE * np.linspace(0, (whole.size - stream.footprint) // PAGE, repeats).astype(int)
     places = [replace(whole, address=whole.address + at, size=whole.size - at) for at in starts.tolist()]
     # The first run in each place clears out the lines of the place before.
-    return transfer_table([[bench.device.stream(place, [stream] * 2)[1] for place in places]], description)
+    return transfer_table([[context.device.stream(place, [stream] * 2)[1] for place in places]], description)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:

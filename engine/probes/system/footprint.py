@@ -17,7 +17,7 @@ from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.device import STREAM_BLOCK
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.knees import halfway, plateaus
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.measure.samples import estimate, rates
@@ -38,32 +38,36 @@ class Settings:
     samples: int = parameter(128, 16, 256, "Timed loads at each footprint")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    largest = min(_LARGEST_PER_L2 * bench.device.card.l2_bytes, bench.buffer.size)
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    largest = min(_LARGEST_PER_L2 * context.device.card.l2_bytes, context.buffer.size)
     sizes = _SMALLEST * 2 ** np.arange(0, np.log2(largest / _SMALLEST), 1 / settings.steps)
     footprints = np.unique((sizes // _SMALLEST).astype(np.int64)) * _SMALLEST
     latencies = []
     for footprint in footprints:
-        bench.progress(0.8 * footprint / largest, "latency")
+        context.progress(0.8 * footprint / largest, "latency")
         latencies.append(
-            bench.device.run(bench.buffer, [_lap(bench.rng, footprint // LINE, settings.samples)])[0]
+            context.device.run(context.buffer, [_lap(context.rng, footprint // LINE, settings.samples)])[0]
         )
-    bench.progress(0.8, "bandwidth")
-    alone = [bench.sustained(Op.LOAD_L1, bench.sms[:1], footprint, exact=True) for footprint in footprints]
+    context.progress(0.8, "bandwidth")
+    alone = [
+        context.sustained(Op.LOAD_L1, context.sms[:1], footprint, exact=True) for footprint in footprints
+    ]
     together = [
-        bench.sustained(Op.LOAD, bench.sms, size) for size in footprints if size >= largest // _CARD_RANGE
+        context.sustained(Op.LOAD, context.sms, size) for size in footprints if size >= largest // _CARD_RANGE
     ]
     return {
-        "overhead": bench.overhead(),
+        "overhead": context.overhead(),
         "footprints": Array(footprints, ("footprint",), "B", "Bytes that one SM goes round"),
         "latencies": Array(
             np.array(latencies), ("footprint", "sample"), "cycles", "One SM's loads through L1"
         ),
-        "sm_streams": bench.transfers(alone, _STREAM_REPEATS, "One SM's loads through L1, at each footprint"),
+        "sm_streams": context.transfers(
+            alone, _STREAM_REPEATS, "One SM's loads through L1, at each footprint"
+        ),
         "card_footprints": Array(
             np.array([s.footprint for s in together]), ("stream",), "B", "Bytes that all SMs go round"
         ),
-        "card_streams": bench.transfers(together, _STREAM_REPEATS, "All SMs' loads past L1"),
+        "card_streams": context.transfers(together, _STREAM_REPEATS, "All SMs' loads past L1"),
     }
 
 

@@ -15,7 +15,7 @@ from gematlas.atlas_data.model.finding import inconclusive, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.measure.samples import corrected, estimate
 from gematlas.engine.probes.topology.slice_groups import nearest_class
@@ -32,36 +32,38 @@ class Settings:
     lines: int = parameter(48, 8, 128, "Lines that each SM times at each level")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    evidence = {"overhead": bench.overhead()}
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    evidence = {"overhead": context.overhead()}
     evidence["chain_lengths"] = Array(_CHAIN_LENGTHS, ("chain",), "loads", "Length of each chain")
     for name, op in _IN_SM.items():
-        evidence[f"{name}_hits"] = Array(bench.sample(op, settings.repeats), ("repeat",), "cycles", "One hit")
-        chains = np.array([bench.device.chain(op, int(length)) for length in _CHAIN_LENGTHS])
+        evidence[f"{name}_hits"] = Array(
+            context.sample(op, settings.repeats), ("repeat",), "cycles", "One hit"
+        )
+        chains = np.array([context.device.chain(op, int(length)) for length in _CHAIN_LENGTHS])
         evidence[f"{name}_chains"] = Array(chains, ("chain",), "cycles", "Hits that each wait for the last")
 
-    bench.progress(0.2, "finding the lines' partitions")
-    sm_side = bench.atlas.map("topology", "sm_partition")
-    shape = (len(bench.sms), 2, settings.lines)
-    pages = bench.cold_offset + PAGE * np.arange(LINE * np.prod(shape) // PAGE + 1)
+    context.progress(0.2, "finding the lines' partitions")
+    sm_side = context.atlas.map("topology", "sm_partition")
+    shape = (len(context.sms), 2, settings.lines)
+    pages = context.cold_offset + PAGE * np.arange(LINE * np.prod(shape) // PAGE + 1)
     pool = (pages[:, None] + np.arange(LINE, PAGE, LINE)).ravel()
-    offsets = bench.rng.choice(pool, shape, replace=False)
-    prints = bench.device.latency_map(
-        bench.buffer, offsets.ravel(), bench.sms, Op.ATOMIC, _FINGERPRINT_REPEATS
+    offsets = context.rng.choice(pool, shape, replace=False)
+    prints = context.device.latency_map(
+        context.buffer, offsets.ravel(), context.sms, Op.ATOMIC, _FINGERPRINT_REPEATS
     )
-    home = bench.atlas.map("slices", "slice_partition")[
-        nearest_class(prints, bench.atlas.map("slices", "slice_latency"))
+    home = context.atlas.map("slices", "slice_partition")[
+        nearest_class(prints, context.atlas.map("slices", "slice_latency"))
     ]
 
-    bench.progress(0.6, "timing L2 and DRAM")
+    context.progress(0.6, "timing L2 and DRAM")
     programs = []
     for sm, (own, handed) in enumerate(offsets):
         across = int(np.argmax(sm_side != sm_side[sm]))
         program = Program().then(Op.LOAD, across, Pace.SERIAL, handed)
         program.then(Op.LOAD, sm, Pace.SERIAL, pages)  # so that no TLB miss is timed
         programs.append(program.then(Op.LOAD, sm, Pace.TIMED, np.concatenate([own, own, handed])))
-    bench.flush_l2()
-    cycles = np.reshape(bench.device.run(bench.buffer, programs), (len(programs), 3, -1))
+    context.flush_l2()
+    cycles = np.reshape(context.device.run(context.buffer, programs), (len(programs), 3, -1))
     axes = ("sm", "line")
     return evidence | {
         "far": Array(

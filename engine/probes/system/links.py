@@ -18,10 +18,10 @@ from gematlas.atlas_data.model.finding import Finding, inconclusive, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, Stream, UnsupportedError
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.measure.samples import corrected, rates
-from gematlas.engine.probes.l2.slices.mapping import bench_map
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
 _SLICE_READERS = 4
 _SLICE_PASSES = 32
@@ -36,30 +36,30 @@ class Settings:
     repeats: int = parameter(5, 3, 99, "Timed runs of each stream")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    atlas, l2_bytes = bench.atlas, bench.device.card.l2_bytes
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    atlas, l2_bytes = context.atlas, context.device.card.l2_bytes
     sm_gpc, sm_side = atlas.map("topology", "sm_gpc"), atlas.map("topology", "sm_partition")
     slice_side = atlas.map("slices", "slice_partition")
-    evidence = {"overhead": bench.overhead()}
+    evidence = {"overhead": context.overhead()}
     with suppress(UnsupportedError):
         about = "The fastest load from another SM's shared memory; 0 if no cluster held both"
         evidence["sm_to_sm"] = Array(
-            _fastest(bench.device.cluster_loads(), len(sm_gpc)), ("reader", "owner"), "cycles", about
+            _fastest(context.device.cluster_loads(), len(sm_gpc)), ("reader", "owner"), "cycles", about
         )
 
-    bench.progress(0.2, "SMs and GPCs")
+    context.progress(0.2, "SMs and GPCs")
     gpcs = [np.flatnonzero(sm_gpc == gpc) for gpc in range(sm_gpc.max() + 1)]
-    for name, groups in (("sm", list(bench.sms[:, None])), ("gpc", gpcs)):
+    for name, groups in (("sm", list(context.sms[:, None])), ("gpc", gpcs)):
         streams = [
-            bench.sustained(Op.LOAD, sms, min(STREAM_ROUND * len(sms), l2_bytes // 8)) for sms in groups
+            context.sustained(Op.LOAD, sms, min(STREAM_ROUND * len(sms), l2_bytes // 8)) for sms in groups
         ]
-        evidence[f"{name}_streams"] = bench.transfers(
+        evidence[f"{name}_streams"] = context.transfers(
             streams, settings.repeats, f"Each {name.upper()} reading L2"
         )
 
-    bench.progress(0.5, "slices")
-    offsets = np.arange(0, min(l2_bytes, bench.buffer.size), LINE)
-    slices = bench_map(bench).slices(offsets)
+    context.progress(0.5, "slices")
+    offsets = np.arange(0, min(l2_bytes, context.buffer.size), LINE)
+    slices = buffer_pages(context).slices(offsets)
     streams = []
     for number, side in enumerate(slice_side):
         readers = _across_gpcs(sm_gpc, sm_side == side)[:_SLICE_READERS]
@@ -67,7 +67,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         share = int(_FILL * len(lines)) * LINE
         footprint = share - share % (STREAM_BLOCK * len(readers)) or share
         streams.append(Stream(Op.LOAD, readers, footprint, _SLICE_PASSES, lines=lines[: footprint // LINE]))
-    evidence["slice_streams"] = bench.transfers(
+    evidence["slice_streams"] = context.transfers(
         streams, settings.repeats, "A few near SMs reading each slice"
     )
     evidence["slice_readers"] = Array(
@@ -75,9 +75,9 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     )
 
     if sm_side.any():
-        bench.progress(0.8, "between the partitions")
+        context.progress(0.8, "between the partitions")
         evidence |= _crossings(
-            bench, offsets[(slices >= 0) & (slice_side[slices] == 1)], 3 * settings.repeats
+            context, offsets[(slices >= 0) & (slice_side[slices] == 1)], 3 * settings.repeats
         )
     return evidence
 
@@ -95,18 +95,18 @@ def _across_gpcs(sm_gpc: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[np.
     return sms[np.argsort(rank_in_gpc, kind="stable")]
 
 
-def _crossings(bench: Bench, far_lines: NDArray[np.int64], repeats: int) -> dict[str, Array]:
-    sm_gpc, sm_side = bench.atlas.map("topology", "sm_gpc"), bench.atlas.map("topology", "sm_partition")
+def _crossings(context: ProbeContext, far_lines: NDArray[np.int64], repeats: int) -> dict[str, Array]:
+    sm_gpc, sm_side = context.atlas.map("topology", "sm_gpc"), context.atlas.map("topology", "sm_partition")
     most = int(_FILL * len(far_lines)) * LINE // (2 * STREAM_ROUND)
     readers, homes = _across_gpcs(sm_gpc, sm_side == 0)[: max(most, 1)], np.flatnonzero(sm_side == 1)
     transfers = []
     for rounds in np.repeat([1, 2], repeats):
         lines = far_lines[: rounds * len(readers) * STREAM_ROUND // LINE]
-        bench.flush_l2()
+        context.flush_l2()
         streams = [
             Stream(Op.LOAD, sms, LINE * len(lines), 1, lines=lines, warm=False) for sms in (homes, readers)
         ]
-        transfers.append(bench.device.stream(bench.buffer, streams)[-1])
+        transfers.append(context.device.stream(context.buffer, streams)[-1])
     about = "First reads of lines that are in the other partition, in a short and a long stream"
     return {
         "crossing_readers": Array(readers, ("sm",), "", "The SMs that read"),

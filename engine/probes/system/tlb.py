@@ -17,7 +17,7 @@ from gematlas.atlas_data.model.finding import inconclusive, inferred
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import MIB, PAGE, format_bytes
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.system.tlb_fit import levels
@@ -35,23 +35,23 @@ class Settings:
     pages: int = parameter(11_000, 64, 16_384, "Pages in the longest lap")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     span = settings.pages * _CHUNK
-    buffer = bench.device.alias(span, range(0, span, _CHUNK), _CHUNK)
+    buffer = context.device.alias(span, range(0, span, _CHUNK), _CHUNK)
     octaves = np.arange(int(np.log2(settings.pages) * _STEPS_PER_DOUBLING) + 1) / _STEPS_PER_DOUBLING
     counts = np.unique(np.rint(2**octaves).astype(np.int64))
     lines = np.repeat(np.arange(0, _CHUNK, PAGE), _WARM_REPEATS)
     warm_lap = Program(lines).over(Op.LOAD, 0, Pace.SERIAL).over(Op.LOAD, 0, Pace.TIMED)
-    warm = _mean(bench.device.run(buffer, [warm_lap])[0].reshape(-1, _WARM_REPEATS))
+    warm = _mean(context.device.run(buffer, [warm_lap])[0].reshape(-1, _WARM_REPEATS))
     excess = np.empty((len(_STRIDES), len(counts)), np.float32)
     for row, stride in enumerate(_STRIDES):
-        bench.progress(row / len(_STRIDES), f"a stride of {format_bytes(stride)}")
+        context.progress(row / len(_STRIDES), f"a stride of {format_bytes(stride)}")
         programs = [
             Program(stride * (np.arange(max(_TIMED // count, 1) * count) % count)) for count in counts
         ]
         for program in programs:
             program.over(Op.LOAD, 0, Pace.SERIAL).over(Op.LOAD, 0, Pace.SERIAL).over(Op.LOAD, 0, Pace.TIMED)
-        for column, cycles in enumerate(bench.device.run(buffer, programs)):
+        for column, cycles in enumerate(context.device.run(buffer, programs)):
             excess[row, column] = _mean(cycles - warm[programs[column].table % _CHUNK // PAGE])
     return {
         "strides": Array(_STRIDES, ("stride",), "B", "From one page of a lap to the next"),

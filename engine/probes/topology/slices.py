@@ -18,7 +18,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.topology import slice_groups
@@ -42,14 +42,14 @@ class Settings:
     checks: int = parameter(2000, 100, 100_000, "Fresh pairs on which the map is scored")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    bench.progress(0.0, "taking fingerprints")
-    sms = np.sort(bench.rng.permutation(bench.sms)[:_FINGERPRINT_SMS])
-    prints = bench.device.latency_map(
-        bench.buffer, LINE * np.arange(_LINES), sms, Op.ATOMIC, settings.repeats
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    context.progress(0.0, "taking fingerprints")
+    sms = np.sort(context.rng.permutation(context.sms)[:_FINGERPRINT_SMS])
+    prints = context.device.latency_map(
+        context.buffer, LINE * np.arange(_LINES), sms, Op.ATOMIC, settings.repeats
     )
-    contention = Contention(bench.device, bench.buffer, bench.rng)
-    anchors, tests, cycles = _find_anchors(bench, contention, prints.T)
+    contention = Contention(context.device, context.buffer, context.rng)
+    anchors, tests, cycles = _find_anchors(context, contention, prints.T)
     evidence = {
         "fingerprint_sms": Array(sms, ("sm",), "", "The SMs of `fingerprints`"),
         "fingerprints": Array(
@@ -67,19 +67,19 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     labels = slice_groups.label_lines(_LINES, anchors, tests, cycles > contention.threshold)
     members = [np.flatnonzero(labels == number) for number in range(len(anchors))]
 
-    bench.progress(0.85, "timing each slice from every SM")
-    sampled = LINE * np.concatenate([bench.rng.choice(lines, settings.samples) for lines in members])
+    context.progress(0.85, "timing each slice from every SM")
+    sampled = LINE * np.concatenate([context.rng.choice(lines, settings.samples) for lines in members])
     for name, op in (("atomic_latency", Op.ATOMIC), ("load_latency", Op.LOAD)):
-        latency = bench.device.latency_map(bench.buffer, sampled, bench.sms, op, 2 * settings.repeats)
+        latency = context.device.latency_map(context.buffer, sampled, context.sms, op, 2 * settings.repeats)
         evidence[name] = Array(
-            latency.reshape(len(bench.sms), len(anchors), -1),
+            latency.reshape(len(context.sms), len(anchors), -1),
             ("sm", "anchor", "sample"),
             "cycles",
             f"Mean time of a warm {op.name.lower()} on lines of each anchor's slice",
         )
 
-    bench.progress(0.95, "checking fresh pairs")
-    checks = _hard_pairs(bench.rng, members, evidence["atomic_latency"].data.mean(axis=2), settings.checks)
+    context.progress(0.95, "checking fresh pairs")
+    checks = _hard_pairs(context.rng, members, evidence["atomic_latency"].data.mean(axis=2), settings.checks)
     evidence["checks"] = Array(checks.astype(np.uint16), ("check", "member"), "lines", "Fresh pairs of lines")
     evidence["check_contention"] = Array(
         contention.cycles(LINE * checks), ("check",), "cycles", "Their contention"
@@ -88,7 +88,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
 
 
 def _find_anchors(
-    bench: Bench, contention: Contention, prints: NDArray[np.float32]
+    context: ProbeContext, contention: Contention, prints: NDArray[np.float32]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int32]]:
     radius = _NEIGHBOURHOOD * np.median(np.partition(cdist(prints[:: _LINES // 32], prints), 1)[:, 1])
     pending = np.ones(_LINES, bool)
@@ -103,7 +103,7 @@ def _find_anchors(
     for _ in range(_MOST_ROUNDS):
         if not pending.any():
             break
-        bench.progress(0.1 + 0.75 * (1 - pending.mean()), f"{len(anchors)} slices so far")
+        context.progress(0.1 + 0.75 * (1 - pending.mean()), f"{len(anchors)} slices so far")
         line = int(pending.argmax())
         pending[line] = False
         matches = np.flatnonzero(contend(line, anchors) if anchors else [])

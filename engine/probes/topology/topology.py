@@ -14,7 +14,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.topology import sm_groups
 
@@ -26,16 +26,16 @@ class Settings:
     repeats: int = parameter(128, 4, 1024, "Timed accesses to each line")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    clocks = np.array([bench.device.clocks() for _ in range(settings.rounds)])
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    clocks = np.array([context.device.clocks() for _ in range(settings.rounds)])
     clocks -= clocks.min(axis=1, keepdims=True)
     evidence = {"clocks": Array(clocks, ("round", "sm"), "cycles", "Each SM's clock after a common barrier")}
 
-    bench.progress(0.2, "timing atomics and loads")
-    offsets = LINE * bench.rng.choice(PAGE // LINE, settings.lines, replace=False)
+    context.progress(0.2, "timing atomics and loads")
+    offsets = LINE * context.rng.choice(PAGE // LINE, settings.lines, replace=False)
     evidence["offsets"] = Array(offsets, ("line",), "B", "The lines timed")
     for name, op in (("atomic_latency", Op.ATOMIC), ("load_latency", Op.LOAD)):
-        cycles = bench.device.latency_map(bench.buffer, offsets, bench.sms, op, settings.repeats)
+        cycles = context.device.latency_map(context.buffer, offsets, context.sms, op, settings.repeats)
         evidence[name] = Array(cycles, ("sm", "line"), "cycles", f"Mean time of a warm {op.name.lower()}")
     return evidence
 

@@ -13,7 +13,7 @@ from gematlas.engine.devices import opening
 from gematlas.engine.devices.device import FaultError, MemoryShortError
 from gematlas.engine.measure import guard
 from gematlas.engine.measure.check import Check, Outcome, Subject, Verdict
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.guard import DisturbedError, Guard
 from gematlas.engine.probes.l2.slices.mapping import map_extent
 from gematlas.engine.run.events import Kind
@@ -141,19 +141,19 @@ def test_a_load_that_starts_at_any_probe_costs_a_good_atlas_nothing(twin, path, 
 
 def test_a_spoilt_attempt_ends_at_its_next_report_and_is_forgotten(twin, idle, monkeypatch):
     monkeypatch.setattr(guard, "GLANCE_SECONDS", 0)
-    bench, reached = Bench(twin, idle), []
+    context, reached = ProbeContext(twin, idle), []
 
     def work():
-        learnt = bench.kept("attempt", lambda: len(reached))
+        learnt = context.kept("attempt", lambda: len(reached))
         reached.append("start")
         twin.busy = len(reached) == 1
-        bench.flush_l2()
+        context.flush_l2()
         twin.busy = False
-        bench.progress(0.5, "")
+        context.progress(0.5, "")
         reached.append("end")
         return learnt
 
-    assert bench.undisturbed(work) == 1
+    assert context.undisturbed(work) == 1
     assert reached == ["start", "start", "end"]
 
 
@@ -172,8 +172,8 @@ def test_verify_replay_and_mapping_give_no_verdict_beside_a_load(twin, idle):
     check = Check("any", (), lambda subject: Verdict(Outcome.PASSED, ""))
     twin.busy = True
     for work in (
-        lambda: list(run_checks(Subject(Bench(twin, idle), Path(), ""), [check], 0)),
-        lambda: Replay(idle, "l2", parse("A B A")).observe(Bench(twin, idle)),
+        lambda: list(run_checks(Subject(ProbeContext(twin, idle), Path(), ""), [check], 0)),
+        lambda: Replay(idle, "l2", parse("A B A")).observe(ProbeContext(twin, idle)),
         lambda: map_extent(twin, idle, twin.allocate(4 * PAGE), 0, 0),
     ):
         with pytest.raises(DisturbedError, match=INTRUSION):
@@ -187,16 +187,16 @@ def leave_free(twin, size):
 def test_with_little_memory_the_buffer_shrinks_and_findings_stay_right():
     twin = SharedTwin(planted(sets=128))
     idle = run_probes(twin, ["bandwidth"])
-    usual = Bench(twin, idle).buffer.size
+    usual = ProbeContext(twin, idle).buffer.size
     held = leave_free(twin, usual - PAGE)
-    assert Bench(twin, idle).buffer.size < usual
+    assert ProbeContext(twin, idle).buffer.size < usual
     atlas = run_probes(twin, ["bandwidth"])
     assert atlas.value(DRAM) == pytest.approx(idle.value(DRAM), rel=0.02)
     del held
 
 
 def test_a_probe_that_lacks_memory_says_how_much_and_runs_when_it_is_free(twin, idle, path):
-    held = leave_free(twin, Bench(twin, idle).buffer.size + PAGE)
+    held = leave_free(twin, ProbeContext(twin, idle).buffer.size + PAGE)
     with pytest.raises(
         DisturbedError, match=r"slice_hash.*MiB more of the card's memory are needed, and 2 MiB are"
     ):

@@ -18,7 +18,7 @@ from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred, m
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.devices.device import UnsupportedError
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.l2.policy.copies import flood_slices, mirrored_set, traced_slices
@@ -64,12 +64,12 @@ class Settings:
     accesses: int = parameter(30_000, 2000, 500_000, "Fresh mixed accesses that the twin is scored on")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    if bench.atlas.value("l2.partitions") == 1:
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    if context.atlas.value("l2.partitions") == 1:
         raise InconclusiveError("the card has one partition")
-    if not bench.device.supports(Op.DISCARD):
+    if not context.device.supports(Op.DISCARD):
         raise UnsupportedError("the card has no discard instruction to empty a set with")
-    after, known = flood_slices(bench, settings.lines)
+    after, known = flood_slices(context, settings.lines)
     evidence = {
         "flooded": Array(
             after, ("flooded slice", "home slice", "line"), "cycles", "A far read after the flood"
@@ -78,18 +78,18 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
             known, ("slice", "first or second", "line"), "cycles", "Far reads of a line at home"
         ),
     }
-    copy_slice = commonest(copy_slices(after, known, bench.atlas.map("slices", "slice_partition")))
+    copy_slice = commonest(copy_slices(after, known, context.atlas.map("slices", "slice_partition")))
     traced = traced_slices(copy_slice)
 
-    bench.progress(0.3, "finding the sets of copies")
-    pair, other = (mirrored_set(bench, home, int(copy_slice[home])) for home in (traced[0], traced[-1]))
-    ways = bench.atlas.value("l2.ways")
-    bench.progress(0.6, "running sequences from both partitions")
+    context.progress(0.3, "finding the sets of copies")
+    pair, other = (mirrored_set(context, home, int(copy_slice[home])) for home in (traced[0], traced[-1]))
+    ways = context.atlas.value("l2.ways")
+    context.progress(0.6, "running sequences from both partitions")
     evidence |= _where(pair, ways) | {"calibration": pair.calibrate(), "other.calibration": other.calibrate()}
     for name, shares in _MIXES.items():
-        table = random_table(bench.rng, ways, settings.fitting, shares, crossing=True)
+        table = random_table(context.rng, ways, settings.fitting, shares, crossing=True)
         evidence |= trial(pair, name, table, f"Sequences from both partitions that show {name}")
-    table = random_table(bench.rng, ways, settings.accesses, MIXED, crossing=True)
+    table = random_table(context.rng, ways, settings.accesses, MIXED, crossing=True)
     return evidence | trial(
         other, "mixed", table, "Loads, stores and atomics from both partitions, in other sets"
     )

@@ -15,13 +15,13 @@ from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.l2.policy.copies import copy_tester, traced_slices
 from gematlas.engine.probes.l2.sets.eviction_sets import SliceTester, grip
-from gematlas.engine.probes.l2.sets.predictions import bench_on
-from gematlas.engine.probes.l2.slices.mapping import bench_map
+from gematlas.engine.probes.l2.sets.predictions import with_buffer
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
 Numbers = NDArray[np.int64]
 
@@ -37,17 +37,17 @@ class Settings:
     lines: int = parameter(96, 4, 1024, "Lines of each, all in different sets")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    copy_slice, count = bench.atlas.map("coherence", "copy_slice"), bench.atlas.value("l2.sets")
-    if bench.buffer.size < _PAGES * PAGE:
-        bench = bench_on(bench, bench.device.allocate(_PAGES * PAGE))
-    frames = bench.atlas.l2.sets.page_frames(bench_map(bench))
-    homes = bench.rng.permutation(traced_slices(copy_slice))[: settings.slices]
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    copy_slice, count = context.atlas.map("coherence", "copy_slice"), context.atlas.value("l2.sets")
+    if context.buffer.size < _PAGES * PAGE:
+        context = with_buffer(context, context.device.allocate(_PAGES * PAGE))
+    frames = context.atlas.l2.sets.page_frames(buffer_pages(context))
+    homes = context.rng.permutation(traced_slices(copy_slice))[: settings.slices]
     home_sets, cycles, thresholds = [], [], []
     for done, slice_ in enumerate(homes):
-        bench.progress(done / len(homes), f"tracing copies from slice {slice_}")
-        home, far = SliceTester.of(bench, slice_), SliceTester.of(bench, copy_slice[slice_])
-        home_sets.append(bench.rng.permutation(count)[: settings.lines])
+        context.progress(done / len(homes), f"tracing copies from slice {slice_}")
+        home, far = SliceTester.of(context, slice_), SliceTester.of(context, copy_slice[slice_])
+        home_sets.append(context.rng.permutation(count)[: settings.lines])
         victims = _by_set(home, frames, 1)[home_sets[-1], 0]
         fillers, numbers = _by_set(far, frames, grip(far).ways), np.arange(count)
         floods = [
@@ -55,7 +55,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
             for bit in range(max(count - 1, 1).bit_length())
             for value in (0, 1)
         ]
-        cycles.append(np.reshape(bench.device.run(bench.buffer, floods), (-1, 2, len(victims))))
+        cycles.append(np.reshape(context.device.run(context.buffer, floods), (-1, 2, len(victims))))
         thresholds.append(copy_tester(far, victims, home.sm).threshold)
     return {
         "slices": Array(homes, ("slice",), "", "The home slices"),
@@ -74,14 +74,14 @@ def _flood(far: SliceTester, victims: Numbers, fillers: Numbers) -> Program:
     passes, touches = grip(far).traversal
     program = Program(np.repeat(victims, touches)).over(Op.LOAD, far.sm, Pace.SERIAL)
     for _ in range(passes):
-        program.then(Op.LOAD, far.sm, Pace.BULK, np.repeat(far.bench.rng.permutation(fillers), touches))
+        program.then(Op.LOAD, far.sm, Pace.BULK, np.repeat(far.context.rng.permutation(fillers), touches))
     # One at a time: a hit on a copy would wait for a read ahead of it that has to cross over.
     return program.then(Op.LOAD, far.sm, Pace.TIMED, victims)
 
 
 def _by_set(tester: SliceTester, frames: Numbers, each: int) -> Numbers:
     """Set × line: offsets of this many lines of every set of the slice."""
-    atlas = tester.bench.atlas
+    atlas = tester.context.atlas
     sets = atlas.l2.sets.predict(frames, tester.lines)
     lines, sizes = tester.lines[sets >= 0], np.bincount(sets[sets >= 0], minlength=atlas.value("l2.sets"))
     if sizes.min() < each:

@@ -12,7 +12,7 @@ from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.atlas_data.cache.sequences import Access, Side, Table, as_table
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.policy_search import CacheSet
 from gematlas.engine.probes.l2.policy.l2_outcomes import CALIBRATION_AXES
 from gematlas.engine.probes.l2.sets.eviction_sets import SliceTester, congruent_lines, grip
@@ -33,7 +33,7 @@ class SetLines:
 
 @dataclass(frozen=True, eq=False)
 class SetPair:
-    bench: Bench
+    context: ProbeContext
     sets: tuple[SetLines, ...]
     """The home set and, for sequences that reach the other partition, the set of its copies."""
     flush: tuple[int, int] = field(default=(1, 1))
@@ -51,7 +51,7 @@ class SetPair:
             for row, keep in enumerate(present)
         ]
         cycles = np.zeros(ops.shape, np.uint16)
-        cycles[present] = np.concatenate(self.bench.device.run(self.bench.buffer, programs))
+        cycles[present] = np.concatenate(self.context.device.run(self.context.buffer, programs))
         return cycles
 
     def calibrate(self, sms: Sequence[int] = tuple(Side)) -> Array:
@@ -75,7 +75,7 @@ class SetPair:
             program.then(Op.LOAD, lines.sm, Pace.SERIAL, np.repeat(lines.offsets, touches))
             for _ in range(passes - 1):
                 program.over(Op.LOAD, lines.sm, Pace.SERIAL, start)
-        if self.bench.device.supports(Op.DISCARD):
+        if self.context.device.supports(Op.DISCARD):
             for lines in reversed(self.sets):
                 program.over(Op.DISCARD, lines.sm, Pace.BULK)
         return program
@@ -90,26 +90,28 @@ def _followed_by(start: Program, ops: Ints, sms: Ints, offsets: Ints) -> Program
     return program
 
 
-def home_set(bench: Bench, slice_: int = 0, lines: int = 0) -> SetPair:
+def home_set(context: ProbeContext, slice_: int = 0, lines: int = 0) -> SetPair:
     """A set of this slice, with at least `lines` lines."""
-    tester = SliceTester.of(bench, slice_)
+    tester = SliceTester.of(context, slice_)
     ways, (passes, touches) = grip(tester).ways, grip(tester).traversal
-    found = congruent_lines(bench, max(lines, LINES_PER_WAY * ways), slice_)
-    if bench.device.supports(Op.DISCARD):
+    found = congruent_lines(context, max(lines, LINES_PER_WAY * ways), slice_)
+    if context.device.supports(Op.DISCARD):
         # Some policies would keep, for ever, a line that the search for this set left in it.
-        bench.device.run(bench.buffer, [Program(tester.lines).over(Op.DISCARD, found.sm, Pace.BULK)])
-    return SetPair(bench, (SetLines(found.offsets, slice_, found.sm),), (min(passes, _FLUSH_PASSES), touches))
+        context.device.run(context.buffer, [Program(tester.lines).over(Op.DISCARD, found.sm, Pace.BULK)])
+    return SetPair(
+        context, (SetLines(found.offsets, slice_, found.sm),), (min(passes, _FLUSH_PASSES), touches)
+    )
 
 
 def with_mirror(pair: SetPair, mirror: SetLines) -> SetPair:
     return replace(pair, sets=(pair.sets[0], mirror))
 
 
-def l2_set(bench: Bench) -> CacheSet:
+def l2_set(context: ProbeContext) -> CacheSet:
     """For the policy search. Sequences take turns in a set of the first slice and one of the last."""
-    slices = sorted({0, bench.atlas.value("l2.slices") - 1})
-    pairs = [home_set(bench, slice_) for slice_ in slices]
-    testers = [SliceTester.of(bench, slice_) for slice_ in slices]
+    slices = sorted({0, context.atlas.value("l2.slices") - 1})
+    pairs = [home_set(context, slice_) for slice_ in slices]
+    testers = [SliceTester.of(context, slice_) for slice_ in slices]
 
     def run(sequences: Sequence[Ints]) -> list[NDArray[np.uint16]]:
         table = np.zeros((4, len(sequences), max(map(len, sequences))), np.int64)
@@ -123,4 +125,4 @@ def l2_set(bench: Bench) -> CacheSet:
 
     threshold = float(np.mean([tester.threshold for tester in testers]))
     lines = min(len(pair.sets[0].offsets) for pair in pairs)
-    return CacheSet(run, threshold, grip(testers[0]).ways, lines, bench.device.supports(Op.DISCARD))
+    return CacheSet(run, threshold, grip(testers[0]).ways, lines, context.device.supports(Op.DISCARD))

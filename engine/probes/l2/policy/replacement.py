@@ -17,7 +17,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred, measured
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.atlas_data.util.array import Array
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.narrowing import infer_policy
 from gematlas.engine.measure.policy_search import measure_policy
@@ -54,16 +54,16 @@ class Settings:
     mixed: int = parameter(8000, 2000, 100_000, "Accesses for the rule of each hint, and of dirty lines")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    bench.progress(0.0, "finding congruent lines")
-    target = l2_set(bench)
-    bench.progress(0.4, "narrowing the policies")
-    evidence = measure_policy("l2", target, bench.rng, settings.accesses)
-    if not bench.device.supports(Op.DISCARD):
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    context.progress(0.0, "finding congruent lines")
+    target = l2_set(context)
+    context.progress(0.4, "narrowing the policies")
+    evidence = measure_policy("l2", target, context.rng, settings.accesses)
+    if not context.device.supports(Op.DISCARD):
         return evidence
 
-    bench.progress(0.7, "marking lines")
-    pair, ways = home_set(bench), target.ways
+    context.progress(0.7, "marking lines")
+    pair, ways = home_set(context), target.ways
     evidence["calibration"] = pair.calibrate([Side.NEAR])
     survival = pair.run(np.repeat(_survival_table(ways), _REPEATS, axis=1))[:, -1]
     evidence["survival"] = Array(
@@ -73,12 +73,12 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         f"A line brought into a full set by each of {[op.name for op in _MARKS]}, after 0, 1, 2... new lines",
     )
     for name, shares in _MIXES.items():
-        table = random_table(bench.rng, ways, settings.mixed, shares)
+        table = random_table(context.rng, ways, settings.mixed, shares)
         evidence |= trial(pair, name, table, f"Loads mixed with {', '.join(op.name for op in shares)}")
-    evidence |= trial(pair, "crowded", _crowded_table(bench.rng, ways), "Sets with 1, 2, 3... dirty lines")
-    if bench.device.card.persisting_l2_bytes:
-        bench.progress(0.9, "setting L2 aside")
-        evidence |= _set_aside(bench, pair, ways)
+    evidence |= trial(pair, "crowded", _crowded_table(context.rng, ways), "Sets with 1, 2, 3... dirty lines")
+    if context.device.card.persisting_l2_bytes:
+        context.progress(0.9, "setting L2 aside")
+        evidence |= _set_aside(context, pair, ways)
     return evidence
 
 
@@ -103,14 +103,14 @@ def _crowded_table(rng: np.random.Generator, ways: int) -> Table:
     return as_table(sequences).astype(np.int16)
 
 
-def _set_aside(bench: Bench, pair: SetPair, ways: int) -> dict[str, Array]:
+def _set_aside(context: ProbeContext, pair: SetPair, ways: int) -> dict[str, Array]:
     """A set's worth of `evict_last` lines, twice as many plain ones, and then a look for the first."""
     marked, plain = [Access(line, Op.EVICT_LAST) for line in range(ways)], map(Access, range(ways, 3 * ways))
     table = as_table([[*marked, *plain, *reversed(marked)]] * _REPEATS)
     table[1, :, -ways:] = Op.LOAD
     granted, cycles = [], []
-    for size in np.linspace(0, bench.device.card.persisting_l2_bytes, _SET_ASIDE_STEPS + 1):
-        with bench.device.set_aside(int(size)) as reserved:
+    for size in np.linspace(0, context.device.card.persisting_l2_bytes, _SET_ASIDE_STEPS + 1):
+        with context.device.set_aside(int(size)) as reserved:
             granted.append(reserved)
             cycles.append(pair.run(table)[:, -ways:])
     about = "Lines loaded with evict_last, after twice the ways in plain lines"

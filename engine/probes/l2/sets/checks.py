@@ -3,11 +3,11 @@
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.measure.check import Check, Subject, Verdict, predicted
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.sets.conflict_score import ConflictScore, score_conflicts
-from gematlas.engine.probes.l2.sets.predictions import bench_on, pages_to_fill_sets, time_predictions
-from gematlas.engine.probes.l2.slices.mapping import bench_map
+from gematlas.engine.probes.l2.sets.predictions import pages_to_fill_sets, time_predictions, with_buffer
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
 _TARGET = 0.999
 _TRIALS = 2000
@@ -15,23 +15,23 @@ _PAGES = 1024
 """A run this long shows its physical address."""
 
 
-def check_sets(bench: Bench, trials: int = _TRIALS) -> ConflictScore:
+def check_sets(context: ProbeContext, trials: int = _TRIALS) -> ConflictScore:
     """No conflict test helps to place the new allocation: the timing of its slices alone does."""
-    sets = bench.atlas.l2.sets
+    sets = context.atlas.l2.sets
     if sets.index is None or sets.frames is None:
         raise InconclusiveError("the atlas has no set index")
-    wanted = pages_to_fill_sets(bench)
-    fresh = bench_on(bench, bench.allocate(max(_PAGES, 2 * wanted) * PAGE, 2 * wanted * PAGE))
-    pages = bench_map(fresh)
+    wanted = pages_to_fill_sets(context)
+    fresh = with_buffer(context, context.allocate(max(_PAGES, 2 * wanted) * PAGE, 2 * wanted * PAGE))
+    pages = buffer_pages(fresh)
     page_frames = sets.page_frames(pages)
     if (page_frames >= 0).sum() < wanted:
         raise UnsupportedError("a new allocation has no contiguous run where the set index is known")
-    slices = range(bench.atlas.value("l2.slices"))
+    slices = range(context.atlas.value("l2.slices"))
     return score_conflicts(time_predictions(fresh, sets.frames, sets.index, page_frames, slices, trials))
 
 
 def _score(subject: Subject) -> ConflictScore:
-    return subject.bench.kept("set index score", lambda: check_sets(subject.bench))
+    return subject.context.kept("set index score", lambda: check_sets(subject.context))
 
 
 def _conflicts(subject: Subject) -> Verdict:

@@ -20,7 +20,7 @@ def time_conflicts(
     In row 1 one of them gives way to a line of every other claimed set, and the target should stay. So a
     claim that merges sets fails the first row, and one that splits them the second.
     """
-    rng, (ways, traversal) = tester.bench.rng, grip(tester)
+    rng, (ways, traversal) = tester.context.rng, grip(tester)
     lines, sets = lines[sets >= 0], sets[sets >= 0]
     lines, sizes = lines[np.argsort(sets, kind="stable")], np.unique(sets, return_counts=True)[1]
     starts, large = np.cumsum(sizes) - sizes, np.flatnonzero(sizes > ways)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.units import KIB, LINE
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Lines, Trial, minimal_eviction_sets
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.sets.tester import POOL_PER_CAPACITY, TRAVERSALS, SliceTester, Test, Traversal
-from gematlas.engine.probes.l2.slices.mapping import bench_map
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
 __all__ = ["CongruentLines", "SliceTester", "congruent_lines", "eviction_set"]
 
@@ -26,7 +26,7 @@ _CANDIDATES_PER_CAPACITY = 1 / 5
 @dataclass(frozen=True, eq=False)
 class CongruentLines:
     offsets: Lines
-    """Byte offsets in the bench's buffer, all of one set."""
+    """Byte offsets in the context's buffer, all of one set."""
     slice: int
     sm: int
     """The SM nearest to the slice."""
@@ -43,15 +43,15 @@ class Grip(NamedTuple):
     traversal: Traversal
 
 
-def eviction_set(bench: Bench, offset: int) -> Lines:
+def eviction_set(context: ProbeContext, offset: int) -> Lines:
     """The byte offsets of a minimal group of lines that evicts this one from its home slice."""
-    if not 0 <= offset < bench.buffer.size:
-        raise GemAtlasError(f"Offset {offset} is outside the buffer of {bench.buffer.size} bytes.")
+    if not 0 <= offset < context.buffer.size:
+        raise GemAtlasError(f"Offset {offset} is outside the buffer of {context.buffer.size} bytes.")
     target = offset // LINE * LINE
-    slice_ = int(bench_map(bench).slices(np.array([target]))[0])
+    slice_ = int(buffer_pages(context).slices(np.array([target]))[0])
     if slice_ < 0:
         raise InconclusiveError(f"the slice of offset {offset} is unknown")
-    tester = SliceTester.of(bench, slice_)
+    tester = SliceTester.of(context, slice_)
     found = search(tester, target, tester.lines)
     if found is None:
         raise InconclusiveError(f"no minimal eviction set was found for offset {offset}")
@@ -59,10 +59,10 @@ def eviction_set(bench: Bench, offset: int) -> Lines:
 
 
 def congruent_lines(
-    bench: Bench, count: int = 64, slice_: int | None = None, which: int = 0
+    context: ProbeContext, count: int = 64, slice_: int | None = None, which: int = 0
 ) -> CongruentLines:
     """`count` lines of one set. Each `which` gives another set of the slice."""
-    tester = SliceTester.of(bench, slice_ or 0)
+    tester = SliceTester.of(context, slice_ or 0)
     lines = whole_set(tester, which)
     if len(lines) < count:
         raise InconclusiveError(f"the buffer has only {len(lines)} lines of one set, not {count}")
@@ -70,8 +70,8 @@ def congruent_lines(
 
 
 def whole_set(tester: SliceTester, which: int) -> Lines:
-    """All the buffer's lines of one set. Sets are numbered as they are found, and kept for the bench."""
-    sets: list[Lines] = tester.bench.kept(f"sets of slice {tester.slice}", list)
+    """All the buffer's lines of one set. Sets are numbered as they are found, and kept for the context."""
+    sets: list[Lines] = tester.context.kept(f"sets of slice {tester.slice}", list)
     while len(sets) <= which:
         free = np.setdiff1d(tester.lines, np.concatenate([tester.lines[:0], *sets]))
         if not len(free):
@@ -81,8 +81,8 @@ def whole_set(tester: SliceTester, which: int) -> Lines:
 
 
 def grip(tester: SliceTester) -> Grip:
-    """Learnt once for a bench, on the first slice that is asked about."""
-    return tester.bench.kept("grip on L2", lambda: _first_grip(tester))
+    """Learnt once for a context, on the first slice that is asked about."""
+    return tester.context.kept("grip on L2", lambda: _first_grip(tester))
 
 
 def search(tester: SliceTester, target: int, lines: Lines, capacity: int | None = None) -> Lines | None:
@@ -101,7 +101,7 @@ def search(tester: SliceTester, target: int, lines: Lines, capacity: int | None 
 def members(tester: SliceTester, cover: Lines, candidates: Lines, capacity: int | None = None) -> Lines:
     """The candidates that an eviction set evicts, twice over."""
     traversal = grip(tester).traversal
-    candidates = tester.bench.rng.permutation(np.setdiff1d(candidates, cover))
+    candidates = tester.context.rng.permutation(np.setdiff1d(candidates, cover))
     # Few enough at a time that they seldom evict each other; those that did are told apart singly.
     batches = np.array_split(candidates, 1 + len(candidates) // batch_size(capacity or tester.capacity))
     timed = tester.latencies([Test(batch, cover) for batch in batches], traversal)
@@ -114,7 +114,7 @@ def batch_size(capacity: int) -> int:
 
 
 def _new_set(tester: SliceTester, lines: Lines) -> Lines:
-    for target in tester.bench.rng.choice(lines, _ATTEMPTS):
+    for target in tester.context.rng.choice(lines, _ATTEMPTS):
         cover = search(tester, int(target), lines)
         if cover is not None:
             return np.union1d(cover, members(tester, cover, lines))
@@ -123,7 +123,7 @@ def _new_set(tester: SliceTester, lines: Lines) -> Lines:
 
 def _pool(tester: SliceTester, lines: Lines, size: int, attempt: int) -> Lines:
     """Neighbouring lines fill the sets most evenly, as a rule. Where they fail, random ones are tried."""
-    return (lines if attempt == 1 else tester.bench.rng.permutation(lines))[:size]
+    return (lines if attempt == 1 else tester.context.rng.permutation(lines))[:size]
 
 
 def _eliminate(tester: SliceTester, target: int, pool: Lines, traversal: Traversal) -> Lines | None:
@@ -132,7 +132,7 @@ def _eliminate(tester: SliceTester, target: int, pool: Lines, traversal: Travers
 
     # A close neighbour may be part of the target's own cache line, and would keep it alive.
     pool = pool[pool // LARGEST_LINE != target // LARGEST_LINE]
-    return minimal_eviction_sets(oracle, [pool], tester.bench.rng)[0]
+    return minimal_eviction_sets(oracle, [pool], tester.context.rng)[0]
 
 
 def _first_grip(tester: SliceTester) -> Grip:
@@ -141,7 +141,7 @@ def _first_grip(tester: SliceTester) -> Grip:
         # A single pass is not trusted to judge: a policy may keep lines that were never hit to one way.
         judge = TRAVERSALS[max(level, 1)]
         for attempt in range(1, 1 + (_ATTEMPTS if level else 1)):
-            target = int(tester.bench.rng.choice(tester.lines))
+            target = int(tester.context.rng.choice(tester.lines))
             pool = _pool(tester, tester.lines, POOL_PER_CAPACITY * tester.capacity, attempt)
             found = _eliminate(tester, target, pool, walk)
             if found is not None and _is_sharp(tester, target, found, judge):
@@ -152,7 +152,7 @@ def _first_grip(tester: SliceTester) -> Grip:
 
 def _is_sharp(tester: SliceTester, target: int, found: Lines, walk: Traversal, share: float = _SHARP) -> bool:
     """Whether each of these lines is evicted by all the others, and by no fewer."""
-    orders = [tester.bench.rng.permutation(np.append(found, target)) for _ in range(_SHARPNESS_TRIALS)]
+    orders = [tester.context.rng.permutation(np.append(found, target)) for _ in range(_SHARPNESS_TRIALS)]
     targets = np.array([order[0] for order in orders])
     by_all = tester.evicts(targets, [order[1:] for order in orders], walk)
     by_fewer = tester.evicts(targets, [order[2:] for order in orders], walk)

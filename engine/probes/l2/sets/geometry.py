@@ -17,7 +17,7 @@ from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, SECTOR, format_bytes
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Lines
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
@@ -38,13 +38,13 @@ class Settings:
     repeats: int = parameter(16, 8, 256, "Trials of each test, each on another line")
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    count = bench.atlas.value("l2.slices")
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    count = context.atlas.value("l2.slices")
     testers: list[SliceTester] = []
     sets: list[Lines] = []
-    for slice_ in bench.rng.permutation(count)[: settings.slices]:
-        bench.progress(0.9 * len(sets) / settings.slices, f"finding a set of slice {slice_}")
-        testers.append(SliceTester.of(bench, slice_))
+    for slice_ in context.rng.permutation(count)[: settings.slices]:
+        context.progress(0.9 * len(sets) / settings.slices, f"finding a set of slice {slice_}")
+        testers.append(SliceTester.of(context, slice_))
         sets.append(_one_a_line(whole_set(testers[-1], 0)))
     crowding = [
         _crowding(tester, lines, settings.repeats) for tester, lines in zip(testers, sets, strict=True)
@@ -52,7 +52,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     shares = [len(whole_set(tester, 0)) / len(tester.lines) for tester in testers]
 
     tester, ways = testers[0], grip(testers[0]).ways
-    draws = [bench.rng.permutation(sets[0])[: ways + 1] for _ in range(settings.repeats)]
+    draws = [context.rng.permutation(sets[0])[: ways + 1] for _ in range(settings.repeats)]
     place = "32 B from a line, then at each doubling"
     return {
         "threshold": Array(
@@ -99,7 +99,7 @@ def _crowding(tester: SliceTester, lines: Lines, repeats: int) -> NDArray[np.uin
     if len(lines) <= ways + _CROWD_PAST_WAYS:
         raise InconclusiveError(f"the buffer has only {len(lines)} lines of one set")
     crowds = np.repeat(np.arange(ways + _CROWD_PAST_WAYS), repeats)
-    draws = [tester.bench.rng.permutation(lines)[: crowd + 1] for crowd in crowds]
+    draws = [tester.context.rng.permutation(lines)[: crowd + 1] for crowd in crowds]
     targets = np.array([draw[0] for draw in draws])
     return tester.target_latencies(targets, [draw[1:] for draw in draws], traversal).reshape(-1, repeats)
 
@@ -127,7 +127,7 @@ def _after(tester: SliceTester, draws: list[Lines], op: Op, size: int) -> NDArra
                 program.over(Op.LOAD, tester.sm, Pace.SERIAL)
             program.sweep(op, tester.sm, Pace.SERIAL, line, size // SECTOR, SECTOR)
             programs.append(program.then(Op.LOAD, tester.sm, Pace.TIMED, line ^ place))
-    return np.array(tester.bench.device.run(tester.bench.buffer, programs)).reshape(len(_PLACES), -1)
+    return np.array(tester.context.device.run(tester.context.buffer, programs)).reshape(len(_PLACES), -1)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:

@@ -9,7 +9,7 @@ from gematlas.atlas_data.cache.frames import Frames, physical_addresses
 from gematlas.atlas_data.cache.set_index import SetIndex
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.device import Buffer
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Lines
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.sets.conflicts import time_conflicts
@@ -21,16 +21,16 @@ Numbers = NDArray[np.int64]
 _FEWEST_PAGES = 32
 
 
-def bench_on(bench: Bench, buffer: Buffer) -> Bench:
-    """A bench like this one, with another buffer."""
-    other = Bench(bench.device, bench.atlas, bench.rng, bench.progress)
+def with_buffer(context: ProbeContext, buffer: Buffer) -> ProbeContext:
+    """A context like this one, with another buffer."""
+    other = ProbeContext(context.device, context.atlas, context.rng, context.progress)
     other.buffer = buffer
     return other
 
 
-def pages_to_fill_sets(bench: Bench) -> int:
+def pages_to_fill_sets(context: ProbeContext) -> int:
     """So many pages hold several times as many lines of each set as it has ways."""
-    return max(_FEWEST_PAGES, (LINES_PER_CAPACITY + 1) * bench.device.card.l2_bytes // PAGE)
+    return max(_FEWEST_PAGES, (LINES_PER_CAPACITY + 1) * context.device.card.l2_bytes // PAGE)
 
 
 def lines_of_pages(pages: Numbers) -> Lines:
@@ -38,22 +38,29 @@ def lines_of_pages(pages: Numbers) -> Lines:
 
 
 def time_predictions(
-    bench: Bench, frames: Frames, index: SetIndex, page_frames: Numbers, slices: Sequence[int], trials: int
+    context: ProbeContext,
+    frames: Frames,
+    index: SetIndex,
+    page_frames: Numbers,
+    slices: Sequence[int],
+    trials: int,
 ) -> NDArray[np.int16]:
     """`time_conflicts` in these slices, on random pages of known frame. The slices are predicted too."""
-    known, wanted = np.flatnonzero(page_frames >= 0), pages_to_fill_sets(bench)
+    known, wanted = np.flatnonzero(page_frames >= 0), pages_to_fill_sets(context)
     if len(known) < wanted:
         raise InconclusiveError(
             f"the tests take {wanted} pages of known physical address, and {len(known)} are"
         )
-    pages = np.sort(bench.rng.choice(known, wanted, replace=False))
+    pages = np.sort(context.rng.choice(known, wanted, replace=False))
     offsets = lines_of_pages(pages)
     line_slices = frames.pages(page_frames[pages]).slices(np.arange(len(offsets)) * LINE)
     timed: list[NDArray[np.int16]] = []
     for slice_ in slices:
-        bench.progress(0.6 + 0.4 * len(timed) / len(slices), f"testing predicted conflicts in slice {slice_}")
-        tester = calibrated(bench, slice_, offsets[line_slices == slice_])
-        lines = whole_lines(bench.atlas, tester.lines)
+        context.progress(
+            0.6 + 0.4 * len(timed) / len(slices), f"testing predicted conflicts in slice {slice_}"
+        )
+        tester = calibrated(context, slice_, offsets[line_slices == slice_])
+        lines = whole_lines(context.atlas, tester.lines)
         sets = index.sets(physical_addresses(page_frames, lines))
         timed.append(time_conflicts(tester, lines, sets, -(-trials // len(slices))))
     return np.concatenate(timed, axis=1)

@@ -24,17 +24,17 @@ from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred, m
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, MIB, PAGE, format_bytes
 from gematlas.engine.devices.device import Buffer
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.l2.sets.conflict_score import score_conflicts
 from gematlas.engine.probes.l2.sets.conflicts import CONFLICTS
 from gematlas.engine.probes.l2.sets.frame_fit import decided, placements, sample_pages
 from gematlas.engine.probes.l2.sets.predictions import (
-    bench_on,
     lines_of_pages,
     pages_to_fill_sets,
     time_predictions,
+    with_buffer,
 )
 from gematlas.engine.probes.l2.sets.set_fit import (
     SortedLines,
@@ -84,12 +84,12 @@ class Fit:
     held_out: SortedLines
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    wide = bench_on(bench, _long_run(bench, settings.memory * MIB))
-    bench.progress(0.0, "finding the physical address")
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    wide = with_buffer(context, _long_run(context, settings.memory * MIB))
+    context.progress(0.0, "finding the physical address")
     allocated = wide.buffer.size // PAGE
-    numbers = sample_pages(allocated, pages_to_fill_sets(bench))
-    anchors = Labeller(bench.device, bench.atlas, wide.buffer).classes(
+    numbers = sample_pages(allocated, pages_to_fill_sets(context))
+    anchors = Labeller(context.device, context.atlas, wide.buffer).classes(
         PAGE * numbers[:, None] + anchor_lines()
     )
     evidence = {
@@ -100,16 +100,16 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
         ),
     }
     # Without a contiguous run there is no need to sort anything.
-    _, page_frames = next(_placements(_arrays(evidence), bench.atlas))
+    _, page_frames = next(_placements(_arrays(evidence), context.atlas))
     inside = page_frames[numbers] >= 0
-    order = _varied_slices(bench)
+    order = _varied_slices(context)
     count = max(2, min(settings.slices, len(order) // 2))
-    evidence |= _sort_samples(wide, numbers[inside], _fixed(anchors[inside], bench.atlas), order[:count])
+    evidence |= _sort_samples(wide, numbers[inside], _fixed(anchors[inside], context.atlas), order[:count])
 
-    fit = _fit(_arrays(evidence), bench.atlas)
-    if fit.index.count == bench.atlas.value("l2.sets"):
+    fit = _fit(_arrays(evidence), context.atlas)
+    if fit.index.count == context.atlas.value("l2.sets"):
         unseen = fit.page_frames.copy()
-        if (unseen >= 0).sum() >= len(numbers) + pages_to_fill_sets(bench):
+        if (unseen >= 0).sum() >= len(numbers) + pages_to_fill_sets(context):
             unseen[numbers] = -1
         tested = order[count:] or order
         test = partial(time_predictions, wide, fit.frames, fit.index, unseen, tested, settings.trials)
@@ -121,23 +121,25 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
     return evidence
 
 
-def _long_run(bench: Bench, size: int) -> Buffer:
-    """Takes the place of the bench's buffer, which is then its start: the two need no memory side by side."""
-    usual_size, least = bench.buffer.size, 2 * pages_to_fill_sets(bench) * PAGE
-    size = min(size, int(_MOST_OF_MEMORY * bench.device.card.memory_bytes))
-    bench.release()
-    run = bench.allocate(max(size, least), least)
-    bench.buffer = replace(run, size=min(usual_size, run.size))
+def _long_run(context: ProbeContext, size: int) -> Buffer:
+    """Takes the place of the probe's buffer, which is then its start: the two need no memory side by side."""
+    usual_size, least = context.buffer.size, 2 * pages_to_fill_sets(context) * PAGE
+    size = min(size, int(_MOST_OF_MEMORY * context.device.card.memory_bytes))
+    context.release()
+    run = context.allocate(max(size, least), least)
+    context.buffer = replace(run, size=min(usual_size, run.size))
     return run
 
 
-def _varied_slices(bench: Bench) -> list[int]:
+def _varied_slices(context: ProbeContext) -> list[int]:
     """All slices, starting with one from each place in the hash's rings: each has another remainder."""
-    table = bench.rng.permuted(known_hash(bench.atlas).table, axis=0)
-    return list(dict.fromkeys(bench.rng.permutation(table, axis=1).ravel().tolist()))
+    table = context.rng.permuted(known_hash(context.atlas).table, axis=0)
+    return list(dict.fromkeys(context.rng.permutation(table, axis=1).ravel().tolist()))
 
 
-def _sort_samples(wide: Bench, numbers: Numbers, pages: PageMap, slices: list[int]) -> dict[str, Array]:
+def _sort_samples(
+    wide: ProbeContext, numbers: Numbers, pages: PageMap, slices: list[int]
+) -> dict[str, Array]:
     """Finds the sets on the pages nearest to the middle, then labels lines drawn from all."""
     offsets = lines_of_pages(numbers)
     line_slices = pages.slices(np.arange(len(offsets)) * LINE)

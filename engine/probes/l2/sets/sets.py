@@ -13,7 +13,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding, inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, MIB
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Lines
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
@@ -21,7 +21,7 @@ from gematlas.engine.probes.l2.sets.conflict_score import score_conflicts
 from gematlas.engine.probes.l2.sets.conflicts import CONFLICTS, time_conflicts
 from gematlas.engine.probes.l2.sets.sorting import LINES_PER_CAPACITY, sort_with, whole_lines
 from gematlas.engine.probes.l2.sets.tester import SliceTester
-from gematlas.engine.probes.l2.slices.mapping import bench_map
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
 _STRAY_SHARE_OF_A_SET = 0.1
 _MOST_TESTS = 0.9
@@ -39,18 +39,18 @@ class Settings:
     )
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    chosen = np.sort(bench.rng.permutation(bench.atlas.value("l2.slices"))[: settings.slices])
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    chosen = np.sort(context.rng.permutation(context.atlas.value("l2.slices"))[: settings.slices])
     lines: list[Lines] = []
     labels, further, conflicts = [], [], []
     for slice_ in chosen:
-        bench.progress(len(lines) / len(chosen), f"sorting the lines of slice {slice_}")
-        tester = SliceTester.of(bench, slice_)
+        context.progress(len(lines) / len(chosen), f"sorting the lines of slice {slice_}")
+        tester = SliceTester.of(context, slice_)
         count = max(
             int(np.searchsorted(tester.lines, settings.span * MIB)), LINES_PER_CAPACITY * tester.capacity
         )
-        lines.append(whole_lines(bench.atlas, tester.lines[:count]))
-        drawn = bench.rng.permutation(whole_lines(bench.atlas, tester.lines))[
+        lines.append(whole_lines(context.atlas, tester.lines[:count]))
+        drawn = context.rng.permutation(whole_lines(context.atlas, tester.lines))[
             : _DRAWN_PER_CAPACITY * tester.capacity
         ]
         sets, drawn_sets = sort_with(tester, lines[-1], drawn)
@@ -61,7 +61,7 @@ def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
                 tester, lines[-1], sets, max(_TRIALS_PER_SET * int(sets.max() + 1), _FEWEST_TRIALS)
             )
         )
-    pages, slices = bench_map(bench), np.repeat(chosen, [len(some) for some in lines])
+    pages, slices = buffer_pages(context), np.repeat(chosen, [len(some) for some in lines])
     return {
         "line": Array(
             (np.concatenate(lines) // LINE).astype(np.int32), ("line",), f"{LINE} B", "Offset in the buffer"

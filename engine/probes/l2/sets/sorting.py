@@ -88,7 +88,7 @@ def label_lines(
     labels[:] = [own.get(line, -1) for line in lines.tolist()]
     batch = batch_size(capacity or tester.capacity)
     for _ in range(_LABEL_ROUNDS):
-        free = tester.bench.rng.permutation(np.flatnonzero(labels < 0))
+        free = tester.context.rng.permutation(np.flatnonzero(labels < 0))
         if not len(free) or not covers:
             break
         read = _read_codes(tester, covers, np.array_split(lines[free], 1 + len(free) // batch))
@@ -104,7 +104,7 @@ def _read_codes(tester: SliceTester, covers: Sequence[Lines], batches: list[Line
     """
     bits = next(bits for bits in count(_SHORTEST_CODE) if comb(bits, bits // 2) >= len(covers))
     every_code = [sum(1 << bit for bit in ones) for ones in combinations(range(bits), bits // 2)]
-    codes = tester.bench.rng.choice(every_code, len(covers), replace=False)
+    codes = tester.context.rng.choice(every_code, len(covers), replace=False)
     set_of_code = np.full(1 << bits, -1, np.int16)
     set_of_code[codes] = np.arange(len(covers))
     cover_lines, line_codes = np.concatenate(covers), np.repeat(codes, [len(cover) for cover in covers])
@@ -115,7 +115,7 @@ def _read_codes(tester: SliceTester, covers: Sequence[Lines], batches: list[Line
 
 
 def _set_by_elimination(tester: SliceTester, lines: Lines, capacity: int) -> Sorted:
-    cover = search(tester, int(tester.bench.rng.choice(lines)), lines, capacity)
+    cover = search(tester, int(tester.context.rng.choice(lines)), lines, capacity)
     if cover is None:
         return Sorted([], np.full(len(lines), -1, np.int16))
     whole = np.union1d(cover, members(tester, cover, lines, capacity))
@@ -140,16 +140,16 @@ def _guess_covers(tester: SliceTester, lines: Lines, capacity: int) -> list[Line
 
     Lines that hit and miss together over many such scans are one set.
     """
-    bench, sm, ways = tester.bench, tester.sm, grip(tester).ways
+    context, sm, ways = tester.context, tester.sm, grip(tester).ways
     pool, others = np.split(lines, [min(_RESCAN_POOL_PER_CAPACITY * capacity, len(lines) - 1)])
-    pool = bench.rng.permutation(pool)
+    pool = context.rng.permutation(pool)
     # Read backwards, a pool gives up all that is resident before any miss can evict it.
     fill = Program(pool).over(Op.LOAD, sm, Pace.SERIAL).then(Op.LOAD, sm, Pace.TIMED, pool[::-1])
-    resident = pool[::-1][bench.device.run(bench.buffer, [fill])[0] <= tester.threshold]
+    resident = pool[::-1][context.device.run(context.buffer, [fill])[0] <= tester.threshold]
     if len(resident) < ways:
         return []
     programs = [_rescans(tester, resident, others) for _ in range(_RESCANS // _RESCANS_A_PROGRAM)]
-    missed = np.reshape(bench.device.run(bench.buffer, programs), (_RESCANS, -1)) > tester.threshold
+    missed = np.reshape(context.device.run(context.buffer, programs), (_RESCANS, -1)) > tester.threshold
     patterns, pattern = np.unique((1 << np.arange(_RESCANS)) @ missed, return_inverse=True)
     alike = np.bitwise_count(patterns[:, None] ^ patterns) <= _RESCAN_ERRORS
     cluster = connected_components(alike, directed=False)[1][pattern]
@@ -157,7 +157,7 @@ def _guess_covers(tester: SliceTester, lines: Lines, capacity: int) -> list[Line
 
 
 def _rescans(tester: SliceTester, resident: Lines, others: Lines) -> Program:
-    rng, sets = tester.bench.rng, len(resident) / grip(tester).ways
+    rng, sets = tester.context.rng, len(resident) / grip(tester).ways
     # The launch itself reads through L2, so a first scan clears its lines away.
     program = Program(resident).over(Op.LOAD, tester.sm, Pace.SERIAL)
     for strangers in rng.poisson(_STRANGERS_PER_SET * sets, _RESCANS_A_PROGRAM):

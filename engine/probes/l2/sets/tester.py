@@ -12,11 +12,11 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Lines
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.sets.geometry_fit import miss_threshold
-from gematlas.engine.probes.l2.slices.mapping import bench_map
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
 POOL_PER_CAPACITY = 3
 _CALIBRATION_LINES = 48
@@ -46,7 +46,7 @@ class Test(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SliceTester:
-    bench: Bench
+    context: ProbeContext
     slice: int
     sm: int
     lines: Lines
@@ -57,15 +57,15 @@ class SliceTester:
     """A load that takes more raw cycles has missed."""
 
     @staticmethod
-    def of(bench: Bench, slice_: int) -> "SliceTester":
-        count = bench.atlas.value("l2.slices")
+    def of(context: ProbeContext, slice_: int) -> "SliceTester":
+        count = context.atlas.value("l2.slices")
         if not 0 <= slice_ < count:
             raise GemAtlasError(f"There is no slice {slice_}: this card has 0 to {count - 1}.")
-        pages = bench_map(bench)
-        slices = bench.kept("slice of each line", lambda: pages.slices(np.arange(0, pages.size, LINE)))
-        return bench.kept(
+        pages = buffer_pages(context)
+        slices = context.kept("slice of each line", lambda: pages.slices(np.arange(0, pages.size, LINE)))
+        return context.kept(
             f"slice tester {slice_}",
-            lambda: calibrated(bench, int(slice_), LINE * np.flatnonzero(slices == slice_)),
+            lambda: calibrated(context, int(slice_), LINE * np.flatnonzero(slices == slice_)),
         )
 
     def latencies(
@@ -91,7 +91,7 @@ class SliceTester:
         if not table:
             return []
         programs.append(Program(np.concatenate(table), steps.steps))
-        timed = np.concatenate(self.bench.device.run(self.bench.buffer, programs))
+        timed = np.concatenate(self.context.device.run(self.context.buffer, programs))
         ends = accumulate((len(test.victims) for test in tests), initial=0)
         return [timed[start:stop] for start, stop in pairwise(ends)]
 
@@ -122,7 +122,9 @@ class SliceTester:
         Pseudo-LRU policies can spare a line for ever when a walk keeps one order.
         """
         orders = [test.group]
-        orders += [self.bench.rng.permutation(test.group) for _ in range(min(traversal.passes, _ORDERS) - 1)]
+        orders += [
+            self.context.rng.permutation(test.group) for _ in range(min(traversal.passes, _ORDERS) - 1)
+        ]
         return [test.victims, *(lines.repeat(traversal.touches) for lines in (test.victims, *orders))]
 
     def _add_steps(self, program: Program, bounds: list[int], passes: int, settle: bool) -> None:
@@ -134,19 +136,19 @@ class SliceTester:
         program.over(Op.LOAD, self.sm, Pace.TIMED_BULK, *timed)
 
 
-def calibrated(bench: Bench, slice_: int, lines: Lines) -> SliceTester:
+def calibrated(context: ProbeContext, slice_: int, lines: Lines) -> SliceTester:
     """A tester for these lines of a slice, which must overflow it several times."""
-    latency = bench.atlas.map("slices", "slice_latency")
+    latency = context.atlas.map("slices", "slice_latency")
     sm = int(latency[:, slice_].argmin())
-    capacity = bench.device.card.l2_bytes // LINE // latency.shape[1]
+    capacity = context.device.card.l2_bytes // LINE // latency.shape[1]
     if len(lines) < (POOL_PER_CAPACITY + 1) * capacity:
         raise InconclusiveError(f"too few lines of slice {slice_} are known to overflow it")
     # Lines that a large pool has pushed out are each timed twice: a miss, then a hit.
     pool = lines[: POOL_PER_CAPACITY * capacity]
-    sample = np.repeat(bench.rng.choice(lines[len(pool) : 2 * len(pool)], _CALIBRATION_LINES), 2)
+    sample = np.repeat(context.rng.choice(lines[len(pool) : 2 * len(pool)], _CALIBRATION_LINES), 2)
     program = Program(np.repeat(pool, 2)).over(Op.LOAD, sm, Pace.BULK)
     # In a large allocation a first load of a page misses the TLBs too, and would lift the threshold.
     program.then(Op.LOAD, sm, Pace.SERIAL, np.unique(sample // PAGE) * PAGE)
     program.then(Op.LOAD, sm, Pace.TIMED, sample)
-    first, second = bench.device.run(bench.buffer, [program])[0].reshape(-1, 2).T
-    return SliceTester(bench, slice_, sm, lines, capacity, miss_threshold(first, second))
+    first, second = context.device.run(context.buffer, [program])[0].reshape(-1, 2).T
+    return SliceTester(context, slice_, sm, lines, capacity, miss_threshold(first, second))

@@ -6,7 +6,7 @@ from gematlas.engine.probes.l2.slices.hash_check import TARGET, check_hash
 
 
 def _by_timing(subject: Subject) -> Verdict:
-    return predicted(*check_hash(subject.bench), TARGET, "lines of a new allocation")
+    return predicted(*check_hash(subject.context), TARGET, "lines of a new allocation")
 
 
 def _by_counters(subject: Subject) -> Verdict:

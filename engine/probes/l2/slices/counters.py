@@ -18,10 +18,10 @@ from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.devices.program import Pace, Program
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.nsight import OUR_FAILURE, find_profiler, profile
-from gematlas.engine.probes.l2.slices.mapping import bench_map, known_hash
+from gematlas.engine.probes.l2.slices.mapping import buffer_pages, known_hash
 
 _COUNTER = "lts__t_sectors_srcunit_tex_op_atom"
 _LINES = 2048
@@ -64,14 +64,14 @@ def check_counters(source: str | PathLike[str], device: str) -> CounterCheck:
     return CounterCheck(dict(enumerate(shares)), control)
 
 
-def hammering(bench: Bench) -> list[Program]:
+def hammering(context: ProbeContext) -> list[Program]:
     """Atomics on predicted lines from all over the buffer: for each slice, and last for two together."""
-    pages, atlas = bench_map(bench), bench.atlas
+    pages, atlas = buffer_pages(context), context.atlas
     slices, offsets = range(atlas.value("l2.slices")), np.arange(0, pages.size, LINE)
     predicted = pages.slices(offsets)
     if not np.isin(slices, predicted).all():
         raise InconclusiveError("the hash gives no line to one of the slices")
-    lines = [bench.rng.choice(offsets[predicted == slice], _LINES) for slice in slices]
+    lines = [context.rng.choice(offsets[predicted == slice], _LINES) for slice in slices]
     programs = []
     for slice, table in zip([*slices, slices[0]], [*lines, np.concatenate(lines[:2])], strict=True):
         programs.append(Program(table))
@@ -86,10 +86,10 @@ def _home_sm(atlas: Atlas, slice: int) -> int:
 
 def _profiled(source: str, device: str) -> None:
     try:
-        bench = Bench(open_device(device), load(source))
-        bench.warm_up()
-        for program in hammering(bench):
-            bench.device.run(bench.buffer, [program])
+        context = ProbeContext(open_device(device), load(source))
+        context.warm_up()
+        for program in hammering(context):
+            context.device.run(context.buffer, [program])
     except (GemAtlasError, InconclusiveError) as error:
         sys.exit(f"{OUR_FAILURE}{error}")
 

@@ -10,7 +10,7 @@ from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import GIB, LINE, PAGE
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.l2.slices.hash_score import Agreement, score
 from gematlas.engine.probes.l2.slices.labelling import DOUBT, REPEATS, Labeller
 from gematlas.engine.probes.l2.slices.mapping import known_hash
@@ -22,30 +22,35 @@ _SHARE_OF_MEMORY = 4
 _FEWEST_PAGES = 64
 
 
-def check_hash(bench: Bench, lines: int = 20_000, span: int = GIB) -> Agreement:
+def check_hash(context: ProbeContext, lines: int = 20_000, span: int = GIB) -> Agreement:
     """On how many fresh lines of a new allocation the atlas's hash names the measured slice."""
-    hash = known_hash(bench.atlas)
-    evidence = measure_fresh(bench, lines, span)
-    return score_fresh(hash, {name: array.data for name, array in evidence.items()}, bench.atlas)
+    hash = known_hash(context.atlas)
+    evidence = measure_fresh(context, lines, span)
+    return score_fresh(hash, {name: array.data for name, array in evidence.items()}, context.atlas)
 
 
 def measure_fresh(
-    bench: Bench, lines: int, span: int, repeats: int = REPEATS, doubt: float = DOUBT, done: float = 0.0
+    context: ProbeContext,
+    lines: int,
+    span: int,
+    repeats: int = REPEATS,
+    doubt: float = DOUBT,
+    done: float = 0.0,
 ) -> dict[str, Array]:
     """Times each page's anchors and, apart from those, random lines. No hash has a say in either."""
-    pages = max(1, min(span, bench.device.card.memory_bytes // _SHARE_OF_MEMORY) // PAGE)
-    buffer = bench.allocate(pages * PAGE, min(pages, _FEWEST_PAGES) * PAGE)
+    pages = max(1, min(span, context.device.card.memory_bytes // _SHARE_OF_MEMORY) // PAGE)
+    buffer = context.allocate(pages * PAGE, min(pages, _FEWEST_PAGES) * PAGE)
     pages = buffer.size // PAGE
     labeller = Labeller(
-        bench.device,
-        bench.atlas,
+        context.device,
+        context.atlas,
         buffer,
         repeats,
-        lambda: bench.progress(done, "checking a second allocation"),
+        lambda: context.progress(done, "checking a second allocation"),
         doubt,
     )
     others = np.setdiff1d(np.arange(0, PAGE, LINE), anchor_lines())
-    drawn = bench.rng.choice(pages * len(others), min(lines, pages * len(others)), replace=False)
+    drawn = context.rng.choice(pages * len(others), min(lines, pages * len(others)), replace=False)
     page, other = np.divmod(np.sort(drawn), len(others))
     offsets = page * PAGE + others[other]
     return {

@@ -18,7 +18,7 @@ from gematlas.atlas_data.util.errors import AtlasError, GemAtlasError
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.device import Buffer, Device
 from gematlas.engine.devices.opening import open_device
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.slices.labelling import Labeller
 from gematlas.engine.probes.l2.slices.page_bits import follow_run
@@ -37,23 +37,23 @@ def known_hash(atlas: Atlas) -> SliceHash:
     return atlas.l2.hash
 
 
-def bench_map(bench: Bench) -> PageMap:
-    """The slices of the bench's buffer, whether or not it is the one that the hash was found on."""
+def buffer_pages(context: ProbeContext) -> PageMap:
+    """The slices of the context's buffer, whether or not it is the one that the hash was found on."""
 
     def fix() -> PageMap:
-        hash = known_hash(bench.atlas)
+        hash = known_hash(context.atlas)
         if (
-            bench.atlas.l2.pages
-            and bench.atlas.records["slice_hash"].conditions.get("allocation") == bench.allocation
+            context.atlas.l2.pages
+            and context.atlas.records["slice_hash"].conditions.get("allocation") == context.allocation
         ):
-            return bench.atlas.l2.pages
-        classes = Labeller(bench.device, bench.atlas, bench.buffer).anchor_classes()
-        pages = fix_pages(hash, bench.atlas.map("slices", "slice_class"), classes)
+            return context.atlas.l2.pages
+        classes = Labeller(context.device, context.atlas, context.buffer).anchor_classes()
+        pages = fix_pages(hash, context.atlas.map("slices", "slice_class"), classes)
         if (pages.keys < 0).all():
             raise InconclusiveError("the timings of this buffer match the atlas's slice hash on no page")
         return follow_run(pages)[0]
 
-    return bench.kept("page map", fix)
+    return context.kept("page map", fix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +127,10 @@ def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin:
             "run `gematlas probe slice_hash -o FILE` on this one."
         )
     atlas.value("l2.slice_hash")  # Raises, with the reason, if there is none.
-    bench = Bench(device, atlas)
-    bench.buffer = device.allocate(_WARM_UP_BYTES)
-    bench.warm_up()
-    return bench.undisturbed(lambda: _time_extent(device, atlas, buffer, start, origin))
+    context = ProbeContext(device, atlas)
+    context.buffer = device.allocate(_WARM_UP_BYTES)
+    context.warm_up()
+    return context.undisturbed(lambda: _time_extent(device, atlas, buffer, start, origin))
 
 
 def _time_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin: int) -> BufferMap:

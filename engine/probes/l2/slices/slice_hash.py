@@ -20,7 +20,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, MIB, PAGE
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
 from gematlas.engine.probes.l2.slices.hash_check import TARGET, measure_fresh, score_fresh
@@ -51,25 +51,25 @@ class Settings:
     )
 
 
-def measure(bench: Bench, settings: Settings) -> dict[str, Array]:
-    evidence = _measure_once(bench, settings, DOUBT)
+def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    evidence = _measure_once(context, settings, DOUBT)
     if "fresh_lines" not in evidence:
         return evidence
     with suppress(InconclusiveError):
-        result = infer({name: array.data for name, array in evidence.items()}, bench.atlas)
+        result = infer({name: array.data for name, array in evidence.items()}, context.atlas)
         if result.findings["l2.slice_hash"].conclusive:
             return evidence
     # A form that nearly holds points to wrong labels: measure again, and leave less to latency.
-    return _measure_once(bench, settings, _MORE_DOUBT)
+    return _measure_once(context, settings, _MORE_DOUBT)
 
 
-def _measure_once(bench: Bench, settings: Settings, doubt: float) -> dict[str, Array]:
+def _measure_once(context: ProbeContext, settings: Settings, doubt: float) -> dict[str, Array]:
     probed = Labeller(
-        bench.device,
-        bench.atlas,
-        bench.buffer,
+        context.device,
+        context.atlas,
+        context.buffer,
         settings.repeats,
-        lambda: bench.progress(0.0, "timing the buffer"),
+        lambda: context.progress(0.0, "timing the buffer"),
         doubt,
     )
     anchors = probed.anchor_classes()
@@ -81,30 +81,30 @@ def _measure_once(bench: Bench, settings: Settings, doubt: float) -> dict[str, A
         ),
         "shown_slices": Array(shown, ("page", "line"), "slice", f"The probed buffer's first pages, {note}"),
     }
-    labels, explained = _label_until_explained(bench, settings, probed, shown, anchors)
+    labels, explained = _label_until_explained(context, settings, probed, shown, anchors)
     evidence["fitted_slices"] = Array(labels, ("page", "line"), "slice", f"The pages fitted to, {note}")
     if explained:
-        evidence |= measure_fresh(bench, settings.checks, settings.span * MIB, settings.repeats, doubt, 0.6)
+        evidence |= measure_fresh(context, settings.checks, settings.span * MIB, settings.repeats, doubt, 0.6)
     return evidence
 
 
 def _label_until_explained(
-    bench: Bench, settings: Settings, labeller: Labeller, labels: Labels, anchors: Labels
+    context: ProbeContext, settings: Settings, labeller: Labeller, labels: Labels, anchors: Labels
 ) -> tuple[Labels, bool]:
     """Doubles the pages until their hash also explains the probed buffer. True if they have a hash at all.
 
     It goes on from the `labels` of the probed buffer's first pages, unless that is too small.
     """
-    if bench.buffer.size < settings.pages * PAGE:
-        buffer, labels = bench.device.allocate(settings.pages * PAGE), labels[:0]
-        labeller = Labeller(bench.device, bench.atlas, buffer, settings.repeats, doubt=labeller.doubt)
-    labeller.progress = lambda: bench.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling pages")
+    if context.buffer.size < settings.pages * PAGE:
+        buffer, labels = context.device.allocate(settings.pages * PAGE), labels[:0]
+        labeller = Labeller(context.device, context.atlas, buffer, settings.repeats, doubt=labeller.doubt)
+    labeller.progress = lambda: context.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling pages")
     wanted = _FIRST_PAGES
     while True:
         if len(labels) < wanted:
             labels = np.concatenate([labels, labeller.slices(_lines_of(range(len(labels), wanted)))])
         try:
-            pages = fix_pages(_fitted(labels), bench.atlas.map("slices", "slice_class"), anchors)
+            pages = fix_pages(_fitted(labels), context.atlas.map("slices", "slice_class"), anchors)
         except InconclusiveError:
             pages = None
         if len(labels) >= settings.pages or (pages and (pages.keys >= 0).mean() >= _MOST_PAGES_FIXED):

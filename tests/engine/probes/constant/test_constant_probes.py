@@ -13,7 +13,7 @@ from gematlas.atlas_data.util.units import KIB
 from gematlas.engine.devices.constant_walk import BANK_BYTES, Path, Turn, alone, through
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.measure.check import Outcome, Subject
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.replay import Replay, Result
 from gematlas.engine.run.runner import infer
@@ -186,7 +186,7 @@ def test_the_twin_of_an_atlas_gives_that_atlas_back(atlas):
 
 
 def verdicts(atlas, plan, *names):
-    subject = Subject(Bench(twin_with(plan, seed=1), atlas), None, "twin")
+    subject = Subject(ProbeContext(twin_with(plan, seed=1), atlas), None, "twin")
     return {name: verdict.outcome for name, verdict in run_checks(subject, checks_named(names), seed=0)}
 
 
@@ -215,10 +215,10 @@ def test_replay_shows_tree_plru_on_model_and_device(atlas_file):
 
 
 def test_replay_in_the_gcc_agrees_with_a_device_whose_set_holds_earlier_code(tree_atlas):
-    bench, policy = Bench(twin_with(TREE_PLAN), tree_atlas), TREE_PLAN.gcc.policy
+    context, policy = ProbeContext(twin_with(TREE_PLAN), tree_atlas), TREE_PLAN.gcc.policy
     for text in ("A..H A C I B E J D A G K F", "(A..I)*2 C A J E B H"):
         played = Replay(tree_atlas, "const.gcc", parse(text))
-        seen, _ = played.observe(bench)
+        seen, _ = played.observe(context)
         assert seen == played.predict(policy)
         assert {Result.HIT, Result.MISS} == set(seen)
 

@@ -10,7 +10,7 @@ from gematlas.atlas_data.store.atlas_files import save
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.l1.experiments import exact_capacity, slices_first_basis
 from gematlas.engine.run.runner import run_probes
@@ -66,14 +66,14 @@ def test_capacities_are_exact(case):
 
 def test_one_misleading_lap_does_not_move_a_capacity(case, monkeypatch):
     l1, atlas = case
-    bench = Bench(Twin(planted(l1=l1)), atlas)
-    lines, honest, flukes = l1.data_bytes(None) // 128, bench.device.lap, [np.zeros(1)]
+    context = ProbeContext(Twin(planted(l1=l1)), atlas)
+    lines, honest, flukes = l1.data_bytes(None) // 128, context.device.lap, [np.zeros(1)]
 
     def lap(buffer, basis, counts, carve_out):
         return flukes.pop() if flukes and counts == [lines + 1] else honest(buffer, basis, counts, carve_out)
 
-    monkeypatch.setattr(bench.device, "lap", lap)
-    assert exact_capacity(bench, slices_first_basis(atlas.l1.index), None, lines)[0] == lines
+    monkeypatch.setattr(context.device, "lap", lap)
+    assert exact_capacity(context, slices_first_basis(atlas.l1.index), None, lines)[0] == lines
     assert not flukes
 
 

@@ -13,7 +13,7 @@ from gematlas.atlas_data.store import atlas_files
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.l2.policy.l2_sequences import SetLines, SetPair
 from gematlas.engine.probes.l2.policy.rule_trials import OUTCOMES
@@ -126,15 +126,17 @@ def test_the_set_of_a_copy_is_named_by_the_set_index():
     atlas = run_probes(Twin(blueprint), ["copy_sets"], settings=settings)
     assert atlas.value("l2.copy.same_set") == 100
     moved = replace(blueprint.l2, copy_set_index=lambda addresses: blueprint.l2.set_index(addresses) ^ 1)
-    bench, tracing = Bench(Twin(replace(blueprint, l2=moved)), atlas), PROBES["copy_sets"]
+    context, tracing = ProbeContext(Twin(replace(blueprint, l2=moved)), atlas), PROBES["copy_sets"]
     assert (
-        infer(tracing, tracing.measure(bench, tracing.settings(1)), atlas).findings["l2.copy.same_set"].value
+        infer(tracing, tracing.measure(context, tracing.settings(1)), atlas)
+        .findings["l2.copy.same_set"]
+        .value
         == 0
     )
 
 
 def test_a_table_of_bytes_runs_on_an_sm_whose_number_is_larger():
-    bench = Bench(twin := Twin(planted(gpc_sizes=(34, 34, 32, 32))), Atlas(twin.card))
-    pair = SetPair(bench, (SetLines(128 * np.arange(2), 0, 130),))
+    context = ProbeContext(twin := Twin(planted(gpc_sizes=(34, 34, 32, 32))), Atlas(twin.card))
+    pair = SetPair(context, (SetLines(128 * np.arange(2), 0, 130),))
     miss, hit = pair.run(as_table([[Access(0)] * 2]).astype(np.int8))[0]
     assert miss > hit > 0

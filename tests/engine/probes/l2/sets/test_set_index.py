@@ -15,7 +15,7 @@ from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.devices.twin.memory import physical
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.l2.sets import set_index
 from gematlas.engine.probes.l2.sets.checks import check_sets
@@ -69,7 +69,7 @@ def test_by_default_the_function_holds_for_the_address_bits_seen_and_is_silent_b
     addresses = addresses[np.isin(addresses // PAGE, frames.known)]
     assert 3200 * MIB < len(frames.known) * PAGE <= 8 * GIB
     assert share_right(blueprint, addresses, atlas.l2.sets.index.sets(addresses)) == 1
-    assert check_sets(Bench(Twin(blueprint), atlas), 100).worse == 1
+    assert check_sets(ProbeContext(Twin(blueprint), atlas), 100).worse == 1
     offsets = np.random.default_rng(0).integers(2 * GIB, size=20_000)
     low, _, high = (twin.allocate(size * GIB) for size in (2, 7, 2))
     near, far = (map_extent(twin, atlas, buffer, 0, 0).locate(offsets) for buffer in (low, high))
@@ -167,8 +167,8 @@ def test_frames_are_named_only_where_a_run_leaves_no_doubt():
 
 def test_verification_passes_on_the_card_and_fails_on_another_function():
     blueprint, atlas = probed()
-    assert check_sets(Bench(Twin(blueprint), atlas), 100).worse == 1
-    assert check_sets(Bench(Twin(divided(**OUTSIDE)), atlas), 100).conflicts.share < 0.1
+    assert check_sets(ProbeContext(Twin(blueprint), atlas), 100).worse == 1
+    assert check_sets(ProbeContext(Twin(divided(**OUTSIDE)), atlas), 100).conflicts.share < 0.1
 
 
 def test_a_fit_that_fails_its_conflict_tests_is_inconclusive():
@@ -192,7 +192,7 @@ def test_one_badly_timed_slice_does_not_cost_the_function(monkeypatch):
 
     monkeypatch.setattr(set_index, "time_predictions", spoilt_at_first)
     settings = set_index.Settings(memory=2048, **PART["set_index"])
-    record = run_probe(Bench(Twin(blueprint), atlas), set_index.PROBE, settings, 0, lambda event: None)
+    record = run_probe(ProbeContext(Twin(blueprint), atlas), set_index.PROBE, settings, 0, lambda event: None)
     assert len(rounds) == 2 and record.findings["l2.set_index"].agreement == 1
 
 

@@ -12,7 +12,7 @@ from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.memory import physical
 from gematlas.engine.measure import nsight
 from gematlas.engine.measure.check import Outcome, Subject
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.l2.slices import counters
 from gematlas.engine.run.verify import checks_named, run_checks
 from tests.support.planted_hashes import small_card
@@ -23,7 +23,7 @@ HEADER = '==PROF== Connected\n"ID","Kernel Name","Metric Name","Metric Unit","Me
 def verdicts(blueprint, tmp_path, device="cuda:0"):
     atlas = small_card()[1]
     atlas_files.save(atlas, tmp_path / "card.h5")
-    subject = Subject(Bench(Twin(blueprint, 3), atlas), tmp_path / "card.h5", device)
+    subject = Subject(ProbeContext(Twin(blueprint, 3), atlas), tmp_path / "card.h5", device)
     return [verdict for _, verdict in run_checks(subject, checks_named(["l2.slice_hash"]), 0)]
 
 
@@ -41,9 +41,9 @@ def profile_with(monkeypatch, output):
 
 def counted(blueprint):
     """What the profiler would print for the launches that the check makes."""
-    bench, text = Bench(Twin(blueprint, 4), small_card()[1]), HEADER
-    for launch, program in enumerate(counters.hammering(bench)):
-        counts = np.bincount(blueprint.l2.route(physical(bench.buffer, program.table))) * len(program.steps)
+    context, text = ProbeContext(Twin(blueprint, 4), small_card()[1]), HEADER
+    for launch, program in enumerate(counters.hammering(context)):
+        counts = np.bincount(blueprint.l2.route(physical(context.buffer, program.table))) * len(program.steps)
         for name, count in (("max", counts.max()), ("sum", counts.sum())):
             text += f'"{launch}","program","lts__t_sectors_srcunit_tex_op_atom.{name}","sector","{count:,}"\n'
     return text

@@ -11,10 +11,10 @@ from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine import map_buffer
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.memory import physical
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.slices import mapping
-from gematlas.engine.probes.l2.slices.mapping import MappingError, bench_map
+from gematlas.engine.probes.l2.slices.mapping import MappingError, buffer_pages
 from gematlas.engine.run.runner import run_probes
 from tests.support.planted_hashes import plain_xor, same_grouping, small_card
 
@@ -110,15 +110,15 @@ def test_what_cannot_be_mapped_is_refused_with_the_cause(host):
         map_buffer(array, atlas)
 
 
-def test_a_new_bench_is_mapped_afresh():
+def test_a_new_context_is_mapped_afresh():
     blueprint, atlas = small_card()
-    bench = Bench(Twin(blueprint, 9), atlas)
-    pages, offsets = bench_map(bench), np.arange(0, bench.buffer.size, LINE)
+    context = ProbeContext(Twin(blueprint, 9), atlas)
+    pages, offsets = buffer_pages(context), np.arange(0, context.buffer.size, LINE)
     assert (pages.keys != atlas.l2.pages.keys).any()
-    assert same_grouping(pages.slices(offsets), blueprint.l2.route(physical(bench.buffer, offsets)))
-    assert bench_map(bench) is pages
+    assert same_grouping(pages.slices(offsets), blueprint.l2.route(physical(context.buffer, offsets)))
+    assert buffer_pages(context) is pages
     with pytest.raises(InconclusiveError, match="slice hash"):
-        bench_map(Bench(bench.device, Atlas(atlas.card)))
+        buffer_pages(ProbeContext(context.device, Atlas(atlas.card)))
 
 
 def test_importing_the_engine_stays_light():

@@ -9,7 +9,7 @@ from gematlas.atlas_data.util.units import KIB, LINE, PAGE
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import Noise, scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
-from gematlas.engine.measure.context import Bench
+from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.l2.slices import slice_hash
 from gematlas.engine.probes.l2.slices.hash_check import check_hash
 from gematlas.engine.run.runner import infer, run_probes
@@ -132,7 +132,7 @@ def test_stored_evidence_gives_the_same_result(tmp_path):
 def test_the_twin_of_an_atlas_has_its_hash():
     atlas = small_card()[1]
     twin = Twin(blueprint_of(atlas))
-    assert check_hash(Bench(twin, atlas), 4000, 16 * PAGE).share >= 0.999
+    assert check_hash(ProbeContext(twin, atlas), 4000, 16 * PAGE).share >= 0.999
     again = run_probes(twin, ["slice_hash"], settings={"slice_hash": SMALL})
     assert again.value("l2.slice_hash") == atlas.value("l2.slice_hash")
 
