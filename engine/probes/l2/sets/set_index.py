@@ -122,7 +122,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
 
 
 def _long_run(context: ProbeContext, size: int) -> Buffer:
-    """Takes the place of the probe's buffer, which is then its start: the two need no memory side by side."""
+    """Replaces the context's buffer, which becomes its start, so that the two share their memory."""
     usual_size, least = context.buffer.size, 2 * pages_to_fill_sets(context) * PAGE
     size = min(size, int(_MOST_OF_MEMORY * context.device.card.memory_bytes))
     context.release()
