@@ -3,8 +3,8 @@
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QLineEdit, QSizePolicy, QWidget
 
 from gematlas.app.views.selection import Place, select_address
-from gematlas.app.window.library import Library
-from gematlas.app.window.plain import Label, tool_tip
+from gematlas.app.window.state.library import Library
+from gematlas.app.window.widgets.plain import Label, tool_tip
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.util.typed_numbers import parse_address
 

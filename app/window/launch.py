@@ -10,9 +10,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from gematlas.app.support.failures import explain, wants_tracebacks
-from gematlas.app.window.library import Library
 from gematlas.app.window.main_window import MainWindow
-from gematlas.app.window.plain import complain
+from gematlas.app.window.state.library import Library
+from gematlas.app.window.widgets.plain import complain
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store.atlas_files import bundled_names
 

@@ -21,27 +21,27 @@ from PySide6.QtWidgets import (
 
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS
 from gematlas.app.views.render import save_picture
-from gematlas.app.window.accuracy_page import AccuracyPage
 from gematlas.app.window.address_bar import AddressBar
-from gematlas.app.window.check_dialog import CheckDialog
-from gematlas.app.window.child import Child
-from gematlas.app.window.compare_page import ComparePage
-from gematlas.app.window.devices import Devices
+from gematlas.app.window.compare.page import ComparePage
 from gematlas.app.window.evictions_page import EvictionsPage
-from gematlas.app.window.export_dialog import ExportDialog
-from gematlas.app.window.findings import FindingsPage
-from gematlas.app.window.job import Job
-from gematlas.app.window.library import ATLAS_FILES, Library
-from gematlas.app.window.log_pane import LogPane
-from gematlas.app.window.memory import THEMES, Memory, apply_theme
-from gematlas.app.window.plain import complain, confirm
-from gematlas.app.window.sharing import Sharing
+from gematlas.app.window.findings.page import FindingsPage
+from gematlas.app.window.shell.log_pane import LogPane
+from gematlas.app.window.shell.saving import Sharing
+from gematlas.app.window.simulator.accuracy_page import AccuracyPage
+from gematlas.app.window.simulator.check_page import CheckDialog
+from gematlas.app.window.simulator.export_page import ExportDialog
+from gematlas.app.window.state.child import Child
+from gematlas.app.window.state.devices import Devices
+from gematlas.app.window.state.job import Job
+from gematlas.app.window.state.library import ATLAS_FILES, Library
+from gematlas.app.window.state.settings import THEMES, Memory, apply_theme
 from gematlas.app.window.view_page import ViewPage
+from gematlas.app.window.widgets.plain import complain, confirm
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store.atlas_files import bundled_names
 
 if TYPE_CHECKING:
-    from gematlas.app.window.run_panel import RunPanel
+    from gematlas.app.window.probing.page import RunPanel
 
 _PANEL_LINES = 22
 _NUMBERED_TABS = 9
@@ -96,7 +96,7 @@ class MainWindow(QMainWindow):
     @cached_property
     def run_panel(self) -> "RunPanel":
         """Built on first use: importing the probes takes longer than drawing the first view."""
-        from gematlas.app.window.run_panel import RunPanel
+        from gematlas.app.window.probing.page import RunPanel
 
         panel = RunPanel(self.job, self.devices)
         panel.setMinimumWidth(_PANEL_LINES * self.fontMetrics().height())

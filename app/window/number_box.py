@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtGui import QValidator
 from PySide6.QtWidgets import QSpinBox, QToolTip
 
-from gematlas.app.window.plain import tool_tip
+from gematlas.app.window.widgets.plain import tool_tip
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.typed_numbers import NumberError, parse_count
 

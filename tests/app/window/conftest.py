@@ -3,10 +3,10 @@ import sys
 import pytest
 from PySide6.QtCore import QSettings
 
-from gematlas.app.window import child
-from gematlas.app.window.library import Library
 from gematlas.app.window.main_window import MainWindow
-from gematlas.app.window.memory import apply_theme
+from gematlas.app.window.state import child
+from gematlas.app.window.state.library import Library
+from gematlas.app.window.state.settings import apply_theme
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
 

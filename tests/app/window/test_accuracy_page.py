@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFileDialog
 
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.app.window.hands import PATIENCE_MS, choose, click, open_tab
+from tests.support.gestures import PATIENCE_MS, choose, click, open_tab
 from tests.support.studies import with_study
 
 

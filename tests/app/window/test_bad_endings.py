@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 OWNER = """
 import sys
 from PySide6.QtCore import QCoreApplication
-from gematlas.app.window import child
+from gematlas.app.window.state import child
 
 application = QCoreApplication()
 child.COMMAND = (sys.executable, "-c", sys.argv[1] + "\\nfrom gematlas.app.cli import main\\nmain()")

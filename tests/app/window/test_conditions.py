@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from gematlas.app.window.job import State
-from tests.app.window.hands import PATIENCE_MS, click, tick_only
+from gematlas.app.window.state.job import State
+from tests.support.gestures import PATIENCE_MS, click, tick_only
 from tests.support.intruders import INTRUSION
 
 SHARED_CARD = f"""

@@ -1,9 +1,9 @@
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from gematlas.app.window.check_dialog import CheckDialog
-from tests.app.window.hands import choose, click, enter, open_export, type_into
+from gematlas.app.window.simulator.check_page import CheckDialog
 from tests.atlas_data.accel_sim.check.tiny import TINY
+from tests.support.gestures import choose, click, enter, open_export, type_into
 
 
 def open_check(window):

@@ -13,7 +13,7 @@ from gematlas.app.views.theme import DARK, LIGHT
 from gematlas.app.window.launch import make_window
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.app.window.hands import PATIENCE_MS, click, open_tab
+from tests.support.gestures import PATIENCE_MS, click, open_tab
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 BLINDNESS = {

@@ -17,7 +17,7 @@ from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.util.units import GIB, KIB, LINE
 from gematlas.engine.run.replay import Replay
 from tests.app.views.wired import ATOMIC, LINE_SLICE, SLICE_FBP, changed, wired
-from tests.app.window.hands import (
+from tests.support.gestures import (
     PATIENCE_MS,
     choose,
     click,

@@ -9,7 +9,8 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QMessageBox
 
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import changed, found, wired
-from tests.app.window.hands import (
+from tests.support.awkward import MARKUP, awkward
+from tests.support.gestures import (
     answer_next_question,
     choose,
     click,
@@ -19,7 +20,6 @@ from tests.app.window.hands import (
     open_tab,
     type_into,
 )
-from tests.support.awkward import MARKUP, awkward
 from tests.support.layouts import hashed
 
 MT4G = Path(__file__).parents[2] / "fixtures" / "mt4g"

@@ -1,6 +1,6 @@
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.presets import PRESETS
-from tests.app.window.hands import click
+from tests.support.gestures import click
 
 
 def test_a_preset_sets_the_ticks_and_all_parameters(window):

@@ -4,13 +4,13 @@ import signal
 import pytest
 from PySide6.QtWidgets import QProgressBar
 
-from gematlas.app.window import child
-from gematlas.app.window.job import State
+from gematlas.app.window.state import child
+from gematlas.app.window.state.job import State
 from gematlas.atlas_data import load
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probes
-from tests.app.window.hands import (
+from tests.support.gestures import (
     PATIENCE_MS,
     alive,
     choose,

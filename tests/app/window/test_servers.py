@@ -5,10 +5,10 @@ import socket
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from gematlas.app.window.job import State
-from gematlas.app.window.server_dialog import ServerDialog
+from gematlas.app.window.probing.server_dialog import ServerDialog
+from gematlas.app.window.state.job import State
 from gematlas.atlas_data import load
-from tests.app.window.hands import PATIENCE_MS, click, entries, tick_only, type_into
+from tests.support.gestures import PATIENCE_MS, click, entries, tick_only, type_into
 from tests.support.sshd import HOST, STALLING
 
 TWIN_AS_CARD = """

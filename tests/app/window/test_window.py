@@ -14,7 +14,7 @@ from gematlas.app.window.launch import make_window
 from gematlas.atlas_data import AtlasError
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.app.window.hands import (
+from tests.support.gestures import (
     alive,
     answer_next_question,
     choose,
@@ -174,7 +174,8 @@ def test_a_signal_closes_the_window_and_ends_its_child(tmp_path):
     script = """
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
-from gematlas.app.window import child, launch
+from gematlas.app.window import launch
+from gematlas.app.window.state import child
 child.COMMAND = ("sh", "-c", "exec sleep 600")
 application = QApplication([])
 def report():

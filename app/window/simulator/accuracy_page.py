@@ -8,11 +8,11 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QHBoxLayout, QProgressBar, QPushButton
 
 from gematlas.app.views.names import VIEWS
-from gematlas.app.window.child import Child
-from gematlas.app.window.devices import Devices
-from gematlas.app.window.library import Library
-from gematlas.app.window.plain import Label, narrow_list
+from gematlas.app.window.state.child import Child
+from gematlas.app.window.state.devices import Devices
+from gematlas.app.window.state.library import Library
 from gematlas.app.window.view_page import ViewPage
+from gematlas.app.window.widgets.plain import Label, narrow_list
 from gematlas.atlas_data import GemAtlasError
 from gematlas.engine.run.events import Event, Kind
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from gematlas.app.window.child import Child
+from gematlas.app.window.state.child import Child
 from gematlas.engine.run.events import Event, Kind
 
 

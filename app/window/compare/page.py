@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QLabel, QPush
 
 from gematlas.app.support import comparing
 from gematlas.app.views.names import VIEWS
-from gematlas.app.window.compare_table import ComparisonTable
-from gematlas.app.window.library import Library, Opened
-from gematlas.app.window.plain import Label, complain, narrow_list
-from gematlas.app.window.side_by_side import SideBySide
+from gematlas.app.window.compare.side_by_side import SideBySide
+from gematlas.app.window.compare.table import ComparisonTable
+from gematlas.app.window.state.library import Library, Opened
+from gematlas.app.window.widgets.plain import Label, complain, narrow_list
 from gematlas.atlas_data import Atlas, GemAtlasError
 from gematlas.atlas_data.formats.mt4g import Mt4g
 from gematlas.atlas_data.store import atlas_files

@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QMainWindow, QTableView
 from gematlas.app.report.page import report
 from gematlas.app.report.pictures import drawn_pictures
 from gematlas.app.views.figure import Figure
-from gematlas.app.window.compare_table import ComparisonModel
-from gematlas.app.window.findings import FindingsPage
-from gematlas.app.window.library import Library
-from gematlas.app.window.plain import complain, confirm
+from gematlas.app.window.compare.table import ComparisonModel
+from gematlas.app.window.findings.page import FindingsPage
+from gematlas.app.window.state.library import Library
+from gematlas.app.window.widgets.plain import complain, confirm
 from gematlas.atlas_data import Atlas, GemAtlasError
 from gematlas.atlas_data.formats import ExportError
 from gematlas.atlas_data.formats.as_csv import Table, findings_table

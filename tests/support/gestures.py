@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from gematlas.app.views.diagram import Diagram
-from gematlas.app.window.export_dialog import ExportDialog
+from gematlas.app.window.simulator.export_page import ExportDialog
 
 PATIENCE_MS = 180_000
 """A child may have to compile the twin first, on a busy machine."""

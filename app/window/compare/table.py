@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from gematlas.app.support import comparing
 from gematlas.app.views.theme import theme_of
-from gematlas.app.window.plain import Label, row_table, tool_tip
+from gematlas.app.window.widgets.plain import Label, row_table, tool_tip
 from gematlas.atlas_data.analysis.comparison.rows import Comparison, Row, Verdict
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.util.text import one_line

@@ -21,9 +21,9 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.views.theme import theme_of
-from gematlas.app.window.config_field import ConfigField
-from gematlas.app.window.library import Opened
-from gematlas.app.window.plain import Label
+from gematlas.app.window.simulator.config_field import ConfigField
+from gematlas.app.window.state.library import Opened
+from gematlas.app.window.widgets.plain import Label
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.accel_sim.check import Dialect, Problem, Report, Severity, check_files
 from gematlas.atlas_data.util.text import one_line

@@ -20,9 +20,9 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.report.exports import FORMATS
-from gematlas.app.window.config_field import ConfigField
-from gematlas.app.window.library import Opened
-from gematlas.app.window.plain import Label, confirm
+from gematlas.app.window.simulator.config_field import ConfigField
+from gematlas.app.window.state.library import Opened
+from gematlas.app.window.widgets.plain import Label, confirm
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.accel_sim.export.overlay import Overlay, lay_over
 from gematlas.atlas_data.formats import existing_files, write_files

@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
 from gematlas.app.support.formatting import format_quantity, format_share, format_value
 from gematlas.app.views.reading import record_of
 from gematlas.app.views.theme import theme_of
-from gematlas.app.window.library import Library
-from gematlas.app.window.plain import Label, row_table, tool_tip
-from gematlas.app.window.trust import TrustPane
+from gematlas.app.window.findings.evidence import TrustPane
+from gematlas.app.window.state.library import Library
+from gematlas.app.window.widgets.plain import Label, row_table, tool_tip
 from gematlas.atlas_data import Atlas, AtlasError, Finding, Status
 from gematlas.atlas_data.model.conditions import cautions_of
 from gematlas.atlas_data.util.text import one_line

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
 from gematlas.app.views.names import ViewEntry
 from gematlas.app.window.choice_bar import ChoiceBar
-from gematlas.app.window.library import Library, Opened
+from gematlas.app.window.state.library import Library, Opened
 from gematlas.app.window.view_page import ViewPage
 
 

@@ -2,10 +2,10 @@
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
 
-from gematlas.app.window.child import Child
-from gematlas.app.window.devices import Devices
-from gematlas.app.window.memory import Memory
-from gematlas.app.window.plain import Label
+from gematlas.app.window.state.child import Child
+from gematlas.app.window.state.devices import Devices
+from gematlas.app.window.state.settings import Memory
+from gematlas.app.window.widgets.plain import Label
 from gematlas.atlas_data.util.text import as_typed
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address, remote_name
 

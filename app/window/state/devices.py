@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
 
-from gematlas.app.window.child import Child
-from gematlas.app.window.library import Library
+from gematlas.app.window.state.child import Child
+from gematlas.app.window.state.library import Library
 from gematlas.atlas_data.store.atlas_files import bundled_names
 from gematlas.atlas_data.util.text import one_line
 from gematlas.engine.remote.address import parse_address

@@ -1,0 +1,1 @@
+"""The pages that compare two atlases and make a hypothetical one."""

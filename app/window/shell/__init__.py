@@ -1,0 +1,1 @@
+"""The frame around the pages: the sidebar, the panes, the menus and the help."""
