@@ -21,9 +21,7 @@ from PySide6.QtWidgets import (
 
 from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS
 from gematlas.app.views.render import save_picture
-from gematlas.app.window.address_bar import AddressBar
 from gematlas.app.window.compare.page import ComparePage
-from gematlas.app.window.evictions_page import EvictionsPage
 from gematlas.app.window.findings.page import FindingsPage
 from gematlas.app.window.shell.log_pane import LogPane
 from gematlas.app.window.shell.saving import Sharing
@@ -35,7 +33,9 @@ from gematlas.app.window.state.devices import Devices
 from gematlas.app.window.state.job import Job
 from gematlas.app.window.state.library import ATLAS_FILES, Library
 from gematlas.app.window.state.settings import THEMES, Memory, apply_theme
-from gematlas.app.window.view_page import ViewPage
+from gematlas.app.window.views.evictions_page import EvictionsPage
+from gematlas.app.window.views.view_page import ViewPage
+from gematlas.app.window.widgets.address_bar import AddressBar
 from gematlas.app.window.widgets.plain import complain, confirm
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store.atlas_files import bundled_names

@@ -6,9 +6,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
 from gematlas.app.views.names import ViewEntry
-from gematlas.app.window.choice_bar import ChoiceBar
 from gematlas.app.window.state.library import Library, Opened
-from gematlas.app.window.view_page import ViewPage
+from gematlas.app.window.views.view_page import ViewPage
+from gematlas.app.window.widgets.choice_bar import ChoiceBar
 
 
 class SideBySide(QWidget):

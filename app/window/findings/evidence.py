@@ -19,7 +19,7 @@ from gematlas.app.views.names import VIEWS
 from gematlas.app.views.reading import record_of
 from gematlas.app.views.theme import font
 from gematlas.app.window.state.library import Library
-from gematlas.app.window.view_page import ViewPage
+from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.plain import Label, narrow_list
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array

@@ -23,12 +23,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gematlas.app.window.number_box import NumberBox
 from gematlas.app.window.probing.probe_list import LARGEST_NUMBER, ParameterForm, ProbeList
 from gematlas.app.window.probing.server_dialog import ServerDialog
 from gematlas.app.window.state.devices import Devices, Target
 from gematlas.app.window.state.job import Job, Request, State
 from gematlas.app.window.state.library import ATLAS_FILES
+from gematlas.app.window.widgets.number_box import NumberBox
 from gematlas.app.window.widgets.plain import Label, narrow_list, tool_tip
 from gematlas.atlas_data.util.text import typed_path
 from gematlas.engine.probes.catalogue import PROBES

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.views.theme import theme_of
-from gematlas.app.window.number_box import NumberBox
 from gematlas.app.window.state.job import Job, State, Step
+from gematlas.app.window.widgets.number_box import NumberBox
 from gematlas.app.window.widgets.plain import Label, tool_tip
 from gematlas.engine.measure.probe import Probe
 from gematlas.engine.probes.catalogue import PROBES

@@ -11,8 +11,8 @@ from gematlas.app.views.drawing import draw
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import NothingToDrawError, ViewEntry
 from gematlas.app.views.theme import font, theme_of
-from gematlas.app.window.choice_bar import ChoiceBar
 from gematlas.app.window.state.library import Library
+from gematlas.app.window.widgets.choice_bar import ChoiceBar
 from gematlas.app.window.widgets.plain import Label
 from gematlas.atlas_data import GemAtlasError
 

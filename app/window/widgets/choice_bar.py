@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QLineEdit, QSpinBox, QVBoxLayout, QWidget
 
 from gematlas.app.views.choices import Choice
-from gematlas.app.window.number_box import NumberBox
+from gematlas.app.window.widgets.number_box import NumberBox
 
 _NARROWEST = 56
 

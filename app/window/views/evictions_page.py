@@ -11,7 +11,7 @@ from gematlas.app.views.stories import spelled
 from gematlas.app.window.state.child import Child
 from gematlas.app.window.state.devices import Devices
 from gematlas.app.window.state.library import Library
-from gematlas.app.window.view_page import ViewPage
+from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.plain import Label, narrow_list
 from gematlas.atlas_data.cache.sequences import parse
 
