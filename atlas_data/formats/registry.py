@@ -8,6 +8,7 @@ from gematlas.atlas_data.accel_sim.export.config import accel_sim_1_files
 from gematlas.atlas_data.accel_sim.export.dialect_2 import accel_sim_2_files
 from gematlas.atlas_data.formats.as_csv import csv_files
 from gematlas.atlas_data.formats.as_json import json_files
+from gematlas.atlas_data.formats.as_python import python_files
 from gematlas.atlas_data.formats.cuda_header import cuda_header_files
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.export_files import ExportError
@@ -47,6 +48,7 @@ _ALL = [
         "The L2 and L1 hashes as functions for your own kernels.",
         cuda_header_files,
     ),
+    Format("python", "Python", "The hashes as Python functions that need no other package.", python_files),
 ]
 FORMATS = {item.name: item for item in _ALL}
 
