@@ -12,7 +12,7 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.record import Scalar
 from gematlas.atlas_data.util.errors import GemAtlasError
-from gematlas.atlas_data.util.units import KIB, format_bytes
+from gematlas.atlas_data.util.units import KIB, PAGE, format_bytes
 from gematlas.engine.devices.constant_walk import ConstantCaches
 from gematlas.engine.devices.program import Program
 
@@ -28,6 +28,15 @@ class DeviceError(GemAtlasError):
 
 class UnsupportedError(DeviceError):
     """The device lacks a feature. A probe that needs it is skipped with this reason."""
+
+
+class LaunchError(DeviceError):
+    """One kernel cannot be compiled, trusted or launched. Probes that do not use it can still run."""
+
+    @property
+    def reason(self) -> str:
+        """The first line of the message, without the compiler's log or the disassembly."""
+        return str(self).partition("\n")[0].rstrip(".:")
 
 
 class FaultError(DeviceError):
@@ -54,6 +63,7 @@ class Buffer:
     size: int
     owner: Any = field(default=None, repr=False)
     """Keeps the memory alive."""
+    page_bytes: int = PAGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +98,10 @@ class Device(Protocol):
 
     @property
     def card(self) -> Card: ...
+
+    @property
+    def page_bytes(self) -> int:
+        """The driver's page size. Virtual and physical addresses agree in the bits below it."""
 
     @property
     def constant_caches(self) -> ConstantCaches:

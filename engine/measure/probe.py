@@ -1,9 +1,10 @@
-"""What a probe is: parameters, a measurement, and a pure inference from it."""
+"""The definition of a probe: its parameters, a measurement, and a pure inference from that measurement."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, TypeVar
+from enum import Enum, auto
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -12,8 +13,10 @@ from gematlas.atlas_data.model.finding import Finding, inconclusive
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.typed_numbers import parse_count, parse_size
+from gematlas.engine.measure.check import Check
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.measure.policy_search import CacheSet
 
 Evidence = Mapping[str, NDArray[Any]]
 P = TypeVar("P")
@@ -25,7 +28,7 @@ class ParameterError(GemAtlasError):
 
 @dataclass(frozen=True)
 class Parameter:
-    """One whole-number setting. The form, the flags and the stored attributes all derive from it."""
+    """One integer setting. The window's form, the command line and the stored attributes derive from it."""
 
     name: str
     default: int
@@ -33,9 +36,10 @@ class Parameter:
     high: int
     help: str
     unit: int = 0
-    """For a size, the bytes that it counts in."""
+    """If the parameter is a size, this is the number of bytes in its unit."""
 
     def read(self, text: str) -> int:
+        """Parses a value that a user typed."""
         return parse_size(text, self.unit) if self.unit else parse_count(text)
 
 
@@ -46,31 +50,70 @@ def parameter(default: int, low: int, high: int, help: str, unit: int = 0) -> in
 
 @dataclass(frozen=True)
 class Result:
+    """The findings and maps that a probe infers from its evidence."""
+
     findings: dict[str, Finding]
     maps: dict[str, Array] = field(default_factory=dict)
 
     @contextmanager
     def attempt(self, *keys: str, evidence: str = "") -> Iterator[None]:
-        """If the block cannot conclude, these findings carry the reason and the others stand."""
+        """If the block raises InconclusiveError, marks these findings inconclusive and keeps the others."""
         try:
             yield
         except InconclusiveError as error:
             self.findings.update(dict.fromkeys(keys, inconclusive(str(error), evidence)))
 
 
+class Seconds(NamedTuple):
+    """How long a probe takes with its default parameters, once its code is compiled."""
+
+    card: float = 1.0
+    twin: float = 1.0
+
+
+class Loop(Enum):
+    """The compiled host loops that a probe can call."""
+
+    POLICIES = auto()
+    """Runs access sequences through candidate replacement policies."""
+    CACHES = auto()
+    """Runs accesses through the cache model."""
+
+
 @dataclass(frozen=True)
 class Probe(Generic[P]):
+    """Everything that is known about one probe. Plans, presets, `verify` and `replay` derive from this."""
+
     name: str
     title: str
     summary: str
     needs: tuple[str, ...]
-    """Findings that must be conclusive first. Their probes are run as required."""
+    """The probe runs only if these findings are conclusive. The probes that find them are run first."""
     finds: tuple[str, ...]
-    """Its main findings: those that others may need, and that carry the reason if it cannot conclude."""
+    """The main findings. Other probes may need them, and they carry the reason if the probe fails."""
     settings: type[P]
     measure: Callable[[ProbeContext, P], dict[str, Array]]
     infer: Callable[[Evidence, Atlas], Result]
-    """Pure: stored evidence and the earlier probes' results give the same result again."""
+    """This is a pure function, so stored evidence gives the same result again."""
+    uses: tuple[str, ...] = ()
+    """These are planned like `needs`, but the probe still runs if they are inconclusive."""
+    presets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """Parameter values by preset. The `quick` preset runs only the probes that name it here."""
+    seconds: Seconds = field(default_factory=Seconds)
+    kernels: tuple[Callable[[int], object], ...] = ()
+    """Each function compiles a generated kernel for an architecture, while earlier probes run."""
+    loops: tuple[Loop, ...] = ()
+    """These are also compiled while earlier probes run."""
+    checks: tuple[Check, ...] = ()
+    """The tests of its findings on fresh data, which `verify` runs."""
+    repeat_check: str = ""
+    """The name of a check that runs the probe again and compares the findings, if it has one."""
+    cache_sets: Mapping[str, Callable[[ProbeContext], CacheSet]] = field(default_factory=dict)
+    """For each cache whose policy it finds, how `replay` and `verify` get one set of that cache."""
+    finds_layout: bool = False
+    """Whether it numbers SMs or slices, and so must run again when an atlas is used on another card."""
+    finds_placement: bool = False
+    """Whether it maps addresses to slices or sets, so that its findings hold only for the probed card."""
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -84,6 +127,7 @@ class Probe(Generic[P]):
         return known[name]
 
     def configure(self, values: Mapping[str, int]) -> P:
+        """Returns the probe's settings with these values, after checking their names and ranges."""
         for name, value in values.items():
             item = self.parameter_named(name)
             if not item.low <= value <= item.high:
@@ -91,3 +135,7 @@ class Probe(Generic[P]):
                     f"{self.name}.{name} must be from {item.low} to {item.high}, not {value}."
                 )
         return self.settings(**values)
+
+    def configure_as_stored(self, stored: Mapping[str, Any]) -> P:
+        """Returns the settings of an earlier run, leaving out parameters that no longer exist."""
+        return self.configure({p.name: int(stored[p.name]) for p in self.parameters if p.name in stored})

@@ -1,7 +1,7 @@
-"""Takes an atlas to another card of its model.
+"""Adapts an atlas to another card of the same model.
 
-Two such cards share their caches' geometry and rules, but not which SMs and slices were fused off. So the new
-card's layout is probed afresh, and only what the atlas says of the design is carried over.
+Two such cards have the same cache geometry and rules, but different SMs and slices are fused off. So the
+layout of the new card is probed again, and only the findings about the design are carried over.
 """
 
 from dataclasses import replace
@@ -12,30 +12,28 @@ from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probe
 
-_LAYOUT = ("topology", "slices", "slice_hash")
-_PLACEMENT = ("slice_hash", "sets", "set_index", "copy_sets")
-"""These probes say where addresses live, in one card's numbering of slices."""
-
 
 def is_own_card(atlas: Atlas, card: Card) -> bool:
-    """An atlas's twin counts as its card."""
+    """Tells whether the atlas was probed from this card. An atlas's twin counts as its card."""
     return card.identity.removeprefix("twin-") == atlas.card.identity.removeprefix("twin-")
 
 
 def placement_findings(atlas: Atlas) -> set[str]:
-    return {key for probe in _PLACEMENT if probe in atlas.records for key in atlas.records[probe].findings}
+    """Returns the findings that map addresses to the slices and sets of the probed card alone."""
+    placing = [name for name, probe in PROBES.items() if probe.finds_placement and name in atlas.records]
+    return {key for name in placing for key in atlas.records[name].findings}
 
 
 def transplant(context: ProbeContext) -> None:
-    """Replaces the layout in the context's atlas by that of its device."""
+    """Replaces the layout in the context's atlas by that of the context's device."""
     foreign, context.atlas = context.atlas, Atlas(context.device.card)
-    for probe in (PROBES[name] for name in _LAYOUT if name in foreign.records):
-        stored = foreign.records[probe.name].parameters
-        settings = probe.configure(
-            {p.name: int(stored[p.name]) for p in probe.parameters if p.name in stored}
-        )
-        context.atlas = context.atlas.with_record(run_probe(context, probe, settings, 0, lambda event: None))
+    for name, probe in PROBES.items():
+        if probe.finds_layout and name in foreign.records:
+            settings = probe.configure_as_stored(foreign.records[name].parameters)
+            record = run_probe(context, probe, settings, 0, lambda event: None)
+            context.atlas = context.atlas.with_record(record)
+    card_specific = {name for name, probe in PROBES.items() if probe.finds_layout or probe.finds_placement}
     for name, record in foreign.records.items():
-        if name not in _LAYOUT + _PLACEMENT and foreign.is_current(name):
+        if name not in card_specific and foreign.is_current(name):
             maps = {key: array for key, array in record.maps.items() if "slice" not in array.axes}
             context.atlas = context.atlas.with_record(replace(record, maps=maps, inputs={}))

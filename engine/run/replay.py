@@ -15,10 +15,10 @@ from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.devices.twin.set_pair import predict, trace
 from gematlas.engine.measure.context import ProbeContext
+from gematlas.engine.probes.catalogue import SET_FINDERS
 from gematlas.engine.probes.l2.policy.copies import known_pair
 from gematlas.engine.probes.l2.policy.l2_outcomes import served
 from gematlas.engine.probes.l2.policy.l2_sequences import home_set
-from gematlas.engine.run.cache_sets import SET_FINDERS
 from gematlas.engine.run.other_card import is_own_card, transplant
 
 _REPEATS = 5

@@ -1,49 +1,37 @@
-"""Checks of findings that predict nothing but themselves: their probe runs again, on fresh samples."""
+"""Checks findings that make no predictions, by running their probe again on fresh samples."""
 
-from fnmatch import fnmatch
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gematlas.engine.measure.check import Check, Outcome, Subject, Verdict, predicted
-from gematlas.engine.probes.catalogue import PROBES
+from gematlas.engine.measure.probe import Probe
 from gematlas.engine.run.runner import infer
 
-_TIMING_TOLERANCE = 0.1
+TIMING_TOLERANCE = 0.1
+"""Latencies and bandwidths repeat within a few per cent on an idle card, so a tenth is a real change."""
 
 
-def reprobe_check(name: str, probe_name: str, *patterns: str) -> Check:
-    """The conclusive findings that match must come again: timings within a tenth, all others exactly."""
-    probe = PROBES[probe_name]
+def reprobe_check(probe: Probe[Any]) -> Check:
+    """Passes if every conclusive finding repeats: timings within the tolerance, and all others exactly."""
 
     def run(subject: Subject) -> Verdict:
         atlas = subject.context.atlas
-        record = atlas.records[probe_name]
-        settings = probe.configure({key: int(value) for key, value in record.parameters.items()})
-        fresh = infer(probe, probe.measure(subject.context, settings), atlas).findings
-        keys = [key for key in record.findings if atlas.knows(key) and any(fnmatch(key, p) for p in patterns)]
-        differing = [key for key in keys if key not in fresh or not _same(atlas.value(key), fresh[key].value)]
-        verdict = predicted(len(keys) - len(differing), len(keys), 1.0, "findings")
+        record = atlas.records[probe.name]
+        evidence = probe.measure(subject.context, probe.configure_as_stored(record.parameters))
+        fresh = infer(probe, evidence, atlas).findings
+        stated = {key: found.value for key, found in record.findings.items() if found.conclusive}
+        differing = [key for key in stated if key not in fresh or not _same(stated[key], fresh[key].value)]
+        verdict = predicted(len(stated) - len(differing), len(stated), 1.0, "findings")
         if verdict.outcome is Outcome.FAILED:
-            return Verdict(
-                Outcome.FAILED,
-                f"these came out differently: {', '.join(differing)}",
-                verdict.agreement,
-                len(keys),
-            )
+            return replace(verdict, detail=f"these came out differently: {', '.join(differing)}")
         return verdict
 
-    return Check(name, (*probe.needs, probe.finds[0]), run)
+    return Check(probe.repeat_check, (*probe.needs, probe.finds[0]), run)
 
 
 def _same(stated: Any, fresh: Any) -> bool:
     if isinstance(stated, float) and fresh is not None:
-        return bool(np.isclose(fresh, stated, rtol=_TIMING_TOLERANCE))
+        return bool(np.isclose(fresh, stated, rtol=TIMING_TOLERANCE))
     return bool(stated == fresh)
-
-
-CHECKS = [
-    reprobe_check("l1.operators", "l1_operators", "l1.*"),
-    reprobe_check("tlb", "tlb", "tlb.*"),
-    reprobe_check("link", "links", "link.*"),
-]

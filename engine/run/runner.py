@@ -17,7 +17,7 @@ from gematlas.atlas_data.model.finding import Finding, inconclusive
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.version import installed_version
-from gematlas.engine.devices.device import Device, MemoryShortError, UnsupportedError
+from gematlas.engine.devices.device import Device, LaunchError, MemoryShortError, UnsupportedError
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.guard import DisturbedError
@@ -36,8 +36,9 @@ def plan(names: Iterable[str], atlas: Atlas) -> list[Probe[Any]]:
         before = len(chosen)
         for probe in PROBES.values():
             if probe.name in chosen:
-                chosen |= providers(key for key in probe.needs if not atlas.knows(key))
-                chosen |= providers(probe.needs) & disturbed
+                wanted = (*probe.needs, *probe.uses)
+                chosen |= providers(key for key in wanted if not atlas.knows(key))
+                chosen |= providers(wanted) & disturbed
             elif probe.name in atlas.records and chosen & set(atlas.records[probe.name].inputs):
                 chosen.add(probe.name)
         if len(chosen) == before:
@@ -86,7 +87,7 @@ def run_plan(
     context = ProbeContext(device, atlas)
     probes = plan(names, context.atlas)
     report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
-    with compiling_ahead(device.card, [probe.name for probe in probes]):
+    with compiling_ahead(device.card, probes):
         context.warm_up()
         said: set[str] = set()
         to_redo: dict[str, str] = {}
@@ -126,7 +127,8 @@ def run_probe(
         Event(Kind.PROGRESS, probe.name, doing, float(fraction))
     )
     started, clock = datetime.now(UTC), time.perf_counter()
-    sources = [context.atlas.records[name] for name in sorted(providers(probe.needs))]
+    used = {name for name in providers(probe.uses) if context.atlas.is_current(name)}
+    sources = [context.atlas.records[name] for name in sorted(providers(probe.needs) | used)]
     evidence: dict[str, Array] = {}
 
     def measure() -> dict[str, Array]:
@@ -144,6 +146,8 @@ def run_probe(
             evidence = context.undisturbed(measure)
         except (InconclusiveError, UnsupportedError) as error:
             result = _no_result(probe, str(error))
+        except LaunchError as error:
+            result = _no_result(probe, error.reason)
         except (DisturbedError, MemoryShortError) as error:
             result, short = _no_result(probe, error.reason), error.reason
         else:

@@ -2,33 +2,30 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.errors import GemAtlasError
-from gematlas.engine.devices.device import UnsupportedError
+from gematlas.engine.devices.device import LaunchError, UnsupportedError
 from gematlas.engine.measure.check import Check, Outcome, Subject, Verdict
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.policy_check import policy_check
-from gematlas.engine.probes.constant.checks import CONSTANT_CHECKS
-from gematlas.engine.probes.l1 import checks
-from gematlas.engine.probes.l2.policy.checks import TWIN_CHECKS
-from gematlas.engine.probes.l2.sets.checks import SET_CHECKS
-from gematlas.engine.probes.l2.slices.checks import SLICE_HASH_CHECKS
-from gematlas.engine.run import reprobe
-from gematlas.engine.run.cache_sets import SET_FINDERS
+from gematlas.engine.measure.probe import Probe
+from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.other_card import is_own_card, placement_findings, transplant
+from gematlas.engine.run.reprobe import reprobe_check
 
-CHECKS: list[Check] = [
-    *SLICE_HASH_CHECKS,
-    *SET_CHECKS,
-    *CONSTANT_CHECKS,
-    *(policy_check(cache, find_set) for cache, find_set in SET_FINDERS.items()),
-    *TWIN_CHECKS,
-    *checks.CHECKS,
-    *reprobe.CHECKS,
-]
+
+def _checks_of(probe: Probe[Any]) -> Iterator[Check]:
+    yield from (policy_check(cache, find_set) for cache, find_set in probe.cache_sets.items())
+    yield from probe.checks
+    if probe.repeat_check:
+        yield reprobe_check(probe)
+
+
+CHECKS = [check for probe in PROBES.values() for check in _checks_of(probe)]
 _OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.slices", "l2.partition_mask")
 
 
@@ -91,6 +88,8 @@ def _verdict(check: Check, subject: Subject) -> Verdict:
         return (
             subject.context.undisturbed(lambda: check.run(subject)) if check.guarded else check.run(subject)
         )
+    except LaunchError as error:
+        return Verdict(Outcome.SKIPPED, error.reason)
     except UnsupportedError as error:
         return Verdict(Outcome.SKIPPED, str(error))
     except InconclusiveError as error:

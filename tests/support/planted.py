@@ -18,6 +18,8 @@ from gematlas.engine.devices.twin.blueprint import (
 )
 
 OVERHEAD = 8
+SECOND_PARTITION_MASK = 0x1A4200
+"""With four partitions, the parity under this mask picks the pair of partitions, which may be a die."""
 
 
 def parity(addresses, mask):
@@ -38,11 +40,16 @@ def folded_route(rng, partition_mask, partitions, slices_per_partition, window_b
     """XOR bits number a window's granules, and the granule count modulo the slices picks one."""
     masks = random_masks(rng, [bit for bit in (8, 10, 11, 13, 14, 15) if bit < window_bits], 12, 34)
 
+    def partition_of(addresses):
+        if partitions == 3:
+            return (addresses >> 12) % 3
+        return xor_bits(addresses, [partition_mask, SECOND_PARTITION_MASK][: partitions // 2])
+
     def route(addresses):
         place = (
             ((addresses >> window_bits) << len(masks)) + xor_bits(addresses, masks)
         ) % slices_per_partition
-        return place + (partitions - 1) * slices_per_partition * parity(addresses, partition_mask)
+        return place + slices_per_partition * partition_of(addresses)
 
     return route
 
@@ -62,8 +69,9 @@ def planted_l1(rng, slices=4, sets=16, ways=4, policy="lru"):
     )
 
 
-def planted_latencies(rng, sm_tpc, sm_gpc, sm_partition, slice_fbp, slice_partition, copy_slice, lookalikes):
-    """A wire from each GPC to each FBP, plus each TPC's and each slice's own way to its end."""
+def planted_latencies(rng, sm_tpc, sm_gpc, sm_partition, l2, lookalikes, crossings):
+    """Sums a wire from each GPC to each FBP, a stub for each TPC and slice, and any crossing."""
+    slice_fbp, slice_partition = l2.slice_fbp, l2.slice_partition
     wires = rng.uniform(0, 40, (sm_gpc.max() + 1, slice_fbp.max() + 1))
     first_of_fbp = np.searchsorted(slice_fbp, slice_fbp)
     own_way = 7.0 * (np.arange(len(slice_fbp)) - first_of_fbp)
@@ -74,16 +82,30 @@ def planted_latencies(rng, sm_tpc, sm_gpc, sm_partition, slice_fbp, slice_partit
     )
     near = 240 + wires[sm_gpc][:, slice_fbp] + 1.5 * tpc_rank[:, None] + own_way
     far = sm_partition[:, None] != slice_partition
+    atomic = near + 8 + crossings[sm_partition][:, slice_partition]
+    copies = l2.copy_table[sm_partition]
+    far_load = np.where(copies < 0, atomic + 15, np.take_along_axis(near, copies, axis=1) + 10)
     return Latencies(
         overhead=OVERHEAD,
         shared=OVERHEAD + 22,
         l1=OVERHEAD + 30,
-        atomic=near + 8 + 190 * far,
-        load=np.where(far, near[:, copy_slice] + 10, near),
+        atomic=atomic,
+        load=np.where(far, far_load, near),
         far_load_extra=15,
         near_miss_extra=280,
         far_miss_extra=295,
     )
+
+
+def planted_copy_slices(partitions, slices):
+    """A copy goes to the slice at the same place in the reader's partition."""
+    numbers, each = np.arange(slices), slices // partitions
+    if partitions <= 2:
+        return (numbers + each) % slices if partitions == 2 else np.full(slices, -1)
+    readers = np.arange(partitions)[:, None]
+    # A write from the home partition reaches the copy in the next partition.
+    holders = np.where(readers == numbers // each, (readers + 1) % partitions, readers)
+    return holders * each + numbers % each
 
 
 def planted(
@@ -99,12 +121,19 @@ def planted(
     partition_mask=0x4B3000,
     window_bits=17,
     lookalikes=2,
+    copies=True,
+    crossing=190,
+    die_crossing=0,
     route=None,
     set_index=None,
     l1=None,
     **changes,
 ):
-    """A small card. `fbps` is per partition, `slices` per FBP; `changes` replace the blueprint's fields."""
+    """Returns a small card. `fbps` is per partition, `slices` is per FBP, and `changes` replace fields.
+
+    A far access takes `crossing` cycles more, and leaves a copy if `copies` is true. With a `die_crossing`,
+    the partitions lie on two dies, and an access to the other die takes that many cycles more again.
+    """
     rng = np.random.default_rng(seed)
     tpc_gpc = rng.permutation(np.repeat(np.arange(len(gpc_sizes)), np.array(gpc_sizes) // 2))
     sm_tpc = np.repeat(np.arange(len(tpc_gpc)), 2)
@@ -113,8 +142,10 @@ def planted(
     count = partitions * fbps * slices
     slice_fbp = np.arange(count) // slices
     slice_partition = slice_fbp // fbps
-    copy_slice = (np.arange(count) + count // 2) % count if partitions == 2 else np.full(count, -1)
-    l1 = l1 or planted_l1(rng)
+    copy_slice = planted_copy_slices(partitions, count) if copies else np.full(count, -1)
+    dies = 2 * np.arange(partitions) // partitions
+    crossings = crossing * (1 - np.eye(partitions)) + die_crossing * (dies[:, None] != dies)
+    l1 = l1 or planted_l1(rng, ways=16)
     l2 = L2Blueprint(
         slice_partition=slice_partition,
         slice_fbp=slice_fbp,
@@ -129,7 +160,7 @@ def planted(
         name="Planted card",
         identity=f"planted-{seed}",
         simulated=True,
-        compute_capability=(8, 0),
+        compute_capability=(8, 0) if changes.get("cache_control", True) else (7, 5),
         sms=len(sm_gpc),
         l2_bytes=l2_bytes,
         memory_bytes=16 * GIB,
@@ -151,9 +182,7 @@ def planted(
         sm_partition=sm_partition,
         l1=l1,
         l2=l2,
-        latencies=planted_latencies(
-            rng, sm_tpc, sm_gpc, sm_partition, slice_fbp, slice_partition, copy_slice, lookalikes
-        ),
+        latencies=planted_latencies(rng, sm_tpc, sm_gpc, sm_partition, l2, lookalikes, crossings),
         rates=Rates(128, 120, 110, 60, 32, l2_rate, l2_rate / 2, l2_rate / 3, l2_rate / 4),
         noise=Noise(outliers=1e-4),
         first_frame=int(rng.integers(1, 500)),

@@ -1,4 +1,4 @@
-"""Virtual ranges far larger than the card's memory, with one chunk of it mapped here and there."""
+"""The driver's virtual memory interface: its page size, and ranges that map one chunk many times."""
 
 import weakref
 from collections.abc import Sequence
@@ -7,12 +7,27 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from gematlas.atlas_data.util.units import format_bytes
+from gematlas.atlas_data.util.units import PAGE, format_bytes
 from gematlas.engine.devices.device import Buffer, UnsupportedError
 
 
+def _device_memory(index: int) -> Any:
+    properties = driver.CUmemAllocationProp()
+    properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = index
+    return properties
+
+
+def page_bytes(index: int) -> int:
+    """Returns the granularity at which the driver maps memory, or 2 MiB if it lacks this interface."""
+    minimum = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+    status, size = driver.cuMemGetAllocationGranularity(_device_memory(index), minimum)
+    return int(size) if status == 0 else PAGE
+
+
 def alias(index: int, span: int, starts: Sequence[int], chunk: int) -> Buffer:
-    """Needs the card's context to be current. The mappings last as long as the buffer."""
+    """Maps one chunk at each start, for as long as the buffer lives. The card's context must be current."""
 
     def call(function: str, *arguments: Any) -> Any:
         status, *results = getattr(driver, function)(*arguments)
@@ -22,15 +37,13 @@ def alias(index: int, span: int, starts: Sequence[int], chunk: int) -> Buffer:
             )
         return results[0] if results else None
 
-    properties, access = driver.CUmemAllocationProp(), driver.CUmemAccessDesc()
-    properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    access = driver.CUmemAccessDesc()
     access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-    for place in (properties.location, access.location):
-        place.type, place.id = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, index
+    access.location.type, access.location.id = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, index
     with ExitStack() as undo:
         base = int(call("cuMemAddressReserve", span, chunk, 0, 0))
         undo.callback(driver.cuMemAddressFree, base, span)
-        memory = call("cuMemCreate", chunk, properties, 0)
+        memory = call("cuMemCreate", chunk, _device_memory(index), 0)
         undo.callback(driver.cuMemRelease, memory)
         for start in map(int, starts):
             call("cuMemMap", base + start, chunk, 0, memory, 0)

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from gematlas.engine.devices.cuda.sass import Instruction, format_listing
-from gematlas.engine.devices.device import DeviceError
+from gematlas.engine.devices.device import LaunchError
 
 _MEMORY = frozenset({"LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG"})
 _LOCAL = frozenset({"LDL", "STL"})
 
 
-class AuditError(DeviceError):
+class AuditError(LaunchError):
     def __init__(self, kernel: str, fault: str, code: Sequence[Instruction] = ()) -> None:
         super().__init__(
             f"The kernel `{kernel}` fails its audit, so its timings would be wrong: {fault}. "

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from gematlas.engine.devices.cuda.sass import Instruction, parse_listing
-from gematlas.engine.devices.device import DeviceError
+from gematlas.engine.devices.device import DeviceError, LaunchError
 
 INSTALL_HINT = (
     "Install GemAtlas in a fresh environment with its `cuda13` extra, "
@@ -117,7 +117,7 @@ def _compile(source: str, architecture: int, outputs: tuple[str, ...] = ("CUBIN"
         options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17", *more]
         if _nvrtc().nvrtcCompileProgram(program, len(options), options)[0] != 0:
             log = _fetch(program, "ProgramLog").decode(errors="replace").rstrip("\0\n")
-            raise DeviceError(f"A kernel does not compile for sm_{architecture}:\n{log}")
+            raise LaunchError(f"A kernel does not compile for sm_{architecture}:\n{log}")
         return b"".join(_fetch(program, output) for output in outputs)
     finally:
         _call("nvrtcDestroyProgram", program)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.engine.devices import limits
 from gematlas.engine.devices.constant_walk import (
     CODE_BLOCK,
     CODE_BYTES,
@@ -13,7 +14,7 @@ from gematlas.engine.devices.constant_walk import (
     Walk,
     checked_accesses,
 )
-from gematlas.engine.devices.cuda import constant_code, durations
+from gematlas.engine.devices.cuda import constant_code
 from gematlas.engine.devices.cuda.constant_audit import Target
 from gematlas.engine.devices.cuda.constant_code import WalkKernel
 from gematlas.engine.devices.cuda.launcher import Kernel, Launcher, address, upload, zeros
@@ -40,7 +41,7 @@ class CudaConstantCaches:
         card = self._launcher.card
         accesses = checked_accesses(self, walks, card.sms)
         for walk in walks:
-            durations.check_walk(card, walk)
+            limits.check_walk(card, walk)
         turns = [turn for walk in walks for turn in walk]
         firsts = np.cumsum([0, *(len(turn.accesses) for turn in turns)])
         starts = np.cumsum([0, *map(len, walks)])

@@ -9,7 +9,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.engine.devices.constant_walk import CODE_BLOCK, INSTRUCTION_BYTES, WORD, Accesses, Path
+from gematlas.engine.devices.constant_walk import (
+    CODE_BLOCK,
+    CODE_BYTES,
+    INSTRUCTION_BYTES,
+    WORD,
+    Accesses,
+    Path,
+)
 from gematlas.engine.devices.cuda.compiler import Binary, build, read_source
 from gematlas.engine.devices.cuda.constant_audit import (
     FETCH_BYTES,
@@ -149,3 +156,8 @@ def _abridged(kernel: Code, stubs: Sequence[Target], callees: Sequence[Code]) ->
         ends = [*blocks[0][:4], *blocks[0][-2:], blocks[-1][0], blocks[-1][-1]]
         parts += [f"// The first and last of {len(blocks)} blocks, all alike", format_listing(ends)]
     return "\n".join(parts)
+
+
+def generate_code_blocks(architecture: int) -> WalkKernel:
+    """Builds the kernel that walks through code. It is the same for every probe."""
+    return generate([], CODE_BYTES // CODE_BLOCK, architecture)

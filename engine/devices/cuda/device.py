@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.model.record import Scalar
 from gematlas.atlas_data.util.units import GIB, KIB, LINE, PAGE, SECTOR
-from gematlas.engine.devices.cuda import aliasing, driver, durations
+from gematlas.engine.devices import limits
+from gematlas.engine.devices.cuda import aliasing, driver
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
 from gematlas.engine.devices.cuda.kernels import (
@@ -56,6 +57,10 @@ class CudaDevice:
         self._watch = Watch(self.launcher)
 
     @cached_property
+    def page_bytes(self) -> int:
+        return aliasing.page_bytes(self.launcher.index)
+
+    @cached_property
     def constant_caches(self) -> CudaConstantCaches:
         return CudaConstantCaches(self.launcher)
 
@@ -63,7 +68,7 @@ class CudaDevice:
         return not op.controls_cache or self.launcher.architecture >= CACHE_CONTROL_FROM
 
     def conditions(self) -> dict[str, Scalar]:
-        return {**self._watch.conditions(), "nvrtc": nvrtc_version()}
+        return {**self._watch.conditions(), "nvrtc": nvrtc_version(), "page_bytes": self.page_bytes}
 
     def disturbance(self) -> str:
         return self._watch.disturbance()
@@ -77,10 +82,11 @@ class CudaDevice:
             if size > GIB:
                 # Idle blocks of CuPy's pool would push a long run higher up in physical memory.
                 cupy.get_default_memory_pool().free_all_blocks()
-            memory = self.launcher.allocate(size + PAGE)
-            start = memory.ptr + -memory.ptr % PAGE
+            alignment = max(PAGE, self.page_bytes)
+            memory = self.launcher.allocate(size + alignment)
+            start = memory.ptr + -memory.ptr % alignment
             self.launcher.fill(start, size)
-        return Buffer(start, size, memory)
+        return Buffer(start, size, memory, self.page_bytes)
 
     def clocks(self) -> NDArray[np.int64]:
         with self.launcher.active(), self.launcher.controls(1) as (control,):
@@ -112,11 +118,8 @@ class CudaDevice:
             return []
         check_programs(self, buffer, programs)
         for program in programs:
-            durations.check_program(self.card, program)
-        largest = self.card.shared_bytes_per_block
-        rooms = [
-            largest if p.carve_out is None else self.launcher.shared_within(p.carve_out) for p in programs
-        ]
+            limits.check_program(self.card, program)
+        rooms = [limits.shared_room(self.card, program.carve_out) for program in programs]
         packed = pack(programs, rooms, self.card.sms, concurrent)
         with self.launcher.active():
             kernel = self.launcher.kernel("program")
@@ -167,7 +170,7 @@ class CudaDevice:
             }
             for row, (stream, control) in enumerate(zip(streams, controls, strict=True)):
                 check_offsets(buffer, [stream.footprint - SECTOR] if stream.lines is None else stream.lines)
-                durations.check_stream(self.card, stream)
+                limits.check_stream(self.card, stream)
                 block = STREAM_BLOCK * len(stream.sms)
                 round_bytes = STREAM_ROUND * len(stream.sms)
                 warm, rounds = (-(-n * stream.footprint // round_bytes) for n in (stream.warm, stream.passes))

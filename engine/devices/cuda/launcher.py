@@ -13,7 +13,8 @@ from gematlas.atlas_data.model.card import Card
 from gematlas.engine.devices.cuda.compiler import Binary
 from gematlas.engine.devices.cuda.kernels import build_audited, rules
 from gematlas.engine.devices.cuda.sass import format_listing
-from gematlas.engine.devices.device import DeviceError, FaultError, MemoryShortError
+from gematlas.engine.devices.device import FaultError, LaunchError, MemoryShortError
+from gematlas.engine.devices.limits import shared_room
 
 _FAULT, _CLAIMS = 1, 2
 _FAULTS = {
@@ -25,6 +26,8 @@ _DRIVER_CHOOSES = -1
 _CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 # The runtime and the driver give these the same numbers.
 _OUT_OF_MEMORY, _UNAVAILABLE, _UNCORRECTABLE, _WATCHDOG = 2, 46, 214, 702
+_REFUSED_LAUNCH = (1, 701)
+"""An invalid value, and too many resources requested. The context stays usable after both."""
 _ADVICE = {
     _UNAVAILABLE: "Another process has the card to itself, or its compute mode admits none.",
     _UNCORRECTABLE: "The card's memory has an error that ECC could not correct: see `nvidia-smi -q`.",
@@ -53,7 +56,7 @@ class Kernel:
         if carve_out is not None:
             # The driver's per-cent preference is only a hint. Asking for nearly all of the carve-out, and
             # preferring the least that will do, leaves it no choice.
-            shared = self._launcher.shared_within(carve_out)
+            shared = shared_room(self._launcher.card, carve_out)
         if self._memory != (shared, carve_out):
             preference = _DRIVER_CHOOSES if carve_out is None else 0
             cupy.cuda.driver.funcSetAttribute(self._function.ptr, _SHARED_SIZE_ATTRIBUTE, shared)
@@ -85,6 +88,8 @@ class Launcher:
         except _CUDA_ERRORS as error:
             if error.status == _OUT_OF_MEMORY:
                 raise MemoryShortError from error
+            if error.status in _REFUSED_LAUNCH:
+                raise LaunchError(f"CUDA refused a launch ({error}).") from error
             _hush_destructors()
             raise FaultError(f"CUDA failed ({error}). {_ADVICE.get(error.status, _OTHER_ADVICE)}") from error
         finally:
@@ -116,11 +121,6 @@ class Launcher:
             self._fixed |= self.load(build_audited(file, self.architecture))
         return self._fixed[name]
 
-    def shared_within(self, carve_out: int) -> int:
-        """What a block may ask for under this carve-out: the driver keeps some for itself."""
-        kept = self.card.shared_bytes_per_sm - self.card.shared_bytes_per_block
-        return max(0, min(carve_out, self.card.shared_bytes_per_sm) - kept)
-
     def fill(self, start: int, size: int) -> None:
         self.kernel("fill").launch(8 * self.card.sms, 256, (np.uint64(start), np.uint64(size // 4)))
 
@@ -130,7 +130,7 @@ class Launcher:
         blocks = zeros((launches, _CLAIMS + self.card.sms), np.uint32)
         yield [address(blocks, row * blocks.shape[1]) for row in range(launches)]
         if fault := blocks.get()[:, _FAULT].max(initial=0):
-            raise DeviceError(_FAULTS[fault])
+            raise LaunchError(_FAULTS[fault])
 
 
 @cache

@@ -6,14 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.util.units import format_bytes
-from gematlas.engine.devices.device import DeviceError
+from gematlas.engine.devices.limits import shared_needed
 from gematlas.engine.devices.program import Program
 
 _WORD = 4
 _JOB_WORDS = 12
-_SINK_BYTES = 16
-_STEP_BYTES = 16
 
 
 @dataclass
@@ -56,12 +53,7 @@ class Packed:
         """Gives the position of the program's job and the shared memory that it takes."""
         table, table_words, wide = self._table(program.table)
         timed = program.timed_accesses
-        needed = _SINK_BYTES + _STEP_BYTES * len(program.steps) + 2 * timed
-        if needed > room:
-            raise DeviceError(
-                f"A program of {len(program.steps)} steps and {timed} timed accesses needs "
-                f"{format_bytes(needed)} of shared memory, and there is {format_bytes(room)}."
-            )
+        needed = shared_needed(len(program.steps), timed)
         staged = needed + 4 * table_words <= room
         op, sm, pace, first, count, stride = np.array(program.steps, np.int64).reshape(-1, 6).T
         columns = (

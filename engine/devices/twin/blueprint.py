@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.cache_rules import Rules
 from gematlas.atlas_data.cache.policies import Policy
 from gematlas.atlas_data.model.card import Card
-from gematlas.atlas_data.util.units import LINE
+from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.twin.constant_blueprint import ConstantBlueprint
 
 Ints = NDArray[np.int64]
@@ -51,7 +52,10 @@ class L2Blueprint:
     slice_partition: Ints
     slice_fbp: Ints
     copy_slice: Ints
-    """For each slice, where the other partition keeps copies of its lines; -1 with one partition."""
+    """For each slice, the slice that holds the far partition's copies of its lines, or -1 if none does.
+
+    With more than two partitions, this has a row for each reading partition.
+    """
     sets: int
     """Per slice."""
     policy: Policy
@@ -61,6 +65,15 @@ class L2Blueprint:
     """Physical address to set."""
     copy_set_index: AddressFunction | None = None
     """Physical address to the set of its copy, if that is not `set_index`."""
+
+    @property
+    def partitions(self) -> int:
+        return int(self.slice_partition.max()) + 1
+
+    @cached_property
+    def copy_table(self) -> Ints:
+        """`copy_slice` as reading partition × slice."""
+        return np.broadcast_to(self.copy_slice, (self.partitions, len(self.slice_partition))).copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +144,7 @@ class Blueprint:
     rules: Rules = field(default_factory=Rules)
     noise: Noise = field(default_factory=Noise)
     tlbs: tuple[Tlb, ...] = ()
+    page_bytes: int = PAGE
     first_frame: int = 0
     """The physical page at which allocations start."""
     shuffled_pages: bool = False

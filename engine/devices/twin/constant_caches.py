@@ -11,6 +11,7 @@ from gematlas.atlas_data.cache.policy_steps import EMPTY, Ints, access
 from gematlas.atlas_data.cache.slice_hash import xor_bits
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.caches.compiled import loop
+from gematlas.engine.devices import limits
 from gematlas.engine.devices.constant_walk import (
     BANK_BYTES,
     CODE_BLOCK,
@@ -125,6 +126,8 @@ class TwinConstantCaches:
 
     def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
         checked_accesses(self, walks, self._blueprint.card.sms)
+        for walk in walks:
+            limits.check_walk(self._blueprint.card, walk)
         return [self._walk(walk) for walk in walks]
 
     def _walk(self, walk: Walk) -> NDArray[np.uint16]:

@@ -15,6 +15,7 @@ from gematlas.atlas_data.cache.operations import Op, Operator
 from gematlas.atlas_data.model.record import Scalar
 from gematlas.atlas_data.util.batches import batches
 from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.devices import limits
 from gematlas.engine.devices.device import (
     Buffer,
     Stream,
@@ -68,6 +69,9 @@ class Twin:
     def __init__(self, blueprint: Blueprint, seed: int = 0) -> None:
         self.blueprint = blueprint
         self.card = replace(blueprint.card, simulated=True)
+        self.page_bytes = blueprint.page_bytes
+        self.unstaged_programs = 0
+        """Counts the programs whose tables a card would read through the L2 that is being measured."""
         self._rng = np.random.default_rng(seed)
         self._memory = Memory(blueprint, self._rng)
         self._gpc_clocks = _GPC_CLOCK_GAP * self._rng.permutation(blueprint.sm_gpc.max() + 1)
@@ -87,6 +91,7 @@ class Twin:
             "driver": "simulated",
             "assumed": ",".join(self.blueprint.assumed),
             "sm_clock_mhz": self.card.sm_clock_mhz,
+            "page_bytes": self.page_bytes,
         }
 
     def disturbance(self) -> str:
@@ -116,6 +121,9 @@ class Twin:
         self, buffer: Buffer, programs: Sequence[Program], *, concurrent: bool = False
     ) -> list[NDArray[np.uint16]]:
         check_programs(self, buffer, programs)
+        for program in programs:
+            limits.check_program(self.card, program)
+            self.unstaged_programs += not limits.table_fits(self.card, program)
         return [self._run(buffer, program) for program in programs]
 
     def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
@@ -128,6 +136,7 @@ class Twin:
         transfers = []
         for stream, stretch in zip(streams, self._stretch(len(streams)), strict=True):
             check_offsets(buffer, [stream.footprint - 1] if stream.lines is None else stream.lines)
+            limits.check_stream(self.card, stream)
             slices = None if stream.lines is None else np.unique(self._slices(buffer, stream.lines))
             moved = stream.footprint * stream.passes
             cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, slices) * stretch
@@ -202,14 +211,15 @@ class Twin:
             homes = slices[batch] = l2.route(addresses).astype(np.int64)
             sets = l2.set_index(addresses)
             copy_sets = l2.copy_set_index(addresses) if l2.copy_set_index else sets
+            readers = self.blueprint.sm_partition.take(sms[batch])
             served[batch] = caches.access(
                 ops[batch],
                 sms[batch],
                 addresses,
                 l1.index(buffer.address + offsets[batch]) if uses_l1 else 0,
                 homes * l2.sets + sets,
-                np.maximum((l2.copy_slice * l2.sets).take(homes) + copy_sets, -1),
-                self.blueprint.sm_partition.take(sms[batch]) != l2.slice_partition.take(homes),
+                np.maximum(l2.copy_table.take(readers * len(l2.slice_fbp) + homes) * l2.sets + copy_sets, -1),
+                readers != l2.slice_partition.take(homes),
             )
         return _Played(ops, sms, offsets, slices, served, timed.astype(bool))
 

@@ -15,7 +15,9 @@ def l2_load(blueprint: Blueprint, stream: Stream) -> float:
     partitions = l2.slice_partition.max() + 1
     capacity = len(l2.slice_partition) * l2.sets * l2.policy.ways * LINE / partitions
     readers = np.bincount(blueprint.sm_partition[stream.sms]).max() / len(stream.sms)
-    copies = 0 if stream.op is Op.STORE else readers * (partitions - 1) / partitions
+    copies = (
+        0 if stream.op is Op.STORE or (l2.copy_slice < 0).all() else readers * (partitions - 1) / partitions
+    )
     return float(stream.footprint * (1 / partitions + copies) / capacity)
 
 

@@ -16,7 +16,7 @@ _SAME_LEVEL = 1.1
 """How much slower a loop may be and still count as fitting. One a quarter larger must be slower than that."""
 
 
-def _index_check(cache: str) -> Check:
+def index_check(cache: str) -> Check:
     def run(subject: Subject) -> Verdict:
         found = SmCache.from_atlas(subject.context, cache)
         groups = found.conflict_tests(subject.context.rng, _CONFLICTS)
@@ -50,9 +50,5 @@ def _code_sizes(subject: Subject) -> Verdict:
 
 
 _CODE_KEYS = ("icache.l1.bytes", "icache.gcc.bytes")
-CONSTANT_CHECKS = [
-    _index_check("const.l0"),
-    _index_check("const.l1"),
-    Check("const.gcc.ways", gcc_sets.GCC_KEYS, _gcc_ways),
-    Check("icache.sizes", _CODE_KEYS, _code_sizes),
-]
+GCC_WAYS_CHECK = Check("const.gcc.ways", gcc_sets.GCC_KEYS, _gcc_ways)
+CODE_SIZES_CHECK = Check("icache.sizes", _CODE_KEYS, _code_sizes)

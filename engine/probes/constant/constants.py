@@ -8,6 +8,7 @@ that the kernel's own constants leave empty. Last, a line read by one path, warp
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -17,14 +18,16 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.devices.constant_walk import BANK_BYTES, WARPS, Path, Turn, alone, through
+from gematlas.engine.devices.cuda import constant_code
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.exact_policy import infer_exact_policy
 from gematlas.engine.measure.policy_search import measure_policy
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Loop, Probe, Result, Seconds, parameter
 from gematlas.engine.measure.samples import corrected
 from gematlas.engine.probes.constant import constant_geometry as geometry
 from gematlas.engine.probes.constant import sharing
+from gematlas.engine.probes.constant.checks import index_check
 from gematlas.engine.probes.constant.constant_sets import (
     FLIPPED,
     OFFSET_BITS,
@@ -32,6 +35,7 @@ from gematlas.engine.probes.constant.constant_sets import (
     Reader,
     SmCache,
     path_to,
+    sm_cache_set,
     supported,
 )
 
@@ -228,6 +232,12 @@ def _infer_paths(result: Result, cache: str, own: Evidence) -> None:
     )
 
 
+def _generate_first_kernel(architecture: int) -> object:
+    """Compiles the kernel that `measure` asks for first. The later ones depend on what it finds."""
+    targets = [(path, offset) for path in (Path.IMMEDIATE, Path.UNIFORM) for offset in FLIPPED.tolist()]
+    return constant_code.generate(targets, 0, architecture)
+
+
 PROBE = Probe(
     name="constants",
     title="Constant caches of an SM",
@@ -237,4 +247,9 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=0.6, twin=1.0),
+    kernels=(_generate_first_kernel,),
+    loops=(Loop.POLICIES,),
+    checks=tuple(map(index_check, CACHES)),
+    cache_sets={cache: partial(sm_cache_set, cache=cache) for cache in CACHES},
 )

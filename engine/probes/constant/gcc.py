@@ -16,13 +16,15 @@ from gematlas.atlas_data.model.finding import inconclusive, inferred
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.devices.constant_walk import BANK_BYTES, CODE_BLOCK, Path, Turn, alone, through
+from gematlas.engine.devices.cuda.constant_code import generate_code_blocks
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.exact_policy import infer_exact_policy
 from gematlas.engine.measure.policy_search import measure_policy
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Loop, Probe, Result, Seconds, parameter
 from gematlas.engine.measure.samples import corrected
 from gematlas.engine.probes.constant import bands, gcc_sets, sharing
+from gematlas.engine.probes.constant.checks import GCC_WAYS_CHECK
 from gematlas.engine.probes.constant.code_walks import blocks
 from gematlas.engine.probes.constant.constant_geometry import line_and_threshold, overflows
 from gematlas.engine.probes.constant.constant_sets import FLIPPED, REPEATS
@@ -185,4 +187,9 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=1.6, twin=1.5),
+    kernels=(generate_code_blocks,),
+    loops=(Loop.POLICIES,),
+    checks=(GCC_WAYS_CHECK,),
+    cache_sets={_CACHE: gcc_sets.gcc_set},
 )

@@ -25,10 +25,12 @@ from gematlas.engine.devices.constant_walk import (
     Turn,
     alone,
 )
+from gematlas.engine.devices.cuda.constant_code import generate_code_blocks
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.constant import sharing
+from gematlas.engine.probes.constant.checks import CODE_SIZES_CHECK
 from gematlas.engine.probes.constant.code_walks import block_ends, blocks, loop_cycles, steps_of, straight
 
 _NAMES = ("l1", "gcc")
@@ -174,4 +176,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=0.3, twin=0.7),
+    kernels=(generate_code_blocks,),
+    checks=(CODE_SIZES_CHECK,),
 )

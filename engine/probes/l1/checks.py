@@ -27,7 +27,5 @@ def _capacity(subject: Subject) -> Verdict:
     return predicted((stated == held).sum(), len(held), 1.0, "capacities, to the line,")
 
 
-CHECKS = [
-    Check("l1.index", (*trials.THRESHOLD_NEEDS, "l1.index_bits"), _index),
-    Check("l1.capacity", (*trials.THRESHOLD_NEEDS, "l1.index_bits", "l1.data_bytes"), _capacity),
-]
+INDEX_CHECK = Check("l1.index", (*trials.THRESHOLD_NEEDS, "l1.index_bits"), _index)
+CAPACITY_CHECK = Check("l1.capacity", (*trials.THRESHOLD_NEEDS, "l1.index_bits", "l1.data_bytes"), _capacity)

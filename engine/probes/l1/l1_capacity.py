@@ -15,8 +15,9 @@ from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import KIB, LINE
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.l1 import experiments as trials
+from gematlas.engine.probes.l1.checks import CAPACITY_CHECK
 from gematlas.engine.probes.l1.experiments import Ints
 
 _DEFAULT = -1
@@ -143,4 +144,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=0.6, twin=1.0),
+    checks=(CAPACITY_CHECK,),
 )

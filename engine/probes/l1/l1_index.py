@@ -21,8 +21,9 @@ from gematlas.engine.devices.device import Buffer
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Trial, minimal_eviction_sets
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.l1 import experiments as trials
+from gematlas.engine.probes.l1.checks import INDEX_CHECK
 from gematlas.engine.probes.l1.experiments import Ints
 from gematlas.engine.probes.l1.index_fit import fit_masks, split_masks
 
@@ -194,4 +195,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=1.0, twin=1.5),
+    checks=(INDEX_CHECK,),
 )

@@ -20,7 +20,7 @@ from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.l1 import experiments as trials
 from gematlas.engine.probes.l1.experiments import Ints
 
@@ -168,4 +168,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=0.2, twin=0.5),
+    repeat_check="l1.operators",
 )

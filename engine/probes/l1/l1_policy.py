@@ -7,7 +7,7 @@ from gematlas.atlas_data.util.array import Array
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.narrowing import infer_policy
 from gematlas.engine.measure.policy_search import measure_policy
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Loop, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.l1 import experiments as trials
 
 
@@ -33,4 +33,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=0.6, twin=0.7),
+    loops=(Loop.POLICIES,),
+    cache_sets={"l1": trials.l1_set},
 )

@@ -14,7 +14,7 @@ from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, Stream
 from gematlas.engine.measure.context import ProbeContext, transfer_table
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.measure.samples import rate
 
 _PER_SM, _PER_CARD = "B/cycle/SM", "GB/s"
@@ -82,4 +82,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    presets={"quick": {}},
+    seconds=Seconds(card=0.1, twin=0.1),
 )

@@ -19,7 +19,7 @@ from gematlas.engine.devices.device import STREAM_BLOCK
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.knees import halfway, plateaus
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.measure.samples import estimate, rates
 
 _SMALLEST = STREAM_BLOCK // 4
@@ -143,4 +143,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    presets={"quick": {}},
+    seconds=Seconds(card=0.3, twin=1.5),
 )

@@ -16,7 +16,7 @@ from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.measure.samples import corrected, estimate
 from gematlas.engine.probes.topology.slice_groups import nearest_class
 
@@ -136,4 +136,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    presets={"quick": {}},
+    seconds=Seconds(card=0.1, twin=0.7),
 )

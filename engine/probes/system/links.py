@@ -19,7 +19,7 @@ from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, Stream, UnsupportedError
 from gematlas.engine.measure.context import ProbeContext
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.measure.samples import corrected, rates
 from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
@@ -188,4 +188,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=0.3, twin=0.2),
+    repeat_check="link",
 )

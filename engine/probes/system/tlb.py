@@ -19,7 +19,7 @@ from gematlas.atlas_data.util.units import MIB, PAGE, format_bytes
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.system.tlb_fit import levels
 
 _CHUNK = 64 * MIB
@@ -117,4 +117,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=1.8, twin=0.4),
+    repeat_check="tlb",
 )

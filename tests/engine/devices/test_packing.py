@@ -3,7 +3,6 @@ import pytest
 
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.engine.devices.cuda.packing import pack
-from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.program import Pace, Program
 
 
@@ -39,8 +38,3 @@ def test_a_large_table_stays_out_of_shared_memory_and_is_uploaded_once():
     packed = pack([Program(table).over(Op.LOAD, 0, Pace.BULK) for _ in range(2)], [1024] * 2, 1, False)
     assert packed.waves[0].shared_bytes < 1024
     assert len(packed.words) < 10_100
-
-
-def test_results_that_cannot_fit_are_refused():
-    with pytest.raises(DeviceError, match="shared memory"):
-        pack([Program().sweep(Op.LOAD, 0, Pace.TIMED, 0, 1000, 128)], [1024], 1, False)

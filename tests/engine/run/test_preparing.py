@@ -7,6 +7,7 @@ import pytest
 from gematlas.atlas_data import load
 from gematlas.engine.caches import compiled
 from gematlas.engine.devices.cuda import compiler, head_start
+from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run import loop_compiler, preparing
 
 CARD = load("h100").card
@@ -29,13 +30,13 @@ def built(monkeypatch):
 
 def test_every_kernel_is_built_ahead_though_one_fails(built):
     files, last = built
-    with preparing.compiling_ahead(CARD, ["topology"]):
+    with preparing.compiling_ahead(CARD, [PROBES["topology"]]):
         assert last.wait(60) and not compiled.under_way
     assert set(files) == {(file, 90) for file in preparing.kernels.rules(90)}
 
 
 def test_nothing_is_built_for_a_twin(built):
-    with preparing.compiling_ahead(replace(CARD, simulated=True), ["replacement"]):
+    with preparing.compiling_ahead(replace(CARD, simulated=True), [PROBES["replacement"]]):
         assert not compiled.under_way
     assert not built[0]
 
