@@ -1,9 +1,9 @@
-"""Time and memory of `gematlas probe`, for each probe and in all, against the targets.
+"""Measures the time and memory of `gematlas probe`, for each probe and in total.
 
-    python benchmarks/probes.py [--preset quick --preset default] [--device cuda:0]
+    taskset -c 0-3 python benchmarks/probes.py [--preset quick --preset default] [--device cuda:0]
 
-Each preset runs twice as a new process: cold, with empty caches of compiled code, and then warm. It exits
-with 1 if a target is missed. The card should be idle, since GPU memory is read for the card as a whole.
+Each preset runs twice as a new process: cold, with empty caches of compiled code, and then warm. The script
+exits with 1 if a limit is exceeded. The card should be idle, since GPU memory is read for the whole card.
 """
 
 import os
@@ -23,8 +23,9 @@ import typer
 from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.util.units import GIB, KIB
 
-TARGET_SECONDS = {"quick": 5, "default": 45}
-TARGET_GPU_GIB, TARGET_HOST_GIB = 4, 2
+TARGET_SECONDS = {"quick": (5, 5), "default": (20, 15)}
+"""The cold and the warm time of a card, on four cores."""
+TARGET_GPU_GIB, TARGET_HOST_GIB = (4, 4), (2, 2)
 CACHES = ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
 SAMPLE_SECONDS = 0.05
 
@@ -33,6 +34,7 @@ SAMPLE_SECONDS = 0.05
 class Run:
     atlas: Atlas
     seconds: float
+    processor_seconds: float
     gpu_gib: float
     host_gib: float
 
@@ -41,7 +43,7 @@ class Run:
 
 
 def gpu_meter(device: str) -> Callable[[], int]:
-    """Bytes of the card's memory in use beyond what is now. A twin uses none."""
+    """Returns a function that gives the card's memory use above its present level. A twin uses none."""
     if not device.startswith("cuda"):
         return lambda: 0
     from gematlas.engine.devices.cuda.driver import nvml
@@ -53,7 +55,7 @@ def gpu_meter(device: str) -> Callable[[], int]:
 
 
 def resident(process: str) -> int:
-    """Bytes of host memory held by a process and its descendants. Pages that they share count for each."""
+    """Returns the host memory of a process and its descendants. Shared pages count once for each."""
     total = 0
     with suppress(OSError, IndexError):
         total += KIB * int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0])
@@ -65,6 +67,7 @@ def resident(process: str) -> int:
 def run(preset: str, device: str, caches: Path, output: Path) -> Run:
     command = ["probe", "--preset", preset, "--device", device, "--output", str(output), "--events"]
     environment = os.environ | {name: str(caches / name) for name in CACHES}
+    spent = sum(os.times()[2:4])
     gpu_use, gpu, host, start = gpu_meter(device), 0, 0, time.perf_counter()
     with subprocess.Popen(
         [sys.executable, "-m", "gematlas.app", *command], env=environment, stdout=subprocess.DEVNULL
@@ -76,26 +79,27 @@ def run(preset: str, device: str, caches: Path, output: Path) -> Run:
     seconds = time.perf_counter() - start
     if child.returncode:
         raise typer.Exit(child.returncode)
-    return Run(load(output), seconds, gpu / GIB, host / GIB)
+    return Run(load(output), seconds, sum(os.times()[2:4]) - spent, gpu / GIB, host / GIB)
 
 
 def report(preset: str, runs: list[Run]) -> bool:
     """Prints the table, and tells whether the preset met its targets."""
 
-    def row(title: str, values: list[float], target: int | None = None) -> bool:
-        met = target is None or max(values) <= target
-        verdict = f"{target:8} {'met' if met else 'MISSED'}" if target else ""
+    def row(title: str, values: list[float], target: tuple[int, int] | None = None) -> bool:
+        met = target is None or (values[0] <= target[0] and values[1] <= target[1])
+        verdict = f"{target[0]:5} /{target[1]:3} {'met' if met else 'MISSED'}" if target else ""
         print(f"{title:28}{values[0]:8.2f}{values[1]:8.2f}{verdict}")
         return met
 
-    probes, bound = list(runs[0].atlas.records), preset in TARGET_SECONDS
+    probes, bound = list(runs[0].atlas.records), preset in TARGET_SECONDS and not runs[0].atlas.card.simulated
     print(f"\nPreset {preset} on {runs[0].atlas.card.title}\n{'':28}{'cold':>8}{'warm':>8}{'target':>8}")
     for probe in probes:
         row(f"{probe}, s", [one.of(probe) for one in runs])
     row("start, saving and end, s", [one.seconds - sum(map(one.of, probes)) for one in runs])
     row("inconclusive findings", [sum(not f.conclusive for f in one.atlas.findings.values()) for one in runs])
+    row("processor time, s", [one.processor_seconds for one in runs])
     verdicts = [
-        row("wall time, s", [one.seconds for one in runs], TARGET_SECONDS.get(preset)),
+        row("wall time, s", [one.seconds for one in runs], TARGET_SECONDS[preset] if bound else None),
         row("peak GPU memory, GiB", [one.gpu_gib for one in runs], TARGET_GPU_GIB if bound else None),
         row("peak host memory, GiB", [one.host_gib for one in runs], TARGET_HOST_GIB),
     ]
