@@ -3,22 +3,35 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.caches import Cache
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.finding import Finding, inconclusive
 from gematlas.atlas_data.model.l1 import L1
 from gematlas.atlas_data.model.l2 import L2
 from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.model.schema import Key, MapKey
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import AtlasError
 from gematlas.atlas_data.util.text import one_line
 
+T = TypeVar("T")
+Default = TypeVar("Default")
+
 BENCH = "bench"
 STUDY = "study"
 """The one record that may be of another card than its atlas."""
+_NEVER_FOUND = (
+    *(f"const.{level}.slices" for level in ("l0", "l1", "gcc")),
+    *(f"{level}.latency.near.chained" for level in ("l2", "dram")),
+    "const.gcc.per_sm",
+)
+"""Keys that code builds from a pattern although no probe gives them."""
+_COMMANDS = {BENCH: "`gematlas bench`", STUDY: "`gematlas simulate`"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,27 +94,65 @@ class Atlas:
     def l1(self) -> L1:
         return L1(self)
 
-    def knows(self, *keys: str) -> bool:
-        """Whether all these findings are there and conclusive."""
-        return all(key in self.findings and self.findings[key].conclusive for key in keys)
+    @cached_property
+    def caches(self) -> Mapping[str, Cache]:
+        """The caches "l1", "l2", "const.l0", "const.l1" and "const.gcc"."""
+        return {name: Cache(self, keys) for name, keys in schema.CACHES.items()}
 
+    def is_conclusive(self, name: str) -> bool:
+        """Returns whether a finding has a value. The name may be one that the schema does not declare."""
+        return name in self.findings and self.findings[name].conclusive
+
+    def knows(self, *keys: Key[Any] | str) -> bool:
+        """Returns whether all these findings are present and conclusive."""
+        for key in keys:
+            if key not in self.findings and key not in _NEVER_FOUND:
+                schema.key_named(key)  # A mistyped key must fail, and not pass for a missing finding.
+        return all(map(self.is_conclusive, keys))
+
+    @overload
+    def value(self, key: Key[T]) -> T: ...
+    @overload
+    def value(self, key: str) -> Any: ...
     def value(self, key: str) -> Any:
+        """Returns a finding's value, or raises AtlasError with the reason why there is none."""
         if key not in self.findings:
-            raise AtlasError(f"This atlas has no finding {key}: its probe has not been run.")
+            raise AtlasError(
+                f"This atlas has no finding {key}: {self._why_absent(schema.key_named(key).probe)}."
+            )
         if not self.findings[key].conclusive:
             raise AtlasError(f"{key} is inconclusive in this atlas: {one_line(self.findings[key].reason)}.")
         return self.findings[key].value
 
+    @overload
+    def value_or(self, key: Key[T], otherwise: Default) -> T | Default: ...
+    @overload
+    def value_or(self, key: str, otherwise: Any) -> Any: ...
     def value_or(self, key: str, otherwise: Any) -> Any:
         return self.findings[key].value if self.knows(key) else otherwise
 
-    def has_map(self, probe: str, name: str) -> bool:
+    @overload
+    def has_map(self, key: MapKey, /) -> bool: ...
+    @overload
+    def has_map(self, probe: str, name: str, /) -> bool: ...
+    def has_map(self, key: Any, name: str = "", /) -> bool:
+        """Returns whether a map is present. An extension's map is named by its probe and its name."""
+        probe, name = (key, name) if name else (key.probe, key)
         return self.is_current(probe) and name in self.records[probe].maps
 
-    def map(self, probe: str, name: str) -> NDArray[Any]:
+    @overload
+    def map(self, key: MapKey, /) -> NDArray[Any]: ...
+    @overload
+    def map(self, probe: str, name: str, /) -> NDArray[Any]: ...
+    def map(self, key: Any, name: str = "", /) -> NDArray[Any]:
+        probe, name = (key, name) if name else (key.probe, key)
         if not self.has_map(probe, name):
             raise AtlasError(f"This atlas has no {name} map: run the `{probe}` probe.")
         return self.records[probe].maps[name].data
+
+    def _why_absent(self, probe: str) -> str:
+        source = _COMMANDS.get(probe) or (f"the `{probe}` probe" if probe else "its probe")
+        return f"{source} did not find it" if probe in self.records else f"{source} has not been run"
 
     def evidence(self, path: str) -> Array:
         """The array that a finding's `evidence` names."""

@@ -1,7 +1,9 @@
 """A card as its driver describes it."""
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
+from typing import Any
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.finding import Finding, Status
 from gematlas.atlas_data.util.text import one_line
 
@@ -25,23 +27,29 @@ class Card:
     threads_per_sm: int
     blocks_per_sm: int
     persisting_l2_bytes: int
+    hypothetical: InitVar[bool] = False
+    """True for a what-if atlas, which describes a card that does not exist."""
+
+    def __post_init__(self, hypothetical: bool) -> None:
+        object.__setattr__(self, "hypothetical", hypothetical)
 
     @property
     def title(self) -> str:
-        """The name for every heading and export: it says when the card is a twin."""
-        return one_line(self.name) + " (simulated)" * self.simulated
+        """The name for every heading and export. It says when the card is simulated or hypothetical."""
+        marks = ["simulated"] * self.simulated + ["hypothetical"] * self.hypothetical
+        return one_line(self.name) + (f" ({', '.join(marks)})" if marks else "")
 
     def findings(self) -> dict[str, Finding]:
-        reported = {
-            "card.compute_capability": ("{}.{}".format(*self.compute_capability), ""),
-            "card.l2_bytes": (self.l2_bytes, "B"),
-            "card.memory_bytes": (self.memory_bytes, "B"),
-            "card.memory_bus": (self.memory_bus_bits, "bit"),
-            "card.sm_clock": (self.sm_clock_mhz, "MHz"),
-            "card.memory_clock": (self.memory_clock_mhz, "MHz"),
-            "card.shared_bytes": (self.shared_bytes_per_sm, "B"),
+        reported: dict[schema.Key[Any], int | str] = {
+            schema.CARD_COMPUTE_CAPABILITY: "{}.{}".format(*self.compute_capability),
+            schema.CARD_L2_BYTES: self.l2_bytes,
+            schema.CARD_MEMORY_BYTES: self.memory_bytes,
+            schema.CARD_MEMORY_BUS: self.memory_bus_bits,
+            schema.CARD_SM_CLOCK: self.sm_clock_mhz,
+            schema.CARD_MEMORY_CLOCK: self.memory_clock_mhz,
+            schema.CARD_SHARED_BYTES: self.shared_bytes_per_sm,
         }
         return {
-            key: Finding(value, unit, Status.DRIVER, "Reported by the driver.", "/card")
-            for key, (value, unit) in reported.items()
+            key: Finding(value, key.unit, Status.DRIVER, "Reported by the driver.", "/card")
+            for key, value in reported.items()
         }

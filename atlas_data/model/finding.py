@@ -12,6 +12,8 @@ class Status(StrEnum):
     INFERRED = "inferred"
     DRIVER = "driver"
     INCONCLUSIVE = "inconclusive"
+    HYPOTHETICAL = "hypothetical"
+    """Set by the user in a what-if atlas, or derived from such a value."""
 
 
 @dataclass(frozen=True)
