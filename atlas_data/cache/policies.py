@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache import policy_steps
-from gematlas.atlas_data.cache.policy_steps import EMPTY, Family, Ints
+from gematlas.atlas_data.cache.policy_steps import Ints
+from gematlas.atlas_data.cache.replacement.dispatch import EMPTY, load
+from gematlas.atlas_data.cache.replacement.stack import empty_set
+from gematlas.atlas_data.cache.replacement.state import Family, Parameters
 from gematlas.atlas_data.util.errors import GemAtlasError
 
-_AGE_BITS = (2, 3)
-_ROLLS = 1 << 30
+_RRPV_BITS = (2, 3)
+"""The widths of RRPV in the library: those that the RRIP paper evaluates and processors use."""
+_RANDOM_RANGE = 1 << 30
 
 
 class PolicyError(GemAtlasError):
@@ -20,13 +23,10 @@ class PolicyError(GemAtlasError):
 
 
 @dataclass(frozen=True)
-class Policy:
-    """One member of a family. The library has the usual ones, and a twin takes any."""
+class Policy(Parameters):
+    """A named member of a family. The library has the usual ones, and a twin takes any."""
 
     name: str
-    ways: int
-    family: Family
-    parameters: tuple[int, int, int] = (0, 0, 0)
     summary: str = ""
 
     @property
@@ -35,62 +35,73 @@ class Policy:
 
     @property
     def fills_empty_ways(self) -> bool:
-        return self.family is not Family.TREE or not self.parameters[0]
+        return not self.ignore_empty_ways
 
     @property
     def code(self) -> Ints:
-        return np.array([self.family, *self.parameters], np.int64)
+        """The family and its three parameters, in the order in which the simulator plug-in reads them."""
+        parameters = {
+            Family.RECENCY: (self.insert_rank, self.promote_ranks, self.victim_rank),
+            Family.SEGMENTED: (self.protected_ways, self.always_demote, 0),
+            Family.TREE: (self.ignore_empty_ways, 0, 0),
+            Family.MRU_BITS: (0, 0, 0),
+            Family.RRIP: (self.max_rrpv, self.insert_rrpv, self.hit_decrement),
+            Family.RANDOM: (self.spare_newest, 0, 0),
+        }
+        return np.array([self.family, *parameters[self.family]], np.int64)
 
     def empty_state(self) -> Ints:
         return np.stack([np.arange(self.ways), np.zeros(self.ways)]).astype(np.int64)
 
     def trace(self, lines: Iterable[int], seed: int = 0) -> tuple[NDArray[np.bool_], Ints]:
-        """From an empty set: whether each load hits, and the line in each way after it (-1: none)."""
-        code, state = self.code, self.empty_state()
-        tags = np.full(self.ways, EMPTY, np.int64)
+        """From an empty set, returns whether each load hits, and each way's line after it (-1 for none)."""
+        state, tags = empty_set(self.ways), [EMPTY] * self.ways
         rng = np.random.default_rng(seed)
         hits, contents = [], []
         for line in lines:
             if not isinstance(line, int | np.integer) or not 0 <= line < 1 << 63:
                 raise PolicyError(f"Lines are whole numbers from 0 up, and {line!r} is not.")
-            roll = 0 if self.deterministic else int(rng.integers(_ROLLS))
-            hits.append(policy_steps.access(code, state, tags, int(line), roll))
+            random = 0 if self.deterministic else int(rng.integers(_RANDOM_RANGE))
+            hits.append(load(self, state, tags, int(line), random))
             contents.append(tags.copy())
         return np.array(hits, np.bool_), np.array(contents, np.int64).reshape(-1, self.ways)
 
     def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
-        """Whether each load hits, from an empty set."""
+        """Returns whether each load hits, from an empty set."""
         if not self.deterministic:
             raise PolicyError(f"Replacement is {self.name}, so single hits and misses cannot be predicted.")
         return self.trace(lines)[0]
 
 
 def recency(name: str, ways: int, *, enters: int, climbs: int, leaves: int, summary: str = "") -> Policy:
-    """A queue, newest first: a line `enters` at one rank, `climbs` on a hit and `leaves` from another."""
-    return Policy(name, ways, Family.RECENCY, (enters, climbs, leaves), summary)
+    """Makes a recency policy: a line `enters` at one rank, `climbs` on a hit and `leaves` from another."""
+    member = partial(Policy, family=Family.RECENCY, ways=ways)
+    return member(name, summary, insert_rank=enters, promote_ranks=climbs, victim_rank=leaves)
 
 
 @cache
 def library(ways: int) -> tuple[Policy, ...]:
-    """The candidates for a set of this many ways. Of two that behave alike, the plainer comes first."""
+    """Returns the candidates for a set of this many ways. Of two that behave alike, the simpler is first."""
     if ways < 1:
         raise PolicyError(f"A set has at least one way, not {ways}.")
     last = ways - 1
+    tree, mru_bits, rrip, random = (
+        partial(Policy, family=family, ways=ways)
+        for family in (Family.TREE, Family.MRU_BITS, Family.RRIP, Family.RANDOM)
+    )
     return (
         recency("lru", ways, enters=0, climbs=ways, leaves=last, summary="Least recently used"),
         recency("fifo", ways, enters=0, climbs=0, leaves=last, summary="First in, first out"),
-        Policy("tree-plru", ways, Family.TREE, (0, 0, 0), "Tree pseudo-LRU; empty ways fill first"),
-        Policy(
-            "tree-plru-blind", ways, Family.TREE, (1, 0, 0), "Tree pseudo-LRU; empty ways wait their turn"
-        ),
-        Policy("mru-bits", ways, Family.MRU_BITS, (0, 0, 0), "One bit a way, cleared as the last one is set"),
-        Policy("nru", ways, Family.RRIP, (1, 0, 1), "One bit a way, cleared when a miss finds all set"),
+        tree("tree-plru", "Tree pseudo-LRU; empty ways fill first"),
+        tree("tree-plru-blind", "Tree pseudo-LRU; empty ways wait their turn", ignore_empty_ways=True),
+        mru_bits("mru-bits", "One bit a way, cleared as the last one is set"),
+        rrip("nru", "One bit a way, cleared when a miss finds all set", max_rrpv=1, hit_decrement=1),
         recency("lip", ways, enters=last, climbs=ways, leaves=last, summary="LRU; new lines enter as oldest"),
         recency("mru", ways, enters=0, climbs=ways, leaves=0, summary="Most recently used"),
         *_segmented(ways),
         *_rrip(ways),
-        Policy("random", ways, Family.RANDOM, (0, 0, 0), "Any line, at random"),
-        Policy("random-not-mru", ways, Family.RANDOM, (1, 0, 0), "Any line but the newest, at random"),
+        random("random", "Any line, at random"),
+        random("random-not-mru", "Any line but the newest, at random", spare_newest=True),
     )
 
 
@@ -103,17 +114,20 @@ def policy_named(name: str, ways: int) -> Policy:
 
 def _segmented(ways: int) -> Iterable[Policy]:
     for protected in range(1, ways):
+        member = partial(Policy, family=Family.SEGMENTED, ways=ways, protected_ways=protected)
         summary = f"Segmented LRU that protects {protected} of {ways} ways"
-        yield Policy(f"slru-{protected}", ways, Family.SEGMENTED, (protected, 0, 0), summary)
+        yield member(f"slru-{protected}", summary)
         if protected > 1:
             summary += "; every hit on a full protected segment first demotes its oldest line"
-            yield Policy(f"slru-{protected}-demote", ways, Family.SEGMENTED, (protected, 1, 0), summary)
+            yield member(f"slru-{protected}-demote", summary, always_demote=True)
 
 
 def _rrip(ways: int) -> Iterable[Policy]:
-    for bits in _AGE_BITS:
-        oldest = (1 << bits) - 1
-        for age in sorted({0, 1, oldest - 1, oldest}):
-            for priority, gain, hit in (("hp", oldest, "resets it"), ("fp", 1, "takes one off")):
-                summary = f"RRIP with {bits}-bit ages; a new line has age {age}, and a hit {hit}"
-                yield Policy(f"rrip{bits}-{priority}-{age}", ways, Family.RRIP, (oldest, age, gain), summary)
+    """Yields RRIP with hit priority (hp) and with frequency priority (fp)."""
+    for bits in _RRPV_BITS:
+        max_rrpv = (1 << bits) - 1
+        for rrpv in sorted({0, 1, max_rrpv - 1, max_rrpv}):
+            member = partial(Policy, family=Family.RRIP, ways=ways, max_rrpv=max_rrpv, insert_rrpv=rrpv)
+            for priority, decrement, hit in (("hp", max_rrpv, "resets it"), ("fp", 1, "takes one off")):
+                summary = f"RRIP with {bits}-bit ages; a new line has age {rrpv}, and a hit {hit}"
+                yield member(f"rrip{bits}-{priority}-{rrpv}", summary, hit_decrement=decrement)

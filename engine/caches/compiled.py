@@ -1,6 +1,6 @@
-"""Compiles the plain functions that the twin and inference share with the atlas.
+"""Compiles plain functions with Numba, and keeps the machine code on disk.
 
-Numba takes long to load, so nothing here touches it before a loop is first called.
+Numba takes long to import, so nothing here touches it before a loop is first called.
 """
 
 import inspect
@@ -8,36 +8,59 @@ import threading
 import zlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from typing import Any, TypeVar
 
-from gematlas.atlas_data.cache import policy_steps
-from gematlas.engine.caches.prefetch import teach_numba
+from gematlas.atlas_data.cache import cache_rules, operations, policy_steps
+from gematlas.atlas_data.cache.replacement import (
+    dispatch,
+    mru_bits,
+    random_victim,
+    recency,
+    rrip,
+    segmented,
+    stack,
+    state,
+    tree_plru,
+)
+from gematlas.engine.caches.intrinsics import register_intrinsics
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_sources: set[str] = set()
-_unregistered: list[Callable[..., Any]] = []
+_POLICY_MODULES = (
+    state,
+    stack,
+    recency,
+    segmented,
+    tree_plru,
+    mru_bits,
+    rrip,
+    random_victim,
+    dispatch,
+    policy_steps,
+)
+_unregistered: list[Callable[..., Any]] = [
+    function
+    for module in _POLICY_MODULES
+    for _, function in inspect.getmembers(module, inspect.isfunction)
+    if function.__module__ == module.__name__
+]
 _registering = threading.Lock()
 under_way: dict[str, Callable[[], object]] = {}
-"""By module: waits for another process that is putting its loop into the cache."""
+"""For a module whose loops another process is compiling, a function that waits for that process."""
 
 
 def step(function: F) -> F:
     """Lets compiled loops call a function, which must allocate no array."""
     _unregistered.append(function)
-    _sources.add(inspect.getfile(function))
     return function
 
 
-def loop(function: F) -> F:
-    """Compiles a function that calls steps, and keeps the machine code on disk."""
-    return cast(F, _Loop(step(function)))
+class Loop:
+    """A function that is compiled at its first call. It takes arrays where the function names records."""
 
-
-class _Loop:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.py_func = function
-        self._edition = _edition(function)
 
     def __call__(self, *arguments: Any) -> Any:
         with _registering:
@@ -49,28 +72,25 @@ class _Loop:
         import numba
         from numba.extending import register_jitable
 
-        teach_numba()
+        register_intrinsics()
+        # Counting references to every row that a step is given would cost more than the step itself.
+        options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
         while _unregistered:
-            # Counting references to every row that a step is handed would cost more than the step.
-            register_jitable(_nrt=False, forceinline=True, error_model="numpy")(_unregistered.pop())
-        function = self.py_func
-
-        def compiled(*arguments: Any) -> Any:
-            return function(*arguments)
-
-        # Numba files its cache by name, and would not notice a change in any source file but this one.
-        compiled.__qualname__ = f"{function.__name__}_{self._edition:08x}"
-        if wait := under_way.get(function.__module__):
+            register_jitable(forceinline=True, **options)(_unregistered.pop())
+        # Numba files its cache by name, and notices a change only in the file of the loop itself.
+        self.py_func.__qualname__ += f"_{_checksum_of_steps():08x}"
+        if wait := under_way.get(self.py_func.__module__):
             wait()
-        return numba.njit(cache=True, nogil=True)(compiled)
+        return numba.njit(cache=True, nogil=True, **options)(self.py_func)
 
 
-def _edition(function: Callable[..., Any]) -> int:
-    """A checksum of the function's module and of the modules with steps that it uses."""
-    used = {inspect.getmodule(value) for value in (function, policy_steps, *function.__globals__.values())}
-    modules = [module for module in used if module and getattr(module, "__file__", "") in _sources]
-    return zlib.crc32("".join(sorted(map(inspect.getsource, modules))).encode())
+def loop(function: Callable[..., Any]) -> Loop:
+    """Marks a function that Python calls, and that runs compiled without the interpreter's lock."""
+    return Loop(function)
 
 
-for _function in policy_steps.STEPS:
-    step(_function)
+def _checksum_of_steps() -> int:
+    """Returns a checksum of the source files whose steps and constants the loops of other files use."""
+    modules = (*_POLICY_MODULES, cache_rules, operations)
+    files = [*map(Path, map(inspect.getfile, modules)), *sorted(Path(__file__).parent.glob("*.py"))]
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))

@@ -7,60 +7,54 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.policy_steps import EMPTY, Ints, access
-from gematlas.engine.caches.compiled import loop
+from gematlas.atlas_data.cache.policy_steps import Ints
+from gematlas.engine.caches.plain_sets import PlainSets
 
 Hits = NDArray[np.bool_]
 PADDING = -1
+"""An entry of a sequence that is no access."""
 
-_STARTS = 48
-_WARM_UP_PER_WAY = 6
-_FOREIGN = 1 << 20
-_EXHAUSTIVE_SEQUENCES = 130_000
-_SEARCH_SEQUENCES = 120
-_SEARCH_LENGTH_PER_WAY = 20
-_SHRUNK_SEQUENCES = 3
-
-
-@loop
-def _replay(code: Ints, empty: Ints, state: Ints, tags: Ints, sequences: Ints, hits: Hits, roll: int) -> None:
-    for row in range(sequences.shape[0]):
-        for way in range(len(tags)):
-            state[0, way], state[1, way], tags[way] = empty[0, way], empty[1, way], EMPTY
-        for at in range(sequences.shape[1]):
-            if sequences[row, at] != PADDING:
-                roll = roll * 48271 % 2147483647
-                hits[row, at] = access(code, state, tags, sequences[row, at], roll >> 4)
+_START_STATES = 48
+"""Enough random states that one of them soon agrees with a set whose state is unknown."""
+_WARM_UP_LOADS_PER_WAY = 6
+_FIRST_UNRELATED_LINE = 1 << 20
+"""Warm-ups also load lines from here up, which no sequence uses."""
+_MAX_EXHAUSTIVE_SEQUENCES = 130_000
+"""This many sequences of one length take some tens of milliseconds to run."""
+_RANDOM_SEQUENCES = 120
+_RANDOM_LOADS_PER_WAY = 20
+_SEQUENCES_TO_SHRINK = 3
 
 
 def outcomes(policy: Policy, sequences: NDArray[Any], seed: int = 1) -> Hits:
-    """Sequence × access: whether it hits, each sequence from an empty set. Padding is skipped."""
-    lines = np.array(sequences, np.int64, order="C")
-    hits, empty = np.zeros(lines.shape, np.bool_), policy.empty_state()
-    _replay(policy.code, empty, empty.copy(), np.empty(policy.ways, np.int64), lines, hits, seed)
-    return hits
+    """Returns, as sequence × access, whether each load hits. Every sequence starts from an empty set."""
+    count, length = np.shape(sequences)
+    sets = np.arange(count).repeat(length)
+    return PlainSets(policy, count).load(sets, np.ravel(sequences), seed).reshape(count, length)
 
 
 def outcomes_from_any_start(policy: Policy, sequences: NDArray[Any], seen: Hits) -> Hits:
-    """Predictions for a set that starts in an unknown state.
+    """Predicts the hits of a set that starts in an unknown state.
 
     The policy runs from many states, left by random warm-ups. Each access is predicted by the run that has
     gone longest without an error, so no prediction uses the outcome that it predicts.
     """
     rng, (count, length) = np.random.default_rng(0), sequences.shape
-    span = _WARM_UP_PER_WAY * policy.ways
-    warm_ups = rng.integers(0, 2 * policy.ways, (_STARTS, span))
-    warm_ups += _FOREIGN * (rng.random(warm_ups.shape) < rng.choice([0.5, 1.0], (_STARTS, 1)))
-    warm_ups[np.arange(span) >= np.linspace(0, span, _STARTS)[:, None]] = PADDING
-    whole = np.hstack([np.repeat(warm_ups, count, axis=0), np.tile(sequences, (_STARTS, 1))])
-    runs = outcomes(policy, whole)[:, span:].reshape(_STARTS, count, length)
+    span = _WARM_UP_LOADS_PER_WAY * policy.ways
+    warm_ups = rng.integers(0, 2 * policy.ways, (_START_STATES, span))
+    warm_ups += _FIRST_UNRELATED_LINE * (
+        rng.random(warm_ups.shape) < rng.choice([0.5, 1.0], (_START_STATES, 1))
+    )
+    warm_ups[np.arange(span) >= np.linspace(0, span, _START_STATES)[:, None]] = PADDING
+    whole = np.hstack([np.repeat(warm_ups, count, axis=0), np.tile(sequences, (_START_STATES, 1))])
+    runs = outcomes(policy, whole)[:, span:].reshape(_START_STATES, count, length)
     last_error = np.maximum.accumulate((runs != seen) * np.arange(1, length + 1, dtype=np.int16), axis=2)
     trusted = np.pad(last_error.argmin(axis=0)[:, :-1], ((0, 0), (1, 0)))
     return np.asarray(np.take_along_axis(runs, trusted[None], axis=0)[0])
 
 
 def random_sequences(rng: np.random.Generator, ways: int, lines: int, count: int, length: int) -> Ints:
-    """Loads over a few more lines than there are ways, where policies differ most.
+    """Draws loads over a few more lines than there are ways, where policies differ most.
 
     A third of the sequences favour some lines, so that policies which count reuse show it.
     """
@@ -70,7 +64,7 @@ def random_sequences(rng: np.random.Generator, ways: int, lines: int, count: int
 
 
 def counterexample(first: Policy, second: Policy) -> Ints | None:
-    """The shortest sequence found whose last load hits under one policy and misses under the other.
+    """Returns the shortest sequence found whose last load hits under one policy and misses under the other.
 
     Lengths are searched exhaustively while they have few enough sequences, and a result of that search is
     the shortest there is. Past that, random counterexamples are cut until no access can be left out. None
@@ -84,29 +78,29 @@ def counterexample(first: Policy, second: Policy) -> Ints | None:
         if differs.any():
             return np.array(candidates[differs.argmax()], np.int64)
         length += 1
-    rng, length = np.random.default_rng(0), _SEARCH_LENGTH_PER_WAY * first.ways
-    candidates = random_sequences(rng, first.ways, 2 * first.ways, _SEARCH_SEQUENCES, length)
-    found = _cut_at_difference(first, second, candidates)[:_SHRUNK_SEQUENCES]
+    rng, length = np.random.default_rng(0), _RANDOM_LOADS_PER_WAY * first.ways
+    candidates = random_sequences(rng, first.ways, 2 * first.ways, _RANDOM_SEQUENCES, length)
+    found = _cut_at_difference(first, second, candidates)[:_SEQUENCES_TO_SHRINK]
     return min((_shrink(first, second, sequence) for sequence in found), key=len, default=None)
 
 
 @cache
 def _all_sequences(length: int, lines: int) -> NDArray[Any] | None:
-    """Every sequence over at least `lines` lines, numbered as they first appear; None if too many."""
+    """Lists every sequence over at least `lines` lines, up to renaming, or None if there are too many."""
     sequences, used = np.zeros((1, 1), np.int16), np.ones(1, np.int64)
     for left in reversed(range(length - 1)):
         row, line = np.nonzero(np.arange(used.max() + 1) <= used[:, None])
         now_used = np.maximum(used[row], line + 1)
         # The last load has to be of a line seen before, or it misses under any policy.
         keep = now_used + left - 1 >= lines if left else line < used[row]
-        if keep.sum() > _EXHAUSTIVE_SEQUENCES:
+        if keep.sum() > _MAX_EXHAUSTIVE_SEQUENCES:
             return None
         sequences, used = np.column_stack([sequences[row[keep]], line[keep].astype(np.int16)]), now_used[keep]
     return sequences
 
 
 def _cut_at_difference(first: Policy, second: Policy, sequences: Ints) -> list[Ints]:
-    """The sequences on which the policies differ, each up to the first difference, shortest first."""
+    """Returns the sequences on which the policies differ, cut at the first difference, shortest first."""
     differs = outcomes(first, sequences) != outcomes(second, sequences)
     cut = [row[: where.argmax() + 1] for row, where in zip(sequences, differs, strict=True) if where.any()]
     return sorted((row[row != PADDING] for row in cut), key=len)

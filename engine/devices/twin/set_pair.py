@@ -1,4 +1,4 @@
-"""The twin of one L2 set and of the far set where its copies land: all that a sequence can touch."""
+"""Models one L2 set and the far set that holds its copies, which is all that a sequence can touch."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,14 @@ from gematlas.engine.devices.twin.caches import Caches, CacheShape
 
 
 def predict(policy: Policy, rules: Rules, table: Table, set_aside: float | None = None) -> NDArray[np.uint8]:
-    """Sequence × access: where it is `Served`, each sequence from empty sets."""
+    """Returns, as sequence × access, where each is `Served`. Every sequence starts from empty sets."""
     caches, accesses = _set_up(policy, rules, table)
     caches.set_aside(set_aside)
     return caches.access(*accesses).reshape(table[0].shape)
 
 
 def trace(policy: Policy, rules: Rules, table: Table) -> tuple[list[int], NDArray[np.int64]]:
-    """One sequence: where each access is `Served`, and the tags after it, as access × set × way.
+    """Returns where each access of one sequence is `Served`, and the tags after it, as access × set × way.
 
     A tag is the line's number, plus the count of lines for one that is at home in the far set.
     """
@@ -28,7 +28,7 @@ def trace(policy: Policy, rules: Rules, table: Table) -> tuple[list[int], NDArra
 
 
 def _set_up(policy: Policy, rules: Rules, table: Table) -> tuple[Caches, NDArray[np.int64]]:
-    """Empty sets, and the arguments of `Caches.access`."""
+    """Returns empty sets, and the arguments of `Caches.access`."""
     lines, ops, _, mirrored = table.astype(np.int64)
     home = 2 * np.arange(len(lines))[:, None] + mirrored
     addresses = (home * (lines.max() + 1) + lines) * rules.l2_line_bytes
