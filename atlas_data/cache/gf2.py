@@ -1,4 +1,4 @@
-"""Linear algebra over XOR, with whole numbers as vectors of bits."""
+"""Linear algebra over GF(2), with integers as vectors of bits."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 
 
 def echelon(vectors: Iterable[int]) -> list[int]:
-    """A basis of the span in which no vector holds another's highest bit, in rising order."""
+    """Returns the reduced echelon basis of the span: no vector has another's highest bit set.
+
+    The vectors are in ascending order.
+    """
     pivots: dict[int, int] = {}
     for vector in map(int, vectors):
         while pivot := pivots.get(vector.bit_length()):
@@ -23,17 +26,17 @@ def echelon(vectors: Iterable[int]) -> list[int]:
 
 
 def span(basis: Iterable[int]) -> NDArray[np.int64]:
-    """Entry i is the XOR of the vectors that the bits of i choose."""
+    """Returns all combinations of the vectors. Entry i is the XOR of those that the bits of i select."""
     sums = np.zeros(1, np.int64)
     for vector in basis:
         sums = np.concatenate([sums, sums ^ vector])
     return sums
 
 
-def annihilator(vectors: Iterable[int], width: int) -> list[int]:
-    """A basis of the masks under which all these vectors have even parity.
+def null_space(vectors: Iterable[int], width: int) -> list[int]:
+    """Returns a basis of the masks under which all these vectors have even parity.
 
-    Mask i is the only one to hold its own lowest bit.
+    Mask i is the only one in which its own lowest bit is set.
     """
     tops = {vector.bit_length() - 1: vector for vector in echelon(vectors)}
     return [
@@ -43,10 +46,13 @@ def annihilator(vectors: Iterable[int], width: int) -> list[int]:
     ]
 
 
-def solve(equations: Iterable[tuple[int, int]], unknowns: int) -> list[int] | None:
-    """Values for the unknowns, such that those that each equation chooses XOR to its value.
+annihilator = null_space
 
-    Unknowns that the equations leave free are 0. None if the equations contradict each other.
+
+def solve(equations: Iterable[tuple[int, int]], unknowns: int) -> list[int] | None:
+    """Solves a linear system. Each equation is a mask of unknowns and the value that their XOR must have.
+
+    Free unknowns are 0. Returns None if the equations contradict each other.
     """
     pivots: dict[int, tuple[int, int]] = {}
     for chosen, value in equations:
@@ -66,7 +72,7 @@ def solve(equations: Iterable[tuple[int, int]], unknowns: int) -> list[int] | No
 
 
 def walsh(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The Walsh-Hadamard transform along the last axis, whose length is a power of two."""
+    """Returns the Walsh-Hadamard transform along the last axis, whose length is a power of two."""
     result = values.astype(np.float64, order="C")
     half = 1
     while half < result.shape[-1]:

@@ -1,13 +1,13 @@
-"""What an SM can do to an address."""
+"""The memory operations that a device program can issue."""
 
 from enum import IntEnum
 
 
 class Op(IntEnum):
-    """kernels/access.cu holds the same numbers."""
+    """An operation that can be timed. The numbers must match those in kernels/access.cu."""
 
     LOAD = 0
-    """A load that passes L1 by and is served by L2."""
+    """A load that bypasses L1 and is served by L2."""
     LOAD_L1 = 1
     ATOMIC = 2
     """An atomic add of zero: it is served at the home slice, and changes no data."""
@@ -20,16 +20,16 @@ class Op(IntEnum):
     SHARED = 7
     """A shared-memory load; the address is ignored."""
     CONTROL = 8
-    """Two shared-memory loads, the second waiting for the first: against SHARED, it gives the overhead."""
+    """Two dependent shared-memory loads. Comparing them with SHARED gives the timing overhead."""
 
     @property
     def controls_cache(self) -> bool:
-        """Older cards lack these."""
+        """Whether this is a cache-control operation, which older cards lack."""
         return self in (Op.DISCARD, Op.EVICT_FIRST, Op.EVICT_LAST)
 
 
 class Operator(IntEnum):
-    """PTX's cache operators, which programs issue untimed. kernels/operators.cu holds the same numbers."""
+    """PTX's cache operators, which programs issue untimed. The numbers match kernels/operators.cu."""
 
     LD_CA = 16
     LD_CG = 17
@@ -54,7 +54,7 @@ class Operator(IntEnum):
 
     @property
     def in_l2(self) -> Op:
-        """What L2 sees of it."""
+        """The operation as L2 sees it."""
         if self in (Operator.FENCE_CTA, Operator.FENCE_GPU):
             return Op.CONTROL
         return Op.STORE if self is Operator.MARK or self.name.startswith("ST_") else Op.LOAD

@@ -16,12 +16,18 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.text import as_typed
 
-LONGEST = 4000
-"""Accesses in a sequence: a card stages the whole of it in shared memory."""
+MAX_ACCESSES = 4000
+"""The limit on the length of a sequence, because a card stages all of it in shared memory."""
+MAX_CHARACTERS = 25 * MAX_ACCESSES
+"""This leaves room for an operation, an SM and an outcome on every access."""
+MAX_NESTING = 16
+MAX_MARKS = 8
+"""Each bracket and each mark is a pass over its accesses, so these two limits bound the time to parse."""
 
 Table = NDArray[Any]
 TABLE_FIELDS = ("line", "op", "sm", "mirrored")
 
+_TOO_LONG = f"a sequence has at most {MAX_ACCESSES} accesses"
 _OPERATIONS = {
     "load": Op.LOAD,
     "store": Op.STORE,
@@ -51,7 +57,7 @@ class SequenceError(GemAtlasError):
 
 
 class Side(IntEnum):
-    """Stands in for an SM's number: any SM of the lines' home partition, or of the other."""
+    """Replaces an SM's number to mean any SM of the lines' home partition, or any SM of the other one."""
 
     NEAR = -1
     FAR = -2
@@ -62,10 +68,10 @@ class Access(NamedTuple):
     op: Op = Op.LOAD
     sm: int = Side.NEAR
     mirrored: bool = False
-    """The line is at home in the far set where the others' copies land."""
+    """Whether the line's home is the far set that holds the copies of the other lines."""
     timed: bool = False
     expected: bool | None = None
-    """Whether the writer says that it hits."""
+    """Whether the sequence's author expects a hit."""
 
     @property
     def returns_data(self) -> bool:
@@ -79,19 +85,23 @@ class Access(NamedTuple):
 
 
 def line_name(line: int) -> str:
-    """A to Z, then A1 to Z1, and so on."""
-    lap, letter = divmod(line, len(ascii_uppercase))
-    return f"{ascii_uppercase[letter]}{lap or ''}"
+    """Names the lines A to Z, then A1 to Z1, and so on."""
+    suffix, letter = divmod(line, len(ascii_uppercase))
+    return f"{ascii_uppercase[letter]}{suffix or ''}"
 
 
 def spell(lines: Iterable[int], hits: Iterable[bool]) -> str:
-    """Loads with their outcomes, as `parse` reads them: `A- B- A+`."""
+    """Writes loads with their outcomes as `parse` reads them: `A- B- A+`."""
     return " ".join(str(Access(int(n), expected=bool(hit))) for n, hit in zip(lines, hits, strict=True))
 
 
 def parse(text: str) -> list[Access]:
-    """Raises SequenceError, with the place marked."""
+    """Reads a sequence, or raises SequenceError with the position of the mistake marked."""
+    if len(text) > MAX_CHARACTERS:
+        _fail(text, MAX_CHARACTERS, f"{_TOO_LONG} and {MAX_CHARACTERS:,} characters")
     text = as_typed(text)
+    if run := re.search(f"(?<![A-Z])[A-Z]{{{MAX_ACCESSES + 1}}}", text):
+        _fail(text, run.end() - 1, _TOO_LONG)
     spellings: dict[int, str] = {}
     groups: list[tuple[int, Op | None, list[Access]]] = [(0, None, [])]
     op: Op | None = None
@@ -101,8 +111,10 @@ def parse(text: str) -> list[Access]:
         if token["op"]:
             op = _operation(text, token)
         elif token["word"]:
-            _fail(text, token.start(), _about_word(token["word"]))
+            _fail(text, token.start(), _explain_word(token["word"]))
         elif token["open"]:
+            if len(groups) > MAX_NESTING:
+                _fail(text, token.start(), f"brackets can be nested at most {MAX_NESTING} deep")
             groups.append((token.start(), op, []))
             op = None
         elif not token["gap"]:
@@ -115,10 +127,10 @@ def parse(text: str) -> list[Access]:
                 _fail(text, opened, "these brackets are empty")
             if op is not None:
                 found = [access._replace(op=op) if access.op is Op.LOAD else access for access in found]
-            groups[-1][2].extend(_marked(text, token, found))
+            groups[-1][2].extend(_apply_marks(text, token, found))
             op = None
-            if sum(len(group[2]) for group in groups) > LONGEST:
-                _fail(text, token.start(), f"a sequence has at most {LONGEST} accesses")
+            if sum(len(group[2]) for group in groups) > MAX_ACCESSES:
+                _fail(text, token.start(), _TOO_LONG)
     if op is not None:
         _fail(text, len(text), "an operation needs a line after it, as in store:A")
     if len(groups) > 1:
@@ -146,7 +158,7 @@ def _operation(text: str, token: re.Match[str]) -> Op:
     return _OPERATIONS[name]
 
 
-def _about_word(word: str) -> str:
+def _explain_word(word: str) -> str:
     if word.lower() in _OPERATIONS or word.lower() in _SHORT:
         return f"an operation is joined to its line by a colon, as in {word.lower()}:A"
     return f"{word} is not a line; a line is one letter, and only capitals may be run together"
@@ -159,7 +171,8 @@ def _number(name: str) -> int:
 
 
 def _check_spelling(text: str, token: re.Match[str], spellings: dict[int, str]) -> None:
-    """Refuses what reads as lines but was meant otherwise: `0x80`, `3A`, `(A B)x3`, `1,024`, `A A0`."""
+    """Refuses text that would parse as lines but was meant differently, such as
+    `0x80`, `3A`, `(A B)x3`, `1,024`, `A A0`."""
     for part in filter(token.group, ("line", "last")):
         name, place = token[part], token.start(part)
         if re.fullmatch("x[0-9]+", name) and re.search(r"([A-Z)\]]\s*|[A-Za-z0-9])$", text[:place]):
@@ -176,20 +189,24 @@ def _lines(text: str, token: re.Match[str]) -> list[Access]:
     first, last = _number(token["line"]), _number(token["last"] or token["line"])
     if token["marks"] == "-" and _BARE_LINE.match(text, token.end()):
         _fail(text, token.start("marks"), "write A..D for a range, or A- D for a miss and then a load")
-    if abs(last - first) >= LONGEST:
-        _fail(text, token.start(), f"a sequence has at most {LONGEST} accesses")
+    if abs(last - first) >= MAX_ACCESSES:
+        _fail(text, token.start(), _TOO_LONG)
     step = 1 if last >= first else -1
     return [Access(line) for line in range(first, last + step, step)]
 
 
-def _marked(text: str, token: re.Match[str], found: list[Access]) -> list[Access]:
+def _apply_marks(text: str, token: re.Match[str], found: list[Access]) -> list[Access]:
     """Applies the marks that follow a line, a range or a group."""
-    for mark in _MARK.finditer(token["marks"]):
+    for count, mark in enumerate(_MARK.finditer(token["marks"]), 1):
         place, sign, rest = token.start("marks") + mark.start(), mark[0][0], mark[0][1:].strip()
+        if count > MAX_MARKS:
+            _fail(text, place, f"at most {MAX_MARKS} marks can follow a line or a bracket")
         if sign in "*×":
-            if not 0 < len(rest) < 10 or not 0 < int(rest) * len(found) <= LONGEST:
+            if not 0 < len(rest) < 10 or not 0 < int(rest) * len(found) <= MAX_ACCESSES:
                 _fail(
-                    text, place, f"* needs a count from 1 up, and a sequence has at most {LONGEST} accesses"
+                    text,
+                    place,
+                    f"* needs a count from 1 up, and a sequence has at most {MAX_ACCESSES} accesses",
                 )
             found = found * int(rest)
         elif sign == "@":
@@ -222,7 +239,7 @@ def _fail(text: str, place: int, problem: str) -> NoReturn:
 
 
 def as_table(sequences: Iterable[Sequence[Access]]) -> Table:
-    """Field × sequence × access, with the fields of `TABLE_FIELDS`. Short sequences end in CONTROL."""
+    """Returns an array of `TABLE_FIELDS` × sequence × access. Short sequences are padded with CONTROL."""
     rows = [[access[: len(TABLE_FIELDS)] for access in sequence] for sequence in sequences]
     length = max(map(len, rows))
     padded = [row + [(0, Op.CONTROL, Side.NEAR, False)] * (length - len(row)) for row in rows]
@@ -230,5 +247,8 @@ def as_table(sequences: Iterable[Sequence[Access]]) -> Table:
 
 
 def is_far(table: Table) -> NDArray[np.bool_]:
-    """Whether each access comes from outside its line's home partition. SMs must be given as sides."""
+    """Returns whether each access comes from outside its line's home partition.
+
+    The SMs must be given as NEAR or FAR.
+    """
     return np.asarray((table[2] == Side.FAR) != table[3].astype(bool))

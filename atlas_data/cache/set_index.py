@@ -1,4 +1,4 @@
-"""The closed form that sends a physical address to a set of its L2 slice."""
+"""The set index: the closed form that maps a physical address to a set of its L2 slice."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.cache.slice_hash import xor_bits
-from gematlas.atlas_data.cache.xors import looked_up, narrowed
+from gematlas.atlas_data.cache.xors import looked_up, narrowed, parity, xor_bits
 from gematlas.atlas_data.util.array import Array
 
 Numbers = NDArray[np.int64]
@@ -17,7 +16,7 @@ Numbers = NDArray[np.int64]
 class LocalAddress:
     """q = ((a >> window_bits) × 2^t + c) div period, where c is t XORs of address bits.
 
-    The remainder of this division picks the slice, and the quotient counts through the slice's own memory.
+    The remainder of this division selects the slice, and the quotient is the address within the slice.
     """
 
     window_bits: int
@@ -34,10 +33,13 @@ class LocalAddress:
         low = xor_bits(addresses, self.masks) ^ self.inverted
         return np.asarray((addresses >> self.window_bits << len(self.masks) | low) // self.period)
 
-    def equations(self) -> list[str]:
+    def formula(self) -> str:
         if not self.masks:
-            return [f"q = (a >> {self.window_bits})" + (f" div {self.period}" if self.period > 1 else "")]
-        lines = [f"q = ({1 << len(self.masks)}*(a >> {self.window_bits}) + c) div {self.period}"]
+            return f"q = (a >> {self.window_bits})" + (f" div {self.period}" if self.period > 1 else "")
+        return f"q = ({1 << len(self.masks)}*(a >> {self.window_bits}) + c) div {self.period}"
+
+    def equations(self) -> list[str]:
+        lines = [self.formula()]
         for i, mask in enumerate(self.masks):
             lines.append(f"c{i} = {'1 ^ ' * (self.inverted >> i & 1)}{Parity(0, mask)}")
         return lines
@@ -51,10 +53,7 @@ class Parity:
     physical: int
 
     def of(self, local: Numbers, physical: Numbers) -> NDArray[np.uint8]:
-        chosen = local & self.local
-        return np.asarray(
-            np.bitwise_count(chosen ^ physical & self.physical if self.physical else chosen) & 1
-        )
+        return parity(local, self.local) ^ parity(physical, self.physical)
 
     def __str__(self) -> str:
         parts = [
@@ -67,7 +66,7 @@ class Parity:
 class SetIndex:
     """set = 2^k × (((q >> shift) × 2^u + z) mod modulus) + s, where s is k parities and z is u of them.
 
-    Timing shows only which lines share a set, so the hardware may number the sets otherwise.
+    Timing shows only which lines share a set, so the hardware may number the sets differently.
     """
 
     local: LocalAddress
@@ -88,11 +87,11 @@ class SetIndex:
     def sets(self, addresses: ArrayLike) -> NDArray[np.int16]:
         physical, local, parities = np.asarray(addresses, np.int64), self.local, self.bits + self.digit_bits
         t, k = len(local.masks), len(self.bits)
-        of_physical = looked_up(physical, [*local.masks, *(parity.physical for parity in parities)])
+        of_physical = looked_up(physical, [*local.masks, *(one.physical for one in parities)])
         of_physical ^= local.inverted | self.digit_inverted << k + t
         windows = narrowed(physical >> local.window_bits, t + max(len(parities) - self.shift, 0))
         q = (windows << t | of_physical & (1 << t) - 1) // local.period
-        z_and_s = looked_up(q, [parity.local for parity in parities]) ^ of_physical >> t
+        z_and_s = looked_up(q, [one.local for one in parities]) ^ of_physical >> t
         # With s below the digit, one remainder gives the whole set.
         number = q >> self.shift << len(parities) | z_and_s
         return np.asarray(number - number // self.count * self.count, np.int16)
@@ -106,17 +105,15 @@ class SetIndex:
         return f"set = {1 << len(self.bits)}*({dividend} mod {self.modulus}) + s"
 
     def equations(self) -> list[str]:
-        """The whole form as text. a is the physical address, and s0 is bit 0 of s."""
-        lines = [self.formula(), *(f"s{i} = {parity}" for i, parity in enumerate(self.bits))]
-        for i, parity in enumerate(self.digit_bits):
-            lines.append(f"z{i} = {'1 ^ ' * (self.digit_inverted >> i & 1)}{parity}")
+        """Returns the whole form as text. a is the physical address, and s0 is bit 0 of s."""
+        lines = [self.formula(), *(f"s{i} = {one}" for i, one in enumerate(self.bits))]
+        for i, one in enumerate(self.digit_bits):
+            lines.append(f"z{i} = {'1 ^ ' * (self.digit_inverted >> i & 1)}{one}")
         return lines + self.local.equations()
 
     def to_maps(self) -> dict[str, Array]:
         def masks(parities: tuple[Parity, ...], name: str) -> Array:
-            pairs = np.array([(parity.local, parity.physical) for parity in parities], np.int64).reshape(
-                -1, 2
-            )
+            pairs = np.array([(one.local, one.physical) for one in parities], np.int64).reshape(-1, 2)
             return Array(
                 pairs, ("bit", "source"), "mask", f"Bits of q, and of a, XORed into each bit of {name}"
             )

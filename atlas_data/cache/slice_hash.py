@@ -1,6 +1,6 @@
-"""The closed form that sends an address to its L2 slice."""
+"""The slice hash: the closed form that maps an address to its L2 slice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,17 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.xors import looked_up
+from gematlas.atlas_data.cache.xors import xor_bits as xor_bits
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE, format_bytes
-
-
-def xor_bits(addresses: ArrayLike, masks: Sequence[int]) -> NDArray[np.int64]:
-    """The number whose bit i is the parity of the address bits in `masks[i]`."""
-    addresses = np.asarray(addresses, np.int64)
-    number = np.zeros(addresses.shape, np.int64)
-    for place, mask in enumerate(masks):
-        number |= (np.bitwise_count(addresses & mask) & 1).astype(np.int64) << place
-    return number
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +19,8 @@ class SliceHash:
     """slice = table[r][(step × window + Σ weights[i] × x[i] + shifts[y]) mod period]
 
     r, x and y are XORs of address bits, and `window` counts aligned blocks of `1 << window_bits` bytes.
-    Each row of the table is a ring of slices that successive windows go round. With one column, this is
-    a plain XOR hash.
+    Successive windows rotate through the slices in a row of the table. With one column, this is a plain
+    XOR hash.
     """
 
     row_masks: tuple[int, ...]
@@ -63,27 +55,28 @@ class SliceHash:
 
     @property
     def address_bits(self) -> int:
-        """The masks hold nothing from this bit up: there, a page's key stands in for them."""
+        """The number of address bits that the masks cover. A page's key accounts for the higher bits."""
         return max(self.masks, default=0).bit_length()
 
     @property
     def entries(self) -> int:
-        """How many numbers the form looks up."""
+        """The number of entries in the hash's tables."""
         return self.table.size + (len(self.shifts) if self.shift_masks else 0)
 
     def slices(self, addresses: ArrayLike, keys: ArrayLike = 0, phases: ArrayLike = 0) -> NDArray[np.int16]:
-        """The slice of each physical address, or of each offset in a page with this key and phase."""
+        """Rewindows the slice of each physical address, or of each offset in a page with a key and phase."""
         addresses = np.asarray(addresses, np.int64)
         bits = looked_up(addresses ^ np.asarray(keys, np.int64), self.masks)
-        turns = (addresses >> self.window_bits) + np.asarray(phases, np.int64)
-        turns -= turns // self.period * self.period  # NumPy divides by a constant faster than it takes %.
-        return np.asarray(self.unrolled.take(bits * np.int64(self.period) + turns))
+        windows = (addresses >> self.window_bits) + np.asarray(phases, np.int64)
+        windows -= windows // self.period * self.period  # NumPy divides by a constant faster than it takes %.
+        return np.asarray(self.unrolled.take(bits * np.int64(self.period) + windows))
 
     @cached_property
     def in_page(self) -> tuple[NDArray[np.int16], NDArray[np.int64]]:
-        """`unrolled` with rings that go round twice and then hold -1, and each line's place in that table.
+        """A look-up table for offsets in a page, and the position of each line of a page in it.
 
-        The rows are a power of two long, so a page's key is XORed into a place and its phase is added.
+        Each row repeats a row of `unrolled` twice and is padded with -1 to a power of two. A page's key can
+        then be XORed into a position, and its phase added, without a division.
         """
         width = 1 << (3 * self.period - 1).bit_length()
         table = np.full((len(self.unrolled), width), -1, np.int16)
@@ -92,7 +85,7 @@ class SliceHash:
         return table, xor_bits(lines, self.masks) * width + (lines >> self.window_bits) % self.period
 
     def distinct_keys(self) -> NDArray[np.int64]:
-        """One key for each way in which the address bits above a page can change the XOR bits."""
+        """Returns one key for each way in which the address bits above a page can change the XORs."""
         keys = np.zeros(1, np.int64)
         for bit in range(PAGE.bit_length() - 1):
             if xor_bits(1 << bit, self.masks) not in xor_bits(keys, self.masks):
@@ -154,7 +147,7 @@ class SliceHash:
 
     @cached_property
     def unrolled(self) -> NDArray[np.int16]:
-        """XOR bits × window of a period: the slice."""
+        """The slice for each value of the XORs (rows) and each window of a period (columns)."""
         above, rows = np.divmod(np.arange(1 << len(self.masks)), len(self.table))
         start = self.shifts[above >> len(self.weights)].astype(np.int64)
         for place, weight in enumerate(self.weights):

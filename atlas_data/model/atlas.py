@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.caches import Cache
 from gematlas.atlas_data.model.card import Card
-from gematlas.atlas_data.model.finding import Finding, inconclusive
+from gematlas.atlas_data.model.finding import Finding, Status, inconclusive
 from gematlas.atlas_data.model.l1 import L1
 from gematlas.atlas_data.model.l2 import L2
 from gematlas.atlas_data.model.record import Record
@@ -24,7 +24,9 @@ Default = TypeVar("Default")
 
 BENCH = "bench"
 STUDY = "study"
-"""The one record that may be of another card than its atlas."""
+"""A study is the only record that may come from another card than its atlas."""
+EDIT = "edit"
+"""The record of a what-if atlas. Its parameters are the edits, and its conditions describe the original."""
 _NEVER_FOUND = (
     *(f"const.{level}.slices" for level in ("l0", "l1", "gcc")),
     *(f"{level}.latency.near.chained" for level in ("l2", "dram")),
@@ -45,7 +47,7 @@ class Atlas:
         return Atlas(self.card, {**others, record.probe: record})
 
     def is_current(self, probe: str) -> bool:
-        """False if the probe never ran, or built on a run that has since been replaced."""
+        """Returns False if the probe never ran, or built on a run that has since been replaced."""
         return probe in self._current
 
     @cached_property
@@ -60,12 +62,12 @@ class Atlas:
         return set(runs)
 
     def is_foreign(self, probe: str) -> bool:
-        """Whether the record is a study that was made on another card."""
+        """Returns whether the record is a study that was made on another card."""
         own = self.card.identity
         return probe == STUDY and self.records[probe].conditions.get("card_identity", own) != own
 
     def title_of(self, probe: str) -> str:
-        """The card that a record is of."""
+        """Returns the title of the card that a record comes from."""
         if not self.is_foreign(probe):
             return self.card.title
         conditions = self.records[probe].conditions
@@ -74,6 +76,9 @@ class Atlas:
     @cached_property
     def findings(self) -> Mapping[str, Finding]:
         found = self.card.findings()
+        if EDIT in self.records and self.records[EDIT].conditions.get("l2_bytes") != self.card.l2_bytes:
+            size, method = schema.CARD_L2_BYTES, "Follows from the edited geometry of L2."
+            found[size] = Finding(self.card.l2_bytes, size.unit, Status.HYPOTHETICAL, method)
         for name, record in self.records.items():
             for key, finding in record.findings.items():
                 path = f"/probes/{name}" + (f"/evidence/{finding.evidence}" if finding.evidence else "")
@@ -147,15 +152,18 @@ class Atlas:
     def map(self, key: Any, name: str = "", /) -> NDArray[Any]:
         probe, name = (key, name) if name else (key.probe, key)
         if not self.has_map(probe, name):
-            raise AtlasError(f"This atlas has no {name} map: run the `{probe}` probe.")
+            remedy = self._why_absent(probe) if EDIT in self.records else f"run the `{probe}` probe"
+            raise AtlasError(f"This atlas has no {name} map: {remedy}.")
         return self.records[probe].maps[name].data
 
     def _why_absent(self, probe: str) -> str:
         source = _COMMANDS.get(probe) or (f"the `{probe}` probe" if probe else "its probe")
+        if EDIT in self.records:
+            return "the original atlas lacked it, or it no longer applies after the edits"
         return f"{source} did not find it" if probe in self.records else f"{source} has not been run"
 
     def evidence(self, path: str) -> Array:
-        """The array that a finding's `evidence` names."""
+        """Returns the array that a finding's `evidence` names."""
         match path.split("/"):
             case ["", "probes", probe, "evidence", name] if probe in self.records:
                 if name in self.records[probe].evidence:

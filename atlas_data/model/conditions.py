@@ -1,4 +1,4 @@
-"""What a record's conditions say against it."""
+"""Warnings about the conditions under which a probe ran."""
 
 from collections.abc import Mapping
 
@@ -7,12 +7,12 @@ from gematlas.atlas_data.model.record import Record, Scalar
 
 
 def disturbance(record: Record) -> str:
-    """Why the probe could not run undisturbed; empty if it did."""
+    """Returns what disturbed the probe, or an empty string if nothing did."""
     return str(record.conditions.get("disturbed", ""))
 
 
 def cautions(conditions: Mapping[str, Scalar]) -> list[str]:
-    """A sentence for each way in which the card was not whole, alone and at full speed."""
+    """Returns a sentence for each way in which the card was shared, partitioned or throttled."""
     others, throttled = conditions.get("other_processes"), conditions.get("throttled")
     holders = "1 other process has" if others == 1 else f"{others} other processes have"
     sentences = (
@@ -31,7 +31,7 @@ def cautions(conditions: Mapping[str, Scalar]) -> list[str]:
 
 
 def cautions_of(atlas: Atlas) -> list[str]:
-    """The cautions of all records, each once and with the probes that it concerns."""
+    """Returns the cautions of all records, each once and with the probes that it concerns."""
     concerned: dict[str, list[str]] = {}
     for name, record in atlas.records.items():
         disturbed = [f"Disturbed: {disturbance(record)}."] if disturbance(record) else []

@@ -1,4 +1,4 @@
-"""One fact about a card, with how far it can be trusted."""
+"""One fact about a card, with its status and uncertainty."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -27,14 +27,14 @@ class Finding:
     method: str = ""
     """One sentence on how the value was obtained."""
     evidence: str = ""
-    """HDF5 path of the data behind it. A probe gives the array's name, and the atlas completes it."""
+    """The HDF5 path of the data behind it. A probe gives the array's name, and the atlas completes it."""
     uncertainty: float | None = None
     """One standard deviation of the samples, in `unit`."""
     agreement: float | None = None
-    """Share of `held_out` fresh observations that the value predicts, from 0 to 1."""
+    """The share of the `held_out` observations that the value predicts, from 0 to 1."""
     held_out: int | None = None
     raw: float | None = None
-    """A timing before the overhead was taken off."""
+    """For a timing, its value before the timing overhead was subtracted."""
     reason: str = ""
 
     def __post_init__(self) -> None:
@@ -55,12 +55,12 @@ class Finding:
 
 
 def measured(value: Any, unit: str, method: str, evidence: str, **trust: Any) -> Finding:
-    """A value read off the samples."""
+    """Returns a finding that was read directly from the samples."""
     return Finding(value, unit, Status.MEASURED, method, evidence, **trust)
 
 
 def inferred(value: Any, unit: str, method: str, evidence: str, **trust: Any) -> Finding:
-    """A value concluded from the samples through a model."""
+    """Returns a finding that was concluded from the samples through a model."""
     return Finding(value, unit, Status.INFERRED, method, evidence, **trust)
 
 

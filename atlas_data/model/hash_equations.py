@@ -69,7 +69,7 @@ def l1_equations(atlas: "Atlas") -> Equations | None:
 
 def physical_address_of(atlas: "Atlas", offsets: ArrayLike) -> NDArray[np.int64]:
     """Returns the physical addresses of offsets in the probed buffer, with -1 where they are unknown."""
-    return physical_addresses(atlas.l2.sets._probed_frames, np.asarray(offsets, np.int64))
+    return physical_addresses(atlas.l2.sets.probed_frames, np.asarray(offsets, np.int64))
 
 
 def locate_physical(atlas: "Atlas", addresses: ArrayLike) -> "Location":

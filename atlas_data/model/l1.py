@@ -1,4 +1,4 @@
-"""The L1 cache as an atlas knows it: where each virtual address lives, and what a set keeps."""
+"""Maps virtual addresses to the slices and sets of an atlas's L1."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.atlas_data.cache.xors import looked_up
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.hash_equations import l1_equations
 from gematlas.atlas_data.model.l2 import whole_offsets
 from gematlas.atlas_data.util.batches import labelled
 from gematlas.atlas_data.util.units import LINE, PAGE
@@ -23,7 +24,7 @@ class L1Location(NamedTuple):
 
     slice: NDArray[np.int16]
     set: NDArray[np.int16]
-    """Counted within the slice."""
+    """The number of the set within its slice."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class XorIndex:
         return 1 << int(self.toggles.max()).bit_length()
 
     def moved(self, addresses: NDArray[np.int64], wanted: ArrayLike) -> NDArray[np.int64]:
-        """Nearby addresses, in the same pages, that have the wanted index."""
+        """Returns nearby addresses, in the same pages, that have the wanted index."""
         return np.asarray(addresses ^ self.toggles[self(addresses) ^ np.asarray(wanted)])
 
 
@@ -59,33 +60,24 @@ class L1:
 
     @cached_property
     def index(self) -> XorIndex:
-        """Virtual address to slice × sets + set."""
-        self._atlas.value("l1.index_bits")
-        masks = [*self._atlas.map("l1_index", "set_masks"), *self._atlas.map("l1_index", "slice_masks")]
-        return XorIndex(masks)
+        """The function from a virtual address to slice × sets + set."""
+        self._atlas.value(schema.L1_INDEX_BITS)  # Raises the reason if the index is not known.
+        return XorIndex([*self._atlas.map(schema.L1_SET_MASKS), *self._atlas.map(schema.L1_SLICE_MASKS)])
 
     def locate(self, addresses: ArrayLike) -> L1Location:
-        """Where these virtual addresses live. Those with bits that the probe could not reach are unknown."""
-        addresses, bits, sets = (
-            whole_offsets(addresses),
-            *map(self._atlas.value, ("l1.index_bits", "l1.sets")),
-        )
+        """Returns the slice and set of virtual addresses, or -1 if they use bits that were not probed."""
+        addresses = whole_offsets(addresses)
+        bits, sets = self._atlas.value(schema.L1_INDEX_BITS), self._atlas.value(schema.L1_SETS)
         index = labelled(lambda batch: np.where(batch >> bits == 0, self.index(batch), -1), addresses)
         slices = np.asarray(index // np.int16(sets))
         return L1Location(slices, np.where(index < 0, index, index - slices * np.int16(sets)))
 
     def equations(self) -> list[str]:
-        def equation(name: str, bit: int, mask: int) -> str:
-            return f"{name}[{bit}] = " + " ^ ".join(
-                f"a{n}" for n in range(mask.bit_length()) if mask >> n & 1
-            )
-
-        return [
-            equation(name, bit, mask)
-            for name in ("slice", "set")
-            for bit, mask in enumerate(self._atlas.map("l1_index", f"{name}_masks").tolist())
-        ]
+        """Returns the slice and set index as lines of text."""
+        self._atlas.value(schema.L1_INDEX_BITS)  # Raises the reason if the index is not known.
+        equations = l1_equations(self._atlas)
+        return equations.text() if equations else []
 
     def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
-        """Whether each load hits, for lines of one set that starts empty."""
-        return policy_named(self._atlas.value("l1.policy"), self._atlas.value("l1.ways")).replay(lines)
+        """Returns whether each load hits, for lines of one set that starts empty."""
+        return self._atlas.caches[schema.L1_CACHE.name].replay(lines)

@@ -1,4 +1,4 @@
-"""The L2 cache as an atlas knows it: where each address lives."""
+"""Maps offsets in the probed buffer to the partitions, slices and sets of an atlas's L2."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.page_map import PageMap
-from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.hash_equations import set_equations, slice_equations
+from gematlas.atlas_data.model.hash_maps import read_slice_hash
 from gematlas.atlas_data.model.l2_sets import L2Sets
 from gematlas.atlas_data.util.batches import labelled
 from gematlas.atlas_data.util.errors import AtlasError
@@ -25,9 +27,9 @@ class Location(NamedTuple):
     partition: NDArray[np.int16]
     fbp: NDArray[np.int16]
     slice: NDArray[np.int16]
-    """Counted over the whole cache."""
+    """The number of the slice within the whole cache."""
     set: NDArray[np.int16]
-    """Counted within the slice."""
+    """The number of the set within its slice."""
 
 
 class L2:
@@ -37,10 +39,10 @@ class L2:
     @cached_property
     def hash(self) -> SliceHash | None:
         """The slice hash, which holds for the card; None if the atlas has none."""
-        if not self._atlas.knows("l2.slice_hash"):
+        if not self._atlas.knows(schema.L2_SLICE_HASH):
             return None
         try:
-            return SliceHash.from_maps(self._atlas.records["slice_hash"].maps)
+            return read_slice_hash(self._atlas.records[schema.HASH_TABLE.probe].maps)
         except (KeyError, ValueError) as error:
             raise AtlasError(f"This atlas's slice hash is damaged: {error}") from error
 
@@ -49,9 +51,8 @@ class L2:
         """The hash on the probed buffer, which holds for that allocation alone."""
         if self.hash is None:
             return None
-        return PageMap(
-            self.hash, *(self._atlas.map("slice_hash", f"page_{n}") for n in ("key", "phase", "frame"))
-        )
+        keys = (schema.HASH_PAGE_KEY, schema.HASH_PAGE_PHASE, schema.HASH_PAGE_FRAME)
+        return PageMap(self.hash, *(self._atlas.map(key) for key in keys))
 
     @cached_property
     def sets(self) -> L2Sets:
@@ -59,35 +60,36 @@ class L2:
 
     @property
     def size(self) -> int:
-        """Bytes of the probed buffer that `locate` covers."""
-        return self.pages.size if self.pages else len(self._atlas.map("slices", "line_slice")) * LINE
+        """The number of bytes of the probed buffer that `locate` covers."""
+        return self.pages.size if self.pages else len(self._atlas.map(schema.LINE_SLICE)) * LINE
 
     def locate(self, offsets: ArrayLike) -> Location:
-        """Where these byte offsets of the probed buffer live. Without a hash, only one page is known."""
+        """Locates byte offsets of the probed buffer. Without a hash, only one page is known."""
         offsets = whole_offsets(offsets)
         if self.pages:
             slices = self.pages.slices(offsets)
         else:
-            measured, inside = self._atlas.map("slices", "line_slice"), (offsets >= 0) & (offsets < self.size)
+            measured, inside = self._atlas.map(schema.LINE_SLICE), (offsets >= 0) & (offsets < self.size)
             slices = np.where(inside, measured.take(offsets // LINE, mode="clip").astype(np.int16), -1)
         return self.describe(slices)._replace(set=self.sets.locate(offsets))
 
     def equations(self) -> list[str]:
-        """The slice hash and the set index, as far as the atlas has them."""
-        return [line for form in (self.hash, self.sets.index) if form for line in form.equations()]
+        """Returns the slice hash and the set index as lines of text, as far as the atlas has them."""
+        known = filter(None, (slice_equations(self._atlas), set_equations(self._atlas)))
+        return [line for equations in known for line in equations.text()]
 
     def replay(self, lines: Iterable[int]) -> NDArray[np.bool_]:
-        """Whether each load hits, for lines of one empty set that are read from their home partition."""
-        return policy_named(self._atlas.value("l2.policy"), self._atlas.value("l2.ways")).replay(lines)
+        """Returns whether each load hits, for near lines of one set that starts empty."""
+        return self._atlas.caches[schema.L2_CACHE.name].replay(lines)
 
     def describe(self, slices: NDArray[np.int16]) -> Location:
-        """Adds the partition and FBP of these slices."""
+        """Returns the locations of these slices, with their partitions and FBPs but no sets."""
 
-        def of_slices(name: str) -> NDArray[np.int16]:
-            return labelled(np.append(self._atlas.map("slices", name), -1).astype(np.int16).take, slices)
+        def of_slices(key: schema.MapKey) -> NDArray[np.int16]:
+            return labelled(np.append(self._atlas.map(key), -1).astype(np.int16).take, slices)
 
         unknown = np.full(slices.shape, -1, np.int16)
-        return Location(of_slices("slice_partition"), of_slices("slice_fbp"), slices, unknown)
+        return Location(of_slices(schema.SLICE_PARTITION), of_slices(schema.SLICE_FBP), slices, unknown)
 
 
 def whole_offsets(offsets: ArrayLike) -> NDArray[np.int64]:

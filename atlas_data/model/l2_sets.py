@@ -1,4 +1,4 @@
-"""What an atlas knows of L2's sets: a closed form for the card, and a measured map of one allocation."""
+"""L2's sets in an atlas: the set index, which holds for the card, and the measured map of one allocation."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.frames import Frames, physical_addresses
 from gematlas.atlas_data.cache.page_map import PageMap
 from gematlas.atlas_data.cache.set_index import SetIndex
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.finding import Status
+from gematlas.atlas_data.model.hash_maps import read_frames, read_set_index
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.batches import labelled
@@ -30,11 +33,11 @@ class SetMap(NamedTuple):
     offsets: Numbers
     slices: Labels
     measured: Labels
-    """-1 for a line that could not be sorted."""
+    """The measured sets, with -1 for a line that could not be assigned to one."""
     predicted: Labels
-    """By the closed form, and -1 where that is silent. `measured` takes its numbers."""
+    """The sets that the set index gives, or -1 where it gives none. `measured` is numbered to match."""
     assumed: bool
-    """The map is of a twin whose set index is a stand-in, so it says nothing of any card."""
+    """Whether the map comes from a twin with a placeholder set index, and so describes no card."""
 
 
 class L2Sets:
@@ -43,27 +46,27 @@ class L2Sets:
 
     @cached_property
     def index(self) -> SetIndex | None:
-        """The set-index function, if it held on fresh conflict tests."""
-        return self._read(SetIndex.from_maps) if self._atlas.knows("l2.set_index") else None
+        """The set-index function, if held-out conflict tests confirmed it."""
+        return self._read(read_set_index) if self._atlas.knows(schema.L2_SET_INDEX) else None
 
     @cached_property
     def xors(self) -> SetIndex | None:
-        """The part of the function that holds, where the whole was not found."""
-        return self._read(SetIndex.from_maps) if self._atlas.knows("l2.set_index.xors") else None
+        """The XOR part of the set index, if only that part was found."""
+        return self._read(read_set_index) if self._atlas.knows(schema.L2_INDEX_XORS) else None
 
     @cached_property
     def frames(self) -> Frames | None:
         hash = self._atlas.l2.hash
         if hash is None or not (self.index or self.xors):
             return None
-        return self._read(lambda maps: Frames.from_maps(hash, maps))
+        return self._read(lambda maps: read_frames(hash, maps))
 
     def page_frames(self, pages: PageMap) -> Numbers:
-        """The physical frame of each page of an allocation; -1 is unknown."""
+        """Returns the physical frame of each page of an allocation; -1 is unknown."""
         return self.frames.identify(pages) if self.frames else np.full(len(pages.keys), -1, np.int64)
 
     def predict(self, page_frames: Numbers, offsets: Numbers) -> Labels:
-        """The sets at these byte offsets of an allocation whose pages have these frames."""
+        """Returns the sets at these byte offsets of an allocation whose pages have these frames."""
         if (index := self.index) is None:
             return np.full(offsets.shape, -1, np.int16)
 
@@ -74,9 +77,9 @@ class L2Sets:
         return labelled(sets, offsets)
 
     def locate(self, offsets: Numbers) -> Labels:
-        """Sets in the probed buffer: by the closed form if that reaches it, or else as measured."""
-        if self.index and (self._probed_frames >= 0).any():
-            return self.predict(self._probed_frames, offsets)
+        """Returns sets in the probed buffer, from the set index if it applies and otherwise as measured."""
+        if self.index and (self.probed_frames >= 0).any():
+            return self.predict(self.probed_frames, offsets)
         lines, sets = self._measured_in_probed_buffer
         if not len(lines):
             return np.full(offsets.shape, -1, np.int16)
@@ -86,31 +89,40 @@ class L2Sets:
     @cached_property
     def map(self) -> SetMap | None:
         atlas, hash = self._atlas, self._atlas.l2.hash
-        if hash is None or not atlas.has_map("sets", "line_set"):
+        if hash is None or not atlas.has_map(schema.SETS_LINE_SET):
             return None
-        offsets = atlas.map("sets", "line").astype(np.int64) * LINE
-        slices, measured = atlas.map("sets", "line_slice"), atlas.map("sets", "line_set")
-        pages = PageMap(hash, atlas.map("sets", "page_key"), atlas.map("sets", "page_phase"))
+        offsets = atlas.map(schema.SETS_LINE).astype(np.int64) * LINE
+        slices, measured = atlas.map(schema.SETS_LINE_SLICE), atlas.map(schema.SETS_LINE_SET)
+        pages = PageMap(hash, atlas.map(schema.SETS_PAGE_KEY), atlas.map(schema.SETS_PAGE_PHASE))
         predicted = self.predict(self.page_frames(pages), offsets)
-        assumed = "l2.set_index" in str(atlas.records["sets"].conditions.get("assumed", "")).split(",")
+        conditions = atlas.records[schema.SETS_LINE.probe].conditions
+        assumed = schema.L2_SET_INDEX in str(conditions.get("assumed", "")).split(",")
         return SetMap(offsets, slices, _renumbered(slices, measured, predicted), predicted, assumed)
 
     @cached_property
-    def _probed_frames(self) -> Numbers:
-        pages = self._atlas.l2.pages
-        return self.page_frames(pages) if pages else np.empty(0, np.int64)
+    def probed_frames(self) -> Numbers:
+        """The physical frame of each page of the probed buffer; -1 is unknown."""
+        if (pages := self._atlas.l2.pages) is None:
+            return np.empty(0, np.int64)
+        # A hypothetical hash stores whole frame numbers, because it may be too regular to give them away.
+        edited = self._atlas.findings[schema.L2_SLICE_HASH].status is Status.HYPOTHETICAL
+        return pages.frames if edited else self.page_frames(pages)
 
     @cached_property
     def _measured_in_probed_buffer(self) -> tuple[Numbers, Labels]:
         found, records = self.map, self._atlas.records
-        if found is None or found.assumed or not _same_allocation(records["sets"], records["slice_hash"]):
+        if (
+            found is None
+            or found.assumed
+            or not _same_allocation(records[schema.SETS_LINE.probe], records[schema.HASH_TABLE.probe])
+        ):
             return np.empty(0, np.int64), np.empty(0, np.int16)
         order = np.argsort(found.offsets)
         return found.offsets[order] // LINE, found.measured[order]
 
     def _read(self, reader: Callable[[Mapping[str, Array]], T]) -> T:
         try:
-            return reader(self._atlas.records["set_index"].maps)
+            return reader(self._atlas.records[schema.INDEX_DIGIT.probe].maps)
         except (KeyError, ValueError, TypeError) as error:
             raise AtlasError(f"This atlas's set index is damaged: {error}") from error
 

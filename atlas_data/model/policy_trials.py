@@ -1,4 +1,4 @@
-"""The sequences that a cache's policy was found with, as an atlas stores them, alike for every cache."""
+"""The access sequences from which a cache's replacement policy was inferred, as an atlas stores them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import AtlasError
@@ -15,12 +16,12 @@ _DESCRIPTIONS = {
     "ways": ((), "", "Ways of the set"),
     "settle": ((), "accesses", "How many accesses of a sequence are not scored; 0 if the set starts empty"),
     "threshold": ((), "cycles", "An access that takes longer is a miss"),
-    "sequences": (("sequence", "access"), "", "Lines of one set, loaded in this order to narrow the library"),
+    "sequences": (("sequence", "access"), "", "Lines of one set, loaded in this order to rule out policies"),
     "cycles": (("sequence", "access"), "cycles", "Latency of each of those loads"),
     "again_cycles": (("sequence", "access"), "cycles", "The first sequences, run a second time"),
-    "fresh_sequences": (("sequence", "access"), "", "Sequences that play no part in the choice"),
+    "fresh_sequences": (("sequence", "access"), "", "Held-out sequences, which play no part in the choice"),
     "fresh_cycles": (("sequence", "access"), "cycles", "Latency of each of those loads"),
-    "losers": (("loser",), "", "Policies that a short sequence tells from the best one"),
+    "losers": (("loser",), "", "Policies that a short sequence distinguishes from the best one"),
     "counterexamples": (("loser", "access"), "", "That sequence, padded with -1"),
     "counterexample_cycles": (
         ("repeat", "loser", "access"),
@@ -58,7 +59,7 @@ class PolicyTrials:
         }
 
     def refutations(self) -> dict[str, "Trace"]:
-        """Each loser's counterexample, with the outcome that most of the device's repeats gave."""
+        """Returns the counterexample to each rejected policy, with the majority outcome of its repeats."""
         traces = {}
         for row, (name, lines) in enumerate(zip(self.losers.tolist(), self.counterexamples, strict=True)):
             repeats = self.counterexample_cycles[:, row, lines >= 0] <= self.threshold
@@ -73,14 +74,14 @@ class Trace(NamedTuple):
     title: str
     lines: NDArray[np.int64]
     hits: NDArray[np.bool_] | None
-    """What the device did; None for a counterexample that could not be run from an empty set."""
+    """The device's outcomes, or None for a counterexample that could not be run from an empty set."""
     refutes: str = ""
     settle: int = 0
     """If not 0, the device's set did not start empty, and the model may differ from it at first."""
 
 
 def traced_caches(atlas: Atlas) -> list[str]:
-    """The caches with stored trials, such as "l2" or "const.l1". The finding is `<cache>.policy`."""
+    """Returns the caches with stored trials, such as "l2" or "const.l1". The finding is `<cache>.policy`."""
     names = (name for probe, r in atlas.records.items() if atlas.is_current(probe) for name in r.evidence)
     return [name.removesuffix(".fresh_cycles") for name in names if name.endswith(".fresh_cycles")]
 
@@ -91,20 +92,19 @@ def stored_trials(atlas: Atlas, cache: str) -> PolicyTrials:
 
 
 def candidates(atlas: Atlas, cache: str) -> dict[str, float]:
-    """The share of the narrowing accesses that each policy predicted, best first."""
-    names, shares = (
-        atlas.map(_probe(atlas, cache), f"{cache}.{name}") for name in ("candidates", "agreement")
-    )
+    """Returns the share of the search's accesses that each policy predicted, best first."""
+    search = schema.CACHES[cache].search
+    names, shares = atlas.map(search.candidates), atlas.map(search.agreement)
     return dict(zip(names.tolist(), shares.tolist(), strict=True))
 
 
 def stored_traces(atlas: Atlas, cache: str) -> list[Trace]:
-    """For a timeline: the counterexamples, then the fresh sequences."""
+    """Returns the counterexamples, followed by the held-out sequences."""
     trials = stored_trials(atlas, cache)
     fresh = zip(trials.fresh_sequences.astype(np.int64), trials.fresh_cycles <= trials.threshold, strict=True)
     return [
         *trials.refutations().values(),
-        *(Trace(f"Fresh sequence {n}", *pair, settle=trials.settle) for n, pair in enumerate(fresh, 1)),
+        *(Trace(f"Held-out test {n}", *pair, settle=trials.settle) for n, pair in enumerate(fresh, 1)),
     ]
 
 

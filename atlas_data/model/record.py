@@ -1,4 +1,4 @@
-"""What one run of one probe leaves in an atlas."""
+"""The results of one run of one probe."""
 
 import secrets
 from collections.abc import Mapping
@@ -15,14 +15,14 @@ class Record:
     probe: str
     findings: Mapping[str, Finding]
     evidence: Mapping[str, Array] = field(default_factory=dict)
-    """What the device gave, and what it was asked."""
+    """The raw samples, and the inputs that produced them."""
     maps: Mapping[str, Array] = field(default_factory=dict)
     """Arrays inferred from the evidence: labels, curves and fitted functions."""
     parameters: Mapping[str, Scalar] = field(default_factory=dict)
     conditions: Mapping[str, Scalar] = field(default_factory=dict)
-    """Seed, time, driver, compiler, clocks and allocation of the run."""
+    """The seed, time, driver, compiler, clocks and allocation of the run."""
     sass: Mapping[str, str] = field(default_factory=dict)
-    """Disassembly of each kernel that ran."""
+    """The disassembly of each kernel that ran."""
     inputs: Mapping[str, str] = field(default_factory=dict)
     """The `run` of each record whose results this one built on."""
     run: str = field(default_factory=lambda: secrets.token_hex(8))
