@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from gematlas.atlas_data.util import moved as moved
+
 if TYPE_CHECKING:
     from gematlas.engine.probes.l2.slices.mapping import map_buffer
 

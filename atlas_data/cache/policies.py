@@ -1,8 +1,9 @@
 """The library of replacement policies. docs/methods/replacement.md describes each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +17,41 @@ from gematlas.atlas_data.util.errors import GemAtlasError
 _RRPV_BITS = (2, 3)
 """The widths of RRPV in the library: those that the RRIP paper evaluates and processors use."""
 _RANDOM_RANGE = 1 << 30
+_PARAMETER_ORDER = {
+    Family.RECENCY: ("insert_rank", "promote_ranks", "victim_rank"),
+    Family.SEGMENTED: ("protected_ways", "always_demote"),
+    Family.TREE: ("ignore_empty_ways",),
+    Family.MRU_BITS: (),
+    Family.RRIP: ("max_rrpv", "insert_rrpv", "hit_decrement"),
+    Family.RANDOM: ("spare_newest",),
+}
 
 
 class PolicyError(GemAtlasError):
     """A policy does not exist, or not with this many ways."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Policy(Parameters):
     """A named member of a family. The library has the usual ones, and a twin takes any."""
 
     name: str
-    summary: str = ""
+    summary: str
+
+    def __init__(
+        self,
+        name: str,
+        ways: int,
+        family: Family,
+        parameters: Sequence[int] = (),
+        summary: str = "",
+        **named: Any,
+    ) -> None:
+        """Takes the family's parameters by name, or as `parameters` in the order of `_PARAMETER_ORDER`."""
+        by_position: dict[str, Any] = dict(zip(_PARAMETER_ORDER[family], parameters, strict=False))
+        super().__init__(family=Family(family), ways=ways, **by_position | named)
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "summary", summary)
 
     @property
     def deterministic(self) -> bool:
@@ -38,17 +62,14 @@ class Policy(Parameters):
         return not self.ignore_empty_ways
 
     @property
+    def parameters(self) -> tuple[int, ...]:
+        """The family's parameters in order, padded with zeros to three."""
+        return (*(int(getattr(self, name)) for name in _PARAMETER_ORDER[self.family]), 0, 0, 0)[:3]
+
+    @property
     def code(self) -> Ints:
-        """The family and its three parameters, in the order in which the simulator plug-in reads them."""
-        parameters = {
-            Family.RECENCY: (self.insert_rank, self.promote_ranks, self.victim_rank),
-            Family.SEGMENTED: (self.protected_ways, self.always_demote, 0),
-            Family.TREE: (self.ignore_empty_ways, 0, 0),
-            Family.MRU_BITS: (0, 0, 0),
-            Family.RRIP: (self.max_rrpv, self.insert_rrpv, self.hit_decrement),
-            Family.RANDOM: (self.spare_newest, 0, 0),
-        }
-        return np.array([self.family, *parameters[self.family]], np.int64)
+        """The family and its parameters, as the simulator plug-in reads them."""
+        return np.array([self.family, *self.parameters], np.int64)
 
     def empty_state(self) -> Ints:
         return np.stack([np.arange(self.ways), np.zeros(self.ways)]).astype(np.int64)
@@ -76,7 +97,7 @@ class Policy(Parameters):
 def recency(name: str, ways: int, *, enters: int, climbs: int, leaves: int, summary: str = "") -> Policy:
     """Makes a recency policy: a line `enters` at one rank, `climbs` on a hit and `leaves` from another."""
     member = partial(Policy, family=Family.RECENCY, ways=ways)
-    return member(name, summary, insert_rank=enters, promote_ranks=climbs, victim_rank=leaves)
+    return member(name, summary=summary, insert_rank=enters, promote_ranks=climbs, victim_rank=leaves)
 
 
 @cache
@@ -92,16 +113,18 @@ def library(ways: int) -> tuple[Policy, ...]:
     return (
         recency("lru", ways, enters=0, climbs=ways, leaves=last, summary="Least recently used"),
         recency("fifo", ways, enters=0, climbs=0, leaves=last, summary="First in, first out"),
-        tree("tree-plru", "Tree pseudo-LRU; empty ways fill first"),
-        tree("tree-plru-blind", "Tree pseudo-LRU; empty ways wait their turn", ignore_empty_ways=True),
-        mru_bits("mru-bits", "One bit a way, cleared as the last one is set"),
-        rrip("nru", "One bit a way, cleared when a miss finds all set", max_rrpv=1, hit_decrement=1),
+        tree("tree-plru", summary="Tree pseudo-LRU; empty ways fill first"),
+        tree(
+            "tree-plru-blind", summary="Tree pseudo-LRU; empty ways wait their turn", ignore_empty_ways=True
+        ),
+        mru_bits("mru-bits", summary="One bit a way, cleared as the last one is set"),
+        rrip("nru", summary="One bit a way, cleared when a miss finds all set", max_rrpv=1, hit_decrement=1),
         recency("lip", ways, enters=last, climbs=ways, leaves=last, summary="LRU; new lines enter as oldest"),
         recency("mru", ways, enters=0, climbs=ways, leaves=0, summary="Most recently used"),
         *_segmented(ways),
         *_rrip(ways),
-        random("random", "Any line, at random"),
-        random("random-not-mru", "Any line but the newest, at random", spare_newest=True),
+        random("random", summary="Any line, at random"),
+        random("random-not-mru", summary="Any line but the newest, at random", spare_newest=True),
     )
 
 
@@ -116,10 +139,10 @@ def _segmented(ways: int) -> Iterable[Policy]:
     for protected in range(1, ways):
         member = partial(Policy, family=Family.SEGMENTED, ways=ways, protected_ways=protected)
         summary = f"Segmented LRU that protects {protected} of {ways} ways"
-        yield member(f"slru-{protected}", summary)
+        yield member(f"slru-{protected}", summary=summary)
         if protected > 1:
             summary += "; every hit on a full protected segment first demotes its oldest line"
-            yield member(f"slru-{protected}-demote", summary, always_demote=True)
+            yield member(f"slru-{protected}-demote", summary=summary, always_demote=True)
 
 
 def _rrip(ways: int) -> Iterable[Policy]:
@@ -130,4 +153,4 @@ def _rrip(ways: int) -> Iterable[Policy]:
             member = partial(Policy, family=Family.RRIP, ways=ways, max_rrpv=max_rrpv, insert_rrpv=rrpv)
             for priority, decrement, hit in (("hp", max_rrpv, "resets it"), ("fp", 1, "takes one off")):
                 summary = f"RRIP with {bits}-bit ages; a new line has age {rrpv}, and a hit {hit}"
-                yield member(f"rrip{bits}-{priority}-{rrpv}", summary, hit_decrement=decrement)
+                yield member(f"rrip{bits}-{priority}-{rrpv}", summary=summary, hit_decrement=decrement)

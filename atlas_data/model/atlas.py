@@ -112,7 +112,7 @@ class Atlas:
         """Returns whether all these findings are present and conclusive."""
         for key in keys:
             if key not in self.findings and key not in _NEVER_FOUND:
-                schema.key_named(key)  # A mistyped key must fail, and not pass for a missing finding.
+                schema.probe_of(key)  # A mistyped key must fail, and not pass for a missing finding.
         return all(map(self.is_conclusive, keys))
 
     @overload
@@ -122,9 +122,7 @@ class Atlas:
     def value(self, key: str) -> Any:
         """Returns a finding's value, or raises AtlasError with the reason why there is none."""
         if key not in self.findings:
-            raise AtlasError(
-                f"This atlas has no finding {key}: {self._why_absent(schema.key_named(key).probe)}."
-            )
+            raise AtlasError(f"This atlas has no finding {key}: {self._why_absent(schema.probe_of(key))}.")
         if not self.findings[key].conclusive:
             raise AtlasError(f"{key} is inconclusive in this atlas: {one_line(self.findings[key].reason)}.")
         return self.findings[key].value

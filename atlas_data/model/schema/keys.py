@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, Self, TypeVar
@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike
 from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred, measured
 from gematlas.atlas_data.model.schema.domains import Domain
 from gematlas.atlas_data.util.array import Array
+from gematlas.atlas_data.util.errors import AtlasError
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 
-class UnknownKeyError(LookupError):
+class UnknownKeyError(AtlasError, LookupError):
     """The program asked for a finding or map that the schema does not declare."""
 
 
@@ -111,6 +112,7 @@ KEYS: dict[str, Key[Any]] = {}
 FAMILIES: list["Family[Any]"] = []
 MAPS: dict[tuple[str, str], MapKey] = {}
 """Every map, by its probe and name."""
+_EXTENSION_KEYS: set[str] = set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +210,18 @@ def key_named(name: str) -> Key[Any]:
         similar = "".join(f" Did you mean {other}?" for other in difflib.get_close_matches(name, KEYS, 1))
         raise UnknownKeyError(f"There is no finding {name}.{similar}")
     return key
+
+
+def allow_extension_keys(names: Iterable[str]) -> None:
+    """Lets code ask for the findings of a user's own probe, which the schema need not declare."""
+    _EXTENSION_KEYS.update(name for name in names if find_key(name) is None)
+
+
+def probe_of(name: str) -> str:
+    """Returns the probe that gives a finding, or "" for an extension's. A mistyped key raises an error."""
+    if any(f"{name}.".startswith(f"{own}.") for own in _EXTENSION_KEYS):
+        return ""
+    return key_named(name).probe
 
 
 def find_map(probe: str, name: str) -> MapKey | None:
