@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding, inconclusive
+from gematlas.atlas_data.model.schema import allow_extension_keys
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.typed_numbers import parse_count, parse_size
@@ -114,6 +115,9 @@ class Probe(Generic[P]):
     """Whether it numbers SMs or slices, and so must run again when an atlas is used on another card."""
     finds_placement: bool = False
     """Whether it maps addresses to slices or sets, so that its findings hold only for the probed card."""
+
+    def __post_init__(self) -> None:
+        allow_extension_keys(self.finds)
 
     @property
     def parameters(self) -> list[Parameter]:
