@@ -13,11 +13,12 @@ from PySide6.QtGui import QPainter
 from gematlas.app.views.reading import number
 from gematlas.atlas_data.util.units import format_bytes
 
-_FEW_DOUBLINGS = 3
+_MIN_DOUBLINGS = 3
+"""An axis that spans fewer doublings has too few powers of two to label."""
 _OVERHANG = 60
 _DECADE_ROOM = 70
-_DIGITS = {1400: range(1, 10), 450: (1, 1.5, 2, 3, 5, 7), 200: (1, 2, 5), 110: (1, 3)}
-"""The ticks of a decade that has more than so many pixels."""
+_DECADE_TICKS = {1400: range(1, 10), 450: (1, 1.5, 2, 3, 5, 7), 200: (1, 2, 5), 110: (1, 3)}
+"""The ticks within a decade, by the number of pixels that the decade must exceed."""
 
 
 class Axis(pg.AxisItem):  # type: ignore[misc]
@@ -52,6 +53,11 @@ def address_axis(side: str, step: int, origin: int = 0) -> BinaryAxis:
     return BinaryAxis(side, lambda cell: address(origin + cell * step), 80 if side == "bottom" else 36)
 
 
+def size_axis(side: str, step: int) -> BinaryAxis:
+    """For cells that are `step` bytes apart, labelled as sizes."""
+    return BinaryAxis(side, lambda cell: format_bytes(cell * step), 60 if side == "bottom" else 28)
+
+
 def count_axis(side: str) -> BinaryAxis:
     return BinaryAxis(side, str, 48 if side == "bottom" else 28)
 
@@ -63,9 +69,9 @@ class SizeAxis(BinaryAxis):
         super().__init__("bottom", str, 62)
 
     def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[Any]]]:
-        if high - low > _FEW_DOUBLINGS:
+        if high - low > _MIN_DOUBLINGS:
             return super().tickValues(low, high, pixels)
-        # Powers of two would be too few. Even steps in bytes crowd at the upper end, so they get more room.
+        # Even steps in bytes lie closer together at the upper end, so they get twice the room.
         ((step, sizes),) = super().tickValues(2**low, 2**high, pixels / 2)
         return [(step, [math.log2(size) for size in sizes])]
 
@@ -78,7 +84,7 @@ class DecadeAxis(Axis):
 
     def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[Any]]]:
         room = pixels / max(high - low, 1e-9)
-        digits = next((some for least, some in _DIGITS.items() if room > least), [1])
+        digits = next((some for least, some in _DECADE_TICKS.items() if room > least), [1])
         powers = range(math.floor(low), math.ceil(high) + 1, math.ceil(_DECADE_ROOM / max(room, 1)))
         ticks = (power + math.log10(digit) for power in powers for digit in digits)
         return [(1, [tick for tick in ticks if low <= tick <= high])]
@@ -88,11 +94,11 @@ class DecadeAxis(Axis):
 
 
 def runs(labels: NDArray[Any]) -> list[tuple[int, int, int]]:
-    """The label, start and end of each stretch of equal labels."""
+    """Returns the label, start and end of each run of equal labels."""
     edges = [0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(labels)]
     return [(int(labels[start]), start, end) for start, end in pairwise(edges)]
 
 
 def name_groups(axis: Any, labels: NDArray[Any], prefix: str = "") -> None:
-    """One tick in the middle of each group."""
+    """Puts one tick in the middle of each group."""
     axis.setTicks([[((start + end) / 2, prefix + number(label)) for label, start, end in runs(labels)]])

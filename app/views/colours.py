@@ -11,6 +11,9 @@ from PySide6.QtGui import QColor
 
 Colours = NDArray[np.uint8]
 
+HIGHLIGHT = "#d55e00"
+"""Marks what was flipped, has changed or disagrees. It is the same in both themes."""
+
 # Blue against orange first: that pair survives every common colour blindness.
 _PARTITION_HUES = (245.0, 55.0, 150.0, 325.0)
 _FBP_HUE_SPREAD = 120.0

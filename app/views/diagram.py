@@ -1,31 +1,34 @@
-"""Boxes, wires and words on a sheet that zooms as a whole."""
+"""Boxes, wires and text on a sheet that zooms as a whole. One unit of the sheet is one pixel in print."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QBrush, QColor, QFontMetricsF, QPainter, QPainterPath, QPen
 
+from gematlas.app.views.canvas import MIN_FONT_PIXELS
 from gematlas.app.views.colours import ink_on
+from gematlas.app.views.explanation import Values
 from gematlas.app.views.figure import Figure
+from gematlas.app.views.navigation import Spot
 from gematlas.app.views.theme import font
 
 CENTRE = Qt.AlignmentFlag.AlignCenter
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
-_DEEPEST_ZOOM = 3.5
-"""Further in there is nothing new to read, and Qt draws such large letters slowly, as outlines."""
+BLEED = 2
+"""How far the sheet extends beyond what is drawn on it, on each side."""
+_MAX_ZOOM = 3.5
+"""Closer in there is nothing new to read, and Qt draws such large letters slowly."""
+_MAX_ENLARGEMENT = 1.4
+"""Beyond this, a diagram's text would be out of proportion with the rest of the window."""
 
 
-class Spot(NamedTuple):
-    """A place that answers the cursor."""
-
-    area: QRectF
-    tip: str
-    click: Mapping[str, str] | None
+def text_width(text: str, pixels: int = 12, *, bold: bool = False, fixed: bool = False) -> float:
+    return QFontMetricsF(font(pixels, bold=bold, fixed=fixed)).horizontalAdvance(text)
 
 
 def _rounded(painter: QPainter, area: QRectF, pen: QPen, brush: QBrush, radius: float) -> None:
@@ -44,6 +47,7 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         self._sheet = QRectF()
         self._strokes: list[tuple[QRectF, Callable[[QPainter], object]]] = []
         self.spots: list[Spot] = []
+        self._keyboard_targets: list[Spot] = []
 
     def box(
         self,
@@ -52,7 +56,7 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         outline: str = "",
         radius: float = 4,
         tip: str = "",
-        click: Mapping[str, str] | None = None,
+        click: Values | None = None,
     ) -> None:
         pen = QPen(QColor(outline), 1) if outline else QPen(Qt.PenStyle.NoPen)
         brush = QBrush(QColor(fill))
@@ -67,12 +71,16 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         pen = QPen(QColor(colour), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
         self._add(area, partial(_rounded, area=area, pen=pen, brush=QBrush(), radius=3))
 
-    def cell(
-        self, area: QRectF, fill: QColor, text: str, tip: str, click: Mapping[str, str] | None = None
-    ) -> None:
-        """Square, because hundreds of round corners would slow a drag."""
+    def cell(self, area: QRectF, fill: QColor, text: str, tip: str, click: Values | None = None) -> None:
+        """Draws a box that the keyboard can reach, if it has a `click`. Text that does not fit is left out.
+
+        The corners are square, because hundreds of round ones would slow a drag.
+        """
         self.box(area, fill, radius=0, tip=tip, click=click)
-        self.text(area, text, 11, colour=ink_on(fill))
+        if click:
+            self._keyboard_targets.append(self.spots[-1])
+        if text and area.height() >= MIN_FONT_PIXELS and text_width(text, MIN_FONT_PIXELS) <= area.width():
+            self.text(area, text, 11, colour=ink_on(fill))
 
     def text(
         self,
@@ -86,24 +94,28 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         align: Qt.AlignmentFlag = CENTRE,
         upright: bool = False,
     ) -> None:
-        """One line, made smaller where it would not fit. `upright` text reads from bottom to top."""
-        width, height = (area.height(), area.width()) if upright else (area.width(), area.height())
-        face = font(pixels, bold=bold, fixed=fixed)
-        shrink = min(1, width / max(QFontMetricsF(face).horizontalAdvance(text), 1))
+        """Writes one line. If it does not fit, it is set smaller and then cut short.
 
+        `upright` text reads from bottom to top.
+        """
+        width, height = (area.height(), area.width()) if upright else (area.width(), area.height())
+        needed = text_width(text, pixels, bold=bold, fixed=fixed)
+        face = font(pixels, bold=bold, fixed=fixed)
+        if needed > width:
+            face = font(max(int(pixels * width / needed), MIN_FONT_PIXELS), bold=bold, fixed=fixed)
+            text = QFontMetricsF(face).elidedText(text, Qt.TextElideMode.ElideRight, width + 1)
         pen, flags = QPen(QColor(colour or self.theme.ink)), int(align | Qt.TextFlag.TextDontClip)
 
         def stroke(painter: QPainter) -> None:
             painter.setFont(face)
             painter.setPen(pen)
-            if shrink == 1 and not upright:
+            if not upright:
                 painter.drawText(area, flags, text)
                 return
             painter.save()
             painter.translate(area.center())
-            painter.rotate(-90 if upright else 0)
-            painter.scale(shrink, shrink)
-            painter.drawText(QRectF(-width / 2 / shrink, -height / 2, width / shrink, height), flags, text)
+            painter.rotate(-90)
+            painter.drawText(QRectF(-width / 2, -height / 2, width, height), flags, text)
             painter.restore()
 
         self._add(area, stroke)
@@ -118,24 +130,25 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         self._add(path.boundingRect(), lambda painter: painter.strokePath(path, pen))
 
     def _add(self, area: QRectF, stroke: Callable[[QPainter], object]) -> None:
-        reach = area.adjusted(-2, -2, 2, 2)
+        reach = area.adjusted(-BLEED, -BLEED, BLEED, BLEED)
         self._sheet = self._sheet.united(reach)
         self._strokes.append((reach, stroke))
 
-    def present(self, least_width: float = 0) -> None:
-        """Puts the finished sheet into its figure. Margins keep a narrow one from being blown up."""
-        margin = max(least_width - self._sheet.width(), 0) / 2
-        self._sheet.adjust(-margin, 0, margin, 0)
-        plot = self._figure.plot("", "")
-        plot.hideAxis("left")
-        plot.hideAxis("bottom")
+    def present(self) -> None:
+        """Puts the finished sheet into its figure. Margins keep a small sheet from being enlarged much."""
+        figure, sheet = self._figure, self._sheet
+        plot = figure.sheet(sheet.width(), sheet.height())
+        enlargement = 1 if figure.canvas.printed else _MAX_ENLARGEMENT
+        margin = max(figure.room / enlargement - sheet.width(), 0) / 2
+        sheet.adjust(-margin, 0, margin, 0)
         plot.invertY()
         plot.setAspectLocked()
         plot.addItem(self)
-        plot.setLimits(minYRange=self._sheet.height() / _DEEPEST_ZOOM)
-        self._figure.frame(plot, self._sheet)
-        self._figure.read_out(plot, lambda x, y: self._spot_at(x, y).tip)
-        self._figure.on_click(plot, lambda x, y: self._spot_at(x, y).click)
+        plot.setLimits(minYRange=sheet.height() / _MAX_ZOOM)
+        figure.frame(plot, sheet)
+        figure.read_out(plot, lambda x, y: self._spot_at(x, y).tip)
+        figure.on_click(plot, lambda x, y: self._spot_at(x, y).click)
+        figure.add_keyboard_targets(plot, self._keyboard_targets)
 
     def _spot_at(self, x: float, y: float) -> Spot:
         return next(

@@ -35,7 +35,6 @@ from gematlas.atlas_data.model.policy_trials import (
 
 _WIDEST_BAND = 52
 _ROWS_ON_A_PAGE = 32
-_LEAST_WIDTH = 800
 _OPENING_SEQUENCES = 5
 _HINT = "Lines of one set, such as: A..Q A   or, in L2: A@far store:A A@far"
 
@@ -63,7 +62,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
 
     figure.heading(f"one set of the {cache_title(cache)}, {story.title[0].lower()}{story.title[1:]}")
     if story.simulated and not atlas.card.simulated:
-        figure.lead("SIMULATED: this sequence ran on a software twin, not on a card.", warning=True)
+        figure.mark("SIMULATED: this sequence ran on a software twin, not on a card.")
     _lay_out(Diagram(figure), tellings, marks, step)
     _legend(figure, story, scored)
     figure.note(
@@ -105,7 +104,7 @@ def _lay_out(sheet: Diagram, tellings: list[Telling], marks: list[list[int]], st
     stride = QPointF(width * COLUMN + LABELS + 30, 0) if abreast else QPointF(0, rows * ROW)
     for index, ((telling, marked), band) in enumerate(product(zip(tellings, marks, strict=True), bands)):
         Band(sheet, telling, band, stride * index, marked, step).draw()
-    sheet.present(_LEAST_WIDTH)
+    sheet.present()
 
 
 def _legend(figure: Figure, story: Story, scored: bool) -> None:

@@ -15,7 +15,7 @@ from gematlas.app.views.colours import Scale
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Bars, NamedRules, Rule, dashes
 from gematlas.app.views.names import NothingToDrawError
-from gematlas.app.views.raster import MOST_SAMPLES, add_raster
+from gematlas.app.views.raster import MAX_SAMPLES, add_raster
 from gematlas.app.views.reading import missing, record_of
 from gematlas.atlas_data import Atlas, Finding
 from gematlas.atlas_data.util.array import Array
@@ -56,7 +56,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.note(
         f"{array.description}. {finite.size:,} values from {least} to {most}, with a median of {middle}."
         + f" {beyond:,} of them lie beyond the histogram." * bool(beyond)
-        + " A pixel of the map shows the largest value under it." * (max(grid.shape) > MOST_SAMPLES)
+        + " A pixel of the map shows the largest value under it." * (max(grid.shape) > MAX_SAMPLES)
     )
 
 

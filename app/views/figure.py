@@ -1,111 +1,118 @@
-"""One picture: a heading that names the card, plots, and legends and notes beneath."""
+"""What a view draws on: plots with legends, and the explanation that goes with them."""
 
 import html
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QPainter, QResizeEvent
-from PySide6.QtWidgets import QGraphicsItem, QWidget
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QFontMetricsF, QPainter, QResizeEvent
 
 from gematlas.app.views.axes import Axis
-from gematlas.app.views.blocks import Block, Text
+from gematlas.app.views.blocks import Block, Code, Text
+from gematlas.app.views.canvas import Canvas, inches_of
+from gematlas.app.views.explanation import DetailTable, Explanation, Lead, Listing, Scroll, card_marks
+from gematlas.app.views.margins import Margins, stack_height
+from gematlas.app.views.names import ViewError
+from gematlas.app.views.navigation import NavigableView
 from gematlas.app.views.theme import Theme, font
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.model.card import Card
 
-ReadOut = Callable[[float, float], str]
-"""What stands at a point of a plot, or nothing."""
-Click = Callable[[float, float], Mapping[str, str] | None]
-"""The values that a click at a point of a plot sets, as `Choices.value` reads them."""
-
-_MARGIN = 14
-_GAP = 5
-_LEAST_PLOT_SHARE = 0.5
-
-
-class _Margins(QGraphicsItem):
-    """Paints the blocks where the figure has placed them."""
-
-    def __init__(self, theme: Theme) -> None:
-        super().__init__()
-        self._theme = theme
-        self._area = QRectF()
-        self.placed: list[tuple[Block, QRectF]] = []
-
-    def place(self, area: QRectF, placed: list[tuple[Block, QRectF]]) -> None:
-        self.prepareGeometryChange()
-        self._area, self.placed = area, placed
-
-    def boundingRect(self) -> QRectF:
-        return self._area
-
-    def paint(self, painter: QPainter, *_: Any) -> None:
-        for block, area in self.placed:
-            block.paint(painter, area, self._theme)
+_MARGIN, _PRINT_MARGIN = 12, 2
+_NARROW_WIDTH = 560
+"""Below this width in pixels (4.9 in), two plots with their axes do not fit side by side."""
+_PLOT_HEIGHT, _NARROW_PLOT_HEIGHT = 240, 170
+_MIN_PLOT_HEIGHT = 90
+_MIN_PLOT_SHARE = 0.5
+"""The share of a fixed height that legends and notes leave to the plots."""
+_LABEL_OVERHANG = 16
+"""How far the last label of an axis may reach beyond its plot."""
+_AXIS_TITLE_ROOM = 30
+_ROW_SPACING = 8
 
 
-def _pan_to(plot: Any, point: QPointF) -> None:
-    shown = plot.vb.targetRect()
-    x = shown.center().x() if shown.left() <= point.x() <= shown.right() else point.x()
-    y = shown.center().y() if shown.top() <= point.y() <= shown.bottom() else point.y()
-    shown.moveCenter(QPointF(x, y))
-    plot.setRange(shown, padding=0)
-
-
-class Figure(pg.GraphicsView):  # type: ignore[misc]
-    pointed = Signal(str)
-    """The read-out under the cursor."""
-    clicked = Signal(object)
-    """The values that a click sets."""
-
-    def __init__(self, card: Card, theme: Theme) -> None:
-        super().__init__(background=theme.paper)
-        self.theme = theme
+class Figure(NavigableView):
+    def __init__(self, card: Card, theme: Theme, canvas: Canvas) -> None:
+        super().__init__(theme)
+        self.card, self.canvas = card, canvas
         self.plots: list[Any] = []
+        self.explanation = Explanation()
         self.table: Callable[[], Table] | None = None
-        """The numbers behind the picture, if the view offers them for CSV."""
-        self.card = card
-        self._above: list[Block] = []
-        self._below: list[Block] = []
-        self._read_outs: list[tuple[Any, ReadOut]] = []
-        self._clicks: list[tuple[Any, Click]] = []
-        self._musts: list[tuple[Any, QPointF]] = []
-        self._homes: list[tuple[Any, QRectF]] = []
-        self._margins = _Margins(theme)
+        """The numbers behind the figure, if the view offers them as CSV."""
+        self.scrolling: Scroll | None = None
+        self._card_marks = card_marks(card)
+        self._legends: list[Block] = []
+        self._row_heights: dict[int, float] = {}
+        self._fixed_height = 0.0
+        self._margin = _PRINT_MARGIN if canvas.printed else _MARGIN
+        self._margins = Margins(theme)
         self._grid = pg.GraphicsLayout()
-        self._grid.setContentsMargins(0, 4, 16, 0)
-        self._grid.setSpacing(14)
+        self._grid.setContentsMargins(0, 6, _LABEL_OVERHANG, 0)
+        self._grid.layout.setHorizontalSpacing(18)
+        self._grid.layout.setVerticalSpacing(_ROW_SPACING)
         self.addItem(self._margins)
         self.addItem(self._grid)
-        self.setAntialiasing(True)
-        # A file dropped on a picture is for the window.
-        self.setAcceptDrops(False)
-        self.viewport().setAcceptDrops(False)
-        self.scene().sigMouseMoved.connect(self._point)
-        self.scene().sigMouseClicked.connect(self._click)
+
+    @property
+    def room(self) -> int:
+        """The width in pixels that the plots get. A view thins its detail to fit it."""
+        return self.canvas.width - 2 * self._margin
+
+    @property
+    def narrow(self) -> bool:
+        """Whether the figure is about one column wide. Its plots then stand one above the other."""
+        return self.canvas.width < _NARROW_WIDTH
 
     def heading(self, subject: str) -> None:
-        self._above = [Text(f"{self.card.title}: {subject}", font(16, bold=True), self.theme.ink)]
-        if self.card.simulated:
-            warning = "SIMULATED: these figures come from a software twin, not from a card."
-            self._above.append(Text(warning, font(bold=True), self.theme.warning))
+        """Sets the title of a saved figure, which starts with the card's name."""
+        self.explanation.subject = subject
 
     def lead(self, text: str, *, warning: bool = False) -> None:
-        """A conclusion, between the heading and the plots."""
-        self._above.append(Text(text, font(13), self.theme.warning if warning else self.theme.ink))
+        """Adds a sentence that says what the view shows about this card."""
+        self.explanation.leads.append(Lead(text, warning))
+
+    def mark(self, text: str) -> None:
+        """Adds a warning that the data were not measured. It is kept even without a title and notes."""
+        self.explanation.marks.append(text)
 
     def legend(self, block: Block) -> None:
-        self._below.append(block)
+        self._legends.append(block)
 
     def note(self, text: str, *, strong: bool = False) -> None:
-        self._below.append(Text(text, font(), self.theme.ink if strong else self.theme.faint_ink))
+        """Adds a paragraph on how to read the figure. A strong one is shown first."""
+        if text:
+            (self.explanation.results if strong else self.explanation.notes).append(text)
+
+    def hint(self, text: str) -> None:
+        """Adds advice on using the view in the window. It is never saved."""
+        self.explanation.hints.append(text)
+
+    def panel(self, panel: Listing | DetailTable) -> None:
+        """Adds a listing or a table, which the window shows beside the figure."""
+        self.explanation.panels.append(panel)
+
+    def lacks(self, probe: str, text: str) -> None:
+        """Notes that a part of the view is missing. The window offers to run the first such probe."""
+        self.explanation.missing_probe = self.explanation.missing_probe or probe
+        self.note(text)
+
+    @property
+    def title(self) -> str:
+        return ": ".join(filter(None, (self.card.title, self.explanation.subject)))
+
+    @property
+    def marks(self) -> list[str]:
+        return list(dict.fromkeys(self._card_marks + card_marks(self.card) + self.explanation.marks))
 
     @property
     def text(self) -> str:
-        """The heading, legends and notes, for screen readers."""
-        return "\n".join(map(str, self._above + self._below))
+        """The title, legends, notes and listings, for screen readers."""
+        about = self.explanation
+        parts = [self.title, *self.marks, *(lead.text for lead in about.leads), *map(str, self._legends)]
+        listed = [line for listing in about.listings for line in listing.lines]
+        return "\n".join(parts + about.results + about.notes + listed)
 
     def plot(
         self,
@@ -116,129 +123,121 @@ class Figure(pg.GraphicsView):  # type: ignore[misc]
         column: int = 0,
         rows: int = 1,
         title: str = "",
+        height: float = 0,
         **axes: Any,
     ) -> Any:
-        """Adds a plot that is `rows` high. `bottom` and `left` replace its axes."""
+        """Adds a plot that spans `rows`. `bottom` and `left` replace its axes.
+
+        `height` is what the plot needs, in pixels, where the content decides the figure's height.
+        """
+        if self.narrow:
+            row, column, rows = len(self.plots), 0, 1
         axes = {side: axes.get(side) or Axis(side) for side in ("left", "bottom", "right", "top")}
-        # Without the menu: it offers pyqtgraph's SVG exporter, which crashes.
+        # The menu is off because it offers pyqtgraph's SVG exporter, which crashes.
         plot = self._grid.addPlot(row, column, rows, axisItems=axes, enableMenu=False)
         plot.hideButtons()
         plot.showAxes(False)
         self.axis(plot, "bottom", x_label)
         self.axis(plot, "left", y_label)
         if title:
-            plot.setTitle(html.escape(title), color=self.theme.ink, size="13px", bold=True, justify="left")
-            # A long title must not widen its plot beyond the figure.
-            plot.titleLabel.updateMin = lambda: None
-            plot.titleLabel.setMinimumWidth(0)
+            self._set_title(plot, title)
+        height = height or (_NARROW_PLOT_HEIGHT if self.narrow else _PLOT_HEIGHT)
+        for spanned in range(row, row + rows):
+            self._row_heights[spanned] = max(self._row_heights.get(spanned, 0), height / rows)
+            self._grid.layout.setRowStretchFactor(spanned, round(self._row_heights[spanned]))
+            self._grid.layout.setRowPreferredHeight(spanned, self._row_heights[spanned])
         self.plots.append(plot)
+        return plot
+
+    def _set_title(self, plot: Any, title: str) -> None:
+        face = font(12, bold=True)
+        title = QFontMetricsF(face).elidedText(title, Qt.TextElideMode.ElideRight, self.room - 60)
+        style = {"color": self.theme.ink, "size": "12px", "family": face.family(), "justify": "left"}
+        plot.setTitle(html.escape(title), bold=True, **style)
+        plot.titleLabel.setMaximumHeight(22)
+        plot.layout.setRowFixedHeight(0, 22)
+        # A long title must not widen its plot beyond the figure.
+        plot.titleLabel.updateMin = lambda: None
+        plot.titleLabel.setMinimumWidth(0)
+
+    def sheet(self, width: float, height: float) -> Any:
+        """Adds a plot without axes, for a diagram that needs this many pixels."""
+        if self.canvas.printed and width > self.room + 1:
+            needed = math.ceil(10 * inches_of(width + 2 * self._margin)) / 10
+            raise ViewError(f"This view needs a width of {needed:g} in to keep its text legible.")
+        plot = self.plot("", "", height=height)
+        plot.showAxes(False)
+        plot.layout.setContentsMargins(0, 0, 0, 0)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._fixed_height = height
         return plot
 
     def axis(self, plot: Any, side: str, label: str = "") -> Any:
         plot.showAxis(side)
         axis = plot.getAxis(side)
         axis.setPen(self.theme.rule)
+        # Grid lines belong to the axes, and must lie under the data.
+        axis.setZValue(plot.vb.zValue() - 1)
         axis.setTextPen(self.theme.ink)
         axis.setStyle(
             showValues=True, tickFont=font(11), tickLength=4, maxTickLevel=0, hideOverlappingLabels=False
         )
         axis.enableAutoSIPrefix(False)
         if label:
+            axis.label.setFont(font())
             axis.setLabel(html.escape(label), **{"color": self.theme.ink, "font-size": "12px"})
         return axis
 
-    def frame(self, plot: Any, home: QRectF, limits: QRectF | None = None) -> None:
-        """Shows `home` now and after `reset_zoom`, and keeps panning within `limits`."""
-        if limits is not None:
-            plot.setLimits(xMin=limits.left(), xMax=limits.right(), yMin=limits.top(), yMax=limits.bottom())
-        plot.setRange(home, padding=0)
-        self._homes.append((plot, home))
+    def reserve_left(self, plot: Any, widest_label: str) -> None:
+        """Fixes the width of the left axis, so that it does not change while the user zooms."""
+        plot.getAxis("left").setWidth(
+            QFontMetricsF(font(11)).horizontalAdvance(widest_label) + _AXIS_TITLE_ROOM
+        )
 
-    def reset_zoom(self) -> None:
-        for plot, home in self._homes:
-            plot.setRange(home, padding=0)
+    def _blocks(self) -> tuple[list[Block], list[Block]]:
+        """Returns what is painted above and below the plots."""
+        canvas, about, theme = self.canvas, self.explanation, self.theme
+        if not canvas.exported:
+            return [], self._legends
+        above: list[Block] = []
+        below = list(self._legends)
+        size = 11 if canvas.printed else 12
+        if canvas.title:
+            above.append(Text(self.title, font(13 if canvas.printed else 16, bold=True), theme.ink))
+        above += [Text(mark, font(size, bold=True), theme.warning) for mark in self.marks]
+        if canvas.notes:
+            above += [
+                Text(text, font(size + 1), theme.warning if bad else theme.ink) for text, bad in about.leads
+            ]
+            below += [Text(text, font(size), theme.ink) for text in about.results]
+            below += [Text(" ".join(about.notes), font(size), theme.faint_ink)] * bool(about.notes)
+        if not self.plots:
+            below = [*(Code(listing.lines) for listing in about.listings), *below]
+        elif canvas.notes:
+            below += [Code(listing.lines) for listing in about.listings]
+        return above, below
 
-    def keep_zoom_of(self, earlier: "Figure") -> None:
-        """Goes on showing the same place, if both figures are of the same ground."""
-        if [home for _, home in self._homes] == [home for _, home in earlier._homes]:
-            for (plot, _), (before, _) in zip(self._homes, earlier._homes, strict=True):
-                plot.setRange(before.vb.targetRect(), padding=0)
-            # The reader may have panned away from a selection on purpose, so only a new one is sought out.
-            if [point for _, point in self._musts] != [point for _, point in earlier._musts]:
-                for plot, point in self._musts:
-                    _pan_to(plot, point)
-
-    def reveal(self, plot: Any, x: float, y: float) -> None:
-        """Pans, if need be, to bring a selected point into view."""
-        self._musts.append((plot, QPointF(x, y)))
-        _pan_to(plot, QPointF(x, y))
-
-    def on_click(self, plot: Any, click: Click) -> None:
-        self._clicks.append((plot.vb, click))
-
-    def _values_at(self, place: QPointF) -> Mapping[str, str] | None:
-        for box, click in self._clicks:
-            if box.sceneBoundingRect().contains(place):
-                point = box.mapSceneToView(place)
-                return click(point.x(), point.y())
-        return None
-
-    def _click(self, event: Any) -> None:
-        if event.button() is Qt.MouseButton.LeftButton and (values := self._values_at(event.scenePos())):
-            self.clicked.emit(values)
-
-    def read_out(self, plot: Any, describe: ReadOut) -> None:
-        self._read_outs.append((plot.vb, describe))
-
-    def _point(self, place: QPointF) -> None:
-        text = ""
-        for box, describe in self._read_outs:
-            if box.sceneBoundingRect().contains(place):
-                point = box.mapSceneToView(place)
-                text = describe(point.x(), point.y())
-        self.pointed.emit(text)
-        shape = Qt.CursorShape.PointingHandCursor if self._values_at(place) else Qt.CursorShape.ArrowCursor
-        self.viewport().setCursor(shape)
-
-    def close(self) -> bool:
-        # pyqtgraph's own clears the scene, which crashes under PySide6. Deleting the figure frees it safely.
-        return QWidget.close(self)
-
-    def leaveEvent(self, event: QEvent) -> None:
-        super().leaveEvent(event)
-        self.pointed.emit("")
-
-    def mouseDoubleClickEvent(self, event: QEvent) -> None:
-        self.reset_zoom()
+    def needed_height(self) -> int:
+        """Returns the canvas's height or, if it has none, the height of the content."""
+        above, below = self._blocks()
+        around = stack_height(above + below, self.room) + 2 * self._margin
+        if self.canvas.height is None:
+            return math.ceil(around + sum(self._row_heights.values()) + _ROW_SPACING * len(self._row_heights))
+        least = around + (self._fixed_height or _MIN_PLOT_HEIGHT * len(self._row_heights))
+        if self.canvas.printed and self.canvas.height < least:
+            needed = math.ceil(10 * inches_of(least)) / 10
+            raise ViewError(f"This view needs a height of {needed:g} in to keep its text legible.")
+        return self.canvas.height
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
         if event is not None:
-            self.arrange()
-
-    def arrange(self) -> None:
-        width = max(self.width() - 2 * _MARGIN, 1)
-        placed, top = [], float(_MARGIN - 4)
-        for block in self._above:
-            placed.append((block, QRectF(_MARGIN, top, width, block.height(width))))
-            top += block.height(width) + _GAP
-        below = self._blocks_that_fit(width, (self.height() - top) * (1 - _LEAST_PLOT_SHARE))
-        y = self.height() - _GAP - sum(block.height(width) + _GAP for block in below)
-        self._grid.setGeometry(QRectF(_MARGIN, top + _GAP, width, max(y - top - 2 * _GAP, 1)))
-        for block in below:
-            placed.append((block, QRectF(_MARGIN, y, width, block.height(width))))
-            y += block.height(width) + _GAP
-        self._margins.place(QRectF(self.rect()), placed)
-        self.setAccessibleDescription(self.text)
-
-    def _blocks_that_fit(self, width: float, room: float) -> list[Block]:
-        """In a small window the last notes give way to the plots, and a line says so."""
-        kept = list(self._below)
-        more: list[Block] = []
-        while kept and sum(block.height(width) + _GAP for block in kept + more) > room:
-            kept.pop()
-            more = [Text("Enlarge the picture to see all of its notes.", font(), self.theme.warning)]
-        return kept + more
+            area = QRectF(self.rect()).adjusted(self._margin, self._margin, -self._margin, -self._margin)
+            reserved = (
+                1 if self.canvas.printed or not self.canvas.exported else _MIN_PLOT_SHARE * area.height()
+            )
+            self._grid.setGeometry(self._margins.place(area, *self._blocks(), reserved * bool(self.plots)))
+            self.setAccessibleDescription(self.text)
 
     def paint_onto(self, painter: QPainter, target: QRectF) -> None:
         self.scene().prepareForPaint()

@@ -7,9 +7,10 @@ from PySide6.QtGui import QColor
 
 from gematlas.app.support.formatting import format_trust
 from gematlas.app.views.axes import address
-from gematlas.app.views.blocks import Columns, Swatches
+from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.diagram import RIGHT, Diagram
+from gematlas.app.views.explanation import Listing
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.hash_forms import Form, Worked, form_of, hashes_of
 from gematlas.app.views.reading import missing, number
@@ -45,7 +46,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         f"a is {form.sees}. Click a column to flip its bit. The last rows give the result of "
         f"flipping each bit alone, or a dot where nothing moves." + f" Agreement: {trust}." * bool(trust)
     )
-    figure.legend(Columns(form.equations))
+    figure.panel(Listing("Equations", form.equations))
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class _Matrix:
                 QRectF(x + 12, self._y(row) + 1, 56, _ROW - 2), fill, _change(old, new), names[row]
             )
         self.sheet.text(QRectF(x + 12, self._y(1), 56, _ROW), "XOR", bold=True)
-        self.sheet.present(900)
+        self.sheet.present()
 
     def _y(self, row: int) -> float:
         return row * _ROW + 8 * (row > 1) + 8 * (row > len(self.form.rows) + 1)

@@ -10,7 +10,7 @@ from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import Scale
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.layout_plots import plot_load
-from gematlas.app.views.names import NothingToDrawError
+from gematlas.app.views.reading import missing
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.analysis.layout.analysis import Analysis, Level, Spread, analyse
 from gematlas.atlas_data.analysis.layout.padding import Cure, find_cure
@@ -28,7 +28,7 @@ _PAGES = {Pages.CONTIGUOUS.value: "Contiguous", Pages.SCATTERED.value: "Scattere
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     before, cure = _studied(atlas, *_asked(choices))
     if not before.spreads:
-        raise NothingToDrawError(" ".join(dict.fromkeys(before.unknown.values())))
+        raise missing(atlas, "slice_hash", "slice hash")
     tensor = before.tensor
     part = "all" if tensor.tile == tensor.shape else f"a {_times(tensor.tile)} tile"
     figure.heading(f"{part} of a {_times(tensor.shape)} tensor of {tensor.element_bytes} B elements")

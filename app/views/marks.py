@@ -19,9 +19,10 @@ from PySide6.QtWidgets import QWidget
 from gematlas.app.views.theme import font
 
 _LABEL_GAP = 5
-_MOST_ROUND_DOTS = 600
-_MOST_TEXTS = 300
-_TEXT_ROOM = 18
+_MAX_ROUND_DOTS, _MAX_CELL_TEXTS = 600, 300
+"""With more of either, a frame would take over 33 ms."""
+_MIN_TEXT_CELL = 18
+"""The side of a cell, in pixels, that holds two digits."""
 
 
 def dashes(colour: str) -> QPen:
@@ -68,8 +69,8 @@ class Dots(_Mark):
         if self._pen.widthF():
             for at in np.flatnonzero(np.diff(known) == 1):
                 painter.drawLine(points[at], points[at + 1])
-        if len(points) > _MOST_ROUND_DOTS and isinstance(painter.device(), QWidget):
-            # On the screen, so many dots keep up with a drag only as plain squares.
+        if len(points) > _MAX_ROUND_DOTS and isinstance(painter.device(), QWidget):
+            # Plain squares are drawn fast enough to follow a drag.
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             painter.setPen(QPen(self._pen.color(), round(1.6 * self._radius)))
             painter.drawPoints(points)
@@ -120,14 +121,14 @@ class Lines(_Mark):
 
 
 class Labels(_Mark):
-    """Each text just right of its point."""
+    """Texts, each just right of its point."""
 
     def __init__(self, texts: Mapping[str, QPointF], area: QRectF, colour: str) -> None:
         super().__init__(area, QPen(QColor(colour)))
         self.texts = texts
 
     def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
-        painter.setFont(font())
+        painter.setFont(font(11))
         beside = QPointF(_LABEL_GAP, QFontMetricsF(painter.font()).capHeight() / 2)
         for text, point in self.texts.items():
             painter.drawText(to_pixels.map(point) + beside, text)
@@ -156,32 +157,37 @@ class NamedRules(_Mark):
         self.named, self._at_foot = named, at_foot
 
     def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
-        painter.setFont(font(bold=True))
+        painter.setFont(font(11))
         metrics, frame = QFontMetricsF(painter.font()), to_pixels.mapRect(shown)
         taken: list[QRectF] = []
         for name, at in self.named.items():
             x, width = to_pixels.map(QPointF(at, 0)).x(), metrics.horizontalAdvance(name) + 2 * _LABEL_GAP
             top = frame.bottom() - metrics.height() - 2 if self._at_foot else frame.top()
-            place = QRectF(x - width if x - width > frame.left() else x, top, width, metrics.height())
+            left = x - width if x - width > frame.left() else min(x, frame.right() - width)
+            place = QRectF(left, top, width, metrics.height())
             while any(place.intersects(other) for other in taken):
                 place.translate(0, (metrics.height() + 1) * (-1 if self._at_foot else 1))
             if shown.left() <= at <= shown.right():
+                # The background keeps other rules from crossing the name.
+                painter.fillRect(place.adjusted(2, 0, -2, 0), self.getViewWidget().theme.paper)
                 painter.drawText(place, Qt.AlignmentFlag.AlignCenter, name)
                 taken.append(place)
 
 
 class Frames(_Mark):
-    """Outlines round cells, never too small to see, and with a rim that shows on any colour."""
+    """Outlines around cells, at least `min_side` pixels wide, with a rim that shows on any colour."""
 
-    def __init__(self, cells: Sequence[QRectF], area: QRectF, colour: str, rim: str, least: float) -> None:
+    def __init__(self, cells: Sequence[QRectF], area: QRectF, colour: str, rim: str, min_side: float) -> None:
         super().__init__(area, QPen(QColor(colour), 2))
-        self.cells, self._rim, self._least = cells, QPen(QColor(rim), 4.5), least
+        self.cells, self._rim, self._min_side = cells, QPen(QColor(rim), 4.5), min_side
 
     def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
         outlines = []
         for cell in filter(shown.intersects, self.cells):
             outline = to_pixels.mapRect(cell)
-            wider, higher = (max(self._least - side, 0) / 2 for side in (outline.width(), outline.height()))
+            wider, higher = (
+                max(self._min_side - side, 0) / 2 for side in (outline.width(), outline.height())
+            )
             outlines.append(outline.adjusted(-wider, -higher, wider, higher))
         for pen in (self._rim, self._pen):
             painter.setPen(pen)
@@ -202,10 +208,10 @@ class CellTexts(_Mark):
             for a, b in ((shown.top(), shown.bottom()), (shown.left(), shown.right()))
         )
         if (
-            len(rows) * len(columns) <= _MOST_TEXTS
-            and min(abs(to_pixels.m11()), abs(to_pixels.m22())) >= _TEXT_ROOM
+            len(rows) * len(columns) <= _MAX_CELL_TEXTS
+            and min(abs(to_pixels.m11()), abs(to_pixels.m22())) >= _MIN_TEXT_CELL
         ):
-            painter.setFont(font())
+            painter.setFont(font(11))
             for row, column in product(rows, columns):
                 text, colour = self._text(row, column)
                 painter.setPen(colour)

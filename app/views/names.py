@@ -1,10 +1,16 @@
-"""The one list of views. It loads no Qt, so that the command line's help can name them."""
+"""The list of views. It does not load Qt, so the command line's help can use it."""
 
 from dataclasses import dataclass
 
 from gematlas.atlas_data.util.errors import GemAtlasError
 
-PICTURE_SUFFIXES = (".png", ".svg")
+GROUPS = CHIP, MAPPING, REPLACEMENT, KERNELS, SIMULATOR = (
+    "Chip",
+    "Address mapping",
+    "Replacement",
+    "Kernels",
+    "Simulator",
+)
 
 
 class ViewError(GemAtlasError):
@@ -12,32 +18,37 @@ class ViewError(GemAtlasError):
 
 
 class NothingToDrawError(ViewError):
-    """The atlas lacks what a view shows. The message says which probe to run."""
+    """The atlas lacks what a view shows. If a probe can supply it, the message names that probe."""
+
+    def __init__(self, reason: str, probe: str = "") -> None:
+        super().__init__(f"{reason} To measure it, run: gematlas probe {probe}" if probe else reason)
+        self.reason, self.probe = reason, probe
 
 
 @dataclass(frozen=True)
 class ViewEntry:
     name: str
-    """Also the module of this package whose `draw(atlas, figure, choices)` makes the picture."""
+    """The name for `render`, and the module of this package that has `draw(atlas, figure, choices)`."""
     title: str
     summary: str
     tab: bool = True
     """False for a view that the window shows inside another page."""
+    group: str = CHIP
 
 
 VIEWS = {
     entry.name: entry
     for entry in (
-        ViewEntry("topology", "Topology", "SMs, GPCs, partitions, slices and DRAM"),
-        ViewEntry("address", "Address", "Where an address lives, and the lines that conflict with it"),
-        ViewEntry("slices", "Slices", "The L2 slice of every line, and the hash"),
-        ViewEntry("hashes", "Hashes", "Each hash as a bit matrix, with bits to flip"),
-        ViewEntry("matrix", "Matrix", "Latency from each SM to each slice"),
-        ViewEntry("curves", "Curves", "Latency and bandwidth against footprint"),
-        ViewEntry("sets", "Sets", "The cache set of every line"),
-        ViewEntry("evictions", "Evictions", "One set's ways against time"),
-        ViewEntry("layout", "Layout", "Whether a tensor's layout collides, and a padding that cures it"),
-        ViewEntry("accuracy", "Accuracy", "The simulator's cycles against the card's"),
+        ViewEntry("topology", "Topology", "How SMs, GPCs, partitions, L2 slices and DRAM are connected"),
+        ViewEntry("matrix", "Latency matrix", "Latency from each SM to each L2 slice"),
+        ViewEntry("curves", "Latency curves", "Latency and bandwidth against footprint"),
+        ViewEntry("hashes", "Hash inspector", "An address, step by step through the hash", group=MAPPING),
+        ViewEntry("slices", "Slice map", "The L2 slice of every line", group=MAPPING),
+        ViewEntry("sets", "Set map", "How consecutive lines fill a cache's sets", group=MAPPING),
+        ViewEntry("address", "Address", "The lines that share a set with an address", group=MAPPING),
+        ViewEntry("evictions", "Evictions", "The ways of one set, access by access", group=REPLACEMENT),
+        ViewEntry("layout", "Layout", "Whether a tensor's layout collides, and how to pad it", group=KERNELS),
+        ViewEntry("accuracy", "Accuracy", "The simulator's cycles against the card's", group=SIMULATOR),
         ViewEntry("evidence", "Raw data", "The raw data behind a finding", tab=False),
     )
 }

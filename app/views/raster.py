@@ -1,4 +1,4 @@
-"""A grid of coloured cells, however large: only those on show are ever computed."""
+"""A grid of coloured cells of any size. Only the cells in view are computed."""
 
 import math
 from collections.abc import Callable
@@ -15,17 +15,19 @@ from gematlas.app.views.colours import Colours
 from gematlas.app.views.figure import Figure
 
 Painted = Callable[[NDArray[np.int64], NDArray[np.int64]], Colours]
-"""The colours at a column of row numbers and a row of column numbers."""
+"""Returns the colours of cells, given their rows as a column vector and their columns as a row vector."""
 
-MOST_SAMPLES = 512
-_SVG_PIXELS = 2048
-_TALL = 1.3
+MAX_SAMPLES = 512
+"""Cells computed along one axis. With more, a frame would take over 33 ms."""
+_VECTOR_PIXELS = 2048
+_TALL_RATIO = 1.3
+"""A grid with this many rows for each column zooms along its rows first."""
 
 
 def _samples(low: float, high: float, cells: int) -> tuple[int, int, NDArray[np.int64]]:
-    """The cells on show along one axis or, of too many, the nearest to each sample: labels have no mean."""
+    """Returns the range of cells in view along one axis, and evenly spaced samples of them."""
     first, last = max(math.floor(low), 0), min(math.ceil(high), cells)
-    count = max(min(last - first, MOST_SAMPLES), 0)
+    count = max(min(last - first, MAX_SAMPLES), 0)
     return first, last, first + np.arange(count) * (last - first) // max(count, 1)
 
 
@@ -52,23 +54,23 @@ class Raster(pg.GraphicsObject):  # type: ignore[misc]
             self._image = QImage(pixels.tobytes(), *size, QImage.Format.Format_RGB888).copy()
             self._covered = covered
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        painter.drawImage(covered, _enlarged(self._image) if _writes_svg(painter) else self._image)
+        painter.drawImage(covered, _enlarged(self._image) if _is_vector_file(painter) else self._image)
 
 
-def _writes_svg(painter: QPainter) -> bool:
-    return painter.paintEngine().type() is QPaintEngine.Type.SVG
+def _is_vector_file(painter: QPainter) -> bool:
+    return painter.paintEngine().type() in (QPaintEngine.Type.SVG, QPaintEngine.Type.Pdf)
 
 
 def _enlarged(image: QImage) -> QImage:
-    """Many SVG readers blend an image's pixels as they scale it, which makes up colours between cells."""
-    width, height = (side * (_SVG_PIXELS // side) for side in (image.width(), image.height()))
+    """Repeats each pixel, because many viewers blend pixels and would invent colours between cells."""
+    width, height = (side * (_VECTOR_PIXELS // side) for side in (image.width(), image.height()))
     return image.scaled(width, height)
 
 
 def _zoom_rows_first(box: Any, *_: Any, columns: int) -> None:
     """Zooming a tall grid evenly would end on one column of a thousand rows, so its rows go first."""
     shown = box.viewRect()
-    box.state["mouseEnabled"][0] = shown.width() < columns - 0.5 or shown.height() <= _TALL * columns
+    box.state["mouseEnabled"][0] = shown.width() < columns - 0.5 or shown.height() <= _TALL_RATIO * columns
 
 
 def add_raster(
@@ -84,7 +86,7 @@ def add_raster(
     plot.invertY()
     plot.addItem(Raster(rows, columns, painted))
     plot.setLimits(minXRange=1, minYRange=1)
-    if first_rows and rows > _TALL * columns:
+    if first_rows and rows > _TALL_RATIO * columns:
         plot.vb.sigRangeChanged.connect(partial(_zoom_rows_first, columns=columns))
     figure.frame(plot, QRectF(0, 0, columns, min(first_rows or rows, rows)), QRectF(0, 0, columns, rows))
     figure.read_out(plot, lambda x, y: describe(int(y), int(x)) if 0 <= y < rows and 0 <= x < columns else "")

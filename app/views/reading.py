@@ -15,16 +15,14 @@ from gematlas.atlas_data.model.record import Record
 def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToDrawError:
     """The reason given is that of the probe's first inconclusive finding with this prefix."""
     if probe not in atlas.records:
-        return NothingToDrawError(f"This atlas has no {what} yet. Run the `{probe}` probe.")
+        return NothingToDrawError(f"This atlas has no {what} yet.", probe)
     if not atlas.is_current(probe):
-        return NothingToDrawError(f"The {what} built on a run since replaced. Run the `{probe}` probe again.")
+        return NothingToDrawError(f"The {what} is out of date: a probe that it builds on ran again.", probe)
     findings = atlas.records[probe].findings
     reasons = [
         finding.reason for key, finding in findings.items() if finding.reason and key.startswith(prefix)
     ]
-    return NothingToDrawError(
-        f"The `{probe}` probe found no {what}" + (f": {reasons[0]}." if reasons else ".")
-    )
+    return NothingToDrawError(f"The probe found no {what}" + (f": {reasons[0]}." if reasons else "."), probe)
 
 
 def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:

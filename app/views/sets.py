@@ -7,12 +7,13 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor
 
 from gematlas.app.views.axes import BinaryAxis, address, count_axis
-from gematlas.app.views.blocks import ColourBar, Columns, Swatches
+from gematlas.app.views.blocks import ColourBar, Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import Scale, rgb
+from gematlas.app.views.explanation import Listing
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Dots, Frames
-from gematlas.app.views.raster import MOST_SAMPLES, add_raster
+from gematlas.app.views.raster import MAX_SAMPLES, add_raster
 from gematlas.app.views.reading import cache_title
 from gematlas.app.views.selection import select_address, selected_place
 from gematlas.app.views.set_sources import CACHES, Lines, is_mapped, lines_of
@@ -46,7 +47,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         " ".join([*lines.notes, "Timing shows which lines share a set, not the hardware's numbering."])
     )
     if lines.equations:
-        figure.legend(Columns(lines.equations))
+        figure.panel(Listing("Equations", lines.equations))
 
 
 def _describe(lines: Lines, index: int) -> str:
@@ -86,8 +87,8 @@ def _against_sets(figure: Figure, lines: Lines) -> None:
 
 def _map(figure: Figure, lines: Lines, scale: Scale) -> int:
     """Gives the lines in a row."""
-    columns = min(max(lines.count, _NARROWEST_ROW), MOST_SAMPLES)
-    while 4 * columns**2 <= len(lines.labels) and 2 * columns <= MOST_SAMPLES:
+    columns = min(max(lines.count, _NARROWEST_ROW), MAX_SAMPLES)
+    while 4 * columns**2 <= len(lines.labels) and 2 * columns <= MAX_SAMPLES:
         columns *= 2
     rows = -(-len(lines.labels) // columns)
     pixels = np.empty((rows * columns, 3), np.uint8)

@@ -1,6 +1,5 @@
 """The L2 slice of every line: as measured, or as the hash predicts it over the whole probed buffer."""
 
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from PySide6.QtGui import QColor
 
 from gematlas.app.support.formatting import format_trust
 from gematlas.app.views.axes import address, address_axis
-from gematlas.app.views.blocks import ColourBar, Columns, Swatches
+from gematlas.app.views.blocks import ColourBar, Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import (
     Colours,
@@ -24,10 +23,10 @@ from gematlas.app.views.colours import (
     slice_colours,
     with_unknown,
 )
-from gematlas.app.views.diagram import LEFT, Diagram
+from gematlas.app.views.explanation import Listing
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import CellTexts, Frames
-from gematlas.app.views.raster import MOST_SAMPLES, add_raster
+from gematlas.app.views.raster import MAX_SAMPLES, add_raster
 from gematlas.app.views.reading import Slices, needed, number, stated
 from gematlas.app.views.selection import Place, select_address, selected_place, selected_unit
 from gematlas.atlas_data import Atlas
@@ -37,7 +36,6 @@ from gematlas.atlas_data.util.units import KIB, LINE, MIB, PAGE, format_bytes
 _SPANS = {"2m": (PAGE, 16 * KIB), "128k": (128 * KIB, 4 * KIB), "32m": (32 * MIB, 64 * KIB)}
 """The bytes in view at first, and in one row."""
 _COLOURINGS = {"slice": "Slice", "fbp": "FBP", "partition": "Partition", "latency": "Latency"}
-_EQUATION_COLUMNS = 110
 _MOST_OUTLINES = 500
 
 
@@ -108,11 +106,11 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         for mask in stated(atlas, "", "l2.partition_mask")
     ]
     if form and show == "hash":
-        figure.legend(Columns([line for line in form.equations() if not line.startswith(("table", "shift"))]))
+        figure.panel(Listing("Equations", form.equations()))
         notes = [_hash_note(atlas)]
     elif not form:
         notes.append("Run the `slice_hash` probe to see the whole buffer and the hash's equations.")
-    if max(shape[1], span // row_bytes) > MOST_SAMPLES:
+    if max(shape[1], span // row_bytes) > MAX_SAMPLES:
         notes.append("At this span a pixel shows one sampled line: zoom in to see them all.")
     figure.note(" ".join(notes))
 
@@ -244,13 +242,5 @@ def _hash_note(atlas: Atlas) -> str:
 
 def _all_equations(atlas: Atlas, figure: Figure, equations: list[str]) -> None:
     figure.heading("the L2 slice hash")
-    sheet = Diagram(figure)
-    lines = [
-        part
-        for line in equations
-        for part in textwrap.wrap(line, _EQUATION_COLUMNS, subsequent_indent="    ")
-    ]
-    for row, line in enumerate(lines):
-        sheet.text(QRectF(0, 17 * row, 7.3 * _EQUATION_COLUMNS, 17), line, align=LEFT, fixed=True)
-    sheet.present()
+    figure.panel(Listing("Equations", equations))
     figure.note(_hash_note(atlas))

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from PySide6.QtGui import QFont, QFontDatabase, QGuiApplication, QPalette
+from PySide6.QtGui import QFont, QPalette
+
+from gematlas.app.support.fonts import shipped_font
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ def theme_of(palette: QPalette) -> Theme:
 
 def font(pixels: int = 12, *, bold: bool = False, fixed: bool = False) -> QFont:
     """Sized in pixels, so that the screen, a PNG and an SVG agree."""
-    chosen = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont) if fixed else QGuiApplication.font()
+    chosen = shipped_font(fixed=fixed)
     chosen.setPixelSize(pixels)
     chosen.setBold(bold)
     # Hinted glyphs keep their widths when a picture is scaled, and then overlap.

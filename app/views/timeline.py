@@ -100,7 +100,9 @@ class Band:
         if at == first_marked:
             self.sheet.text(self._area(0, at), "▼", 14, colour=WRONG_COLOUR)
         elif at == self.accesses.start or ((at + 1) % 8 == 0 and at > self.accesses.start + 1):
-            self.sheet.text(self._area(0, at), str(at + 1), 11, colour=theme.faint_ink)
+            self.sheet.text(
+                self._area(0, at).adjusted(-COLUMN, 0, COLUMN, 0), str(at + 1), 11, colour=theme.faint_ink
+            )
         if not story.plain:
             self.sheet.text(self._area(1, at), _OPERATIONS.get(access.op, ""), 11)
             self.sheet.text(self._area(2, at), _origin(access), 11)

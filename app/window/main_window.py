@@ -19,8 +19,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gematlas.app.views.names import PICTURE_SUFFIXES, VIEWS
-from gematlas.app.views.render import save_picture
+from gematlas.app.views.names import VIEWS
 from gematlas.app.window.compare.page import ComparePage
 from gematlas.app.window.findings.page import FindingsPage
 from gematlas.app.window.shell.log_pane import LogPane
@@ -36,7 +35,7 @@ from gematlas.app.window.state.settings import THEMES, Memory, apply_theme
 from gematlas.app.window.views.evictions_page import EvictionsPage
 from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.address_bar import AddressBar
-from gematlas.app.window.widgets.plain import complain, confirm
+from gematlas.app.window.widgets.plain import complain
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store.atlas_files import bundled_names
 
@@ -46,9 +45,6 @@ if TYPE_CHECKING:
 _PANEL_LINES = 22
 _NUMBERED_TABS = 9
 _SIZE = (1480, 900)
-_PICTURE_FILES = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg"}
-_PNG_SCALE = 2
-"""A saved PNG has twice the pixels of the view, which is enough for print."""
 
 
 class MainWindow(QMainWindow):
@@ -278,25 +274,8 @@ class MainWindow(QMainWindow):
             self._page.figure.reset_zoom()
 
     def _ask_to_save_picture(self) -> None:
-        page, current = self._page, self.library.current
-        if page is None or current is None:
-            return
-        suggested = f"{current.path.stem}-{page.entry.name}"
-        name, kind = QFileDialog.getSaveFileName(self, "Save picture", suggested, ";;".join(_PICTURE_FILES))
-        if not name:
-            return
-        path = Path(name)
-        if path.suffix.lower() not in PICTURE_SUFFIXES:
-            path = Path(name + _PICTURE_FILES.get(kind, ".png"))
-            if path.exists() and not confirm(self, "Replace file", f"{path} exists. Replace?", "Replace"):
-                return
-        if page.figure is not None:
-            scale = _PNG_SCALE if path.suffix.lower() == ".png" else 1
-            try:
-                save_picture(page.figure, path, (scale * page.figure.width(), scale * page.figure.height()))
-                self.statusBar().showMessage(f"Wrote {path}")
-            except GemAtlasError as error:
-                complain(self, "Cannot save the picture", str(error))
+        if self._page is not None:
+            self._page.save_figure()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """A run is cancelled. The probes that finished are already in its file."""

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton
+from PySide6.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
 from gematlas.app.views.names import VIEWS
 from gematlas.app.views.stories import spelled
@@ -32,9 +32,13 @@ class EvictionsPage(ViewPage):
         self.device.setMinimumWidth(14 * self.fontMetrics().height())
         self.device.setAccessibleName("Device to run the sequence on")
         self.message.setMargin(8)
-        self.bar.text_row.addWidget(self.run)
-        self.bar.text_row.addWidget(self.device)
-        self._column.insertWidget(1, self.message)
+        runner = QWidget()
+        row = QHBoxLayout(runner)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.addWidget(self.run)
+        row.addWidget(self.device)
+        self.bar.append(runner)
+        self._column.insertWidget(self._column.indexOf(self.bar) + 1, self.message)
         self.run.clicked.connect(self._run_or_stop)
         self.child.printed.connect(self._on_line)
         self.child.ended.connect(self._on_end)

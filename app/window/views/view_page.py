@@ -1,58 +1,101 @@
-"""One view in the window: its choices, and its figure or the reason why there is none."""
+"""One view in the window: its lead sentence, its choices, its figure, and the notes and tables beside it."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
-from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QComboBox, QVBoxLayout, QWidget
+from PySide6.QtCore import QEvent, Qt, QTimer, Signal
+from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
 
+from gematlas.app.views.canvas import Canvas
 from gematlas.app.views.choices import SHARED_KEYS, Choices
 from gematlas.app.views.drawing import draw
+from gematlas.app.views.explanation import Explanation, Lead
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import NothingToDrawError, ViewEntry
-from gematlas.app.views.theme import font, theme_of
+from gematlas.app.views.theme import LIGHT, Theme, theme_of
 from gematlas.app.window.state.library import Library
+from gematlas.app.window.views.figure_area import FigureArea
+from gematlas.app.window.views.save_dialog import SaveFigureDialog
 from gematlas.app.window.widgets.choice_bar import ChoiceBar
+from gematlas.app.window.widgets.details_pane import DetailsPane
 from gematlas.app.window.widgets.plain import Label
 from gematlas.atlas_data import GemAtlasError
 
+_WIDE_PAGE = 900
+"""From this width in pixels the details stand beside the figure. On a narrower page they go below it."""
+_DETAILS_SHARE = {(True, True): 0.37, (True, False): 0.21, (False, True): 0.4, (False, False): 0.14}
+"""The details' share of the page, by whether they stand beside the figure and whether they hold tables."""
+_WIDTH_TOLERANCE = 24
+"""A figure is scaled, and not laid out again, if its width changes by no more than this many pixels."""
+_RESIZE_DELAY_MS = 60
+
 
 class ViewPage(QWidget):
-    """It draws only while it is on show."""
+    """It draws only while it is visible."""
 
     pointed = Signal(str)
     drawn = Signal()
+    saved = Signal(str)
+    """A message that says which file was written."""
+    probe_wanted = Signal(str)
+    """The name of a probe that the user asks to run."""
 
     def __init__(self, entry: ViewEntry, library: Library) -> None:
         super().__init__()
         self.entry = entry
-        self.figure: Figure | None = None
-        self.bar = ChoiceBar()
-        self.empty = Label()
-        self.empty.setMargin(40)
+        self.lead, self.warning = Label(), Label()
+        self.bar, self.area, self.details = ChoiceBar(), FigureArea(), DetailsPane()
+        self.empty = self.area.empty
         self.values: dict[str, str] = {}
         """What was typed or clicked in this view alone."""
         self.chosen: dict[str, str] = {}
-        """What each choice of the last drawing came to, by its label."""
+        """The outcome of each choice in the last drawing, by its label."""
         self._library = library
         self._wanted: dict[str, str] = {}
         self._stale = True
         self._shared: dict[str, str | None] = {}
         """The part of the selection that the last drawing read."""
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(0)
-        self._column.addWidget(self.bar)
-        self._column.addWidget(self.empty, 1)
+        self._split = (True, False)
+        self._splitter = QSplitter(childrenCollapsible=False)
+        self._after_resize = QTimer(self, singleShot=True, interval=_RESIZE_DELAY_MS)
+        self._lay_out()
         self.bar.picked.connect(self._on_pick)
         self.bar.typed.connect(self._on_typed)
+        self.area.scrolled.connect(self.set_values)
+        self.area.probe_wanted.connect(self.probe_wanted)
+        self.area.resized.connect(self._after_resize.start)
+        self._after_resize.timeout.connect(self._fit_figure)
+        self.details.chosen.connect(self.set_values, Qt.ConnectionType.QueuedConnection)
+        self.details.copied.connect(self.pointed)
         library.changed.connect(self.redraw)
         library.selected.connect(self._on_selection)
+
+    def _lay_out(self) -> None:
+        self.lead.setProperty("role", "lead")
+        for label in (self.lead, self.warning):
+            label.setContentsMargins(12, 0, 12, 8)
+        self._splitter.addWidget(self.area)
+        self._splitter.addWidget(self.details)
+        self._column = QVBoxLayout(self)
+        self._column.setContentsMargins(0, 8, 0, 0)
+        self._column.setSpacing(0)
+        for widget in (self.lead, self.warning, self.bar):
+            self._column.addWidget(widget)
+        self._column.addWidget(self._splitter, 1)
+
+    @property
+    def figure(self) -> Figure | None:
+        return self.area.figure
 
     @property
     def lists(self) -> dict[str, QComboBox]:
         """The lists on offer, by their labels."""
         return self.bar.lists
+
+    @property
+    def can_save_figure(self) -> bool:
+        return self.figure is not None
 
     def set_values(self, values: Mapping[str, str]) -> None:
         own = self.values | {key: text for key, text in values.items() if key not in SHARED_KEYS}
@@ -60,10 +103,34 @@ class ViewPage(QWidget):
         self._library.select({key: text for key, text in values.items() if key in SHARED_KEYS})
         self._catch_up()
 
+    def pick(self, *words: str) -> None:
+        """Makes choices that are written as `render` takes them."""
+        choices = Choices.parse(words)
+        for word in choices.words:
+            self._wanted.pop(word, None)
+            self._wanted[word] = word
+        self._stale = True
+        self.set_values(choices.values)
+
     def forget_picks(self) -> None:
         if self._wanted:
             self._wanted.clear()
             self.redraw()
+
+    def clear_selection(self) -> None:
+        self.set_values({"flip": ""})
+
+    def save_figure(self) -> SaveFigureDialog | None:
+        """Opens the dialog that saves the figure, if there is one."""
+        if self.figure is None or self._library.current is None:
+            return None
+        dialog = SaveFigureDialog(
+            self._draw_for_print, f"{self._library.current.path.stem}-{self.entry.name}", self
+        )
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.saved.connect(self.saved)
+        dialog.open()
+        return dialog
 
     def redraw(self) -> None:
         self._stale = True
@@ -71,6 +138,10 @@ class ViewPage(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._catch_up()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if event.size().width() != event.oldSize().width():
+            self._divide(has_panels=self._split[1])
 
     def changeEvent(self, event: QEvent) -> None:
         recoloured = event.type() is QEvent.Type.PaletteChange
@@ -82,42 +153,88 @@ class ViewPage(QWidget):
             self._stale = False
             self._draw()
 
-    def _draw(self) -> None:
+    def _choices(self) -> Choices:
         library = self._library
-        earlier, self.figure, atlas = self.figure, None, library.atlas
         others = {item.label: item.atlas for item in library.opened if item is not library.current}
-        choices = Choices(self._wanted.values(), self.values | library.selection, others)
+        return Choices(self._wanted.values(), self.values | library.selection, others)
+
+    def _new_figure(self, choices: Choices, theme: Theme, canvas: Canvas) -> Figure:
+        if self._library.atlas is None:
+            raise NothingToDrawError("No atlas is open. Open one, or probe a card.")
+        return draw(self.entry, self._library.atlas, choices, theme, canvas)
+
+    def _draw_for_print(self, canvas: Canvas) -> Figure:
+        figure = self._new_figure(self._choices(), LIGHT, canvas)
+        if self.figure is not None:
+            figure.keep_zoom_of(self.figure)
+        return figure
+
+    def _draw(self) -> None:
+        choices = self._choices()
+        width = self.area.width() if self.figure is not None else self._expected_width()
         try:
-            if atlas is None:
-                raise NothingToDrawError("No atlas is open. Open one, or run some probes.")
-            self.figure = draw(self.entry, atlas, choices, theme_of(self.palette()))
+            figure = self._new_figure(choices, theme_of(self.palette()), Canvas(width, self.area.height()))
         except GemAtlasError as error:
-            self._explain(error)
+            self.area.show_error(error)
+            self._explain(Explanation(), "")
         else:
-            self.empty.say("")
-            self.figure.pointed.connect(self.pointed)
+            figure.pointed.connect(self.pointed)
             # Queued, because a redraw deletes the figure whose click is still being handled.
-            self.figure.clicked.connect(self.set_values, Qt.ConnectionType.QueuedConnection)
-            self._column.addWidget(self.figure, 1)
-            if earlier is not None:
-                self.figure.keep_zoom_of(earlier)
-        finally:
-            if earlier is not None:
-                earlier.hide()
-                self._column.removeWidget(earlier)
-                earlier.deleteLater()
-        self._shared = {key: library.selection.get(key) for key in SHARED_KEYS if key in choices.keys}
+            figure.clicked.connect(self.set_values, Qt.ConnectionType.QueuedConnection)
+            self.area.show_figure(figure)
+            self._explain(figure.explanation, figure.title)
+        self._shared = {key: self._library.selection.get(key) for key in SHARED_KEYS if key in choices.keys}
         self.chosen = {choice.label: choice.picked for choice in choices.offered}
         self.bar.offer(choices.offered)
+        self._order_tabs()
+        self._after_resize.start()
         self.drawn.emit()
 
-    def _explain(self, error: GemAtlasError) -> None:
-        """A message of several lines points at a place in what was typed, and needs even letters."""
-        points = "\n" in str(error)
-        self.empty.setFont(font(13, fixed=True) if points else self.font())
-        side = Qt.AlignmentFlag.AlignLeft if points else Qt.AlignmentFlag.AlignHCenter
-        self.empty.setAlignment(side | Qt.AlignmentFlag.AlignVCenter)
-        self.empty.say(str(error), warning=not isinstance(error, NothingToDrawError))
+    def _explain(self, explanation: Explanation, title: str) -> None:
+        leads = explanation.leads or [Lead(title)]
+        self.lead.setText(" ".join(lead.text for lead in leads if not lead.warning))
+        self.lead.setVisible(bool(self.lead.text()))
+        self.warning.say(
+            " ".join(explanation.marks + [lead.text for lead in leads if lead.warning]), warning=True
+        )
+        self.details.explain(explanation, theme_of(self.palette()))
+        self.details.setVisible(bool(explanation.panels or explanation.notes or explanation.hints))
+        # A view that is only a listing gets the whole page for it.
+        self.area.setVisible(self.figure is None or bool(self.figure.plots))
+        if self.figure is not None and bool(explanation.panels) != self._split[1]:
+            self._divide(has_panels=bool(explanation.panels))
+
+    def _order_tabs(self) -> None:
+        """New widgets come last in the order of the Tab key, so they are moved in front of the details."""
+        order: list[QWidget] = [
+            *self.bar.tab_order,
+            *filter(None, [self.figure]),
+            self.area.scroll_bar,
+            self.area.run_probe,
+        ]
+        for earlier, later in pairwise([self.lead, *order]):
+            QWidget.setTabOrder(earlier, later)
+
+    def _divide(self, *, has_panels: bool) -> None:
+        """Shares the page between the figure and the details."""
+        beside = self.width() >= _WIDE_PAGE
+        self._split = beside, has_panels
+        self._splitter.setOrientation(Qt.Orientation.Horizontal if beside else Qt.Orientation.Vertical)
+        total = self.width() if beside else self.height()
+        details = round(total * _DETAILS_SHARE[self._split])
+        self._splitter.setSizes([total - details, details])
+
+    def _expected_width(self) -> int:
+        return round(self.width() * (1 - _DETAILS_SHARE[self._split] * self._split[0]))
+
+    def _fit_figure(self) -> None:
+        figure = self.figure
+        if (
+            figure is not None
+            and figure.plots
+            and abs(figure.canvas.width - self.area.width()) > _WIDTH_TOLERANCE
+        ):
+            self.redraw()
 
     def _on_selection(self) -> None:
         if any(self._library.selection.get(key) != text for key, text in self._shared.items()):

@@ -80,7 +80,7 @@ def test_wrong_usage_is_status_2_and_writes_nothing(line, folder):
 
 def test_render_hands_on_the_view_and_the_size(monkeypatch):
     calls = []
-    monkeypatch.setattr("gematlas.app.views.render.render", lambda *arguments: calls.append(arguments))
+    monkeypatch.setattr("gematlas.app.views.render.render", lambda *arguments, **_: calls.append(arguments))
 
     assert gematlas("render", "a.h5", "--view", "slices:fbp", "-o", "a.SVG", "--size", "640x480").status == 0
 

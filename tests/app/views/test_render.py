@@ -75,7 +75,7 @@ def test_markup_in_an_atlas_stays_text(tmp_path):
     [
         ("wiring", "a.png", (800, 600), "There is no view wiring. The views are: topology"),
         ("slices:gpc", "a.png", (800, 600), "no choice 'gpc'.*slice, fbp, partition, latency"),
-        ("slices", "a.jpg", (800, 600), r"ends in \.png or \.svg"),
+        ("slices", "a.jpg", (800, 600), r"ends in \.pdf, \.svg or \.png"),
         ("slices", "absent/a.png", (800, 600), "does not exist"),
         ("slices", "a.png", (800, 0), "from 200 to 8000 pixels"),
     ],

@@ -21,9 +21,9 @@ ROW_LINES = 16 * KIB // LINE
 
 @pytest.mark.parametrize("view", sorted(VIEWS.keys() - {"accuracy"}))
 def test_an_empty_view_names_a_probe_that_exists(show, view):
-    with pytest.raises(NothingToDrawError, match="Run the `") as empty:
+    with pytest.raises(NothingToDrawError, match="gematlas probe") as empty:
         show(Atlas(CARD), view)
-    assert str(empty.value).split("`")[1] in PROBES
+    assert empty.value.probe in PROBES
 
 
 def test_an_empty_view_gives_the_reason_of_an_inconclusive_probe(show):
@@ -113,7 +113,7 @@ def test_the_hash_carries_the_heatmap_over_the_whole_buffer(show):
 
 
 def test_the_hash_can_be_read_in_full(show):
-    assert "table = 0 1 2 3 4 5 6 7" in show(wired(), "slices", "equations").words
+    assert "table = 0 1 2 3 4 5 6 7" in show(wired(), "slices", "equations").text
 
 
 def test_the_matrix_groups_sms_by_their_wiring(show):
@@ -186,7 +186,7 @@ def test_the_set_map_covers_l1_and_the_constant_caches(show):
     assert "0x180: set 2 of the constant L1" in show(wired(), "sets", "const.l1").read_out(6, 0)
     with pytest.raises(NothingToDrawError, match="no lap overflows L0"):
         show(wired(), "sets", "const.l0")
-    with pytest.raises(NothingToDrawError, match="Run the `gcc` probe"):
+    with pytest.raises(NothingToDrawError, match="gematlas probe gcc"):
         show(wired(), "sets", "const.gcc")
 
 

@@ -115,7 +115,7 @@ def test_two_atlases_side_by_side(window, monkeypatch, saved):
     (row,) = read_csv("differences.csv")
     assert (row["first_value"], row["second_value"], row["second_card"]) == ("8", "10", "Other (simulated)")
 
-    choose(page.view, "Matrix")
+    choose(page.view, "Latency matrix")
     QApplication.processEvents()
     left, right = page.pair.pages
     choose(left.lists["Access"], "Warm load")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPalette
+from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from gematlas.app.views.theme import DARK
@@ -59,7 +59,7 @@ def test_views_follow_the_atlas_on_show(window, tmp_path, monkeypatch):
     monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: (["other.h5"], ""))
     window.open_action.trigger()
     assert page.figure is None
-    assert "Run the `slices` probe" in page.empty.text()
+    assert page.empty.text() == "This atlas has no slice map yet."
     assert not window.picture_action.isEnabled()
     choose(window.atlases, "wired.h5")
     assert page.figure.text.startswith("Test card")
@@ -99,12 +99,6 @@ def test_views_follow_a_dark_desktop(window):
     window.setPalette(QPalette(QColor("#202020")))
     assert window.pages["topology"].figure.theme is DARK
     assert window.findings.summary.palette().windowText().color() == QColor(DARK.faint_ink)
-
-
-def test_the_view_on_show_is_saved_as_a_picture(window, tmp_path, monkeypatch):
-    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: ("wiring", "PNG (*.png)"))
-    window.picture_action.trigger()
-    assert QImage(str(tmp_path / "wiring.png")).size() == 2 * window.pages["topology"].figure.size()
 
 
 def test_the_table_shows_how_far_each_finding_can_be_trusted(window):
