@@ -1,4 +1,4 @@
-"""Atlases as files: finding them, reading them, and changing them without ever losing one."""
+"""Finds and reads atlas files, and changes them safely beside other readers and writers."""
 
 import os
 import time
@@ -18,9 +18,11 @@ from gematlas.atlas_data.store.hdf5.writing import Encoded, encode
 from gematlas.atlas_data.util.errors import AtlasError
 from gematlas.atlas_data.util.files import replace_file
 from gematlas.atlas_data.util.locks import LockFile
+from gematlas.atlas_data.util.paths import PathError, expanded, real
 
 _BUNDLED = Path(__file__).parent / "bundled"
-_PATIENCE_SECONDS = 60.0
+_LOCK_TIMEOUT_SECONDS = 60.0
+"""A save takes a few seconds at most, so a writer that holds the lock for this long is stuck."""
 _POLL_SECONDS = 0.02
 
 
@@ -29,13 +31,15 @@ def bundled_names() -> list[str]:
 
 
 def resolve(source: str | os.PathLike[str]) -> Path:
-    """The file that a path or a bundled name stands for. An existing file wins."""
+    """Returns the file that a path or a bundled name stands for. An existing file takes precedence."""
     try:
-        path = Path(source).expanduser()
-        if path.is_file():
+        path = expanded(source)
+        if real(path).is_file():
             return path
-    except (OSError, RuntimeError) as error:
-        raise AtlasError(f"Cannot read {source}: {getattr(error, 'strerror', error)}.") from error
+    except PathError as error:
+        raise AtlasError(str(error)) from error
+    except OSError as error:
+        raise AtlasError(f"Cannot read {source}: {error.strerror}.") from error
     if str(source).lower() in bundled_names():
         return _BUNDLED / f"{str(source).lower()}.h5"
     problem = "is a folder" if path.is_dir() else "is not a plain file" if path.exists() else "does not exist"
@@ -49,14 +53,14 @@ def load(source: str | os.PathLike[str]) -> Atlas:
 
 
 def reload(path: Path, earlier: Atlas) -> Atlas:
-    """Reads a file again, but of its records only those that are new since `earlier`."""
+    """Reads a file again, reusing the records that have not changed since `earlier`."""
     return decode(_content(path), str(path), earlier.records.values()).atlas
 
 
 def writable(source: str | os.PathLike[str]) -> Path:
-    """The file of an atlas that is to get a record. Ask before the work starts."""
+    """Returns the file of an atlas if a record can be added to it. Call it before the work starts."""
     path = resolve(source)
-    if path != Path(source).expanduser():
+    if path != expanded(source):
         raise AtlasError(f"{source} is a bundled atlas, and is not changed. Work on a copy of {path}.")
     AtlasFile(path).check_writable()
     return path
@@ -81,32 +85,40 @@ def from_bytes(content: bytes, name: str) -> Atlas:
 
 
 class AtlasFile:
-    """Each change is made under a lock, to what the file then holds, and replaces the file in one step."""
+    """An atlas file. Each change takes a lock, reads the file again, and replaces it in one step."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._name = str(path)
-        self._path = Path(os.path.realpath(Path(path).expanduser()))
+        try:
+            self._path = real(path)
+        except PathError as error:
+            raise AtlasError(str(error)) from error
         self._seen: Encoded | None = None
         self._written: Encoded | None = None
 
     def check_writable(self) -> None:
         if not os.path.isdir(self._path.parent):  # noqa: PTH112 - it never raises
             raise AtlasError(f"Cannot write {self._name}: the folder {self._path.parent} does not exist.")
+        if os.path.isdir(self._path):  # noqa: PTH112
+            example = Path(self._name) / "card.h5"
+            raise AtlasError(f"Cannot write {self._name}: it is a folder. Name a file, such as {example}.")
         with self._changing():
+            if self._path.exists() and not self._path.is_file():
+                raise AtlasError(f"Cannot write {self._name}: it is not a plain file.")
             if self._path.exists() and not os.access(self._path, os.W_OK):
                 raise AtlasError(f"Cannot write {self._name}: it is read-only.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """For as long as a run of probes lasts. Others may still add records, but not probe."""
+        """Keeps other runs of probes out of the file. Other processes may still add records."""
         self.check_writable()
         with self._locked("run", 0, "Another run is probing into {}. Wait for it, or choose another file."):
             yield
 
     def read(self, card: Card) -> Contents:
-        """What the file holds, which must be of this card. An empty atlas if there is no file."""
+        """Returns the file's contents, which must be of this card, or an empty atlas if there is no file."""
         if not self._path.exists():
-            # Removed in mid-run: what was in it is still worth keeping.
+            # If the file was removed during the run, its last contents are written again.
             return self._seen.contents if self._seen else Contents(Atlas(card))
         content = _content(resolve(self._path))
         if self._seen is None or content != self._seen.content:
@@ -139,7 +151,9 @@ class AtlasFile:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._locked("write", _PATIENCE_SECONDS, "Cannot write {}: another process keeps it locked."):
+        with self._locked(
+            "write", _LOCK_TIMEOUT_SECONDS, "Cannot write {}: another process keeps it locked."
+        ):
             try:
                 yield
             except OSError as error:
@@ -166,7 +180,7 @@ class AtlasFile:
 
 def _content(path: Path) -> bytes:
     try:
-        # All from one open file: a writer's rename can then neither lock us out nor tear it.
+        # The file is opened only once, so a writer's rename cannot give a mix of old and new bytes.
         with path.open("rb") as stream:
             check_start(stream.read(START_BYTES), str(path))
             at_most(os.fstat(stream.fileno()).st_size, limits.FILE_BYTES, "it", "bytes")

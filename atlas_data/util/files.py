@@ -1,62 +1,76 @@
-"""Writing a file so that a failure costs nothing."""
+"""Replaces files in one step, so that a failed or killed write leaves the old content whole."""
 
+import errno
 import os
 import shutil
-import sys
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from gematlas.atlas_data.util.locks import still_names, try_lock
+from gematlas.atlas_data.util.locks import LockFile
+from gematlas.atlas_data.util.paths import real
 
-_PARTIAL = ".gematlas.{}.partial"
+_TEMPORARY = ".gematlas.{}.partial"
+_RETRY_SECONDS = 0.005
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part of either. Raises OSError."""
+    """Writes a file so that readers see the old content or the new, never a part. Raises OSError."""
     replace_files(path.parent, {path.name: content})
 
 
 def replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """None is replaced until all are on the disk, so a full one leaves no mixture of old and new."""
-    _remove_abandoned(folder)
+    """Writes several files, and replaces none until all are on the disk. Raises OSError.
+
+    A symbolic link stays a link, and the file that it points to is replaced.
+    """
+    targets = {real(folder / name): content for name, content in contents.items()}
+    for target in targets:
+        if target.exists() and not target.is_file():
+            raise OSError(
+                errno.EINVAL, f"{target} is {'a folder' if target.is_dir() else 'not a plain file'}"
+            )
     with ExitStack() as cleanup:
-        written = {name: _write_partial(folder, content, cleanup) for name, content in contents.items()}
-        for name, partial in written.items():
+        writer = os.urandom(8).hex()
+        for parent in {target.parent for target in targets}:
+            _remove_abandoned(parent)
+            lock = _lock_of(parent, writer)
+            cleanup.callback(lock.release)
+            # Only a writer that is looking for abandoned files can hold it, and only for a moment.
+            while not lock.acquire():
+                time.sleep(_RETRY_SECONDS)
+        written = {}
+        for number, (target, content) in enumerate(targets.items()):
+            written[target] = temporary = target.with_name(_TEMPORARY.format(f"{writer}.{number}"))
+            cleanup.callback(_remove, temporary)
+            with temporary.open("xb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+        for target, temporary in written.items():
             with suppress(OSError):
-                shutil.copymode(folder / name, partial)
-            partial.replace(folder / name)
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
+
+
+def _lock_of(folder: Path, writer: str) -> LockFile:
+    """Returns the lock that a writer holds for as long as it has temporary files in a folder."""
+    return LockFile(folder / _TEMPORARY.format(f"{writer}.lock"))
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """Removes the temporary files of writers that were killed. A living writer holds a lock on its own."""
+    """Removes the temporary files of writers that were killed, which is shown by their locks being free."""
     with suppress(OSError):
-        for partial in folder.glob(_PARTIAL.format("*")):
+        for writer in {path.name.split(".")[2] for path in folder.glob(_TEMPORARY.format("*"))}:
+            lock = _lock_of(folder, writer)
             with suppress(OSError):
-                if sys.platform == "win32":
-                    partial.unlink()  # It refuses while the file is open.
-                elif partial.is_file():
-                    with partial.open("r+b") as stream:
-                        if try_lock(stream.fileno()):
-                            partial.unlink()
+                if lock.acquire() and lock.is_enforced:
+                    for temporary in folder.glob(_TEMPORARY.format(f"{writer}.[0-9]*")):
+                        _remove(temporary)
+            lock.release()
 
 
-def _write_partial(folder: Path, content: bytes, cleanup: ExitStack) -> Path:
-    while True:
-        partial = folder / _PARTIAL.format(os.urandom(8).hex())
-        cleanup.callback(_remove, partial)
-        stream = cleanup.enter_context(partial.open("xb"))
-        with suppress(OSError):
-            if not try_lock(stream.fileno()) or not still_names(partial, stream.fileno()):
-                continue  # Another writer took it for abandoned before it was locked.
-        stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())
-        if sys.platform == "win32":
-            stream.close()
-        return partial
-
-
-def _remove(partial: Path) -> None:
+def _remove(temporary: Path) -> None:
     with suppress(OSError):
-        partial.unlink()
+        temporary.unlink()

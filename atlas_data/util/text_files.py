@@ -1,25 +1,21 @@
-"""Text files as editors, shells and spreadsheets save them."""
+"""Reads text files as editors, shells and spreadsheets save them."""
 
 import codecs
+import io
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from gematlas.atlas_data.util.errors import GemAtlasError
-from gematlas.atlas_data.util.units import MIB, format_bytes
+from gematlas.atlas_data.util.units import KIB, MIB, format_bytes
 
 LINE_END = re.compile(r"\r*\n|\r")
 
-_MOST_NULS = 8
-_SAMPLE_BYTES = 200
-_MARKS = {
-    codecs.BOM_UTF8: "UTF-8",
-    codecs.BOM_UTF32_LE: "UTF-32LE",
-    codecs.BOM_UTF32_BE: "UTF-32BE",
-    codecs.BOM_UTF16_LE: "UTF-16LE",
-    codecs.BOM_UTF16_BE: "UTF-16BE",
-}
-_WIDE = ("UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE")
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_ENCODINGS = [*_UNICODE, "cp1252", "gb18030"]
+"""Our formats are ASCII apart from names and comments, so further code pages would only add wrong guesses."""
+_SAMPLE_BYTES = 64 * KIB
+"""The encoding of a stream is judged by this much of it."""
 
 
 class TextFileError(GemAtlasError):
@@ -29,55 +25,56 @@ class TextFileError(GemAtlasError):
 class Decoded(NamedTuple):
     text: str
     encoding: str
+    """A name such as `UTF-8` or `UTF-16-LE`."""
     marked: bool
-    """Whether the file starts with a byte order mark. The text does not."""
+    """Whether the file starts with a byte order mark, which is not part of `text`."""
 
 
-def read_text(path: Path, most_bytes: int = 16 * MIB) -> str:
-    """In whatever encoding it was saved, with every line ending as a line feed."""
-    return text_of(read_bytes(path, most_bytes), str(path))
+def read_text(path: Path, max_bytes: int = 16 * MIB) -> str:
+    """Returns the text of a file in any common encoding, with every line ending as a line feed."""
+    return text_of(read_bytes(path, max_bytes), str(path))
 
 
 def text_of(content: bytes, name: str) -> str:
-    text = decode(content, name).text
-    # Some editors and copies leave padding or DOS's end-of-file mark behind.
-    return LINE_END.sub("\n", text).rstrip("\0\x1a")
+    # Some editors and copies leave padding or the end-of-file mark of DOS behind.
+    return LINE_END.sub("\n", decode(content, name).text).rstrip("\0\x1a")
 
 
-def read_bytes(path: Path, most_bytes: int) -> bytes:
+def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as stream:
-            content = stream.read(most_bytes + 1)
+            content = stream.read(max_bytes + 1)
     except (OSError, ValueError) as error:
         raise TextFileError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    if len(content) > most_bytes:
-        raise TextFileError(f"{path} is larger than {format_bytes(most_bytes)}, the limit for such a file.")
+    if len(content) > max_bytes:
+        raise TextFileError(f"{path} is larger than {format_bytes(max_bytes)}, the limit for such a file.")
     return content
 
 
 def decode(content: bytes, name: str) -> Decoded:
-    """UTF-8, UTF-16 or UTF-32, with or without a mark. Anything else is taken for Windows-1252."""
-    mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
-    content = content.removeprefix(mark)
-    encoding = _MARKS[mark] if mark else _unmarked_encoding(content)
-    try:
-        text = content.decode(encoding, "strict" if encoding == "UTF-8" else "replace")
-    except UnicodeDecodeError:
-        encoding = "Windows-1252"
-        text = content.decode(encoding, "replace")
-    if text.rstrip("\0").count("\0") > _MOST_NULS:
+    """Turns bytes into text. `name` is for the message if they are not text."""
+    from charset_normalizer import from_bytes
+
+    # The default threshold expects prose, and rejects text that is mostly digits and punctuation.
+    found = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    if found is None:
         raise TextFileError(f"{name} is not a text file.")
-    return Decoded(text.lstrip("\ufeff"), encoding, bool(mark))
+    return Decoded(str(found).lstrip("\ufeff"), found.encoding.upper().replace("_", "-"), found.bom)
 
 
-def _unmarked_encoding(content: bytes) -> str:
-    """Every format that is read here is mostly ASCII, so the right encoding is the one that shows most."""
-    sample = content[:_SAMPLE_BYTES]
-    if not sample.rstrip(b"\0").count(0):
-        return "UTF-8"
+class TextStream:
+    """A stream of bytes of any length, read as text in which every line ends in a line feed."""
 
-    def ascii_share(encoding: str) -> float:
-        text = sample.decode(encoding, "replace")
-        return sum("\t" <= character <= "~" for character in text) / len(text)
+    def __init__(self, stream: BinaryIO, name: str) -> None:
+        self.name, self._stream = name, stream
+        self._unread = stream.read(_SAMPLE_BYTES)
+        # The sample must not end inside a character.
+        cut = len(self._unread) == _SAMPLE_BYTES and b"\0" not in self._unread
+        sample = self._unread[: self._unread.rfind(b"\n") + 1 or None] if cut else self._unread
+        decoder = codecs.getincrementaldecoder(decode(sample, name).encoding)("replace")
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
 
-    return max(("UTF-8", *_WIDE), key=ascii_share)
+    def read(self, max_bytes: int) -> str:
+        """Returns the next part of the text, or nothing at its end."""
+        content, self._unread = self._unread or self._stream.read(max_bytes), b""
+        return self._decoder.decode(content, final=not content)

@@ -13,7 +13,8 @@ from gematlas.atlas_data.util.text_files import TextFileError, read_text, text_o
 MT4G = Path(__file__).parents[2] / "fixtures" / "mt4g" / "h100.json"
 ENCODINGS = st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 LINE_ENDS = st.sampled_from(["\n", "\r\n", "\r", "\r\r\n"])
-LINES = st.lists(st.text("az09 \t#-{é€", max_size=8).map("-x {}".format), min_size=1, max_size=5)
+COMMENTS = st.text("az09 \t#-{", max_size=8) | st.sampled_from(["5 µs – größe", "josé", "缓存大小", "размер"])
+LINES = st.lists(COMMENTS.map("-gpgpu_n_mem 32 # {}".format), min_size=1, max_size=5)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "bytes", "1,5", "n/a"]),
     lambda inner: (
@@ -36,6 +37,15 @@ def test_text_reads_back_however_it_was_saved(lines, end, encoding, mark):
 
 def test_what_is_not_unicode_is_taken_for_windows_text():
     assert text_of("5 µs, 3 €\r\n\x1a".encode("cp1252"), "f") == "5 µs, 3 €\n"
+
+
+@pytest.mark.parametrize(
+    ("comment", "encoding"),
+    [("这是缓存大小", "gbk"), ("日本語、のコメント", "cp932"), ("размер кэша", "cp1251")],
+)
+def test_a_comment_in_another_code_page_leaves_the_rest_readable(comment, encoding):
+    lines = text_of(f"-gpgpu_n_mem 32 # {comment}\n-gpgpu_n_clusters 80".encode(encoding), "f").split("\n")
+    assert [line.partition(" #")[0] for line in lines] == ["-gpgpu_n_mem 32", "-gpgpu_n_clusters 80"]
 
 
 @pytest.mark.parametrize(
