@@ -30,8 +30,8 @@ from gematlas.app.cli.simulate import simulate
 from gematlas.app.cli.terminal import complain
 from gematlas.app.cli.verify import verify
 from gematlas.app.support.failures import explain, wants_tracebacks
-from gematlas.app.support.lifeline import hold_lifeline
 from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.lifeline import hold_lifeline
 from gematlas.atlas_data.util.version import installed_version
 
 COMMANDS: dict[str, Callable[..., None]] = {

@@ -1,12 +1,11 @@
 """A child process that puts one compiled loop into Numba's cache, and ends with its parent.
 
-A thread would not do: Numba compiles in Python, and would hold up the probes.
+A thread would not do, because Numba compiles in Python and would hold up the probes.
 """
 
 import os
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -15,6 +14,7 @@ import numpy as np
 from gematlas.atlas_data.cache.cache_rules import Rules
 from gematlas.atlas_data.cache.policies import Policy, policy_named
 from gematlas.atlas_data.cache.sequences import Access, as_table
+from gematlas.atlas_data.util import lifeline
 from gematlas.engine.caches import cache_steps, compiled
 from gematlas.engine.devices.twin import set_pair
 from gematlas.engine.measure import policy_runs
@@ -28,7 +28,8 @@ _FIRST_CALLS: dict[str, Callable[[Policy], object]] = {
 
 @contextmanager
 def compiling(module: str) -> Iterator[None]:
-    """If the child fails, the loop is simply compiled when it is called."""
+    """Compiles a module's loop during the block. If the child fails, the loop is compiled on first use."""
+    variables = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1", lifeline.VARIABLE: "1"}
     child = None
     with suppress(OSError):
         child = subprocess.Popen(
@@ -36,7 +37,7 @@ def compiling(module: str) -> Iterator[None]:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | variables,
         )
         compiled.under_way[module] = child.wait
     try:
@@ -48,12 +49,7 @@ def compiling(module: str) -> Iterator[None]:
             child.communicate()
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)  # The pipe closes however the parent ends.
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    lifeline.hold_lifeline()
     _FIRST_CALLS[sys.argv[1]](policy_named("lru", 2))
     os._exit(0)

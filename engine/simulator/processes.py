@@ -1,4 +1,4 @@
-"""Runs a simulator so that it cannot outlive us, however we end."""
+"""Runs a simulator so that neither it nor its files outlive this process, however that ends."""
 
 import signal
 import subprocess
@@ -10,48 +10,50 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
+from gematlas.atlas_data.util.lifeline import guard
 from gematlas.engine.simulator.installation import SimulatorError
 
 _POLL_SECONDS = 0.1
-# Each waits for the end of a pipe that only we hold, which comes even when we are killed.
-_KILL_GROUP = "read _; kill -s KILL 0"
-_REMOVE_FOLDER = 'read _ || { sleep 1; rm -rf "$0"; }'
+_KILL_GROUP = "kill -s KILL 0"
+_REMOVE_FOLDER = 'sleep 1; rm -rf "$0"'
+"""The pause lets a simulator that writes into the folder be killed first."""
 
 
 class StoppedError(SimulatorError):
-    """A run was ended from outside, so it says nothing of its inputs."""
+    """A run was ended from outside, so the failure says nothing about its inputs."""
 
 
 @dataclass(frozen=True)
 class Ended:
     status: int | None
-    """None if the time ran out."""
+    """It is None if the time ran out."""
     output: str
     errors: str
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="gematlas-") as folder, _guard(_REMOVE_FOLDER, folder) as guard:
+    """Makes a temporary folder, which is removed even if this process is killed."""
+    with TemporaryDirectory(prefix="gematlas-") as folder, guard(_REMOVE_FOLDER, folder) as remover:
         try:
             yield Path(folder)
         finally:
-            guard.communicate(b"\n")
+            remover.communicate(b"\n")
 
 
 @contextmanager
 def at_exit(script: str, *arguments: str) -> Iterator[None]:
-    """Runs a shell script when the block ends, or when we are killed inside it."""
-    with _guard(f"read _; {script}", *arguments):
+    """Runs a shell script when the block ends, or when this process is killed inside it."""
+    with guard(script, *arguments):
         yield
 
 
 def run_guarded(
     command: Sequence[str], folder: Path, variables: Mapping[str, str], seconds: float, stop: threading.Event
 ) -> Ended:
-    """In a process group of its own, which a terminal's Ctrl+C does not reach."""
+    """Runs a command in a process group of its own, which a terminal's Ctrl+C does not reach."""
     deadline = time.monotonic() + seconds
-    with TemporaryFile() as output, TemporaryFile() as errors, _guard(_KILL_GROUP) as guard:
+    with TemporaryFile() as output, TemporaryFile() as errors, guard(_KILL_GROUP) as killer:
         try:
             process = subprocess.Popen(
                 command,
@@ -60,7 +62,7 @@ def run_guarded(
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
-                process_group=guard.pid,
+                process_group=killer.pid,
             )
         except OSError as error:
             raise SimulatorError(f"Cannot start {command[0]}: {error.strerror}.") from error
@@ -76,14 +78,3 @@ def run_guarded(
             raise StoppedError(f"The simulator was ended by {signal.Signals(-status).name}{cause}.")
         output.seek(0), errors.seek(0)
         return Ended(status, output.read().decode(errors="replace"), errors.read().decode(errors="replace"))
-
-
-def _guard(script: str, *arguments: str) -> subprocess.Popen[bytes]:
-    quiet = subprocess.DEVNULL
-    return subprocess.Popen(
-        ["/bin/sh", "-c", script, *arguments],
-        stdin=subprocess.PIPE,
-        stdout=quiet,
-        stderr=quiet,
-        process_group=0,
-    )

@@ -5,7 +5,7 @@ import sys
 
 from PySide6.QtCore import QObject, QProcess, QProcessEnvironment, QTimer, Signal
 
-from gematlas.app.support import lifeline
+from gematlas.atlas_data.util import lifeline
 
 COMMAND = (sys.executable, "-m", "gematlas.app")
 GRACE_MS = 5000

@@ -53,7 +53,7 @@ def killed_afterwards(folder, device, prelude=""):
 
 
 def test_a_probe_that_heeds_no_signal_ends_with_a_killed_window(tmp_path, small_twin):
-    prelude = f"{STALLING}\nfrom gematlas.app.support import lifeline\nlifeline._GRACE_SECONDS = 0.1"
+    prelude = f"{STALLING}\nfrom gematlas.atlas_data.util import lifeline\nlifeline._GRACE_SECONDS = 0.1"
     with killed_afterwards(tmp_path, f"twin:{small_twin}", prelude) as events:
         assert any("stalled" in line for line in events)
 
