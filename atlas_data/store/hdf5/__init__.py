@@ -1,4 +1,4 @@
-"""An atlas as the bytes of an HDF5 file, and back. docs/reference/file-format.md describes the layout."""
+"""Converts between an atlas and an HDF5 file. docs/reference/file-format.md describes the layout."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class Unfinished:
     """A run of probes that has not reached its end."""
 
     request: str
-    """What was asked. Only the same request resumes the run."""
+    """The probes, parameters and seed that were asked for. Only the same request resumes the run."""
     finished: Sequence[str]
     remaining: Sequence[str]
     waiting: Mapping[str, Record] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Contents:
 
     @property
     def latest(self) -> Atlas:
-        """With the records that wait."""
+        """The atlas as it will be when the waiting records have been added."""
         waiting = self.unfinished.waiting.values() if self.unfinished else ()
         return reduce(Atlas.with_record, waiting, self.atlas)
 

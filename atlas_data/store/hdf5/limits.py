@@ -1,4 +1,4 @@
-"""How much a file may ask of its reader. Later versions may raise a limit, but never lower one."""
+"""Limits on the size of a file and its parts. Later versions may raise a limit, but never lower one."""
 
 from dataclasses import dataclass
 
@@ -6,28 +6,28 @@ from gematlas.atlas_data.util.units import GIB, KIB, MIB
 
 FILE_BYTES = 512 * MIB
 ARRAY_BYTES = 256 * MIB
-"""One array, or one chunk of it, unpacked. A character counts four bytes, as in NumPy."""
+"""The size of one array or chunk, unpacked. A character counts four bytes, as in NumPy."""
 TOTAL_BYTES = GIB
 CHUNKS = 1 << 14
-"""Of all arrays together."""
+"""The chunks of all arrays together."""
 OBJECTS = 10_000
-"""Groups and datasets."""
+"""The groups and datasets of a file."""
 DEPTH = 16
 ATTRIBUTES = 1024
-"""Of one object."""
+"""The attributes of one group or dataset."""
 ALL_ATTRIBUTES = 100_000
 DIMENSIONS = 8
 RECORDS = 256
 NAME_CHARACTERS = 255
 TEXT_CHARACTERS = 64 * KIB
-"""Of an attribute, or of a finding's value."""
+"""The length of the text in an attribute or a finding."""
 LIST_ELEMENTS = 4096
-"""Of an attribute, or of a finding's value."""
+"""The length of the text in an attribute or a finding."""
 LISTING_LINES = 1 << 18
 
 
 class RefusedError(Exception):
-    """The file holds what no atlas may. The message goes on from "FILE is refused: "."""
+    """A file holds something that is not allowed. The message follows "FILE is refused: "."""
 
 
 def at_most(amount: int, limit: int, subject: str, things: str) -> None:
@@ -37,7 +37,7 @@ def at_most(amount: int, limit: int, subject: str, things: str) -> None:
 
 @dataclass
 class Budget:
-    """What one file has declared so far."""
+    """Adds up what one file has declared so far, and refuses it as soon as a limit is passed."""
 
     objects: int = 0
     attributes: int = 0

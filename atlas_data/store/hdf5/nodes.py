@@ -1,7 +1,7 @@
-"""The groups and datasets of an untrusted HDF5 file.
+"""Reads the groups and datasets of an untrusted HDF5 file.
 
-All that the file declares is checked before any of its data is read, and the library is never given a
-reason to open another file or to load a filter. Damage shows as ValueError, or as one of h5py's errors.
+Everything that the file declares is checked before any data is read, so the library never opens another
+file or loads a filter. Damage raises ValueError or one of h5py's errors.
 """
 
 import itertools
@@ -17,6 +17,7 @@ from h5py import h5a, h5d, h5l, h5o, h5s, h5t, h5z
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.store.hdf5 import limits
+from gematlas.atlas_data.store.hdf5.checksums import DATA_CHECKSUM, TEXT_CHECKSUMS, check_texts
 from gematlas.atlas_data.store.hdf5.limits import Budget, RefusedError, at_most
 
 _LINKS = {h5l.TYPE_SOFT: "a soft link", h5l.TYPE_EXTERNAL: "an external link, to another file"}
@@ -39,7 +40,7 @@ class Node:
         return self.children[name]
 
     def attributes(self) -> dict[str, Any]:
-        """As Python's own types. Those that are neither numbers nor text are passed over."""
+        """Returns the attributes as Python values. Those that are neither numbers nor text are skipped."""
         found = {}
         for index in range(h5a.get_num_attrs(self.handle)):
             attribute = h5a.open(self.handle, index=index)
@@ -49,10 +50,11 @@ class Node:
                 at_most(_elements(shape), limits.LIST_ELEMENTS, subject, "elements")
                 attribute.read(data := np.zeros(shape, dtype))
                 found[name] = as_list(data, subject)
+        check_texts(found, found.pop(TEXT_CHECKSUMS, ()), self.path or "/")
         return found
 
     def data(self) -> NDArray[Any] | None:
-        """None for a dataset without a value. Text is still bytes."""
+        """Returns a dataset's values, with text as bytes, or None if it has no value."""
         if not isinstance(self.handle, h5d.DatasetID):
             raise ValueError(f"{self.path} is not a dataset")
         if self.handle.shape is None:
@@ -63,11 +65,14 @@ class Node:
         if data.size:
             _check_stored(self, data)
             self.handle.read(h5s.ALL, h5s.ALL, data)
+        has_checksum = h5a.exists(self.handle, DATA_CHECKSUM.encode())
+        if has_checksum and self.attributes().get(DATA_CHECKSUM) != zlib.crc32(data.tobytes()):
+            raise ValueError(f"{self.path} does not match its checksum")
         return data
 
 
 def as_list(data: NDArray[Any], subject: str) -> Any:
-    """A small array as a Python scalar or list."""
+    """Converts a small array to a Python scalar or list."""
     at_most(_elements(data.shape), limits.LIST_ELEMENTS, subject, "elements")
     if data.dtype.kind not in "SO":
         return data.tolist()
@@ -77,7 +82,7 @@ def as_list(data: NDArray[Any], subject: str) -> Any:
 
 
 def as_array(data: NDArray[Any], subject: str) -> NDArray[Any]:
-    """With NumPy's own text, and in this machine's byte order, as compiled loops need it."""
+    """Converts text to NumPy strings, and numbers to the native byte order that compiled loops need."""
     if data.dtype.kind == "O":
         return np.array(as_list(data, subject), np.str_).reshape(data.shape)
     if data.dtype.kind == "S":
@@ -86,7 +91,7 @@ def as_array(data: NDArray[Any], subject: str) -> NDArray[Any]:
 
 
 def root_of(file: h5py.File) -> Node:
-    """Without its children, until it is explored."""
+    """Returns the root group. It has no children until it is passed to `explore`."""
     root = Node("", h5o.open(file.id, b"/"))
     at_most(h5a.get_num_attrs(root.handle), limits.ATTRIBUTES, "its root", "attributes")
     return root
@@ -114,7 +119,7 @@ def explore(group: Node, budget: Budget, depth: int = 1) -> None:
 
 
 def check_heaps(content: bytes) -> None:
-    """HDF5 keeps text in heaps that have no checksum, and a wrong size in one makes it loop for ever."""
+    """Checks the sizes in the heaps that hold text, since a wrong one makes HDF5 loop for ever."""
     start = content.find(_HEAP)
     while 0 <= start <= len(content) - _HEAP_HEADER.size:
         at, end = start + _HEAP_HEADER.size, start + _HEAP_HEADER.unpack_from(content, start)[0]
@@ -128,7 +133,7 @@ def check_heaps(content: bytes) -> None:
 
 
 def _elements(shape: tuple[int, ...]) -> int:
-    """An axis of no length must not hide a huge one."""
+    """Counts an empty axis as one element, so that it cannot hide a huge axis."""
     return math.prod(max(length, 1) for length in shape)
 
 
@@ -146,7 +151,7 @@ def _filters(creation: Any) -> list[int]:
 
 def _check_declared(dataset: Node, budget: Budget) -> None:
     path, creation = dataset.path, dataset.handle.get_create_plist()
-    # Before the shape: a virtual dataset opens its sources to tell that.
+    # This comes first, since asking a virtual dataset for its shape opens its sources.
     if creation.get_layout() == h5d.VIRTUAL:
         raise RefusedError(f"{path} is a virtual dataset, made of others")
     if creation.get_external_count():
@@ -168,7 +173,7 @@ def _check_declared(dataset: Node, budget: Budget) -> None:
 
 
 def _check_stored(dataset: Node, data: NDArray[Any]) -> None:
-    """HDF5 makes up what was never written, and unpacks a chunk to any size, whatever was declared."""
+    """Checks the stored bytes: HDF5 fills in what was never written, and unpacks a chunk to any size."""
     creation = dataset.handle.get_create_plist()
     if not dataset.handle.get_storage_size():
         raise ValueError(f"{dataset.path} was never written")

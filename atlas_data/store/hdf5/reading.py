@@ -1,4 +1,4 @@
-"""From the bytes of a file, which may be anything, to an atlas."""
+"""Decodes an atlas from the bytes of an untrusted file."""
 
 import io
 import math
@@ -26,14 +26,15 @@ T = TypeVar("T")
 Known = Mapping[tuple[str, str], Record]
 
 START_BYTES = 4096
-"""As much of a file as `check_start` needs."""
+"""`check_start` needs this much of a file."""
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _DAMAGE = (OSError, KeyError, TypeError, ValueError, RuntimeError, OverflowError, MemoryError)
 _TRUNCATED = re.compile(r"truncated file.*stored_eof = (\d+)")
-_MESSAGE_CHARACTERS = 400
+_MAX_MESSAGE_CHARACTERS = 400
 
 
 def check_start(start: bytes, name: str) -> None:
+    """Raises AtlasError, with the likely cause, unless these bytes start an HDF5 file."""
     if _SIGNATURE in start:
         return
     if not start:
@@ -46,7 +47,7 @@ def check_start(start: bytes, name: str) -> None:
 
 
 def decode(content: bytes, name: str, known: Iterable[Record] = ()) -> Contents:
-    """`name` is for messages. Records that are `known` are not read again."""
+    """Decodes a file, whose `name` is used in messages. Records that are `known` are not read again."""
     check_start(content[:START_BYTES], name)
     try:
         with h5py.File(io.BytesIO(content), "r") as file:
@@ -66,12 +67,14 @@ def decode(content: bytes, name: str, known: Iterable[Record] = ()) -> Contents:
 
 
 def _brief(error: Exception) -> str:
-    """Messages quote the file."""
+    """Shortens an error's message to one line, since it may quote any text from the file."""
     text = one_line(str(error).strip("'\""))
-    return text if len(text) <= _MESSAGE_CHARACTERS else f"{text[:_MESSAGE_CHARACTERS]}…"
+    return text if len(text) <= _MAX_MESSAGE_CHARACTERS else f"{text[:_MAX_MESSAGE_CHARACTERS]}…"
 
 
 class _Attributes:
+    """The attributes of one group or dataset, read with their types checked."""
+
     def __init__(self, node: Node) -> None:
         self._path, self.stored = node.path or "/", node.attributes()
 

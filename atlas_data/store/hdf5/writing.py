@@ -1,10 +1,11 @@
-"""From an atlas to the bytes of its file.
+"""Encodes an atlas as the bytes of its file.
 
-Every number is under a checksum: HDF5's own for headers and for the small datasets kept in them, gzip's for
-the rest. A record is compressed and checked once, however often its atlas is saved.
+Everything is under a checksum: HDF5's own for headers and the small datasets in them, gzip's for the other
+datasets, and ours for text attributes. A record is compressed once, however often its atlas is saved.
 """
 
 import io
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -17,11 +18,14 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.store.hdf5 import FORMAT, FORMAT_VERSION, Contents, limits
+from gematlas.atlas_data.store.hdf5.checksums import DATA_CHECKSUM, TEXT_CHECKSUMS, text_checksums
 from gematlas.atlas_data.store.hdf5.limits import RefusedError, at_most
 from gematlas.atlas_data.util.array import Array
 
-_COMPRESS_FROM_BYTES = 4096
-_HEADER_BYTES = 60_000
+_MIN_COMPRESSED_BYTES = 4096
+"""Below this, the index of a chunked dataset costs more than compression saves."""
+_MAX_COMPACT_BYTES = 60_000
+"""HDF5 keeps a dataset of just under 64 KiB in its header."""
 _TEXT = h5py.string_dtype()
 _HDF5_FORMAT = ("v110", "v110")
 _packed: WeakKeyDictionary[Record, bytes] = WeakKeyDictionary()
@@ -33,28 +37,30 @@ class Encoded(NamedTuple):
 
 
 def encode(contents: Contents, earlier: Encoded | None = None) -> Encoded:
-    """Raises RefusedError or OutOfBoundsError, rather than make a file that could not be read.
+    """Encodes the contents, or raises RefusedError or OutOfBoundsError if they could not be read back.
 
-    In the middle of a run, the `earlier` result is added to. A finished atlas is always laid out afresh.
+    During a run, new records are appended to the `earlier` result. A finished atlas is written afresh.
     """
     contents.check_bounds()
-    start = earlier.content if earlier and _goes_on(earlier.contents, contents) else b""
+    start = earlier.content if earlier and _only_adds_records(earlier.contents, contents) else b""
     content = io.BytesIO(start)
     with h5py.File(content, "r+" if start else "w", libver=_HDF5_FORMAT) as file:
         if not start:
-            _set(file, {"format": FORMAT, "format_version": FORMAT_VERSION})
-            _set(file.create_group("card"), asdict(contents.atlas.card))
+            # The name of the format needs no checksum, since the reader accepts only one value.
+            _create_attributes(file, {"format": FORMAT, "format_version": FORMAT_VERSION})
+            _write_attributes(file.create_group("card"), asdict(contents.atlas.card))
         _copy_records(file, contents.atlas.records)
         if run := contents.unfinished:
             group = file.require_group("unfinished")
             group.attrs.update(finished=_texts(run.finished), remaining=_texts(run.remaining))
-            group.attrs["request"] = run.request
+            request = {"request": _storable(run.request)}
+            group.attrs.update(request | {TEXT_CHECKSUMS: text_checksums(request)})
             _copy_records(group, run.waiting)
     at_most(len(written := content.getvalue()), limits.FILE_BYTES, "it", "bytes")
     return Encoded(written, contents)
 
 
-def _goes_on(old: Contents, new: Contents) -> bool:
+def _only_adds_records(old: Contents, new: Contents) -> bool:
     if not (old.unfinished and new.unfinished) or old.atlas.card != new.atlas.card:
         return False
     pairs = ((old.atlas.records, new.atlas.records), (old.unfinished.waiting, new.unfinished.waiting))
@@ -75,9 +81,9 @@ def _pack(record: Record) -> bytes:
     content = io.BytesIO()
     with h5py.File(content, "w", libver=_HDF5_FORMAT) as file:
         group = file.create_group("record")
-        _set(group, {"run": record.run})
+        _write_attributes(group, {"run": record.run})
         for name in ("parameters", "conditions", "inputs"):
-            _set(group.create_group(name), getattr(record, name))
+            _write_attributes(group.create_group(name), getattr(record, name))
         _write_arrays(group.create_group("evidence"), record.evidence)
         _write_arrays(group.create_group("maps"), record.maps)
         listings = group.create_group("sass")
@@ -100,15 +106,17 @@ def _write_findings(group: h5py.Group, record: Record) -> None:
             at_most(
                 len("".join(map(str, np.ravel(finding.value)))), limits.TEXT_CHARACTERS, key, "characters"
             )
-            _set(_create(group, key, finding.value), stored)
+            _write_attributes(_create(group, key, finding.value), stored)
         else:
-            _set(group.create_dataset(_checked(key), data=h5py.Empty("f")), stored)
+            _write_attributes(group.create_dataset(_checked(key), data=h5py.Empty("f")), stored)
 
 
 def _write_arrays(group: h5py.Group, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
         dataset = _create(group, name, array.data)
-        _set(dataset, {"axes": _texts(array.axes), "unit": array.unit, "description": array.description})
+        _write_attributes(
+            dataset, {"axes": _texts(array.axes), "unit": array.unit, "description": array.description}
+        )
 
 
 def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
@@ -116,24 +124,37 @@ def _create(group: h5py.Group, name: str, value: Any) -> h5py.Dataset:
     at_most(data.nbytes, limits.ARRAY_BYTES, name, "bytes")
     if data.dtype.kind == "U":
         data = _texts(data)
-    if data.ndim and data.nbytes >= _COMPRESS_FROM_BYTES:
+    if data.ndim and data.nbytes >= _MIN_COMPRESSED_BYTES:
         return group.create_dataset(
             _checked(name), data=data, chunks=data.shape, compression="gzip", shuffle=data.dtype.kind != "S"
         )
     # `create_dataset` ignores a layout for a single value.
     creation = h5p.create(h5p.DATASET_CREATE)
     creation.set_obj_track_times(False)
-    creation.set_layout(h5d.COMPACT if data.nbytes < _HEADER_BYTES else h5d.CONTIGUOUS)
+    compact = data.nbytes < _MAX_COMPACT_BYTES
+    creation.set_layout(h5d.COMPACT if compact else h5d.CONTIGUOUS)
     dataset = h5d.create(group.id, _checked(name).encode(), *_type_and_space(data), creation)
     dataset.write(h5s.ALL, h5s.ALL, data.copy(order="C"))
+    if not compact:
+        _create_attributes(h5py.Dataset(dataset), {DATA_CHECKSUM: zlib.crc32(data.tobytes())})
     return h5py.Dataset(dataset)
 
 
-def _set(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
+def _write_attributes(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
+    """Writes attributes, with the checksums of those that are text."""
+    stored = {
+        name: _storable(value) if isinstance(value, str) else value for name, value in attributes.items()
+    }
+    if len(checksums := text_checksums(stored)):
+        stored[TEXT_CHECKSUMS] = checksums
+    _create_attributes(node, stored)
+
+
+def _create_attributes(node: h5py.HLObject, attributes: Mapping[str, Any]) -> None:
     at_most(len(attributes), limits.ATTRIBUTES, "a group", "attributes")
     for name, value in attributes.items():
-        # Not through `attrs`, which takes three times as long.
-        data = np.array(_storable(value), _TEXT) if isinstance(value, str) else np.asarray(value)
+        # The low-level call is three times as fast as `attrs`.
+        data = np.array(value, _TEXT) if isinstance(value, str) else np.asarray(value)
         h5a.create(node.id, name.encode(), *_type_and_space(data)).write(data)
 
 
@@ -142,12 +163,12 @@ def _type_and_space(data: NDArray[Any]) -> tuple[Any, Any]:
 
 
 def _storable(text: str) -> str:
-    """A tool's last words or a file's name may hold anything, and must not cost the record."""
+    """Replaces what HDF5 cannot store, so that odd output of a tool cannot make a save fail."""
     return text[: limits.TEXT_CHARACTERS].replace("\0", " ").encode(errors="replace").decode()
 
 
 def _texts(value: Any) -> NDArray[np.bytes_]:
-    """Text as fixed-length UTF-8, which, unlike variable-length strings, HDF5 can compress."""
+    """Converts text to fixed-length UTF-8, which HDF5 can compress, unlike variable-length strings."""
     texts = np.asarray(value, np.str_)
     encoded = np.array([text.encode(errors="replace") for text in texts.ravel().tolist()], np.bytes_)
     return encoded.reshape(texts.shape).astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1)))

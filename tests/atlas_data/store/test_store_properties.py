@@ -1,7 +1,9 @@
-"""Any atlas comes back as it was saved, and no damage to its file changes a number unnoticed."""
+"""Any atlas comes back as it was saved, and no damage to its file goes unnoticed."""
 
+import re
 from functools import cache
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,6 +14,9 @@ from gematlas.atlas_data import Atlas, AtlasError, Finding, Status
 from gematlas.atlas_data.model.finding import inconclusive
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.store.hdf5 import Contents, Unfinished
+from gematlas.atlas_data.store.hdf5.reading import decode
+from gematlas.atlas_data.store.hdf5.writing import encode
 from gematlas.atlas_data.util.array import Array
 from tests.support.atlases import CARD, atlas_of
 
@@ -78,6 +83,7 @@ def as_plain(record):
     return vars(record) | parts | {"findings": repr(list(record.findings.items()))}
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, database=None, deadline=None)
 @given(st.lists(RECORDS, max_size=2, unique_by=lambda record: record.probe))
 def test_an_atlas_comes_back_as_it_was_saved(records):
@@ -95,19 +101,62 @@ def sound():
     return atlas_files.to_bytes(atlas.with_record(Record("large", {}, {"samples": large}, run="fixed")))
 
 
-def numbers(atlas):
-    """Text in attributes is left out: HDF5 keeps it without a checksum."""
-    card = [value for value in vars(atlas.card).values() if not isinstance(value, str)]
-    values = [(key, f.value) for record in atlas.records.values() for key, f in record.findings.items()]
-    stored = [
-        a for record in atlas.records.values() for a in (*record.evidence.values(), *record.maps.values())
-    ]
-    return card, values, [array.data.tobytes() for array in stored]
+def everything(atlas):
+    return atlas.card, list(map(as_plain, atlas.records.values()))
 
 
+def assert_refused_or_unchanged(content):
+    """Returns whether the file was refused."""
+    try:
+        back = atlas_files.from_bytes(bytes(content), "it")
+    except AtlasError as error:
+        assert str(error).startswith(("it is damaged", "it is refused", "it is not an", "it is an HDF5"))
+        return True
+    assert everything(back) == everything(atlas_files.from_bytes(sound(), "it"))
+    return False
+
+
+@pytest.mark.slow
+def test_a_flipped_bit_in_any_text_is_noticed():
+    content = sound()
+    start = content.index(b"GCOL")
+    texts = list(re.finditer(rb"[ -~]{4,}", content[start + 4 : start + 4096]))
+    assert {b"fixed", b"measured", b"Test card", b"Some timings"} <= {text[0] for text in texts}
+    for number, text in enumerate(texts):
+        damaged = bytearray(content)
+        damaged[start + 4 + text.start() + number % len(text[0])] ^= 1 << number % 7
+        assert assert_refused_or_unchanged(damaged), text[0]
+
+
+def test_a_flipped_bit_in_the_request_of_an_unfinished_run_is_noticed():
+    content = encode(Contents(atlas_of(), Unfinished("the request", [], ["example"]))).content
+    assert decode(content, "it").unfinished.request == "the request"
+    with pytest.raises(AtlasError, match="request of /unfinished does not match its checksum"):
+        decode(content.replace(b"the request", b"the requesu"), "it")
+
+
+def test_a_flipped_bit_in_a_value_too_long_for_a_header_is_noticed():
+    content = atlas_files.to_bytes(atlas_of({"key": "x" * 62_000}))
+    assert len(atlas_files.from_bytes(content, "it").findings["key"].value) == 62_000
+    with pytest.raises(AtlasError, match="does not match its checksum"):
+        atlas_files.from_bytes(content.replace(b"x" * 9, b"x" * 8 + b"y", 1), "it")
+
+
+def test_text_that_is_edited_on_purpose_is_read_once_its_checksum_is_deleted(tmp_path):
+    (path := tmp_path / "card.h5").write_bytes(sound())
+    with h5py.File(path, "a") as file:
+        file["card"].attrs["name"] = "Renamed"
+    with pytest.raises(AtlasError, match="delete the attribute text_crc32"):
+        atlas_files.load(path)
+    with h5py.File(path, "a") as file:
+        del file["card"].attrs["text_crc32"]
+    assert atlas_files.load(path).card.name == "Renamed"
+
+
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)
 @given(st.randoms(use_true_random=True), st.sampled_from(["flip", "overwrite", "zero", "drop", "insert"]))
-def test_damage_is_named_or_changes_no_number(rng, kind):
+def test_damage_is_named_or_changes_nothing(rng, kind):
     content = bytearray(sound())
     # Most of a small file is padding, so the damage starts where it holds something.
     at = int(rng.choice(np.flatnonzero(np.frombuffer(sound(), np.uint8)))) + rng.randrange(3)
@@ -117,12 +166,7 @@ def test_damage_is_named_or_changes_no_number(rng, kind):
     else:
         replacement = {"zero": bytes(length), "drop": b""}.get(kind, rng.randbytes(length))
         content[at : at + length * (kind != "insert")] = replacement
-    try:
-        back = atlas_files.from_bytes(bytes(content), "it")
-    except AtlasError as error:
-        assert str(error).startswith(("it is damaged", "it is refused", "it is not an", "it is an HDF5"))
-    else:
-        assert numbers(back) == numbers(atlas_files.from_bytes(sound(), "it"))
+    assert_refused_or_unchanged(content)
 
 
 @pytest.mark.parametrize("value", [0x1234_5678, 31.25, b"tree-plru", [0x1234_5678, 7]])
