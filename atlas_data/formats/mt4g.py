@@ -1,7 +1,8 @@
-"""Result files of MT4G, a tool that measures the memory of NVIDIA and AMD GPUs."""
+"""Reads the result files of MT4G, a tool that measures the memory of NVIDIA and AMD GPUs."""
 
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,11 +15,14 @@ from gematlas.atlas_data.util.text import one_line
 from gematlas.atlas_data.util.text_files import TextFileError, read_text
 from gematlas.atlas_data.util.units import GIB, KIB, MIB, format_bytes
 
-_LARGEST_FILE = 64 * MIB
-_VALID_ABOVE = 0.5
-"""The confidence that MT4G itself asks of a result before it builds on it."""
+_MAX_FILE_BYTES = 64 * MIB
+_MIN_CONFIDENCE = 0.5
+"""MT4G itself uses a result only if its confidence is above this."""
 _CONSTANT_BANK = 64 * KIB
 """MT4G cannot look beyond this. For a larger cache it writes one byte more, at confidence 0."""
+_VALUE_FIELDS = ("mean", "size", "value", "measuredBandwidth")
+"""Where a quantity has its value. Since MT4G 1.2 a bandwidth has the last of these, in GiB/s, and no unit."""
+_OLD_CSV_START = re.compile(r'[\s"]*[A-Z0-9_.]+_(?:INFORMATION|CACHE|MEMORY)"?\s*[;,\t]')
 _UNITS: dict[str, tuple[str, float]] = {
     "bytes": ("B", 1),
     "cycles": ("cycles", 1),
@@ -36,11 +40,13 @@ class Mt4gError(GemAtlasError):
 class Mt4g:
     name: str
     nvidia: bool
-    """True also if the file names no vendor."""
+    """It is also true if the file names no vendor."""
     findings: Mapping[str, Finding]
-    """By their paths in the file, such as `memory.l1.latency`, and in an atlas's units."""
+    """They are named by their paths in the file, such as `memory.l1.latency`, and have an atlas's units."""
     lower_bounds: frozenset[str]
     """The findings whose true value is greater than the one given."""
+    unreadable: frozenset[str] = frozenset()
+    """The quantities whose value is in no field that is known. Their findings are inconclusive."""
 
 
 def read_mt4g(path: Path) -> Mt4g:
@@ -51,30 +57,40 @@ def read_mt4g(path: Path) -> Mt4g:
         raise Mt4gError(
             f"{path} is a JSON export of an atlas. Give the atlas itself."
             if exported
-            else f'{path} is JSON, but no MT4G result: that has the objects "general" and "memory".'
+            else f'{path} is JSON, but no MT4G result, which has the objects "general" and "memory".'
         )
-    findings, bounds = {}, set()
+    findings, bounds, unreadable = {}, set(), set()
     for section in ("general", "compute", "memory"):
         for key, entry in _entries(section, document.get(section, {})):
+            if isinstance(entry, dict) and not entry.keys() & _VALUE_FIELDS:
+                findings[key] = inconclusive("its form is not one that GemAtlas knows")
+                unreadable.add(key)
+                continue
             try:
                 findings[key] = _finding(entry)
             except (ValueError, OverflowError) as error:
                 raise Mt4gError(f"{path}: cannot read {key}: {error}.") from error
-            if isinstance(entry, dict) and not findings[key].conclusive and _beyond_reach(entry):
+            if isinstance(entry, dict) and not findings[key].conclusive and _exceeds_constant_bank(entry):
                 method = f"No step up to {format_bytes(_CONSTANT_BANK)}, which is as far as MT4G can look."
                 findings[key] = Finding(_CONSTANT_BANK, "B", Status.MEASURED, method)
                 bounds.add(key)
     name, vendor = (one_line(general.get(key) or "").strip() for key in ("name", "vendor"))
     for key in ("general.name", "general.vendor"):
         findings.pop(key, None)
-    return Mt4g(name or "Unnamed card", _folded(vendor) in ("", "nvidia"), findings, frozenset(bounds))
+    nvidia = _folded(vendor) in ("", "nvidia")
+    return Mt4g(name or "Unnamed card", nvidia, findings, frozenset(bounds), frozenset(unreadable))
 
 
 def _document(path: Path) -> Any:
     try:
-        text = read_text(path, _LARGEST_FILE)
+        text = read_text(path, _MAX_FILE_BYTES)
         if not text.strip():
             raise ValueError("it is empty")
+        if _OLD_CSV_START.match(text):
+            raise Mt4gError(
+                f"{path} is the old CSV of MT4G 0.1, which cannot be compared. "
+                "Run MT4G 1.0 or later, which writes JSON."
+            )
         return json.loads(text, object_pairs_hook=_without_repeats)
     except TextFileError as error:
         raise Mt4gError(f"{error} Give an atlas or an MT4G result.") from error
@@ -94,6 +110,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _entries(key: str, node: Any) -> Iterator[tuple[str, Any]]:
+    """Yields each quantity and each plain value below a node, with its path."""
     if isinstance(node, dict) and node.keys() == {"major", "minor"}:
         yield key, ".".join(str(node[part]).removesuffix(".0") for part in ("major", "minor"))
     elif isinstance(node, dict) and not _is_quantity(node):
@@ -104,10 +121,8 @@ def _entries(key: str, node: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _is_quantity(node: dict[str, Any]) -> bool:
-    """A cache has a "size" too, but that is an object of its own."""
-    return any(
-        name in node and not isinstance(node[name], dict) for name in ("unit", "value", "mean", "size")
-    )
+    """Tells a quantity from a cache, whose "size" is an object of its own."""
+    return any(name in node and not isinstance(node[name], dict) for name in ("unit", *_VALUE_FIELDS))
 
 
 def _finding(entry: Any) -> Finding:
@@ -118,14 +133,17 @@ def _finding(entry: Any) -> Finding:
             return inconclusive("MT4G gives no value")
         whole = isinstance(entry, float) and entry.is_integer()
         return Finding(int(entry) if whole else entry, "", Status.DRIVER)
+    if "measuredBandwidth" in entry:
+        # The other fields are the parameters of the launch. A sweep in which nothing ran leaves a 0.
+        entry = {"unit": entry.get("unit", "GiB/s"), "value": _number(entry["measuredBandwidth"]) or None}
     if not isinstance(entry.get("unit"), str):
         raise ValueError("it has no unit")
     unit, factor = _UNITS.get(_folded(entry["unit"]), (entry["unit"], 1))
-    value = _number(next((entry[name] for name in ("mean", "size", "value") if name in entry), None))
+    value = _number(next(entry[name] for name in _VALUE_FIELDS if name in entry))
     confidence, spread = _number(entry.get("confidence", 1)), _number(entry.get("stdev"))
     if value is None:
         return inconclusive("MT4G gives no value")
-    if confidence is None or confidence <= _VALID_ABOVE:
+    if confidence is None or confidence <= _MIN_CONFIDENCE:
         return inconclusive(
             f"MT4G's confidence in {value:.10g} {entry['unit']} is only {confidence or 0:.2g}"
         )
@@ -142,7 +160,7 @@ def _folded(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold().strip(" .")
 
 
-def _beyond_reach(entry: dict[str, Any]) -> bool:
+def _exceeds_constant_bank(entry: dict[str, Any]) -> bool:
     return _number(entry.get("size")) == _CONSTANT_BANK + 1 and _number(entry.get("confidence")) == 0
 
 

@@ -1,4 +1,4 @@
-"""An atlas against an MT4G result. The two tools often mean different things by one word."""
+"""Compares an atlas with an MT4G result. The two tools often use one word for different quantities."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,10 +15,12 @@ from gematlas.atlas_data.analysis.comparison.rows import (
 )
 from gematlas.atlas_data.formats.mt4g import Mt4g
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.finding import Finding, Status, inferred
+from gematlas.atlas_data.model.finding import Finding, Status, inconclusive, inferred
 
 
 class _Pair(NamedTuple):
+    """A finding of the atlas, and the path of its counterpart in an MT4G file."""
+
     key: str
     path: str
     unlike: str = ""
@@ -93,7 +95,7 @@ _PAIRS = (
     _Pair("const.gcc.latency", "memory.constant.l1.5.latency", _RAW),
 )
 _STEPS = {"memory.constant.l1.size": "memory.constant.l1.fetchGranularity"}
-"""MT4G tries such a size in steps of another of its results, which is therefore its uncertainty."""
+"""MT4G searches for such a size in steps of another result, and that step is its uncertainty."""
 
 
 def compare_with_mt4g(atlas: Atlas, other: Mt4g) -> Comparison:
@@ -112,6 +114,8 @@ def compare_with_mt4g(atlas: Atlas, other: Mt4g) -> Comparison:
     notes = [f"{unpaired} findings of the atlas have no counterpart in MT4G, and are left out."] * bool(
         unpaired
     )
+    if unread := [pair.path for pair in _PAIRS if _has_unknown_form(pair.path, other)]:
+        notes.append(f"The MT4G file has these in a form that GemAtlas cannot read: {', '.join(unread)}.")
     notes.append("MT4G's bandwidths are converted from GiB/s to GB/s.")
     clock = other.findings.get("general.clockRate")
     if clock and clock.unit == "MHz":
@@ -120,7 +124,7 @@ def compare_with_mt4g(atlas: Atlas, other: Mt4g) -> Comparison:
 
 
 def _derived(atlas: Atlas) -> dict[str, Finding]:
-    """What an atlas holds in another form than MT4G's."""
+    """Returns the quantities that an atlas holds in another form than MT4G does."""
     card = atlas.card
     counts = ("sms", "threads_per_sm", "blocks_per_sm", "registers_per_sm")
     found = {f"card.{name}": Finding(getattr(card, name), "", Status.DRIVER) for name in counts}
@@ -134,8 +138,20 @@ def _derived(atlas: Atlas) -> dict[str, Finding]:
     return found
 
 
+def _has_unknown_form(path: str, other: Mt4g) -> bool:
+    """Tells whether the file has something else at, below or above the place of a quantity."""
+    if path in other.findings:
+        return path in other.unreadable
+    return any(
+        found.startswith(f"{path}.") or (path.startswith(f"{found}.") and other.findings[found].conclusive)
+        for found in other.findings
+    ) or any(path.startswith(f"{found}.") for found in other.unreadable)
+
+
 def _row(pair: _Pair, own: Finding | None, other: Mt4g) -> Row:
     theirs, bound = other.findings.get(pair.path), pair.path in other.lower_bounds
+    if _has_unknown_form(pair.path, other):
+        theirs = inconclusive("its form is not one that GemAtlas knows")
     step = other.findings.get(_STEPS.get(pair.path, ""))
     if theirs and theirs.conclusive and step and step.unit == "B":
         theirs = replace(theirs, uncertainty=step.value)
