@@ -11,7 +11,7 @@ from gematlas.app.cli.terminal import say
 from gematlas.app.report.exports import FORMATS
 from gematlas.atlas_data import load
 from gematlas.atlas_data.accel_sim.export.overlay import lay_over
-from gematlas.atlas_data.formats import ExportError, existing_files, format_named, write_files
+from gematlas.atlas_data.formats import ExportError, existing_files, format_named, stale_warning, write_files
 
 
 def export(
@@ -32,7 +32,7 @@ def export(
 ) -> None:
     """Write an atlas as a simulator config, a CUDA header, tables or a report."""
     try:
-        chosen = format_named(format_name, FORMATS)
+        chosen = format_named(format_name)
     except ExportError as error:
         raise typer.BadParameter(str(error), param_hint="--format") from error
     if base and chosen.dialect is None:
@@ -47,3 +47,5 @@ def export(
     overwrite = confirm_overwrite(existing_files(files, folder), force)
     for path in write_files(files, folder, overwrite=overwrite):
         say(f"Wrote {path}")
+    if warning := stale_warning(files, folder):
+        say(warning, "yellow", stderr=True)

@@ -1,11 +1,13 @@
-"""Every format of `export`: those of the atlas itself, and the report, which draws."""
+"""Adds the report to the registry of formats. It cannot be listed there, because it is drawn with Qt."""
 
 import logging
 
 from gematlas.app.report.page import report
 from gematlas.app.report.pictures import pictures
-from gematlas.atlas_data import Atlas, formats
-from gematlas.atlas_data.formats import Format
+from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.formats.registry import FORMATS, Format, register
+
+__all__ = ["FORMATS"]
 
 
 def _report_files(atlas: Atlas) -> dict[str, str]:
@@ -15,5 +17,4 @@ def _report_files(atlas: Atlas) -> dict[str, str]:
     return {"report.html": report(atlas, drawn)}
 
 
-_REPORT = Format("html", "Report", "One page with the pictures, equations and findings.", _report_files)
-FORMATS = {**formats.FORMATS, _REPORT.name: _REPORT}
+register(Format("html", "Report", "One page with the pictures, equations and findings.", _report_files))

@@ -1,6 +1,6 @@
-"""Every format that an atlas can be exported in."""
+"""The registry of the formats that an atlas can be exported in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gematlas.atlas_data.accel_sim.check import Dialect
@@ -20,9 +20,9 @@ class Format:
     title: str
     summary: str
     files: Callable[[Atlas], dict[str, str]]
-    """The text of each file, by its name. It writes nothing."""
+    """Returns the text of each file under its name, and writes nothing."""
     dialect: Dialect | None = None
-    """Set for a simulator's config, which can be laid over another."""
+    """It is set for a simulator's config, which can be laid over the user's own."""
 
 
 _ALL = [
@@ -53,7 +53,12 @@ _ALL = [
 FORMATS = {item.name: item for item in _ALL}
 
 
-def format_named(name: str, formats: Mapping[str, Format] = FORMATS) -> Format:
-    if name.lower() not in formats:
-        raise ExportError(f"There is no format {name}. The formats are: {', '.join(formats)}.")
-    return formats[name.lower()]
+def register(added: Format) -> None:
+    """Adds a format that is written by a higher layer, as the report is."""
+    FORMATS[added.name] = added
+
+
+def format_named(name: str) -> Format:
+    if name.lower() not in FORMATS:
+        raise ExportError(f"There is no format {name}. The formats are: {', '.join(FORMATS)}.")
+    return FORMATS[name.lower()]

@@ -1,8 +1,10 @@
 import json
+import os
 from dataclasses import replace
 
 import pytest
 
+from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.formats import FORMATS, ExportError, existing_files, write_files
 from gematlas.atlas_data.model.finding import inconclusive, measured
 from gematlas.atlas_data.model.record import Record
@@ -71,13 +73,34 @@ def test_one_existing_file_stops_all_writing_unless_replacing_is_asked_for(tmp_p
     assert (tmp_path / "second.txt").read_text() == "new 2"
 
 
-def test_replacing_a_link_spares_the_file_that_it_points_to(tmp_path):
-    (tmp_path / "base.config").write_text("shared by many runs")
-    (tmp_path / "first.txt").symlink_to(tmp_path / "base.config")
+def test_a_link_is_written_through(tmp_path):
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared" / "kept.txt").write_text("old")
+    (tmp_path / "second.txt").symlink_to("shared/kept.txt")
 
     write_files(FILES, tmp_path, overwrite=True)
 
-    assert (tmp_path / "base.config").read_text() == "shared by many runs"
+    assert (tmp_path / "second.txt").is_symlink()
+    assert {path.name: path.read_text() for path in (tmp_path / "shared").iterdir()} == {"kept.txt": "new 2"}
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("second.txt", "form a loop"),
+        ("first.txt", "one file"),
+        (".", "a folder"),
+        ("pipe", "not a plain file"),
+    ],
+)
+def test_a_link_that_cannot_be_written_through_stops_all_writing(tmp_path, target, cause):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "second.txt").symlink_to(target)
+
+    with pytest.raises(GemAtlasError, match=cause):
+        write_files(FILES, tmp_path, overwrite=True)
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["pipe", "second.txt"]
 
 
 @pytest.mark.parametrize(
