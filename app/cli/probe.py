@@ -1,4 +1,4 @@
-"""`gematlas probe`: measure a device into an atlas."""
+"""`gematlas probe`: measures a device into an atlas."""
 
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,8 @@ from gematlas.app.cli.assignments import probe_request
 from gematlas.app.cli.options import DEVICE_HELP, SeedOption, remote_address
 from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.app.cli.terminal import print_table, say
+from gematlas.atlas_data.store.atlas_files import AtlasFile
+from gematlas.atlas_data.util.paths import expanded
 from gematlas.engine.remote.address import is_remote
 
 _DEVICE_HELP = f"{DEVICE_HELP} `ssh://HOST/N` for a card in another machine."
@@ -33,7 +35,7 @@ def probe(
     ] = None,
     seed: SeedOption = 0,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start over, though the same command was cut off before its end.")
+        bool, typer.Option("--fresh", help="Start over, even if the same command was cut off earlier.")
     ] = False,
     events: EventsOption = False,
     list_probes: Annotated[
@@ -51,6 +53,7 @@ def probe(
 
         head_start(device)
         names, settings = probe_request(preset, names or [], assignments or [])
+        AtlasFile(output).check_writable()
         from gematlas.engine.devices.opening import open_device
         from gematlas.engine.remote.client import probe_remotely
         from gematlas.engine.run.runner import run_probes
@@ -63,7 +66,7 @@ def probe(
         )
         run(
             names,
-            output.expanduser(),
+            expanded(output),
             settings=settings,
             seed=seed,
             report=reporter.report,

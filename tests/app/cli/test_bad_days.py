@@ -222,7 +222,7 @@ def test_writers_side_by_side_lose_no_record():
 
 
 def test_a_writer_that_never_lets_go_is_named(monkeypatch):
-    monkeypatch.setattr(atlas_files, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(atlas_files, "_LOCK_TIMEOUT_SECONDS", 0.05)
     lock = LockFile.beside(Path("a.h5"), "write")
     assert lock.acquire()
     with pytest.raises(AtlasError, match="another process keeps it locked"):
