@@ -28,6 +28,7 @@ from gematlas.app.cli.replay import replay
 from gematlas.app.cli.show import show
 from gematlas.app.cli.simulate import simulate
 from gematlas.app.cli.terminal import complain
+from gematlas.app.cli.trace import trace
 from gematlas.app.cli.verify import verify
 from gematlas.app.support.failures import explain, wants_tracebacks
 from gematlas.atlas_data.util.errors import GemAtlasError
@@ -46,6 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "replay": replay,
     "verify": verify,
     "locate": locate,
+    "trace": trace,
     "compare": compare,
     "bench": bench,
     "simulate": simulate,

@@ -4,7 +4,7 @@ A request is what one warp's instruction asks of one 128 B line. A trace file an
 `Kernel`, so the traffic model does not know which of the two it is replaying.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -64,6 +64,8 @@ class Allocation:
     start: int
     """A virtual address."""
     size: int
+    pitch: int = 0
+    """Bytes from one row to the next, if it is known to hold an array with rows."""
 
 
 class Requests(NamedTuple):
@@ -102,8 +104,10 @@ class Pages:
     physical: Numbers
 
 
-@dataclass(frozen=True, eq=False)
-class Kernel:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Launch:
+    """All that is known of a launch besides its requests."""
+
     name: str
     grid: tuple[int, int, int]
     threads: int
@@ -115,15 +119,24 @@ class Kernel:
     instructions: tuple[Instruction, ...]
     allocations: tuple[Allocation, ...]
     """In the order of their addresses, and without overlap."""
+    cluster: int = 1
+    """Blocks in a cluster. They run in one GPC at the same time."""
+    pages: Pages | None = None
+    notes: tuple[str, ...] = ()
+    """Sentences on what was estimated, which every result must repeat."""
+    missing: tuple[str, ...] = ()
+    """Sentences on accesses that are absent. A result from such a kernel is incomplete."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kernel(Launch):
     block_requests: Numbers
     """How many requests each block makes. Block (x, y, z) has the number x + X * (y + Y * z)."""
     source: RequestSource
-    cluster: int = 1
-    """Blocks in a cluster. They run in one GPC at the same time."""
     block_sm: Numbers | None = None
     """In a trace, the SM that ran each block, or -1 if it made no request."""
-    pages: Pages | None = None
-    notes: tuple[str, ...] = field(default=())
-    """Sentences on what was estimated, which every result must repeat."""
-    missing: tuple[str, ...] = field(default=())
-    """Sentences on accesses that are absent. A result from such a kernel is incomplete."""
+
+
+def joined_ranges(starts: Numbers, counts: Numbers) -> Numbers:
+    """The numbers of the ranges that have these starts and lengths, one range after another."""
+    return np.asarray(np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts))

@@ -42,10 +42,11 @@ def nvrtc_version() -> str:
     return "{}.{}".format(*_call("nvrtcVersion"))
 
 
-def cubin(source: str, architecture: int) -> bytes:
+def cubin(source: str, architecture: int, *options: str) -> bytes:
     """Machine code for sm_`architecture`."""
     return _cached(
-        f"{nvrtc_version()} {architecture} {source}".encode(), lambda: _compile(source, architecture)
+        f"{nvrtc_version()} {architecture} {options} {source}".encode(),
+        lambda: _compile(source, architecture, ("CUBIN",), *map(str.encode, options)),
     )
 
 

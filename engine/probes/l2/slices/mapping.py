@@ -65,7 +65,7 @@ class BufferMap:
     """Of the array's first element, in bytes from the start of the first page that the array touches."""
     _extent: range
     _first_whole_page: int
-    _whole_pages: PageMap
+    whole_pages: PageMap
     _ends: dict[int, NDArray[np.int16]]
     """The slice of each line of the pages that the array fills only in part."""
     _owner: Any
@@ -73,7 +73,7 @@ class BufferMap:
     def locate(self, offsets: ArrayLike) -> Location:
         """Byte offsets from the array's first element to arrays of places; -1 is unknown, or outside it."""
         places = whole_offsets(offsets) + self._origin
-        slices = self._whole_pages.slices(places - self._first_whole_page * PAGE)
+        slices = self.whole_pages.slices(places - self._first_whole_page * PAGE)
         for page, labels in self._ends.items():
             inside = (places // PAGE == page) & (places >= self._extent.start) & (places < self._extent.stop)
             slices = np.where(inside, labels[places % PAGE // LINE], slices)
@@ -82,40 +82,49 @@ class BufferMap:
 
     def page_map(self) -> NDArray[np.int64]:
         """What the `cuda-header` export takes, in host memory. `cupy.asarray` brings it to a kernel."""
-        return packed_page_map(self.atlas, self._origin, self._extent, self._whole_pages, self._ends)
+        return packed_page_map(self.atlas, self._origin, self._extent, self.whole_pages, self._ends)
 
     @cached_property
     def _frames(self) -> NDArray[np.int64]:
-        return self.atlas.l2.sets.page_frames(self._whole_pages)
+        return self.atlas.l2.sets.page_frames(self.whole_pages)
 
 
 def map_buffer(array: Any, atlas: Atlas | str | PathLike[str]) -> BufferMap:
-    """Finds where a live CuPy array lies in L2, leaving its contents as they are.
+    """Finds where a live CuPy array or PyTorch tensor lies in L2, leaving its contents as they are.
 
     It times at most 64 lines of each 2 MiB page, all inside the array, and raises if another process
     keeps using the card. The atlas must come from this very card.
     """
     atlas = atlas if isinstance(atlas, Atlas) else load(atlas)
     first, extent = array_extent(array)
+    index = array.device.index if _is_tensor(array) else array.device.id
     base = extent.start // PAGE * PAGE
     buffer = Buffer(base, extent.stop - base, array)
-    return map_extent(
-        open_device(f"cuda:{array.device.id}"), atlas, buffer, extent.start - base, first - base
-    )
+    return map_extent(open_device(f"cuda:{index}"), atlas, buffer, extent.start - base, first - base)
+
+
+def _is_tensor(array: Any) -> bool:
+    """PyTorch's own CUDA array interface refuses tensors that need a gradient, so we do not use it."""
+    return hasattr(array, "data_ptr") and hasattr(array, "is_cuda")
 
 
 def array_extent(array: Any) -> tuple[int, range]:
     """The address of the array's first element, and the addresses from its lowest byte to its highest."""
-    if not (hasattr(array, "__cuda_array_interface__") and hasattr(getattr(array, "device", None), "id")):
-        raise MappingError(
-            f"map_buffer takes a CuPy array, not a {type(array).__module__}.{type(array).__name__}."
-        )
-    if not array.size:
+    if _is_tensor(array):
+        if not array.is_cuda:
+            raise MappingError(f"The tensor is on the device {array.device}. Move it to the card first.")
+        first, element = array.data_ptr(), array.element_size()
+        strides = [stride * element for stride in array.stride()]
+    elif hasattr(array, "__cuda_array_interface__") and hasattr(getattr(array, "device", None), "id"):
+        first, element, strides = array.__cuda_array_interface__["data"][0], array.itemsize, array.strides
+    else:
+        kind = f"{type(array).__module__}.{type(array).__name__}"
+        raise MappingError(f"map_buffer takes a CuPy array or a PyTorch tensor, not a {kind}.")
+    if not all(array.shape):
         raise MappingError("The array is empty, so it lies nowhere.")
-    first = array.__cuda_array_interface__["data"][0]
-    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    reaches = [(length - 1) * stride for length, stride in zip(array.shape, strides, strict=True)]
     below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return first, range(first + below, first + above + array.itemsize)
+    return first, range(first + below, first + above + element)
 
 
 def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin: int) -> BufferMap:

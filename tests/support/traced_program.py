@@ -1,0 +1,73 @@
+"""Plays the driver and the card for a program that is traced on stand_in_driver.cc.
+
+Like the agent, it uses only the standard library. Its kernels write their records as the patch would.
+"""
+
+import ctypes
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+from gematlas_agent import sanitizer as api
+from gematlas_agent.buffers import Log
+
+driver = ctypes.CDLL(os.environ["GEMATLAS_SANITIZER_LIBRARY"])
+BASE, CONTEXT, MODULE = 0x7F00_0000_0000, 1, 2
+
+
+def variable(name, kind=ctypes.c_int):
+    return kind.in_dll(driver, name)
+
+
+def fire(callback, data):
+    driver.fire(*callback, ctypes.byref(data))
+
+
+def start():
+    cubin = ctypes.create_string_buffer(Path(os.environ["STAND_IN_CUBIN"]).read_bytes())
+    fire(api.MODULE_LOADED, api.Module(CONTEXT, MODULE, len(cubin), ctypes.addressof(cubin)))
+    fire(api.MEMORY_ALLOCATED[0], api.Memory(BASE, 1 << 30))
+    fire(api.MEMORY_ALLOCATED[0], api.Memory(BASE + (1 << 30), 1 << 30))
+
+
+def _launch(name, blocks):
+    return api.Launch(CONTEXT, 3, 4, MODULE, 5, name.encode(), (blocks, 1, 1), (64, 1, 1))
+
+
+def _run(blocks, lines):
+    """The blocks take turns, and each loads its own `lines` consecutive lines."""
+    if address := variable("launch_log", ctypes.c_void_p).value:
+        log = Log.from_address(address)
+        count = ctypes.c_uint64.from_address(log.count)
+        words = (ctypes.c_uint64 * (2 * log.capacity)).from_address(log.records)
+        for step in range(lines):
+            for block in range(blocks):
+                if count.value < log.capacity:
+                    words[2 * count.value] = BASE // 128 + block * lines + step | 15 << 42 | 127 << 46
+                    words[2 * count.value + 1] = block | block % 132 << 45 | log.launch << 54
+                else:
+                    log.overflowed = 1
+                count.value += 1
+
+
+def launch(name, blocks=4, lines=8, meanwhile=lambda: None):
+    fire(api.LAUNCH_BEGIN, data := _launch(name, blocks))
+    _run(blocks, lines)
+    meanwhile()
+    fire(api.LAUNCH_END, data)
+
+
+@contextmanager
+def graph():
+    """Gives a function that adds a node's launch."""
+
+    def node(name, blocks=4, lines=8):
+        fire(api.NODE_BEGIN, api.NodeLaunch(6, 0, 7, api.KERNEL_NODE, _launch(name, blocks)))
+        _run(blocks, lines)
+
+    fire(api.GRAPH_BEGIN, data := api.GraphLaunch(CONTEXT, 3, 4, 6, 0))
+    yield node
+    fire(api.GRAPH_END, data)
+
+
+start()
