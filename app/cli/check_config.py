@@ -1,4 +1,4 @@
-"""`gematlas check-config`: what will go wrong with an Accel-Sim config."""
+"""The command `gematlas check-config`, which says what will go wrong with an Accel-Sim config."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -49,6 +49,8 @@ def _document(report: Report) -> dict[str, Any]:
         "format": report.dialect,
         "files": list(report.pages),
         "atlas": report.compared_with or None,
+        "fork_options": list(report.fork_options),
+        "older_version": report.older_version or None,
         "errors": len(report.errors),
         "problems": [
             problem.place._asdict() | {part: getattr(problem, part) for part in parts}

@@ -10,7 +10,7 @@ class Dialect(StrEnum):
 
 
 class Kind(Enum):
-    """How a value is parsed. Those of numbers are their ranges."""
+    """How the simulator parses a value. For a numeric kind, the enum's value is its range."""
 
     TEXT = None
     FLAG = range(2)
@@ -137,5 +137,5 @@ OPTIONS = {
 
 
 def only_for_traces(name: str) -> bool:
-    """Whether the trace front end adds the option, so that PTX mode does not know it."""
+    """Tells whether the option belongs to the trace front end, so that PTX mode does not know it."""
     return name == "trace" or name.startswith("trace_opcode_")

@@ -10,9 +10,9 @@ from gematlas.atlas_data.accel_sim.check import caches, l1, memory, pipelines, r
 from gematlas.atlas_data.accel_sim.check.catalogue import Dialect, only_for_traces
 from gematlas.atlas_data.accel_sim.check.differences import compare
 from gematlas.atlas_data.accel_sim.check.problems import Effect, Problem, Rule, Severity
-from gematlas.atlas_data.accel_sim.check.reading import read_files, read_pages
+from gematlas.atlas_data.accel_sim.check.reading import read_files, read_config
 from gematlas.atlas_data.accel_sim.check.settings import Config, UnusableError
-from gematlas.atlas_data.accel_sim.check.words import Page
+from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile
 from gematlas.atlas_data.model.atlas import Atlas
 
 # A value that an early check refuses is left alone by the later ones, which may divide by it.
@@ -23,10 +23,14 @@ _CHECKS = (*ranges.CHECKS, *caches.CHECKS, *l1.CHECKS, *memory.CHECKS, *pipeline
 class Report:
     dialect: Dialect
     problems: list[Problem]
-    """By file and line."""
+    """Sorted by file and line."""
     pages: dict[str, list[str]]
     """The lines of each file that was read."""
     compared_with: str = ""
+    fork_options: tuple[str, ...] = ()
+    """The names of the options that are taken for a fork's own."""
+    older_version: str = ""
+    """`3.x` or `4.0` if the config is written for that GPGPU-Sim."""
 
     @property
     def errors(self) -> list[Problem]:
@@ -35,42 +39,46 @@ class Report:
     @property
     def summary(self) -> str:
         counts = Counter(p.severity for p in self.problems if p.effect is not Effect.DIFFERS)
-        told = f"{_count(counts[Severity.ERROR], 'error')} and {_count(counts[Severity.WARNING], 'warning')}"
-        told += f" as {self.dialect}."
+        message = f"{_count(counts[Severity.ERROR], 'error')} and {_count(counts[Severity.WARNING], 'warning')}"
+        message += f" as {self.dialect}."
         if self.compared_with:
             differences = sum(problem.effect is Effect.DIFFERS for problem in self.problems)
-            told += f" {_count(differences, 'difference')} from {self.compared_with}."
+            message += f" {_count(differences, 'difference')} from {self.compared_with}."
         if self.dialect is Dialect.TWO:
-            told += " The rules for 2.0 come from reading its source, and were not tested by running it."
-        return told
+            message += " The rules for 2.0 come from reading its source, and were not tested by running it."
+        return message
 
 
 def check_files(paths: Sequence[Path], dialect: Dialect | None = None, atlas: Atlas | None = None) -> Report:
-    """Without a dialect, a config is of 2.0 if it has an option that only 2.0 knows."""
+    """Checks config files.
+
+    Unless a dialect is given, they count as 2.0's if an option is known only to 2.0.
+    """
     return check(read_files(paths, dialect), atlas)
 
 
 def check_text(text: str, dialect: Dialect | None = None, atlas: Atlas | None = None) -> Report:
-    """Files that the text names are not looked for."""
-    return check(read_pages([Page("config", text.encode())], dialect, None), atlas)
+    """Checks a config that is given as text, without looking for the files that it names."""
+    return check(read_config([ConfigFile("config", text.encode())], dialect, None), atlas)
 
 
 def check(config: Config, atlas: Atlas | None = None) -> Report:
-    whole = not all(only_for_traces(name) or name.startswith("specialized_unit_") for name in config.settings)
-    for run in _CHECKS if whole else timings.TRACE_CHECKS:
+    is_complete = not all(only_for_traces(name) or name.startswith("specialized_unit_") for name in config.settings)
+    for run in _CHECKS if is_complete else timings.TRACE_CHECKS:
         with suppress(UnusableError):
             run(config)
-    if not whole:
-        told = (
+    if not is_complete:
+        message = (
             "These are only the options for traces. Give the gpgpusim.config before them to check the rest."
         )
-        config.report(Severity.NOTE, Effect.CRASH, Rule.MISSING_OPTION, "", told)
-    compared = atlas if whole else None
+        config.report(Severity.NOTE, Effect.CRASH, Rule.MISSING_OPTION, "", message)
+    compared = atlas if is_complete else None
     if compared:
         compare(config, compared)
-    files = list(config.pages)
+    files = list(config.files)
     problems = sorted(dict.fromkeys(config.problems), key=lambda p: (files.index(p.place.file), p.line or 0))
-    return Report(config.dialect, problems, config.pages, compared.card.title if compared else "")
+    title = compared.card.title if compared else ""
+    return Report(config.dialect, problems, config.files, title, tuple(config.fork_options), config.older_version)
 
 
 def _count(number: int, noun: str) -> str:

@@ -45,8 +45,8 @@ class _Pair:
 
     def _differs(self, option: str, what: str, here: object, there: object, source: str) -> None:
         whose = "the simulated card" if self.atlas.card.simulated else "the card"
-        told = one_line(f"{what}: {here} here, {there} on {whose} ({source}).")
-        self.config.report(Severity.NOTE, Effect.DIFFERS, Rule.ATLAS, option, told)
+        message = one_line(f"{what}: {here} here, {there} on {whose} ({source}).")
+        self.config.report(Severity.NOTE, Effect.DIFFERS, Rule.ATLAS, option, message)
 
     def _count(self, option: str, what: str, here: float, key: str) -> None:
         if (there := self._found(key)) and there != here:

@@ -1,4 +1,4 @@
-"""L1's banks, and how it shares its storage with shared memory."""
+"""Checks L1's banks, and how L1 shares its storage with shared memory."""
 
 from gematlas.atlas_data.accel_sim.check.caches import FERMI_SIZES, L1, L2, POLYNOMIAL_SIZES, cache, either
 from gematlas.atlas_data.accel_sim.check.problems import Effect, Rule, excerpt
@@ -27,8 +27,8 @@ def banks(config: Config) -> None:
     elif chosen == _EMPTY_HOOK and count > 1:
         config.warn(Rule.L1_BANKS, function, "This hash is an empty hook: every access goes to bank 0.")
     elif not is_power_of_two(count):
-        told = f"{count} banks is no power of two, and only {reachable(count)} of them are ever used."
-        config.warn(Rule.L1_BANKS, name, told)
+        message = f"{count} banks is no power of two, and only {reachable(count)} of them are ever used."
+        config.warn(Rule.L1_BANKS, name, message)
 
 
 def unified_size(config: Config) -> None:
@@ -36,19 +36,19 @@ def unified_size(config: Config) -> None:
     if l1 is None or not unified:
         return
     if l1.bytes < KIB or unified % (l1.bytes // KIB):
-        told = f"{unified} KiB must be a multiple of the {l1.bytes / KIB:g} KiB of {config.cite(L1)}."
-        raise config.refuse(Rule.UNIFIED_SIZE, UNIFIED, told)
+        message = f"{unified} KiB must be a multiple of the {l1.bytes / KIB:g} KiB of {config.cite(L1)}."
+        raise config.refuse(Rule.UNIFIED_SIZE, UNIFIED, message)
     if not config.number(ADAPTIVE) and unified * KIB > l1.bytes + config.number("gpgpu_shmem_size"):
-        told = f"L1 has only the {l1.bytes // KIB} KiB of -{L1}, because of {config.cite(ADAPTIVE)}."
-        config.warn(Rule.UNIFIED_SIZE, UNIFIED, told)
+        message = f"L1 has only the {l1.bytes // KIB} KiB of -{L1}, because of {config.cite(ADAPTIVE)}."
+        config.warn(Rule.UNIFIED_SIZE, UNIFIED, message)
 
 
 def carve_outs(config: Config) -> list[int]:
-    """The sizes of shared memory, in KiB, that a kernel can be given."""
+    """Returns the sizes of shared memory, in KiB, that a kernel can be given."""
     parts = [scan_list(part, ",") for part in config.text(CARVE_OUTS).split(",")]
     if not all(parts) or min(parts)[0] < 0:
-        told = f"-{CARVE_OUTS} needs a list of sizes in KiB, not {excerpt(config.text(CARVE_OUTS))}."
-        raise config.refuse(Rule.BAD_VALUE, CARVE_OUTS, told)
+        message = f"-{CARVE_OUTS} needs a list of sizes in KiB, not {excerpt(config.text(CARVE_OUTS))}."
+        raise config.refuse(Rule.BAD_VALUE, CARVE_OUTS, message)
     return sorted(part[0] for part in parts)
 
 
@@ -63,35 +63,38 @@ def adaptive(config: Config) -> None:
     for size in sizes:
         report = config.error if size == sizes[0] else config.warn
         if size > unified:
-            told = (
+            message = (
                 f"A kernel that gets {size} KiB of shared memory aborts: that exceeds {config.cite(UNIFIED)}."
             )
-            report(Rule.CARVE_OUT, CARVE_OUTS, told, Effect.CRASH)
+            report(Rule.CARVE_OUT, CARVE_OUTS, message, Effect.CRASH)
             break
         if int(ways * (1 - size / unified) + 0.5) == 0:
-            told = f"A kernel that gets {size} KiB of shared memory leaves L1 none of its {ways} ways."
-            report(Rule.CARVE_OUT, CARVE_OUTS, told, Effect.HANG if l1.allocate == "m" else Effect.CRASH)
+            message = f"A kernel that gets {size} KiB of shared memory leaves L1 none of its {ways} ways."
+            report(Rule.CARVE_OUT, CARVE_OUTS, message, Effect.HANG if l1.allocate == "m" else Effect.CRASH)
             break
     if sizes[-1] * KIB < config.number("gpgpu_shmem_size"):
-        told = (
+        message = (
             f"The largest is {sizes[-1]} KiB. {config.cite('gpgpu_shmem_size')} lets an SM's blocks take "
             "more, and a kernel that does so aborts."
         )
-        config.warn(Rule.CARVE_OUT, CARVE_OUTS, told, Effect.CRASH)
+        config.warn(Rule.CARVE_OUT, CARVE_OUTS, message, Effect.CRASH)
 
 
 def write_ratio(config: Config) -> None:
     name, l1 = "gpgpu_l1_cache_write_ratio", cache(config, L1)
     if l1 and l1.sets > 1 and config.number(name) * l1.sets > 100 and l1.write in "TB":
-        told = (
+        message = (
             f"Written lines stay put until they make up {config.number(name)}% of L1. A kernel whose "
             f"writes fill one of the {l1.sets} sets before that deadlocks. 0 is safe."
         )
-        config.warn(Rule.WRITE_RATIO, name, told, Effect.HANG)
+        config.warn(Rule.WRITE_RATIO, name, message, Effect.HANG)
 
 
 def coalescing(config: Config) -> None:
-    """The coalescer makes requests of a sector from 40 on. Before, those through L1 are of a line."""
+    """Checks the coalescer against the caches.
+
+    From architecture 40 on it requests sectors; before that, it requests whole lines through L1.
+    """
     name, l1 = "gpgpu_coalesce_arch", cache(config, L1)
     arch = config.number(name)
     if arch == 39:
@@ -102,8 +105,8 @@ def coalescing(config: Config) -> None:
                 Rule.SECTORS, name, f"{arch} asks L1 for whole lines. A sectored L1 needs 40 or more."
             )
     elif arch < 20 and (l2 := cache(config, L2)) and l2.kind == "S":
-        told = f"{arch} asks L2 for whole lines. Past L1, a sectored L2 needs 20 or more."
-        config.error(Rule.SECTORS, name, told, Effect.HANG)
+        message = f"{arch} asks L2 for whole lines. Past L1, a sectored L2 needs 20 or more."
+        config.error(Rule.SECTORS, name, message, Effect.HANG)
 
 
 CHECKS = (banks, unified_size, adaptive, write_ratio, coalescing)

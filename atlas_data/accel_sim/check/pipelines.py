@@ -1,4 +1,4 @@
-"""An SM's threads, schedulers and execution units."""
+"""Checks an SM's threads, schedulers and execution units."""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +12,10 @@ from gematlas.atlas_data.accel_sim.check.values import scan_list
 THREADS = "gpgpu_shader_core_pipeline"
 _WIDTHS, _SCHEDULERS, _SUB_CORES = "gpgpu_pipeline_widths", "gpgpu_num_sched_per_core", "gpgpu_sub_core_model"
 _SPECIAL = "gpgpu_enable_specialized_operand_collector"
-_WARP, _MOST_THREADS, _MOST_WARPS, _MOST_BLOCKS = 32, 2048, 64, 32
+_WARP, _MAX_THREADS, _MAX_WARPS, _MAX_BLOCKS = 32, 2048, 64, 32
 _LARGEST_BLOCK, _USUAL_REGISTERS = 1024, 32
 _SLOTS = {"sp": (0, 5), "dp": (1, 6), "int": (2, 7), "sfu": (3, 8), "mem": (4, 9), "tensor_core": (11, 12)}
-"""Where the widths before and behind the operand collectors stand in the list."""
+"""For each kind of unit, the positions in the list of widths before and after the operand collectors."""
 _WRITE_BACK = 10
 _SCHEDULER_NAMES = ("lrr", "two_level_active", "gto", "rrr", "old", "warp_limiting")
 _TRACED_UNITS = {70: 3, 75: 4, 80: 4, 90: 5}
@@ -35,23 +35,23 @@ class Unit(NamedTuple):
 def threads(config: Config) -> None:
     count, warp = config.numbers(THREADS, ":", 2, "THREADS:WARP_SIZE")[:2]
     if not 0 < warp <= _WARP or not count or count % warp:
-        told = f"The warp size must be at most {_WARP}, and the threads a multiple of it."
-        raise config.refuse(Rule.THREADS, THREADS, told)
-    if count > _MOST_THREADS or count // warp > _MOST_WARPS:
-        told = f"The simulator holds at most {_MOST_THREADS} threads in {_MOST_WARPS} warps on an SM."
-        raise config.refuse(Rule.THREADS, THREADS, told)
-    if (blocks := config.number("gpgpu_shader_cta")) > _MOST_BLOCKS:
-        told = (
-            f"The simulator holds {_MOST_BLOCKS} blocks on an SM, not {blocks}. Many small blocks abort it."
+        message = f"The warp size must be at most {_WARP}, and the threads a multiple of it."
+        raise config.refuse(Rule.THREADS, THREADS, message)
+    if count > _MAX_THREADS or count // warp > _MAX_WARPS:
+        message = f"The simulator holds at most {_MAX_THREADS} threads in {_MAX_WARPS} warps on an SM."
+        raise config.refuse(Rule.THREADS, THREADS, message)
+    if (blocks := config.number("gpgpu_shader_cta")) > _MAX_BLOCKS:
+        message = (
+            f"The simulator holds {_MAX_BLOCKS} blocks on an SM, not {blocks}. Many small blocks abort it."
         )
-        config.warn(Rule.THREADS, "gpgpu_shader_cta", told, Effect.CRASH)
+        config.warn(Rule.THREADS, "gpgpu_shader_cta", message, Effect.CRASH)
     if (registers := config.number("gpgpu_shader_registers")) < _LARGEST_BLOCK * _USUAL_REGISTERS:
         report = config.error if registers < _WARP * _USUAL_REGISTERS else config.warn
-        told = f"An SM has only {registers} registers, and a block that needs more aborts the run."
-        report(Rule.THREADS, "gpgpu_shader_registers", told, Effect.CRASH)
+        message = f"An SM has only {registers} registers, and a block that needs more aborts the run."
+        report(Rule.THREADS, "gpgpu_shader_registers", message, Effect.CRASH)
     if (shared := config.number("gpgpu_shmem_size")) < _LARGEST_BLOCK:
-        told = f"An SM has {shared} bytes of shared memory, not KiB. A block that needs more aborts the run."
-        config.warn(Rule.THREADS, "gpgpu_shmem_size", told, Effect.CRASH)
+        message = f"An SM has {shared} bytes of shared memory, not KiB. A block that needs more aborts the run."
+        config.warn(Rule.THREADS, "gpgpu_shmem_size", message, Effect.CRASH)
 
 
 def scheduler(config: Config) -> None:
@@ -60,8 +60,8 @@ def scheduler(config: Config) -> None:
     chosen = next((known for known in _SCHEDULER_NAMES if known in text), None)
     numbers = scan_list(text.removeprefix(f"{chosen}:"), ":")
     if chosen is None:
-        told = f"There is no scheduler {excerpt(text)}. They are {', '.join(_SCHEDULER_NAMES)}."
-        config.error(Rule.SCHEDULER, name, told)
+        message = f"There is no scheduler {excerpt(text)}. They are {', '.join(_SCHEDULER_NAMES)}."
+        config.error(Rule.SCHEDULER, name, message)
     elif chosen == "two_level_active" and (len(numbers) < 3 or numbers[1:3] != [0, 1]):
         config.error(Rule.SCHEDULER, name, "The simulator has only `two_level_active:WARPS:0:1`.")
     elif chosen == "warp_limiting" and (len(numbers) < 2 or numbers[0] != 2):
@@ -82,7 +82,7 @@ def _warps(config: Config) -> int:
 
 
 def special_units(config: Config) -> list[Unit]:
-    """Those that the simulator builds: it stops at the first that is off."""
+    """Returns the special units that the simulator builds. It stops at the first that is switched off."""
     units = []
     for number in SPECIAL_UNITS:
         name = f"specialized_unit_{number}"
@@ -135,14 +135,14 @@ def units(config: Config) -> None:
     each = f"With {config.cite(_SUB_CORES)} and {config.cite(_SCHEDULERS)}"
     for unit in _units(config):
         if not unit.copies and unit.width_option != _WIDTHS:
-            told = f"There is none of {unit.title}, so an instruction for it is never issued."
-            config.warn(Rule.SPECIAL_UNITS, unit.count_option, told, Effect.HANG)
+            message = f"There is none of {unit.title}, so an instruction for it is never issued."
+            config.warn(Rule.SPECIAL_UNITS, unit.count_option, message, Effect.HANG)
         elif sub_cores and (
             unit.issue_width != schedulers or (unit.copies and unit.execute_width < schedulers)
         ):
-            told = f"{each}, the stages of {unit.title} must be {schedulers} wide"
+            message = f"{each}, the stages of {unit.title} must be {schedulers} wide"
             raise config.refuse(
-                Rule.PIPELINE, unit.width_option, f"{told}, not {unit.issue_width} and {unit.execute_width}."
+                Rule.PIPELINE, unit.width_option, f"{message}, not {unit.issue_width} and {unit.execute_width}."
             )
         elif sub_cores and unit.copies > unit.execute_width:
             config.error(
@@ -153,8 +153,8 @@ def units(config: Config) -> None:
         elif sub_cores and 0 < unit.copies < schedulers:
             # Traces send their matrix instructions to a special unit, and special collectors mix schedulers.
             report = config.warn if "tensor" in unit.count_option or config.number(_SPECIAL) else config.error
-            told = f"{each}, each scheduler needs its own unit. With {unit.copies}, some warps starve."
-            report(Rule.PIPELINE, unit.count_option, told, Effect.HANG)
+            message = f"{each}, each scheduler needs its own unit. With {unit.copies}, some warps starve."
+            report(Rule.PIPELINE, unit.count_option, message, Effect.HANG)
         elif unit.copies and not (unit.issue_width and unit.execute_width):
             config.error(Rule.PIPELINE, unit.width_option, f"A stage of {unit.title} is 0 wide.", Effect.HANG)
 
@@ -163,8 +163,8 @@ def traced_units(config: Config) -> None:
     built = len(special_units(config))
     later = [f"specialized_unit_{number}" for number in SPECIAL_UNITS[built + 1 :]]
     if ignored := next((name for name in later if re.match(r"\s*0*[1-9]", config.text(name))), None):
-        told = f"-specialized_unit_{built + 1} is off, so this one is too. A trace that uses it aborts."
-        config.warn(Rule.SPECIAL_UNITS, ignored, told, Effect.CRASH)
+        message = f"-specialized_unit_{built + 1} is off, so this one is too. A trace that uses it aborts."
+        config.warn(Rule.SPECIAL_UNITS, ignored, message, Effect.CRASH)
         return
     newest = 90 if config.dialect is Dialect.TWO else 80
     target = min(config.number("gpgpu_occupancy_sm_number"), newest)
@@ -173,8 +173,8 @@ def traced_units(config: Config) -> None:
     if 0 < built < needed or (
         not built and needed and any(name.startswith("trace_op") for name in config.settings)
     ):
-        told = f"Traces of sm_{target} use {needed} special units, and abort with only {built}."
-        config.warn(Rule.SPECIAL_UNITS, f"specialized_unit_{built + 1}", told, Effect.CRASH)
+        message = f"Traces of sm_{target} use {needed} special units, and abort with only {built}."
+        config.warn(Rule.SPECIAL_UNITS, f"specialized_unit_{built + 1}", message, Effect.CRASH)
 
 
 def collectors(config: Config) -> None:
@@ -196,8 +196,8 @@ def collectors(config: Config) -> None:
         raise config.refuse(Rule.COLLECTORS, option("units", "gen"), "An SM needs an operand collector.")
     for kind, count in counts.items():
         if count < 0 or (sub_cores and count % schedulers):
-            told = f"With sub-cores, the collectors must be a multiple of {config.cite(_SCHEDULERS)}."
-            raise config.refuse(Rule.COLLECTORS, option("units", kind), told)
+            message = f"With sub-cores, the collectors must be a multiple of {config.cite(_SCHEDULERS)}."
+            raise config.refuse(Rule.COLLECTORS, option("units", kind), message)
         ports = option("out_ports", kind)
         if sub_cores and not count and config.number(ports):
             raise config.refuse(
@@ -216,8 +216,8 @@ def collectors(config: Config) -> None:
     used = [kind for kind in ("sp", "sfu", "dp", "int") if config.number(f"gpgpu_num_{kind}_units")]
     for kind in (*used, "mem"):
         if not (special and config.number(option("in_ports", kind)) and counts[kind] + counts["gen"]):
-            told = f"No operand collector has a port for {kind} instructions, so they wait for ever."
-            raise config.refuse(Rule.COLLECTORS, option("in_ports", "gen"), told, Effect.HANG)
+            message = f"No operand collector has a port for {kind} instructions, so they wait for ever."
+            raise config.refuse(Rule.COLLECTORS, option("in_ports", "gen"), message, Effect.HANG)
 
 
 CHECKS = (threads, scheduler, units, traced_units, collectors)

@@ -1,4 +1,4 @@
-"""What a check can find."""
+"""The problems that a check reports: their severity, effect, rule and place."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -40,6 +40,8 @@ class Rule(StrEnum):
     STRAY_TEXT = auto()
     UNKNOWN_OPTION = auto()
     OTHER_DIALECT = auto()
+    FORK = auto()
+    OLDER_VERSION = auto()
     TRACE_OPTION = auto()
     MISSING_VALUE = auto()
     BAD_VALUE = auto()
@@ -53,6 +55,7 @@ class Rule(StrEnum):
     PTX_ONLY = auto()
 
     CACHE_FORMAT = auto()
+    MISSING_CACHE = auto()
     CACHE_SIZE = auto()
     CACHE_POLICY = auto()
     CACHE_QUEUES = auto()
@@ -84,10 +87,32 @@ class Rule(StrEnum):
     ATLAS = auto()
 
 
+STOCK_LIMITS = frozenset(
+    {
+        Rule.MISSING_OPTION,
+        Rule.OTHER_DIALECT,
+        Rule.LAUNCH_LATENCY,
+        Rule.CACHE_FORMAT,
+        Rule.CACHE_POLICY,
+        Rule.SET_INDEX,
+        Rule.UNIFIED_SIZE,
+        Rule.L1_BANKS,
+        Rule.ROUTING,
+        Rule.ADDRESS_MAP,
+        Rule.DRAM_TIMING,
+        Rule.THREADS,
+        Rule.SCHEDULER,
+        Rule.OPCODE_TIMING,
+        Rule.PARTITIONS,
+    }
+)
+"""The rules about choices and sizes that are fixed in the stock simulator's code, which forks often change."""
+
+
 class Place(NamedTuple):
     file: str
     line: int | None
-    """None for what a file lacks."""
+    """None if the problem is an option that the file does not set."""
 
     def __str__(self) -> str:
         return self.file if self.line is None else f"{self.file}:{self.line}"
@@ -100,7 +125,7 @@ class Problem:
     effect: Effect
     rule: Rule
     option: str
-    """Without its dash, and empty where no option is concerned."""
+    """The option's name without its dash, or empty if the problem concerns no option."""
     message: str
 
     @property
@@ -111,7 +136,7 @@ class Problem:
         return f"{self.place}: {self.severity} ({self.effect}): {self.message} [{self.rule}]"
 
 
-def excerpt(text: str, most: int = 60) -> str:
-    """Text out of a file, quoted and short enough for a message."""
-    shown = "".join(character if character.isprintable() else "?" for character in text[:most])
-    return f"`{shown}{'…' if len(text) > most else ''}`"
+def excerpt(text: str, max_length: int = 60) -> str:
+    """Quotes text from a file, shortened to fit in a message."""
+    shown = "".join(character if character.isprintable() else "?" for character in text[:max_length])
+    return f"`{shown}{'…' if len(text) > max_length else ''}`"

@@ -1,4 +1,4 @@
-"""Options that are wrong whatever the others say, and those that end a run or take over its output."""
+"""Checks the options whose range does not depend on others, and those that end a run early."""
 
 import re
 from contextlib import suppress
@@ -15,8 +15,8 @@ _DEADLOCK_PERIOD = 50_000
 
 
 class Limit(NamedTuple):
-    least: int
-    most: int | None = None
+    minimum: int
+    maximum: int | None = None
     effect: Effect = Effect.CRASH
 
 
@@ -60,18 +60,24 @@ _STOPS = {
 
 
 def within(config: Config, name: str, limit: Limit) -> None:
+    """Reports an option whose value is outside its limit."""
     with suppress(UnusableError):
         value = config.number(name)
-        if value < limit.least or (limit.most is not None and value > limit.most):
-            allowed = f"at least {limit.least}" if limit.most is None else f"{limit.least} to {limit.most}"
-            allowed = str(limit.least) if limit.least == limit.most else allowed
+        if value < limit.minimum or (limit.maximum is not None and value > limit.maximum):
+            allowed = f"at minimum {limit.minimum}" if limit.maximum is None else f"{limit.minimum} to {limit.maximum}"
+            allowed = str(limit.minimum) if limit.minimum == limit.maximum else allowed
             result = {
                 Effect.CRASH: "crashes",
                 Effect.HANG: "hangs",
                 Effect.MISLEADS: "ends with no work done",
             }
-            told = f"-{name} must be {allowed}. With {value} the simulator {result[limit.effect]}."
-            config.refuse(Rule.RANGE, name, told, limit.effect)
+            message = f"-{name} must be {allowed}. With {value} the simulator {result[limit.effect]}."
+            if value > limit.minimum:
+                # An upper limit is the end of a list of choices, which a fork can extend.
+                config.exceeds_stock_limit(Rule.RANGE, name, message, limit.effect)
+                config.unusable.add(name)
+            else:
+                config.refuse(Rule.RANGE, name, message, limit.effect)
 
 
 def limits(config: Config) -> None:
@@ -84,11 +90,11 @@ def clocks(config: Config) -> None:
     number = r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     found = re.match(":".join([number] * 4), config.text(name))
     if not found or min(map(float, found.groups())) <= 0:
-        told = (
+        message = (
             f"-{name} needs four clocks above 0, in MHz, as SM:crossbar:L2:DRAM. With "
             f"{excerpt(config.text(name))} one of them never ticks."
         )
-        raise config.refuse(Rule.BAD_VALUE, name, told, Effect.HANG)
+        raise config.refuse(Rule.BAD_VALUE, name, message, Effect.HANG)
 
 
 def sampling(config: Config) -> None:
@@ -100,8 +106,8 @@ def sampling(config: Config) -> None:
 def early_stops(config: Config) -> None:
     for name, unit in _STOPS.items():
         if (count := config.number(name)) > 0:
-            told = f"The run stops after {count:,} {unit}, and prints its statistics as if it had finished."
-            config.warn(Rule.STOPS_EARLY, name, told)
+            message = f"The run stops after {count:,} {unit}, and prints its statistics as if it had finished."
+            config.warn(Rule.STOPS_EARLY, name, message)
 
 
 def launch_latency(config: Config) -> None:
@@ -110,19 +116,22 @@ def launch_latency(config: Config) -> None:
         return
     idle = config.number(name) + config.number(each)
     if idle >= _DEADLOCK_PERIOD:
-        told = (
+        message = (
             f"A launch waits {idle:,} cycles or more, and {_DEADLOCK_PERIOD:,} without an "
             "instruction count as a deadlock. Shorten it, or set -gpgpu_deadlock_detect 0."
         )
-        config.error(Rule.LAUNCH_LATENCY, max(name, each, key=config.number), told, Effect.HANG)
+        config.error(Rule.LAUNCH_LATENCY, max(name, each, key=config.number), message, Effect.HANG)
 
 
 def modes(config: Config) -> None:
-    """PTX mode reads only gpgpusim.config, and each mode fails on some options of the other."""
+    """Checks for options that only one of PTX mode and trace mode survives.
+
+    PTX mode reads only gpgpusim.config.
+    """
     for name, setting in config.settings.items():
         if only_for_traces(name) and Path(setting.place.file).name == "gpgpusim.config":
-            told = f"PTX mode aborts on -{name} and its like. Traces accept them, also from a trace.config."
-            config.report(Severity.WARNING, Effect.CRASH, Rule.TRACE_OPTION, name, told)
+            message = f"PTX mode aborts on -{name} and its like. Traces accept them, also from a trace.config."
+            config.report(Severity.WARNING, Effect.CRASH, Rule.TRACE_OPTION, name, message)
             break
     for name in ("gpgpu_ptx_instruction_classification", "gpgpu_cflog_interval"):
         if config.number(name):
@@ -132,15 +141,15 @@ def modes(config: Config) -> None:
 def watched_sm(config: Config) -> None:
     name = "gpgpu_warp_issue_shader"
     if not 0 <= config.number(name) < config.sms:
-        told = f"-{name} must name one of the {config.sms} SMs, or printing the statistics reads past them."
-        config.error(Rule.RANGE, name, told)
+        message = f"-{name} must name one of the {config.sms} SMs, or printing the statistics reads past them."
+        config.error(Rule.RANGE, name, message)
 
 
 def power_model(config: Config) -> None:
     name = "accelwattch_xml_file"
     if config.number("power_simulation_enabled") and config.lacks_file(config.text(name)):
-        told = f"The power model needs {excerpt(config.text(name))}, which is not beside the config."
-        config.warn(Rule.MISSING_FILE, "power_simulation_enabled", told, Effect.CRASH)
+        message = f"The power model needs {excerpt(config.text(name))}, which is not beside the config."
+        config.warn(Rule.MISSING_FILE, "power_simulation_enabled", message, Effect.CRASH)
 
 
 CHECKS = (limits, clocks, sampling, early_stops, launch_latency, modes, watched_sm, power_model)

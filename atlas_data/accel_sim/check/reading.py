@@ -1,14 +1,14 @@
-"""From words to options. Where the simulator would stop, reading goes on with what was meant."""
+"""Parses tokens into options. Where the simulator would abort, parsing goes on with what the author meant."""
 
 import os
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 
 from gematlas.atlas_data.accel_sim.check.catalogue import ONLY_IN_TWO, OPTIONS, Dialect, Kind
+from gematlas.atlas_data.accel_sim.check.forks import sort_unknown_options
 from gematlas.atlas_data.accel_sim.check.problems import (
     ConfigError,
     Effect,
@@ -20,7 +20,8 @@ from gematlas.atlas_data.accel_sim.check.problems import (
 )
 from gematlas.atlas_data.accel_sim.check.settings import Config, Setting
 from gematlas.atlas_data.accel_sim.check.values import scan_option
-from gematlas.atlas_data.accel_sim.check.words import Page, Word, read_bytes
+from gematlas.atlas_data.accel_sim.check.versions import RENAMED
+from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile, Word, read_bytes
 from gematlas.atlas_data.util.text import typed_path
 
 _KNOWN = OPTIONS[Dialect.TWO]
@@ -28,13 +29,16 @@ _INCLUDE = "config"
 _BY_LOWER_CASE = {name.lower(): name for name in (*_KNOWN, _INCLUDE)}
 _HARMLESS_TAIL = re.compile(r"(\.0*)?[,;]?")
 _OPTION_LIKE = re.compile("-+[A-Za-z]")
-_MOST_SUGGESTIONS = 50
-_MOST_FILES = 64
+_MAX_FILES = 64
+"""Includes can multiply without forming a cycle, so their total is limited."""
 _FOLDER_FILES = ("gpgpusim.config", "trace.config")
 
 
 def read_files(paths: Sequence[Path], dialect: Dialect | None) -> Config:
-    """In the order of the simulator's `-config` arguments. A folder stands for the two usual files."""
+    """Reads files in the order of the simulator's `-config` arguments.
+
+    A folder stands for its gpgpusim.config and trace.config.
+    """
     files: list[Path] = []
     for given in paths:
         path = typed_path(str(given))
@@ -43,32 +47,35 @@ def read_files(paths: Sequence[Path], dialect: Dialect | None) -> Config:
             files += [first, second] if os.path.lexists(second) else [first]
         else:
             files.append(path)
-    return read_pages([Page(str(path), read_bytes(path)) for path in files], dialect, files[0].parent)
+    return read_config([ConfigFile(str(path), read_bytes(path)) for path in files], dialect, files[0].parent)
 
 
 def with_trace_config(paths: Sequence[Path]) -> list[Path]:
-    """A gpgpusim.config that is named alone brings the trace.config beside it, as its folder would."""
+    """Replaces a lone gpgpusim.config by its folder, so that the trace.config beside it is read too."""
     return [paths[0].parent] if len(paths) == 1 and paths[0].name == _FOLDER_FILES[0] else list(paths)
 
 
-def read_pages(pages: Iterable[Page], dialect: Dialect | None, folder: Path | None) -> Config:
+def read_config(files: Iterable[ConfigFile], dialect: Dialect | None, folder: Path | None) -> Config:
     reader = _Reader(folder)
-    for page in pages:
-        reader.read(page)
+    for file in files:
+        reader.read(file)
     config = reader.config
-    if not config.settings:
-        raise ConfigError(f"{', '.join(config.pages)} sets no option of the simulator, so it is no config.")
+    if not config.settings and not any(setting.name in RENAMED for setting in reader.unknown):
+        raise ConfigError(f"{', '.join(config.files)} sets no option of the simulator, so it is no config.")
+    sort_unknown_options(config, reader.unknown)
     newer = [setting for setting in reader.every if setting.name in ONLY_IN_TWO]
     config.dialect = dialect or (Dialect.TWO if newer else Dialect.ONE)
     if config.dialect is Dialect.ONE:
         for setting in newer:
-            reader.report(
-                setting, Rule.OTHER_DIALECT, f"-{setting.name} is an option of 2.0, and 1.x aborts on it."
-            )
+            message = f"-{setting.name} is an option of 2.0, and stock 1.x aborts on it."
+            if config.fork_options:
+                config.fork_options[setting.name] = setting
+            severity = Severity.WARNING if config.fork_options else Severity.ERROR
+            reader.report(setting, Rule.OTHER_DIALECT, message, severity=severity)
             config.settings.pop(setting.name, None)
     elif dialect is None:
-        told = f"-{newer[0].name} is an option of 2.0, so the config is checked as one. 1.x aborts on it."
-        reader.report(newer[0], Rule.OTHER_DIALECT, told, severity=Severity.NOTE)
+        message = f"-{newer[0].name} is an option of 2.0, so the config is checked as one. 1.x aborts on it."
+        reader.report(newer[0], Rule.OTHER_DIALECT, message, severity=Severity.NOTE)
     return config
 
 
@@ -76,6 +83,7 @@ class _Reader:
     def __init__(self, folder: Path | None) -> None:
         self.config = Config(Dialect.TWO, {}, folder)
         self.every: list[Setting] = []
+        self.unknown: list[Setting] = []
         self._open: list[str] = []
         self._included = 0
 
@@ -89,25 +97,28 @@ class _Reader:
     ) -> None:
         self.config.problems.append(Problem(setting.place, severity, effect, rule, setting.name, message))
 
-    def read(self, page: Page) -> None:
-        self.config.pages[page.name] = page.lines
-        self.config.problems += page.problems
-        self._open.append(os.path.realpath(page.name))
-        words = deque(page.words)
+    def read(self, file: ConfigFile) -> None:
+        self.config.files[file.name] = file.lines
+        self.config.problems += file.problems
+        self._open.append(os.path.realpath(file.name))
+        words = deque(file.words)
         previous: tuple[Setting, int] | None = None
         while words:
             word = words.popleft()
-            place = Place(page.name, word.line)
+            place = Place(file.name, word.line)
             spelled, equals, attached = word.text.partition("=")
             name = _BY_LOWER_CASE.get(spelled.lstrip("-").lower(), "")
+            if not name and _OPTION_LIKE.match(word.text):
+                previous = self._read_unknown(word, words, place)
+                continue
             if not name or (not spelled.startswith("-") and "_" not in spelled):
-                self._reject(word, words, place, previous)
+                self._skip_stray_text(word, words, place, previous)
                 continue
             if words and words[0].text == "=":
                 equals = words.popleft().text
             if equals or spelled != f"-{name}":
-                told = f"The simulator aborts on this spelling. Write `-{name} VALUE`."
-                self.report(Setting(name, "", place), Rule.UNKNOWN_OPTION, told)
+                message = f"The simulator aborts on this spelling. Write `-{name} VALUE`."
+                self.report(Setting(name, "", place), Rule.UNKNOWN_OPTION, message)
             if attached:
                 words.appendleft(word._replace(text=attached))
             if not words or _OPTION_LIKE.match(words[0].text):
@@ -122,42 +133,47 @@ class _Reader:
                 previous = setting, value.last_line
         self._open.pop()
 
-    def _reject(
+    def _read_unknown(self, word: Word, words: deque[Word], place: Place) -> tuple[Setting, int]:
+        """Keeps an unknown option with its value. Only the whole config shows whether it is a fork's."""
+        spelled, equals, attached = word.text.partition("=")
+        name, value = spelled.lstrip("-"), word._replace(text=attached)
+        if equals or spelled.startswith("--"):
+            message = f"The simulator aborts on this spelling. Write {excerpt(f'-{name} VALUE')}."
+            self.report(Setting(name, "", place), Rule.UNKNOWN_OPTION, message)
+        if not attached and words and not _OPTION_LIKE.match(words[0].text):
+            value = words.popleft()
+        self.unknown.append(Setting(name, value.text, place))
+        return self.unknown[-1], value.last_line
+
+    def _skip_stray_text(
         self, word: Word, words: deque[Word], place: Place, previous: tuple[Setting, int] | None
     ) -> None:
-        """Skips to the next option on the line, or over a line that is meant as a comment."""
-        skipped, is_option = [word.text], _OPTION_LIKE.match(word.text)
+        """Reports text that is no option, and skips to the next option on its line or past a would-be
+        comment.
+        """
+        skipped = [word.text]
         comment = word.text.startswith(("//", ";", "%", "/*", "!"))
         while words and words[0].line == word.line and (comment or not _OPTION_LIKE.match(words[0].text)):
             skipped.append(words.popleft().text)
-        if is_option:
-            name = word.text.lstrip("-")
-            told = f"The simulator has no option {excerpt(word.text)}, and aborts."
-            if len(self.config.problems) < _MOST_SUGGESTIONS:
-                told += "".join(
-                    f" Is it -{close}?" for close in get_close_matches(name[:80], _KNOWN, 1, 0.75)
-                )
-            self.report(Setting(name, "", place), Rule.UNKNOWN_OPTION, told)
-            return
-        name, told = "", f"The simulator takes {excerpt(' '.join(skipped))} for an option, and aborts."
+        name, message = "", f"The simulator takes {excerpt(' '.join(skipped))} for an option, and aborts."
         if previous and not comment and word.line == previous[1]:
             name = previous[0].name
-            told += f" The value of -{name} ends at the space: take it out, or start a comment with `#`."
-            if _KNOWN[name].kind is Kind.TEXT:
+            message += f" The value of -{name} ends at the space: take it out, or start a comment with `#`."
+            if name in _KNOWN and _KNOWN[name].kind is Kind.TEXT:
                 self.config.settings[name] = replace(previous[0], usable=False)
         else:
-            told += " Only `#` starts a comment, and a value of several lines needs double quotes."
-        self.report(Setting(name, "", place), Rule.STRAY_TEXT, told)
+            message += " Only `#` starts a comment, and a value of several lines needs double quotes."
+        self.report(Setting(name, "", place), Rule.STRAY_TEXT, message)
 
     def _without_value(self, setting: Setting, last: bool) -> Setting | None:
         name = setting.name
         if name in _KNOWN and _KNOWN[name].kind is Kind.FLAG:
             if not last:
-                told = f"-{name} has no value. That switches it off, not on: write 0 or 1."
-                self.report(setting, Rule.MISSING_VALUE, told, Effect.MISLEADS)
+                message = f"-{name} has no value. That switches it off, not on: write 0 or 1."
+                self.report(setting, Rule.MISSING_VALUE, message, Effect.MISLEADS)
             return replace(setting, value=str(int(last)))
-        told = f"-{name} has no value{'' if last else ', so the simulator takes the next option for it'}."
-        self.report(setting, Rule.MISSING_VALUE, told)
+        message = f"-{name} has no value{'' if last else ', so the simulator takes the next option for it'}."
+        self.report(setting, Rule.MISSING_VALUE, message)
         return None if name == _INCLUDE else replace(setting, usable=False)
 
     def _checked(self, setting: Setting) -> Setting:
@@ -168,18 +184,18 @@ class _Reader:
         wraps = kind is Kind.UNSIGNED and scanned is not None and 0 < -scanned.value < 2**32
         if scanned is None or not (wraps or scanned.value in kind.value):
             needed = "0 or 1" if kind is Kind.FLAG else f"a whole number below {kind.value.stop:,}"
-            told = f"-{name} needs {needed}, and the simulator aborts on {excerpt(text)}."
+            message = f"-{name} needs {needed}, and the simulator aborts on {excerpt(text)}."
             if re.match("0[89]", text):
-                told += " A leading zero means octal."
-            self.report(setting, Rule.BAD_VALUE, told)
+                message += " A leading zero means octal."
+            self.report(setting, Rule.BAD_VALUE, message)
         elif wraps or scanned.octal or not _HARMLESS_TAIL.fullmatch(scanned.rest):
             taken = scanned.value % 2**32 if wraps else scanned.value
             why = "it has no sign" if wraps else "it stops at the first character that is no digit"
-            told = (
+            message = (
                 f"The simulator reads -{name} {excerpt(text)} as {taken}: "
                 f"{'a leading zero means octal' if scanned.octal else why}."
             )
-            self.report(setting, Rule.MISREAD_NUMBER, told, Effect.MISLEADS)
+            self.report(setting, Rule.MISREAD_NUMBER, message, Effect.MISLEADS)
         else:
             return setting
         return replace(setting, usable=False)
@@ -189,11 +205,11 @@ class _Reader:
             return
         earlier = self.config.settings.get(setting.name)
         if earlier and earlier.value != setting.value and earlier.place.file == setting.place.file:
-            told = (
+            message = (
                 f"This value of -{setting.name} is not used: line {setting.place.line} sets it to "
                 f"{excerpt(setting.value)}, and the last one counts."
             )
-            self.report(earlier, Rule.OVERRIDDEN, told, Effect.MISLEADS, Severity.WARNING)
+            self.report(earlier, Rule.OVERRIDDEN, message, Effect.MISLEADS, Severity.WARNING)
         self.config.settings[setting.name] = setting
         self.every.append(setting)
 
@@ -203,11 +219,11 @@ class _Reader:
         path = self.config.folder / setting.value
         self._included += 1
         if self.config.lacks_file(setting.value):
-            told = f"{excerpt(setting.value)} is not beside the config, where the simulator is taken to run."
-            self.report(setting, Rule.MISSING_FILE, told)
+            message = f"{excerpt(setting.value)} is not beside the config, where the simulator is taken to run."
+            self.report(setting, Rule.MISSING_FILE, message)
         elif os.path.realpath(path) in self._open:
             self.report(setting, Rule.MISSING_FILE, f"{excerpt(setting.value)} includes itself, without end.")
-        elif self._included > _MOST_FILES:
-            raise ConfigError(f"{setting.place}: more than {_MOST_FILES} files are included.")
+        elif self._included > _MAX_FILES:
+            raise ConfigError(f"{setting.place}: more than {_MAX_FILES} files are included.")
         else:
-            self.read(Page(str(path), read_bytes(path)))
+            self.read(ConfigFile(str(path), read_bytes(path)))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gematlas.atlas_data.accel_sim.check.catalogue import OPTIONS, Dialect
-from gematlas.atlas_data.accel_sim.check.problems import Effect, Place, Problem, Rule, Severity, excerpt
+from gematlas.atlas_data.accel_sim.check.problems import STOCK_LIMITS, Effect, Place, Problem, Rule, Severity, excerpt
 from gematlas.atlas_data.accel_sim.check.values import scan_list, scan_option
 
 
 class UnusableError(Exception):
-    """A check needs a value whose fault is reported already. It stops, so that one fault gives one line."""
+    """Stops a check that needs a value whose fault is already reported, so one fault gives one line."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,21 @@ class Setting:
 @dataclass
 class Config:
     dialect: Dialect
-    pages: dict[str, list[str]]
+    files: dict[str, list[str]]
     """The lines of each file, in the order of reading."""
     folder: Path | None
-    """Where the simulator is taken to run. None if the config is no file."""
+    """The simulator's working folder, or None if the config was given as text."""
     settings: dict[str, Setting] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     unusable: set[str] = field(default_factory=set)
+    fork_options: dict[str, Setting] = field(default_factory=dict)
+    """The options that a fork has added. They are kept apart from `settings`, and no check reads them."""
+    older_version: str = ""
+    """`3.x` or `4.0` if the config is for such a GPGPU-Sim. `settings` then holds its translation to 4.2."""
+
+    @property
+    def is_stock(self) -> bool:
+        return not (self.fork_options or self.older_version)
 
     def text(self, name: str) -> str:
         setting = self.settings.get(name)
@@ -44,30 +52,42 @@ class Config:
             raise UnusableError(name)
         return scanned.value
 
-    def numbers(self, name: str, separator: str, least: int, form: str) -> list[int]:
-        """A packed value, of which the simulator needs `least` numbers."""
+    def numbers(self, name: str, separator: str, min_count: int, form: str) -> list[int]:
+        """Reads a list of numbers, and refuses it if the simulator would find fewer than `min_count`."""
         numbers = scan_list(self.text(name), separator)
-        if len(numbers) < least or min(numbers) < 0:
-            told = f"needs {form}. Of {excerpt(self.text(name))} the simulator reads"
-            raise self.refuse(Rule.BAD_VALUE, name, f"-{name} {told} {numbers or 'nothing'}.")
+        if len(numbers) < min_count or min(numbers) < 0:
+            message = f"needs {form}. Of {excerpt(self.text(name))} the simulator reads"
+            raise self.refuse(Rule.BAD_VALUE, name, f"-{name} {message} {numbers or 'nothing'}.")
         return numbers
 
     def cite(self, name: str) -> str:
-        """Another option than the one that a problem is about, with the place of its value."""
+        """Quotes an option with its value and its place, for a message about another option."""
         setting = self.settings.get(name)
         if setting is None:
             return f"-{name} {self.text(name)} (the default)"
-        where = f"line {setting.place.line}" if len(self.pages) == 1 else setting.place
+        where = f"line {setting.place.line}" if len(self.files) == 1 else setting.place
         return f"-{name} {setting.value} ({where})"
 
     def error(self, rule: Rule, name: str, message: str, effect: Effect = Effect.CRASH) -> None:
-        self.report(Severity.ERROR, effect, rule, name, message)
+        if rule in STOCK_LIMITS:
+            self.exceeds_stock_limit(rule, name, message, effect)
+        else:
+            self.report(Severity.ERROR, effect, rule, name, message)
+
+    def exceeds_stock_limit(self, rule: Rule, name: str, message: str, effect: Effect) -> None:
+        """Reports an error, or only a warning if the config is for a simulator that may lack the limit."""
+        if self.is_stock:
+            self.report(Severity.ERROR, effect, rule, name, message)
+        else:
+            stock = "1.x" if self.dialect is Dialect.ONE else "2.0"
+            outcome = "abort" if effect is Effect.CRASH else "hang"
+            self.warn(rule, name, f"{message} Stock {stock} would {outcome}; yours may differ.", effect)
 
     def warn(self, rule: Rule, name: str, message: str, effect: Effect = Effect.MISLEADS) -> None:
         self.report(Severity.WARNING, effect, rule, name, message)
 
     def refuse(self, rule: Rule, name: str, message: str, effect: Effect = Effect.CRASH) -> UnusableError:
-        """An error after which no other check looks at the option."""
+        """Reports an error, and keeps all later checks away from the option."""
         self.error(rule, name, message, effect)
         self.unusable.add(name)
         return UnusableError(name)
@@ -76,7 +96,7 @@ class Config:
         if setting := self.settings.get(name):
             place = setting.place
         else:
-            place = Place(next(iter(self.pages)), None)
+            place = Place(next(iter(self.files)), None)
             if rule is not Rule.MISSING_OPTION and (known := OPTIONS[self.dialect].get(name)):
                 message += f" -{name} is not set, and its default is {known.default or 'empty'}."
         self.problems.append(Problem(place, severity, effect, rule, name, message))

@@ -1,4 +1,4 @@
-"""Instruction latencies. An instruction enters its unit's pipeline at stage `latency - interval`."""
+"""Checks instruction latencies. An instruction enters its unit's pipeline at stage `latency - interval`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from gematlas.atlas_data.accel_sim.check.pipelines import special_units
 from gematlas.atlas_data.accel_sim.check.problems import Effect, Rule
 from gematlas.atlas_data.accel_sim.check.settings import Config
 
-_LONGEST = 511
+_MAX_LATENCY = 511
 _TRACED = "trace_opcode_latency_initiation_"
 _OPERATIONS = ("add", "max", "multiply", "multiply-add", "divide", "shuffle")
 _LISTS = ("int", "fp", "dp")
@@ -32,7 +32,7 @@ def ptx_timing(config: Config, part: str, kind: str) -> list[int]:
 def _fault(latency: int, interval: int) -> str:
     if latency < interval:
         return f"a latency of {latency}, below the initiation interval of {interval}"
-    return f"a latency of {latency}, and the simulator's longest is {_LONGEST}" if latency > _LONGEST else ""
+    return f"a latency of {latency}, and the simulator's longest is {_MAX_LATENCY}" if latency > _MAX_LATENCY else ""
 
 
 def _ptx_timings(config: Config, kind: str) -> None:
@@ -41,10 +41,10 @@ def _ptx_timings(config: Config, kind: str) -> None:
     )
     for operation, latency, interval in timings:
         if fault := _fault(latency, interval):
-            told = f"PTX mode crashes on {kind}{f' {operation}' if kind in _LISTS else ''}: it has {fault}."
+            message = f"PTX mode crashes on {kind}{f' {operation}' if kind in _LISTS else ''}: it has {fault}."
             name = _ptx_name("latency", kind)
             config.error(
-                Rule.OPCODE_TIMING, name if name in config.settings else _ptx_name("initiation", kind), told
+                Rule.OPCODE_TIMING, name if name in config.settings else _ptx_name("initiation", kind), message
             )
             return
 
@@ -57,7 +57,9 @@ def _traced(config: Config, kind: str) -> tuple[int, int]:
 
 
 def _pipeline(config: Config, kind: str) -> tuple[int, str] | None:
-    """The stages of the unit that traces run this kind of instruction in, and the option that sets them."""
+    """Returns the depth of the pipeline that runs this kind of traced instruction, and the option that sets
+    it.
+    """
     if kind.startswith("spec_op_"):
         units = special_units(config)[int(kind.removeprefix("spec_op_")) - 1 :]
         return (units[0].depth, units[0].count_option) if units else None
@@ -75,33 +77,33 @@ def _pipeline(config: Config, kind: str) -> tuple[int, str] | None:
     )
 
 
-def _fits(config: Config, kind: str) -> None:
+def _check_pipeline_depth(config: Config, kind: str) -> None:
     (latency, interval), pipeline = _traced(config, kind), _pipeline(config, kind)
     if pipeline is None or latency - interval < pipeline[0]:
         return
     stages, sized_by = pipeline
-    told = (
+    message = (
         f"Traces crash or hang: {config.cite(_TRACED + kind)} needs {latency - interval + 1} stages, and "
         f"{config.cite(sized_by)} gives its pipeline {stages}."
     )
     if _TRACED + kind in config.settings:
-        config.error(Rule.OPCODE_TIMING, _TRACED + kind, told)
+        config.error(Rule.OPCODE_TIMING, _TRACED + kind, message)
     elif kind.startswith("spec_op_"):
-        config.error(Rule.OPCODE_TIMING, sized_by, told)
+        config.error(Rule.OPCODE_TIMING, sized_by, message)
     else:
-        config.warn(Rule.OPCODE_TIMING, sized_by, told, Effect.CRASH)
+        config.warn(Rule.OPCODE_TIMING, sized_by, message, Effect.CRASH)
 
 
-def _alone(config: Config, kind: str) -> None:
+def _check_traced(config: Config, kind: str) -> None:
     _traced(config, kind)
 
 
 _TRACED_KINDS = ("int", "sp", "dp", "sfu", "tensor", *(f"spec_op_{number}" for number in SPECIAL_UNITS))
 TRACE_CHECKS: tuple[Callable[[Config], None], ...] = tuple(
-    partial(_alone, kind=kind) for kind in _TRACED_KINDS
+    partial(_check_traced, kind=kind) for kind in _TRACED_KINDS
 )
-"""Those that need no gpgpusim.config."""
+"""The checks that need only a trace.config."""
 CHECKS: tuple[Callable[[Config], None], ...] = (
     *(partial(_ptx_timings, kind=kind) for kind in (*_LISTS, "sfu", "tensor")),
-    *(partial(_fits, kind=kind) for kind in _TRACED_KINDS),
+    *(partial(_check_pipeline_depth, kind=kind) for kind in _TRACED_KINDS),
 )

@@ -10,9 +10,9 @@ from gematlas.atlas_data.accel_sim.check import Dialect, Problem, Severity
 from gematlas.atlas_data.accel_sim.check.catalogue import only_for_traces
 from gematlas.atlas_data.accel_sim.check.checking import check
 from gematlas.atlas_data.accel_sim.check.problems import Rule
-from gematlas.atlas_data.accel_sim.check.reading import read_files, read_pages, with_trace_config
+from gematlas.atlas_data.accel_sim.check.reading import read_files, read_config, with_trace_config
 from gematlas.atlas_data.accel_sim.check.settings import Config, Setting
-from gematlas.atlas_data.accel_sim.check.words import Page
+from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile
 from gematlas.atlas_data.accel_sim.export.base_timings import trace_timings
 from gematlas.atlas_data.accel_sim.export.notes import listed
 from gematlas.atlas_data.accel_sim.export.options import comment
@@ -31,7 +31,7 @@ _METHOD = ("gpgpu_flush_l1_cache", "gpgpu_flush_l2_cache", "gpgpu_perf_sim_memcp
 """How an experiment starts its kernels is the base's choice, where it makes one."""
 _REPAIRED = (Rule.ENCODING, Rule.LINE_ENDINGS, Rule.LOOKALIKE)
 """Faults of the saved file, which the overlay does not inherit."""
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 _SECTION_START = "\n\n# --- "
 _OPTION_LINE = re.compile(r"^-(\S+) (\S+)", re.MULTILINE)
 
@@ -62,12 +62,12 @@ def lay_over(files: Mapping[str, str], dialect: Dialect, base_paths: Sequence[Pa
     laid[_TRACE] = f"{files[_TRACE].split(_SECTION_START)[0]}\n#\n{origin}{_kept(for_traces)}"
     if derived.options:
         laid[_TRACE] += "\n" + "\n".join(derived.lines(False)) + "\n"
-    result = check(read_pages([Page(name, laid[name].encode()) for name in (_MAIN, _TRACE)], dialect, None))
+    result = check(read_config([ConfigFile(name, laid[name].encode()) for name in (_MAIN, _TRACE)], dialect, None))
     _refuse(result.errors, f"The core model of {source} does not run with this memory hierarchy")
     warnings = [f"{p.place}: {p.message}" for p in result.problems if p.severity is Severity.WARNING]
     blocks = [files[_NOTES], *_notes(base, hierarchy, bool(derived.options)), listed("Warnings", warnings)]
     laid[_NOTES] = "\n".join(filter(None, blocks))
-    return Overlay(laid, [Path(name) for name in base.pages])
+    return Overlay(laid, [Path(name) for name in base.files])
 
 
 def _read_base(paths: Sequence[Path], dialect: Dialect) -> Config:
@@ -85,11 +85,11 @@ def _is_ours(name: str, base: Config) -> bool:
     return bool(_HIERARCHY.match(name)) and not (name in _METHOD and name in base.settings)
 
 
-def _refuse(errors: list[Problem], told: str) -> None:
+def _refuse(errors: list[Problem], message: str) -> None:
     if errors:
-        lines = [one_line(f"{error.place}: {error.message}") for error in errors[:_MOST_LISTED]]
-        lines += ["`gematlas check-config` lists the rest."] if len(errors) > _MOST_LISTED else []
-        raise ExportError("\n".join([f"{told}:", *lines]))
+        lines = [one_line(f"{error.place}: {error.message}") for error in errors[:_MAX_LISTED]]
+        lines += ["`gematlas check-config` lists the rest."] if len(errors) > _MAX_LISTED else []
+        raise ExportError("\n".join([f"{message}:", *lines]))
 
 
 def _hierarchy_part(section: str, base: Config) -> str:
@@ -108,7 +108,7 @@ def _kept(settings: Iterable[Setting]) -> str:
 
 
 def _file_names(base: Config) -> str:
-    return one_line(" and ".join(Path(name).name for name in base.pages))
+    return one_line(" and ".join(Path(name).name for name in base.files))
 
 
 def _notes(base: Config, hierarchy: str, derived_timings: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""From a file's bytes to its words: those that its author meant, and where the simulator sees others.
+"""Splits a config file into the words that its author meant, and reports where the simulator sees others.
 
 The simulator takes bytes. It cuts each line at `#`, splits the rest at ASCII white space, and joins the
 words from one that starts with a double quote to one that ends with it, across lines.
@@ -15,7 +15,7 @@ from gematlas.atlas_data.util import text_files
 from gematlas.atlas_data.util.text import plain
 from gematlas.atlas_data.util.text_files import LINE_END, TextFileError
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 _RESAVE = "Save it as UTF-8 without a byte order mark."
 
 
@@ -27,13 +27,13 @@ class Word(NamedTuple):
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return text_files.read_bytes(path, _MOST_BYTES)
+        return text_files.read_bytes(path, _MAX_BYTES)
     except TextFileError as error:
         raise ConfigError(str(error)) from error
 
 
-class Page:
-    """One file: its lines as an editor shows them, and the words in them."""
+class ConfigFile:
+    """One file, with its lines as an editor shows them and the words in them."""
 
     def __init__(self, name: str, content: bytes) -> None:
         self.name = name
@@ -52,23 +52,23 @@ class Page:
         except TextFileError as error:
             raise ConfigError(f"{self.name} is not a text file, so it is no config.") from error
         if encoding.startswith(("UTF-16", "UTF-32")):
-            told = f"The file is {encoding}, which the simulator cannot read."
-            self._report(1, Rule.ENCODING, f"{told} {_RESAVE}")
+            message = f"The file is {encoding}, which the simulator cannot read."
+            self._report(1, Rule.ENCODING, f"{message} {_RESAVE}")
         elif marked:
-            told = "The file starts with a byte order mark, which the simulator takes for an option."
-            self._report(1, Rule.ENCODING, f"{told} {_RESAVE}")
+            message = "The file starts with a byte order mark, which the simulator takes for an option."
+            self._report(1, Rule.ENCODING, f"{message} {_RESAVE}")
         return text
 
     def _check_line_endings(self, text: str) -> None:
-        """A carriage return alone ends a line in an editor, and no comment in the simulator."""
+        """Finds a lone carriage return, which ends a line in an editor but not a comment in the simulator."""
         for comment in re.finditer(r"#[^\n]*", text):
             if re.search(r"\r\s*[^#\s]", comment[0]):
-                told = (
+                message = (
                     "This comment ends in a carriage return alone. The simulator reads on to the next line "
                     "feed, and ignores the options on the way. Save the file with LF line endings."
                 )
                 line = len(LINE_END.split(text[: comment.start()]))
-                self._report(line, Rule.LINE_ENDINGS, told, Effect.MISLEADS)
+                self._report(line, Rule.LINE_ENDINGS, message, Effect.MISLEADS)
                 return
 
     def _split(self) -> Iterator[Word]:
@@ -77,8 +77,8 @@ class Page:
             odd = {character: meant for character in code if (meant := plain(character)) != character}
             if odd:
                 names = ", ".join(f"U+{ord(c):04X} {unicodedata.name(c, '(control)').lower()}" for c in odd)
-                told = f"This line holds {names}. The simulator knows only ASCII: type the line again."
-                self._report(number, Rule.LOOKALIKE, told)
+                message = f"This line holds {names}. The simulator knows only ASCII: type the line again."
+                self._report(number, Rule.LOOKALIKE, message)
             for word in code.translate(str.maketrans(odd)).split():
                 yield Word(word, number, number)
 
@@ -91,25 +91,27 @@ class Page:
                 index += 1
                 continue
             if first.text == '"':
-                told = "The simulator aborts on a quote that stands alone. Put the value right behind it."
-                self._report(first.line, Rule.QUOTES, told)
+                message = "The simulator aborts on a quote that stands alone. Put the value right behind it."
+                self._report(first.line, Rule.QUOTES, message)
                 last += 1
             while last < len(words) and not words[last].text.endswith('"') and not _ends(words, last):
                 last += 1
             last = min(last, len(words) - 1)
             if not words[last].text.endswith('"'):
-                told = (
+                message = (
                     "This quote is not closed, so the simulator takes the options after it for part of the "
                     "value. It closes at the end of a word, and `#` starts a comment even inside it."
                 )
-                self._report(first.line, Rule.QUOTES, told, Effect.MISLEADS)
+                self._report(first.line, Rule.QUOTES, message, Effect.MISLEADS)
             joined = " ".join(word.text for word in words[index : last + 1])
             yield Word(joined[1:].removesuffix('"').strip(), first.line, words[last].line)
             index = last + 1
 
 
 def _ends(words: list[Word], index: int) -> bool:
-    """Whether the next word starts a line with an option, which no quoted value is meant to hold."""
+    """Tells whether the next word is an option at the start of a line, which no quoted value is meant to
+    hold.
+    """
     if index + 1 == len(words):
         return True
     following = words[index + 1]
