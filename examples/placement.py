@@ -17,6 +17,7 @@ import typer
 from numpy.typing import NDArray
 
 from gematlas.atlas_data import Atlas, GemAtlasError, load
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.text_files import read_text
 from gematlas.engine import map_buffer
 from gematlas.engine.workloads.attention import GROUPED, KV_PAGE_BYTES, PAGE_TOKENS, Batch
@@ -65,7 +66,7 @@ class Pool:
     """Memory for KV pages on the card, with the partition of each page and of each SM."""
 
     def __init__(self, atlas: Atlas, header: str, pages: int) -> None:
-        if (partitions := atlas.value("l2.partitions")) != 2:
+        if (partitions := atlas.value(schema.L2_PARTITIONS)) != 2:
             raise GemAtlasError(f"Placement needs an L2 of two partitions, and this card's has {partitions}.")
         # CuPy aligns to 512 bytes, and a page that straddled 4 KiB would straddle partitions.
         memory = cupy.zeros((pages + 1) * KV_PAGE_BYTES, cupy.uint8)

@@ -20,6 +20,7 @@ from gematlas.app.cli.compare import compare
 from gematlas.app.cli.copy_study import copy_study
 from gematlas.app.cli.devices import devices
 from gematlas.app.cli.export import export
+from gematlas.app.cli.hand_over import hand_over
 from gematlas.app.cli.locate import locate
 from gematlas.app.cli.open import open_
 from gematlas.app.cli.probe import probe
@@ -42,6 +43,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": show,
     "render": render,
     "export": export,
+    "hand-over": hand_over,
     "check-config": check_config,
     "build-plugin": build_plugin,
     "replay": replay,

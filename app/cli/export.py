@@ -1,4 +1,4 @@
-"""`gematlas export`: an atlas in another tool's format."""
+"""The command `gematlas export`, which writes an atlas in another tool's format."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +9,18 @@ from gematlas.app.cli.options import AtlasArgument
 from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 from gematlas.app.report.exports import FORMATS
-from gematlas.atlas_data import load
+from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.accel_sim.export.overlay import lay_over
+from gematlas.atlas_data.accel_sim.export.summary import export_summary
 from gematlas.atlas_data.formats import ExportError, existing_files, format_named, stale_warning, write_files
+from gematlas.atlas_data.model.finding import Status
+
+BaseOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--base", metavar="FILE", help="An Accel-Sim config whose core model stays. May be repeated."
+    ),
+]
 
 
 def export(
@@ -22,12 +31,7 @@ def export(
     folder: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to, made if missing.")
     ],
-    base: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--base", metavar="FILE", help="An Accel-Sim config whose core model stays. May be repeated."
-        ),
-    ] = None,
+    base: BaseOption = None,
     force: ForceOption = False,
 ) -> None:
     """Write an atlas as a simulator config, a CUDA header, tables or a report."""
@@ -39,13 +43,28 @@ def export(
         raise typer.BadParameter(
             f"Only an Accel-Sim config has a base, not {chosen.name}.", param_hint="--base"
         )
-    files = chosen.files(load(source))
+    atlas = load(source)
+    files, remarks = chosen.files(atlas), []
     if base and chosen.dialect:
         overlay = lay_over(files, chosen.dialect, base)
         overlay.refuse_to_replace_base(folder)
-        files = overlay.files
+        files, remarks = overlay.files, overlay.remarks
     overwrite = confirm_overwrite(existing_files(files, folder), force)
     for path in write_files(files, folder, overwrite=overwrite):
         say(f"Wrote {path}")
     if warning := stale_warning(files, folder):
         say(warning, "yellow", stderr=True)
+    for sentence in (*remarks, *export_summary(files)):
+        say(sentence)
+    warn_if_not_measured(atlas)
+
+
+def warn_if_not_measured(atlas: Atlas) -> None:
+    """Says so if the exported values are not measurements of a real card."""
+    if not any(
+        finding.conclusive and finding.status is not Status.DRIVER for finding in atlas.findings.values()
+    ):
+        message = "This atlas holds no result of any probe, so nothing in the export is measured."
+        say(f"Warning: {message} Run `gematlas probe` first.", "yellow", stderr=True)
+    elif atlas.card.hypothetical:
+        say("This atlas is hypothetical: the export describes a card that does not exist.", "yellow")

@@ -1,1 +1,1 @@
-"""Accel-Sim configs: writing them from an atlas, and checking them."""
+"""Writes Accel-Sim configs from an atlas, checks configs, and packs them for a colleague."""

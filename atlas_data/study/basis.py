@@ -1,8 +1,8 @@
-"""The atlas that a study was made on, as arrays of its record: everything but the raw evidence."""
+"""Stores the atlas that a study was made on, without its raw evidence, as arrays of the study's record."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
 
 _MAP = "map."
-_OF_A_RUN = ("probe", "run", "inputs", "parameters", "conditions")
+_RUN_FIELDS = ("probe", "run", "inputs", "parameters", "conditions")
 
 
 def basis_arrays(atlas: Atlas) -> dict[str, Array]:
     records = [record for name, record in atlas.records.items() if name != STUDY]
-    runs = [{name: getattr(record, name) for name in _OF_A_RUN} for record in records]
+    runs = [{name: getattr(record, name) for name in _RUN_FIELDS} for record in records]
     findings = [
         {"probe": record.probe, "key": key, **asdict(finding)}
         for record in records
@@ -68,10 +68,12 @@ def read_basis(arrays: Mapping[str, Array]) -> Atlas:
 
 
 def _checked(kind: type[Any], stored: Mapping[str, Any]) -> Any:
-    for field in fields(kind):
+    """Builds a dataclass from stored fields. One that has a default may be absent from an older study."""
+    present = [field for field in fields(kind) if field.name in stored or field.default is MISSING]
+    for field in present:
         if field.type in (str, int, bool) and not isinstance(stored[field.name], field.type):
             raise TypeError(f"its {field.name} is not of type {field.type.__name__}")
-    return kind(**{field.name: stored[field.name] for field in fields(kind)})
+    return kind(**{field.name: stored[field.name] for field in present})
 
 
 def _as_json(documents: list[dict[str, Any]], axis: str, description: str) -> Array:

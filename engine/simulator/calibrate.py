@@ -25,6 +25,7 @@ from gematlas.atlas_data.accel_sim.export.clocks import clocks
 from gematlas.atlas_data.accel_sim.export.config import accel_sim_1_files
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.formats import write_files
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.finding import measured
@@ -48,18 +49,18 @@ def made_up_card(seed: int) -> Atlas:
     l2_rate = sms * rng.uniform(14, 27) * mhz / 1000
     near = int(rng.integers(150, 320))
     found = {
-        "l2.slices": slices,
-        "l2.sets": 512,
-        "l2.ways": 16,
-        "shared.latency": int(rng.integers(15, 35)),
-        "l1.latency": int(rng.integers(25, 45)),
-        "l2.latency.near": near,
-        "dram.latency.near": near + int(rng.integers(200, 400)),
-        "l2.bandwidth.read": l2_rate,
-        "dram.bandwidth.read": l2_rate * rng.uniform(0.2, 0.6),
+        schema.L2_SLICES: slices,
+        schema.L2_SETS: 512,
+        schema.L2_WAYS: 16,
+        schema.SHARED_LATENCY: int(rng.integers(15, 35)),
+        schema.L1_LATENCY: int(rng.integers(25, 45)),
+        schema.L2_LATENCY_NEAR: near,
+        schema.DRAM_LATENCY_NEAR: near + int(rng.integers(200, 400)),
+        schema.L2_READ_BANDWIDTH: l2_rate,
+        schema.DRAM_READ_BANDWIDTH: l2_rate * rng.uniform(0.2, 0.6),
         **{f"const.{level}.{key}": value for level in ("l0", "l1") for key, value in _CONSTANTS.items()},
-        "const.l0.latency": 1,
-        "const.l1.latency": 1,
+        schema.CONST_L0.latency: 1,
+        schema.CONST_L1.latency: 1,
     }
     card = Card(
         name="Made-up card",
@@ -100,8 +101,8 @@ def _added_cycles(stock: Microbenchmarks, extended: Microbenchmarks) -> dict[str
         "plugin.l2": ours["l2"],
         "plugin.dram": ours["dram"] - ours["l2"],
         # A hit of one cycle is answered at once, so all its time is the simulator's.
-        "plugin.constant_hit": constants["const.l1.latency"],
-        "plugin.constant_miss": constants["const.l1.miss_latency"] - value("const.l1.miss_latency"),
+        "plugin.constant_hit": constants[schema.CONST_L1.latency],
+        "plugin.constant_miss": constants[schema.CONST_L1.miss_latency] - value(schema.CONST_L1.miss_latency),
     }
 
 

@@ -10,6 +10,7 @@ from itertools import chain, islice, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.units import KIB, LINE, PAGE
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
@@ -38,7 +39,7 @@ class Microbenchmarks:
         kernels = [(traces.SHARED_LOAD, {0: [traces.SHARED_BASE] * _CHAIN})]
         kernels += [(traces.LOAD, {0: [traces.GLOBAL_BASE] * count}) for count in (1, 1, 1 + _CHAIN)]
         shared, _, once, again = self._waits(kernels) / _CHAIN
-        return {"shared.latency": shared, "l1.latency": again - once}
+        return {schema.SHARED_LATENCY: shared, schema.L1_LATENCY: again - once}
 
     def mean_latencies(self) -> dict[str, float]:
         """Of loads that miss L1, over lines from anywhere."""
@@ -62,25 +63,25 @@ class Microbenchmarks:
             first.setdefault(int(others[turn % len(others)]), []).extend(lines)
         waits = self._waits([(opcode, lines) for lines in (near, near, far, far, first, handed)]) / _CHAIN
         keys = (
-            "dram.latency.near",
-            "l2.latency.near",
-            "dram.latency.far",
-            "l2.latency.copy",
-            "l2.latency.far",
+            schema.DRAM_LATENCY_NEAR,
+            schema.L2_LATENCY_NEAR,
+            schema.DRAM_LATENCY_FAR,
+            schema.L2_LATENCY_COPY,
+            schema.L2_LATENCY_FAR,
         )
         return dict(zip(keys, np.delete(waits, 4), strict=True))
 
     def constant_latencies(self) -> dict[str, float]:
         """Of one SM's indexed loads: from beyond the GCC, from L1, and from the GCC once L1 is flushed."""
         value = self.atlas.value
-        step = max(value("const.l1.line_bytes"), self.atlas.value_or("const.gcc.line_bytes", 0))
-        lines, size = [step * index for index in range(_CHAIN)], value("const.l1.bytes")
-        flush = list(range(32 * KIB, 32 * KIB + 2 * size, value("const.l1.line_bytes")))
+        step = max(value(schema.CONST_L1.line_bytes), self.atlas.value_or(schema.GCC.line_bytes, 0))
+        lines, size = [step * index for index in range(_CHAIN)], value(schema.CONST_L1.bytes)
+        flush = list(range(32 * KIB, 32 * KIB + 2 * size, value(schema.CONST_L1.line_bytes)))
         stages = [lines, lines[-1:] * _CHAIN, flush, lines]
         # A launch empties the caches, so each kernel goes one stage further than the last.
         walks = [{0: [*chain(*stages[: end + 1])]} for end in range(len(stages))]
         waits = np.diff(self._waits([(traces.CONSTANT_LOAD, walk) for walk in walks]), prepend=0) / _CHAIN
-        keys = ("const.gcc.miss_latency", "const.l1.latency", "const.l1.miss_latency")
+        keys = (schema.GCC.miss_latency, schema.CONST_L1.latency, schema.CONST_L1.miss_latency)
         return dict(zip(keys, np.delete(waits, 2), strict=True))
 
     def bandwidth(self, key: str, bytes_per_sm: int) -> float:
@@ -120,8 +121,8 @@ class Microbenchmarks:
     def _sample(self) -> list[int]:
         """SMs spread evenly over the GPCs."""
         sms = np.arange(self.atlas.card.sms)
-        if self.atlas.has_map("topology", "sm_gpc"):
-            sms = np.argsort(self.atlas.map("topology", "sm_gpc"), kind="stable")
+        if self.atlas.has_map(schema.SM_GPC):
+            sms = np.argsort(self.atlas.map(schema.SM_GPC), kind="stable")
         return [int(group[len(group) // 2]) for group in np.array_split(sms, min(_TIMED_SMS, len(sms)))]
 
     def _waits(self, kernels: Sequence[tuple[str, Mapping[int, Sequence[int]]]]) -> NDArray[np.float64]:

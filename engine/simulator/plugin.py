@@ -8,7 +8,7 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
+from gematlas.atlas_data.accel_sim.export.plugin.params import COMPILER_FLAGS, PARAMS_FILE
 from gematlas.atlas_data.util.files import replace_file
 from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.installation import Installation, SimulatorError
@@ -17,9 +17,6 @@ from gematlas.engine.simulator.running import Simulation
 PLUGIN_FILE = "gematlas-plugin.so"
 _EXPORTED = ("gpgpusim.config", "trace.config", PARAMS_FILE)
 _SHOWN_ERRORS = 5
-# The hooks reach into the simulator's private members. Its child processes load the plug-in too, and have
-# none of its symbols, so those are bound only when called.
-_FLAGS = ("-fPIC", "-shared", "-fno-access-control", "-Wl,-z,lazy")
 
 
 def build_plugin(installation: Installation, export: Path) -> tuple[Path, list[str]]:
@@ -46,7 +43,7 @@ def build_plugin(installation: Installation, export: Path) -> tuple[Path, list[s
 
 def compile_plugin(installation: Installation, folder: Path) -> Path:
     includes = (installation.sources / "src", installation.sources / "libcuda", installation.cuda_headers())
-    flags = ["-O2", *_FLAGS, f"-DCUDART_VERSION={installation.cuda_version}"]
+    flags = [*COMPILER_FLAGS, f"-DCUDART_VERSION={installation.cuda_version}"]
     flags += [word for path in includes for word in ("-isystem", str(path))]
     with as_file(files("gematlas.resources") / "plugin") as sources:
         complaint = f"The plug-in does not compile against {installation.sources}. It needs GPGPU-Sim 4.2"

@@ -70,7 +70,9 @@ def cache(config: Config, name: str) -> Cache | None:
     for part, letters in _LETTERS.items():
         if parts[part] not in letters:
             message = f"The {part.replace('_', ' ')} letter is {excerpt(parts[part])}"
-            raise config.refuse(Rule.CACHE_FORMAT, name, f"{message}, and must be one of {', '.join(letters)}.")
+            raise config.refuse(
+                Rule.CACHE_FORMAT, name, f"{message}, and must be one of {', '.join(letters)}."
+            )
     return Cache._make(
         text if part in _LETTERS or text is None else int(text) for part, text in parts.items()
     )
@@ -170,9 +172,9 @@ def _queues(config: Config, name: str, found: Cache) -> None:
     if not found.entries:
         config.error(Rule.CACHE_QUEUES, name, "With 0 MSHR entries no miss is ever sent.", Effect.HANG)
     elif not found.merged:
-        config.error(Rule.CACHE_QUEUES, name, "An MSHR entry must hold at min_entries 1 request.")
+        config.error(Rule.CACHE_QUEUES, name, "An MSHR entry must hold at least 1 request.")
     elif (found.queue or 0) < min_entries:
-        message = f"The miss queue needs at min_entries {min_entries} entries, or a miss waits for ever."
+        message = f"The miss queue needs at least {min_entries} entries, or a miss waits for ever."
         config.error(Rule.CACHE_QUEUES, name, message, Effect.HANG)
 
 

@@ -10,7 +10,7 @@ from gematlas.atlas_data.accel_sim.check import caches, l1, memory, pipelines, r
 from gematlas.atlas_data.accel_sim.check.catalogue import Dialect, only_for_traces
 from gematlas.atlas_data.accel_sim.check.differences import compare
 from gematlas.atlas_data.accel_sim.check.problems import Effect, Problem, Rule, Severity
-from gematlas.atlas_data.accel_sim.check.reading import read_files, read_config
+from gematlas.atlas_data.accel_sim.check.reading import read_config, read_files
 from gematlas.atlas_data.accel_sim.check.settings import Config, UnusableError
 from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile
 from gematlas.atlas_data.model.atlas import Atlas
@@ -39,7 +39,9 @@ class Report:
     @property
     def summary(self) -> str:
         counts = Counter(p.severity for p in self.problems if p.effect is not Effect.DIFFERS)
-        message = f"{_count(counts[Severity.ERROR], 'error')} and {_count(counts[Severity.WARNING], 'warning')}"
+        message = (
+            f"{_count(counts[Severity.ERROR], 'error')} and {_count(counts[Severity.WARNING], 'warning')}"
+        )
         message += f" as {self.dialect}."
         if self.compared_with:
             differences = sum(problem.effect is Effect.DIFFERS for problem in self.problems)
@@ -63,7 +65,9 @@ def check_text(text: str, dialect: Dialect | None = None, atlas: Atlas | None = 
 
 
 def check(config: Config, atlas: Atlas | None = None) -> Report:
-    is_complete = not all(only_for_traces(name) or name.startswith("specialized_unit_") for name in config.settings)
+    is_complete = not all(
+        only_for_traces(name) or name.startswith("specialized_unit_") for name in config.settings
+    )
     for run in _CHECKS if is_complete else timings.TRACE_CHECKS:
         with suppress(UnusableError):
             run(config)
@@ -78,7 +82,9 @@ def check(config: Config, atlas: Atlas | None = None) -> Report:
     files = list(config.files)
     problems = sorted(dict.fromkeys(config.problems), key=lambda p: (files.index(p.place.file), p.line or 0))
     title = compared.card.title if compared else ""
-    return Report(config.dialect, problems, config.files, title, tuple(config.fork_options), config.older_version)
+    return Report(
+        config.dialect, problems, config.files, title, tuple(config.fork_options), config.older_version
+    )
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""Where a config describes another GPU than an atlas does. Only conclusive findings are compared."""
+"""Finds where a config describes another GPU than an atlas does. Only conclusive findings are compared."""
 
 import re
 from contextlib import suppress
@@ -13,60 +13,74 @@ from gematlas.atlas_data.accel_sim.check.pipelines import THREADS
 from gematlas.atlas_data.accel_sim.check.problems import Effect, Rule, Severity
 from gematlas.atlas_data.accel_sim.check.settings import Config, UnusableError
 from gematlas.atlas_data.accel_sim.check.values import reachable, scan_list
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.schema import Key
 from gematlas.atlas_data.util.text import one_line
 from gematlas.atlas_data.util.units import KIB, SECTOR, format_bytes
 
 _CLOCKS = "gpgpu_clock_domains"
 _POLICIES = {"L": "lru", "F": "fifo"}
 _SIZE_TOLERANCE = 0.02
-_TIME_TOLERANCE, _OWN_CYCLES = 0.15, 12
-"""Options only estimate a time: the simulator's pipelines and queues add some cycles of their own."""
+_TIME_TOLERANCE, _SIMULATOR_CYCLES = 0.15, 12
+"""Options only estimate a latency, because the simulator's pipelines and queues add some cycles of their own.
+"""
 
 
 def compare(config: Config, atlas: Atlas) -> None:
-    pair = _Pair(config, atlas)
-    parts = (pair.sms, pair.limits, pair.slices, pair.l2, pair.partitions, pair.l1, pair.constants)
-    for part in (*parts, pair.sm_latencies, pair.outer_latencies, pair.bandwidths):
+    comparison = _Comparison(config, atlas)
+    parts = (
+        comparison.sms,
+        comparison.limits,
+        comparison.slices,
+        comparison.l2,
+        comparison.partitions,
+        comparison.l1,
+        comparison.constants,
+    )
+    for part in (*parts, comparison.sm_latencies, comparison.outer_latencies, comparison.bandwidths):
         with suppress(UnusableError):
             part()
 
 
 @dataclass(frozen=True)
-class _Pair:
+class _Comparison:
     config: Config
     atlas: Atlas
 
-    def _found(self, *keys: str) -> float | None:
-        """The mean of those of these findings that are known numbers."""
+    def _mean_of(self, *keys: Key[float]) -> float | None:
+        """Returns the mean of those of these findings that are known."""
         values = [self.atlas.value_or(key, None) for key in keys]
         numbers = [value for value in values if isinstance(value, int | float) and value > 0]
         return fmean(numbers) if numbers else None
 
     def _differs(self, option: str, what: str, here: object, there: object, source: str) -> None:
-        whose = "the simulated card" if self.atlas.card.simulated else "the card"
+        card = self.atlas.card
+        whose = f"the {'simulated ' * card.simulated}{'hypothetical ' * card.hypothetical}card"
         message = one_line(f"{what}: {here} here, {there} on {whose} ({source}).")
         self.config.report(Severity.NOTE, Effect.DIFFERS, Rule.ATLAS, option, message)
 
-    def _count(self, option: str, what: str, here: float, key: str) -> None:
-        if (there := self._found(key)) and there != here:
+    def _count(self, option: str, what: str, here: float, key: Key[float]) -> None:
+        if (there := self._mean_of(key)) and there != here:
             self._differs(option, what, f"{here:g}", f"{there:g}", key)
 
-    def _size(self, option: str, what: str, here: int, *keys: str) -> None:
+    def _size(self, option: str, what: str, here: int, *keys: Key[float]) -> None:
         for key in keys:
-            if there := self._found(key):
+            if there := self._mean_of(key):
                 if abs(here - there) > _SIZE_TOLERANCE * there:
                     self._differs(option, what, format_bytes(here), format_bytes(round(there)), key)
                 return
 
-    def _policy(self, option: str, what: str, letter: str, key: str) -> None:
+    def _policy(self, option: str, what: str, letter: str, key: Key[str]) -> None:
         if self.atlas.knows(key) and str(there := self.atlas.value(key)).lower() != _POLICIES[letter]:
             self._differs(option, what, _POLICIES[letter], there, key)
 
-    def _cycles(self, option: str, what: str, here: float, *keys: str) -> None:
-        there = self._found(*keys)
-        if there and not there * (1 - _TIME_TOLERANCE) - _OWN_CYCLES <= here <= there * (1 + _TIME_TOLERANCE):
-            known = [key for key in keys if self._found(key)]
+    def _cycles(self, option: str, what: str, here: float, *keys: Key[float]) -> None:
+        there = self._mean_of(*keys)
+        if there and not there * (1 - _TIME_TOLERANCE) - _SIMULATOR_CYCLES <= here <= there * (
+            1 + _TIME_TOLERANCE
+        ):
+            known = [key for key in keys if self._mean_of(key)]
             source = " and ".join(known) + (", their mean" if len(known) > 1 else "")
             self._differs(option, what, f"about {here:.0f} cycles", f"{there:.0f}", source)
 
@@ -75,11 +89,11 @@ class _Pair:
         return [float(number) for number in numbers[:4]]
 
     def sms(self) -> None:
-        if self._found("topology.sms"):
-            self._count("gpgpu_n_clusters", "SMs", self.config.sms, "topology.sms")
+        if self._mean_of(schema.SMS):
+            self._count("gpgpu_n_clusters", "SMs", self.config.sms, schema.SMS)
         elif self.config.sms != self.atlas.card.sms:
             self._differs("gpgpu_n_clusters", "SMs", self.config.sms, self.atlas.card.sms, "the driver")
-        self._count(_CLOCKS, "The SM clock in MHz", self._clocks()[0], "card.sm_clock")
+        self._count(_CLOCKS, "The SM clock in MHz", self._clocks()[0], schema.CARD_SM_CLOCK)
 
     def limits(self) -> None:
         card = self.atlas.card
@@ -96,31 +110,34 @@ class _Pair:
             if here != there:
                 self._differs(option, what, here, there, "the driver")
         name = "gpgpu_shmem_size"
-        self._size(name, "Shared memory of an SM", self.config.number(name), "card.shared_bytes")
+        self._size(name, "Shared memory of an SM", self.config.number(name), schema.CARD_SHARED_BYTES)
 
     def slices(self) -> None:
-        self._count(CHANNELS, "L2 slices", self.config.slices, "l2.slices")
-        if self.atlas.knows("l2.slice_hash"):
+        self._count(CHANNELS, "L2 slices", self.config.slices, schema.L2_SLICES)
+        if self.atlas.knows(schema.L2_SLICE_HASH):
             here = f"the simulator's routing {self.config.number(ROUTING)}"
-            self._differs(ROUTING, "The slice of an address", here, "a hash of its own", "l2.slice_hash")
+            self._differs(ROUTING, "The slice of an address", here, "a hash of its own", schema.L2_SLICE_HASH)
 
     def l2(self) -> None:
         found = cache(self.config, L2)
         usable = reachable(found.sets) * found.ways * found.line * self.config.slices if found else 0
-        self._size(L2, "L2 in use", usable, "l2.bytes", "card.l2_bytes")
+        self._size(L2, "L2 in use", usable, schema.L2_BYTES, schema.CARD_L2_BYTES)
         if found:
-            self._count(L2, "Sets of an L2 slice", found.sets, "l2.sets")
-            self._count(L2, "L2 ways", found.ways, "l2.ways")
-            self._count(L2, "Bytes of an L2 line", found.line, "l2.line_bytes")
+            self._count(L2, "Sets of an L2 slice", found.sets, schema.L2_SETS)
+            self._count(L2, "L2 ways", found.ways, schema.L2_WAYS)
+            self._count(L2, "Bytes of an L2 line", found.line, schema.L2_LINE_BYTES)
             self._count(
-                L2, "Bytes that a miss fills", SECTOR if found.kind == "S" else found.line, "l2.fill_bytes"
+                L2,
+                "Bytes that a miss fills",
+                SECTOR if found.kind == "S" else found.line,
+                schema.L2_FILL_BYTES,
             )
-            self._policy(L2, "L2 replacement", found.policy, "l2.policy")
+            self._policy(L2, "L2 replacement", found.policy, schema.L2_POLICY)
 
     def partitions(self) -> None:
         option = "gpgpu_n_chiplet_partition" if self.config.dialect is Dialect.TWO else CHANNELS
-        self._count(option, "L2 partitions", self.config.partitions, "l2.partitions")
-        near, far = self._found("l2.latency.near"), self._found("l2.latency.far")
+        self._count(option, "L2 partitions", self.config.partitions, schema.L2_PARTITIONS)
+        near, far = self._mean_of(schema.L2_LATENCY_NEAR), self._mean_of(schema.L2_LATENCY_FAR)
         if self.config.partitions == 2 and near and far:
             name = "inter_chiplet_queue_latency"
             if abs((here := 2 * self.config.number(name)) - (far - near)) > _TIME_TOLERANCE * abs(far - near):
@@ -140,30 +157,34 @@ class _Pair:
         else:
             lines = found.sets * found.ways if found else 0
             option, size = L1, (found.bytes if found else 0) + config.number("gpgpu_shmem_size")
-        self._size(option, "L1 and shared memory", size, "l1.unified_bytes")
+        self._size(option, "L1 and shared memory", size, schema.L1_UNIFIED_BYTES)
         if found:
-            slices, sets, ways = (self._found(f"l1.{part}") for part in ("slices", "sets", "ways"))
+            slices, sets, ways = map(self._mean_of, (schema.L1_SLICES, schema.L1_SETS, schema.L1_WAYS))
             if slices and sets and ways and (found.sets, lines // found.sets) != (slices * sets, ways):
                 here, there = f"{found.sets} × {lines // found.sets}", f"{slices * sets:g} × {ways:g}"
                 self._differs(L1, "L1 sets and ways", here, there, "l1.slices × l1.sets, l1.ways")
-            self._policy(L1, "L1 replacement", found.policy, "l1.policy")
+            self._policy(L1, "L1 replacement", found.policy, schema.L1_POLICY)
 
     def constants(self) -> None:
         name = "gpgpu_perfect_inst_const_cache"
         if self.config.number(name):
-            if size := self._found("const.l1.bytes"):
+            if size := self._mean_of(schema.CONST_L1.bytes):
                 self._differs(
-                    name, "The constant cache", "always hits", format_bytes(round(size)), "const.l1.bytes"
+                    name,
+                    "The constant cache",
+                    "always hits",
+                    format_bytes(round(size)),
+                    schema.CONST_L1.bytes,
                 )
         elif found := cache(self.config, CONSTANTS):
-            self._size(CONSTANTS, "The constant cache", found.bytes, "const.l1.bytes")
-            self._count(CONSTANTS, "Ways of the constant cache", found.ways, "const.l1.ways")
-            self._policy(CONSTANTS, "Replacement of constants", found.policy, "const.l1.policy")
+            self._size(CONSTANTS, "The constant cache", found.bytes, schema.CONST_L1.bytes)
+            self._count(CONSTANTS, "Ways of the constant cache", found.ways, schema.CONST_L1.ways)
+            self._policy(CONSTANTS, "Replacement of constants", found.policy, schema.CONST_L1.policy)
 
     def sm_latencies(self) -> None:
         for option, what, key in (
-            ("gpgpu_smem_latency", "A shared memory load", "shared.latency"),
-            ("gpgpu_l1_latency", "An L1 hit", "l1.latency"),
+            ("gpgpu_smem_latency", "A shared memory load", schema.SHARED_LATENCY),
+            ("gpgpu_l1_latency", "An L1 hit", schema.L1_LATENCY),
         ):
             self._cycles(option, what, self.config.number(option), key)
 
@@ -171,17 +192,24 @@ class _Pair:
         config, name = self.config, "gpgpu_l2_rop_latency"
         hit = config.number("gpgpu_l1_latency") + config.number(name)
         self._cycles(
-            name, "An L2 hit, as L1's latency and this one", hit, "l2.latency.near", "l2.latency.copy"
+            name,
+            "An L2 hit, as L1's latency and this one",
+            hit,
+            schema.L2_LATENCY_NEAR,
+            schema.L2_LATENCY_COPY,
         )
         miss = float(hit + config.number("dram_latency"))
         if not config.number("gpgpu_simple_dram_model"):
             timings, (sm, _, _, dram) = dram_timings(config), self._clocks()
             miss += (timings["RCD"] + timings["CL"]) * sm / dram
-        keys = ("dram.latency.near", "dram.latency.far")[: 1 if config.partitions == 2 else 2]
+        keys = (schema.DRAM_LATENCY_NEAR, schema.DRAM_LATENCY_FAR)[: 1 if config.partitions == 2 else 2]
         self._cycles("dram_latency", "An L2 miss, as the sum of the latencies", miss, *keys)
 
     def bandwidths(self) -> None:
-        """A peak below what the card sustains is wrong. One somewhat above it may not be reached."""
+        """Compares peak bandwidths.
+
+        A peak below what the card sustains is wrong, but one somewhat above it may never be reached.
+        """
         config, (_, _, l2, dram) = self.config, self._clocks()
         bus = SECTOR
         if not config.number("gpgpu_simple_dram_model"):
@@ -190,12 +218,12 @@ class _Pair:
         elif config.dialect is Dialect.TWO:
             bus *= config.number("gpgpu_simple_dram_clock_multiplier")
         peaks = {
-            "l2": config.slices * SECTOR * l2 / 1000,
-            "dram": config.number(CHANNELS) * bus * dram / 1000,
+            ("L2", schema.L2_READ_BANDWIDTH): config.slices * SECTOR * l2 / 1000,
+            ("DRAM", schema.DRAM_READ_BANDWIDTH): config.number(CHANNELS) * bus * dram / 1000,
         }
-        for level, peak in peaks.items():
-            there = self._found(key := f"{level}.bandwidth.read")
+        for (level, key), peak in peaks.items():
+            there = self._mean_of(key)
             if there and not 0.95 * there <= peak <= 1.5 * there:
                 self._differs(
-                    _CLOCKS, f"{level.upper()} bandwidth", f"a peak of {peak:.0f} GB/s", f"{there:.0f}", key
+                    _CLOCKS, f"{level} bandwidth", f"a peak of {peak:.0f} GB/s", f"{there:.0f}", key
                 )

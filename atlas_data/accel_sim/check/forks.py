@@ -25,7 +25,7 @@ def sort_unknown_options(config: Config, unknown: list[Setting]) -> None:
         if not config.fork_options:
             message = f"The simulator has no option {spelled}, and aborts. Is it -{meant}?"
             _report(config, others[name], Severity.ERROR, Rule.UNKNOWN_OPTION, message)
-        elif meant not in config.settings:
+        else:
             message = f"{spelled} may be a slip for -{meant}. It is taken for one of the fork's options."
             _report(config, others[name], Severity.WARNING, Rule.UNKNOWN_OPTION, message)
     upgrade(config, old)

@@ -8,21 +8,31 @@ from gematlas.atlas_data.accel_sim.check.catalogue import Dialect
 from gematlas.atlas_data.accel_sim.check.problems import Effect, Rule, Severity, excerpt
 from gematlas.atlas_data.accel_sim.check.ranges import Limit, within
 from gematlas.atlas_data.accel_sim.check.settings import Config
-from gematlas.atlas_data.accel_sim.check.values import is_power_of_two, scan_option
 from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile, read_bytes
+from gematlas.atlas_data.accel_sim.check.values import is_power_of_two, scan_option
 from gematlas.atlas_data.util.units import LINE, SECTOR
 
 ROUTING, CHANNELS = "gpgpu_memory_partition_indexing", "gpgpu_n_mem"
-_SLICES_PER_CHANNEL, _MAP, _TIMING = "gpgpu_n_sub_partition_per_mchannel", "gpgpu_mem_addr_mapping", "gpgpu_dram_timing_opt"
+_SLICES_PER_CHANNEL, _MAP, _TIMING = (
+    "gpgpu_n_sub_partition_per_mchannel",
+    "gpgpu_mem_addr_mapping",
+    "gpgpu_dram_timing_opt",
+)
 _CONSECUTIVE, _XOR, _POLYNOMIAL, _RANDOM, _EMPTY_HOOK, _POLYNOMIAL_MODULO = 0, 1, 2, 4, 5, 6
 _TIMINGS = ("nbk", "CCD", "RRD", "RCD", "RAS", "RP", "RC", "CL", "WL", "CDLR", "WR")
 _OPTIONAL_TIMINGS = {"nbkgrp": 1, "CCDL": 0, "RTPL": 0}
 
 
 def routing(config: Config) -> None:
-    channels, each, chosen = config.number(CHANNELS), config.number(_SLICES_PER_CHANNEL), config.number(ROUTING)
+    channels, each, chosen = (
+        config.number(CHANNELS),
+        config.number(_SLICES_PER_CHANNEL),
+        config.number(ROUTING),
+    )
     if not is_power_of_two(each):
-        raise config.refuse(Rule.ROUTING, _SLICES_PER_CHANNEL, f"A channel's slices must be a power of two, not {each}.")
+        raise config.refuse(
+            Rule.ROUTING, _SLICES_PER_CHANNEL, f"A channel's slices must be a power of two, not {each}."
+        )
     shape = f"{config.cite(CHANNELS)} of {each} slices each"
     remedy = f"Routing {_RANDOM} is random, and takes any count."
     if chosen == _XOR and not is_power_of_two(channels):
@@ -34,7 +44,9 @@ def routing(config: Config) -> None:
             message = (
                 f"The polynomial hash takes {either(POLYNOMIAL_SIZES)} slices, after rounding the channels up"
             )
-            config.error(Rule.ROUTING, ROUTING, f"{message} to a power of two. {shape} makes {rounded}. {remedy}")
+            config.error(
+                Rule.ROUTING, ROUTING, f"{message} to a power of two. {shape} makes {rounded}. {remedy}"
+            )
         elif rounded != config.slices:
             message = (
                 f"The polynomial hash has {rounded} values, which wrap around the {config.slices} slices: "
@@ -43,7 +55,9 @@ def routing(config: Config) -> None:
             config.warn(Rule.UNEVEN_SLICES, ROUTING, message)
     elif chosen == _POLYNOMIAL_MODULO and config.dialect is Dialect.TWO:
         if config.slices & -config.slices not in POLYNOMIAL_SIZES:
-            message = f"This hash takes {either(POLYNOMIAL_SIZES)} times an odd number of slices, not {shape}."
+            message = (
+                f"This hash takes {either(POLYNOMIAL_SIZES)} times an odd number of slices, not {shape}."
+            )
             config.error(Rule.ROUTING, ROUTING, message)
     elif chosen == _POLYNOMIAL_MODULO:
         config.error(Rule.OTHER_DIALECT, ROUTING, f"Routing 6 is of 2.0, and 1.x aborts on it. {remedy}")
@@ -237,7 +251,9 @@ def network(config: Config) -> None:
     ):
         return
     if (nodes := int(radix) ** min(int(stages), 32)) < needed:
-        message = f"This network has {nodes} nodes (k to the power of n). The clusters and slices need {needed}."
+        message = (
+            f"This network has {nodes} nodes (k to the power of n). The clusters and slices need {needed}."
+        )
         config.error(Rule.NETWORK, name, message)
 
 

@@ -50,7 +50,9 @@ def threads(config: Config) -> None:
         message = f"An SM has only {registers} registers, and a block that needs more aborts the run."
         report(Rule.THREADS, "gpgpu_shader_registers", message, Effect.CRASH)
     if (shared := config.number("gpgpu_shmem_size")) < _LARGEST_BLOCK:
-        message = f"An SM has {shared} bytes of shared memory, not KiB. A block that needs more aborts the run."
+        message = (
+            f"An SM has {shared} bytes of shared memory, not KiB. A block that needs more aborts the run."
+        )
         config.warn(Rule.THREADS, "gpgpu_shmem_size", message, Effect.CRASH)
 
 
@@ -142,7 +144,9 @@ def units(config: Config) -> None:
         ):
             message = f"{each}, the stages of {unit.title} must be {schedulers} wide"
             raise config.refuse(
-                Rule.PIPELINE, unit.width_option, f"{message}, not {unit.issue_width} and {unit.execute_width}."
+                Rule.PIPELINE,
+                unit.width_option,
+                f"{message}, not {unit.issue_width} and {unit.execute_width}.",
             )
         elif sub_cores and unit.copies > unit.execute_width:
             config.error(

@@ -106,7 +106,7 @@ STOCK_LIMITS = frozenset(
         Rule.PARTITIONS,
     }
 )
-"""The rules about choices and sizes that are fixed in the stock simulator's code, which forks often change."""
+"""The rules about choices and sizes that the stock simulator's code fixes, and that forks often change."""
 
 
 class Place(NamedTuple):

@@ -64,7 +64,11 @@ def within(config: Config, name: str, limit: Limit) -> None:
     with suppress(UnusableError):
         value = config.number(name)
         if value < limit.minimum or (limit.maximum is not None and value > limit.maximum):
-            allowed = f"at minimum {limit.minimum}" if limit.maximum is None else f"{limit.minimum} to {limit.maximum}"
+            allowed = (
+                f"at least {limit.minimum}"
+                if limit.maximum is None
+                else f"{limit.minimum} to {limit.maximum}"
+            )
             allowed = str(limit.minimum) if limit.minimum == limit.maximum else allowed
             result = {
                 Effect.CRASH: "crashes",
@@ -106,7 +110,9 @@ def sampling(config: Config) -> None:
 def early_stops(config: Config) -> None:
     for name, unit in _STOPS.items():
         if (count := config.number(name)) > 0:
-            message = f"The run stops after {count:,} {unit}, and prints its statistics as if it had finished."
+            message = (
+                f"The run stops after {count:,} {unit}, and prints its statistics as if it had finished."
+            )
             config.warn(Rule.STOPS_EARLY, name, message)
 
 
@@ -130,7 +136,9 @@ def modes(config: Config) -> None:
     """
     for name, setting in config.settings.items():
         if only_for_traces(name) and Path(setting.place.file).name == "gpgpusim.config":
-            message = f"PTX mode aborts on -{name} and its like. Traces accept them, also from a trace.config."
+            message = (
+                f"PTX mode aborts on -{name} and its like. Traces accept them, also from a trace.config."
+            )
             config.report(Severity.WARNING, Effect.CRASH, Rule.TRACE_OPTION, name, message)
             break
     for name in ("gpgpu_ptx_instruction_classification", "gpgpu_cflog_interval"):
@@ -141,7 +149,9 @@ def modes(config: Config) -> None:
 def watched_sm(config: Config) -> None:
     name = "gpgpu_warp_issue_shader"
     if not 0 <= config.number(name) < config.sms:
-        message = f"-{name} must name one of the {config.sms} SMs, or printing the statistics reads past them."
+        message = (
+            f"-{name} must name one of the {config.sms} SMs, or printing the statistics reads past them."
+        )
         config.error(Rule.RANGE, name, message)
 
 

@@ -19,9 +19,9 @@ from gematlas.atlas_data.accel_sim.check.problems import (
     excerpt,
 )
 from gematlas.atlas_data.accel_sim.check.settings import Config, Setting
+from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile, Word, read_bytes
 from gematlas.atlas_data.accel_sim.check.values import scan_option
 from gematlas.atlas_data.accel_sim.check.versions import RENAMED
-from gematlas.atlas_data.accel_sim.check.tokens import ConfigFile, Word, read_bytes
 from gematlas.atlas_data.util.text import typed_path
 
 _KNOWN = OPTIONS[Dialect.TWO]
@@ -219,7 +219,9 @@ class _Reader:
         path = self.config.folder / setting.value
         self._included += 1
         if self.config.lacks_file(setting.value):
-            message = f"{excerpt(setting.value)} is not beside the config, where the simulator is taken to run."
+            message = (
+                f"{excerpt(setting.value)} is not beside the config, where the simulator is taken to run."
+            )
             self.report(setting, Rule.MISSING_FILE, message)
         elif os.path.realpath(path) in self._open:
             self.report(setting, Rule.MISSING_FILE, f"{excerpt(setting.value)} includes itself, without end.")

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gematlas.atlas_data.accel_sim.check.catalogue import OPTIONS, Dialect
-from gematlas.atlas_data.accel_sim.check.problems import STOCK_LIMITS, Effect, Place, Problem, Rule, Severity, excerpt
+from gematlas.atlas_data.accel_sim.check.problems import (
+    STOCK_LIMITS,
+    Effect,
+    Place,
+    Problem,
+    Rule,
+    Severity,
+    excerpt,
+)
 from gematlas.atlas_data.accel_sim.check.values import scan_list, scan_option
 
 
@@ -33,6 +41,8 @@ class Config:
     unusable: set[str] = field(default_factory=set)
     fork_options: dict[str, Setting] = field(default_factory=dict)
     """The options that a fork has added. They are kept apart from `settings`, and no check reads them."""
+    old_options: list[str] = field(default_factory=list)
+    """The options that it sets under a name from before GPGPU-Sim 4.2."""
     older_version: str = ""
     """`3.x` or `4.0` if the config is for such a GPGPU-Sim. `settings` then holds its translation to 4.2."""
 

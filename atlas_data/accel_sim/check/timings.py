@@ -32,7 +32,11 @@ def ptx_timing(config: Config, part: str, kind: str) -> list[int]:
 def _fault(latency: int, interval: int) -> str:
     if latency < interval:
         return f"a latency of {latency}, below the initiation interval of {interval}"
-    return f"a latency of {latency}, and the simulator's longest is {_MAX_LATENCY}" if latency > _MAX_LATENCY else ""
+    return (
+        f"a latency of {latency}, and the simulator's longest is {_MAX_LATENCY}"
+        if latency > _MAX_LATENCY
+        else ""
+    )
 
 
 def _ptx_timings(config: Config, kind: str) -> None:
@@ -41,10 +45,14 @@ def _ptx_timings(config: Config, kind: str) -> None:
     )
     for operation, latency, interval in timings:
         if fault := _fault(latency, interval):
-            message = f"PTX mode crashes on {kind}{f' {operation}' if kind in _LISTS else ''}: it has {fault}."
+            message = (
+                f"PTX mode crashes on {kind}{f' {operation}' if kind in _LISTS else ''}: it has {fault}."
+            )
             name = _ptx_name("latency", kind)
             config.error(
-                Rule.OPCODE_TIMING, name if name in config.settings else _ptx_name("initiation", kind), message
+                Rule.OPCODE_TIMING,
+                name if name in config.settings else _ptx_name("initiation", kind),
+                message,
             )
             return
 

@@ -42,7 +42,9 @@ def upgrade(config: Config, old_options: list[Setting]) -> None:
     old_caches = [setting for setting in caches if _OLD_CACHE.fullmatch(setting.value)]
     renamed = [setting for setting in old_options if setting.name in RENAMED]
     power_model = [setting for setting in old_options if setting.name == OLD_POWER_MODEL]
-    has_new_names = not config.settings.keys().isdisjoint(RENAMED.values())
+    config.old_options = [setting.name for setting in old_options]
+    # 4.0 corrected the spelling of the cache's name before it renamed the others.
+    has_new_names = any(name in config.settings for name in RENAMED.values() if "cache:" not in name)
     has_new_caches = any(_NEW_CACHE.match(setting.value) for setting in caches)
 
     if old_caches and not has_new_caches:
@@ -69,7 +71,7 @@ def upgrade(config: Config, old_options: list[Setting]) -> None:
             config.report(Severity.NOTE, Effect.CRASH, Rule.CACHE_FORMAT, setting.name, message)
         else:
             _report_old_line(config, setting, Rule.CACHE_FORMAT, message)
-        config.settings[setting.name] = replace(setting, value=new)
+        config.settings[setting.name] = replace(setting, value=new, usable=config.older_version == "3.x")
 
 
 def _fixed_carve_outs(config: Config) -> Setting | None:

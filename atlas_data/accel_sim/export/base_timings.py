@@ -1,4 +1,4 @@
-"""What traces need of a base config that was written for PTX mode, in step with its own pipelines."""
+"""Derives the timings for traces that a base config lacks if it was written for PTX mode."""
 
 from gematlas.atlas_data.accel_sim.check.catalogue import Dialect
 from gematlas.atlas_data.accel_sim.check.settings import Config
@@ -10,7 +10,7 @@ _PTX_KINDS = {"int": "int", "sp": "fp", "dp": "dp", "sfu": "sfu", "tensor": "ten
 
 
 def trace_timings(base: Config) -> Section:
-    """Empty if the base has timings for traces."""
+    """Derives them from the base's own pipelines. The section is empty if the base has its own."""
     section = Section("For traces, which the base lacks")
     if any(name.startswith(_TRACED) for name in base.settings):
         return section

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 
 class Clocks(NamedTuple):
-    """In MHz, in the order of -gpgpu_clock_domains."""
+    """The clocks in MHz, in the order of -gpgpu_clock_domains."""
 
     sm: int
     crossbar: int
@@ -20,7 +20,7 @@ class Clocks(NamedTuple):
     dram: int
 
     def terms(self, path: str) -> list[float]:
-        """SM cycles in one cycle of each clock that a path waits on."""
+        """Returns how many SM cycles one cycle lasts, for each clock that a path waits on."""
         return [self.sm / getattr(self, domain) for domain in PATHS[path]]
 
 
@@ -38,7 +38,7 @@ PATHS = {
 
 @dataclass(frozen=True)
 class Calibration:
-    """Without arguments, it takes every option at its word."""
+    """What the simulator adds to its options. The default adds nothing, which is where a fit starts."""
 
     cycles: dict[str, Sequence[float]] = field(default_factory=dict)
     """What the simulator adds to each path's own option, in cycles of each of the path's clocks."""

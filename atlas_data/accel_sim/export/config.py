@@ -1,6 +1,6 @@
 """The `accel-sim-1` export: a folder for Accel-Sim 1.x with GPGPU-Sim 4.2, and for the plug-in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from gematlas.atlas_data.accel_sim.export import core, memory, sm_caches
 from gematlas.atlas_data.accel_sim.export.calibration import Calibration, shipped_calibration
@@ -12,6 +12,10 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.version import installed_version
 
 _SIMULATED = "SIMULATED: this atlas was probed from a twin. None of its values was measured on hardware."
+_HYPOTHETICAL = (
+    "HYPOTHETICAL: this atlas was edited, and describes a card that does not exist. "
+    "A line marked `hypothetical` follows from the edit."
+)
 ORIGINS = (
     "Each line says where its value comes from:",
     "  measured    a probe's finding, named by its key",
@@ -20,8 +24,7 @@ ORIGINS = (
     "  assumed     chosen by this export, and not known of the card",
 )
 _PREFACE = (
-    "For Accel-Sim 1.x with GPGPU-Sim 4.2. PTX mode reads this file from the working folder. For traces:",
-    "  accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g",
+    "For Accel-Sim 1.x with GPGPU-Sim 4.2. NOTES.md says how to run it.",
     "",
     *ORIGINS,
 )
@@ -33,12 +36,15 @@ _PARAMS_PREFACE = (
 )
 
 
-def accel_sim_1_files(atlas: Atlas, calibration: Calibration | None = None) -> dict[str, str]:
+def accel_sim_1_files(
+    atlas: Atlas, calibration: Calibration | None = None, instructions: Sequence[str] = ()
+) -> dict[str, str]:
+    """Returns the text of each file. `instructions` replace the section of NOTES.md on running it."""
     facts = Facts(atlas, calibration or shipped_calibration())
     plugin = params(facts)
     return simulator_files(facts) | {
         PARAMS_FILE: params_file(atlas, plugin.sections),
-        "NOTES.md": notes(heading(atlas), sections(facts), plugin.sections, plugin.lacking),
+        "NOTES.md": notes(heading(atlas), sections(facts), plugin.sections, plugin.omitted, instructions),
     }
 
 
@@ -55,13 +61,14 @@ def params_file(atlas: Atlas, sections: Iterable[Section]) -> str:
 
 
 def sections(facts: Facts) -> list[Section]:
-    """All of gpgpusim.config."""
+    """Builds all sections of gpgpusim.config."""
     return [section(facts) for section in _SECTIONS]
 
 
 def heading(atlas: Atlas) -> list[str]:
+    """Returns the title of every file, followed by a warning if the card is not a real one."""
     title = f"{atlas.card.title}, exported by GemAtlas {installed_version()}"
-    return [title, _SIMULATED] if atlas.card.simulated else [title]
+    return [title, *[_SIMULATED] * atlas.card.simulated, *[_HYPOTHETICAL] * atlas.card.hypothetical]
 
 
 def config_file(atlas: Atlas, preface: Iterable[str], sections: Iterable[Section], prefix: str = "-") -> str:

@@ -1,19 +1,23 @@
-"""The SMs and their pipelines. Past the driver's limits and the microbenchmarks, all is assumed."""
+"""The options of the SMs and their pipelines.
+
+What neither the driver nor a microbenchmark gives is assumed.
+"""
 
 from gematlas.atlas_data.accel_sim.export import bench_costs
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed, driver
+from gematlas.atlas_data.model import schema
 
 _WARP = 32
 _SCHEDULERS = 4
 # Arrays in the simulator have these sizes.
-_MOST_THREADS = 2048
-_MOST_BLOCKS = 32
+_MAX_THREADS = 2048
+_MAX_BLOCKS = 32
 _NEWEST_TARGET = 86
-"""The last that the simulator has an instruction set for."""
+"""The newest architecture that the simulator has an instruction set for."""
 
 _ALU_LATENCY = 4
-_SHUFFLE_LATENCY, _LONGEST_LATENCY = 24, 255
+_SHUFFLE_LATENCY, _MAX_LATENCY = 24, 255
 _SFU = (18, 8)
 _TENSOR = (32, 16)
 # The trace front end sends these classes of instructions to the special units of these numbers.
@@ -23,20 +27,20 @@ _SPECIAL_UNITS = {"BRA": (4, 4), "TEX": (128, 4), "TENSOR": _TENSOR, "UDP": (4, 
 def sms(facts: Facts) -> Section:
     card, section = facts.card, Section("SMs")
     major, minor = card.compute_capability
-    section.set("gpgpu_compute_capability_major", major, facts.cite("card.compute_capability"))
-    section.set("gpgpu_compute_capability_minor", minor, facts.cite("card.compute_capability"))
+    section.set("gpgpu_compute_capability_major", major, facts.cite(schema.CARD_COMPUTE_CAPABILITY))
+    section.set("gpgpu_compute_capability_minor", minor, facts.cite(schema.CARD_COMPUTE_CAPABILITY))
     target = min(10 * major + minor, _NEWEST_TARGET)
     section.assume("gpgpu_ptx_force_max_capability", target, "the nearest target that the simulator knows")
     section.assume("gpgpu_occupancy_sm_number", target, "the nearest target that the simulator knows")
-    if facts.knows("topology.sms"):
-        section.set("gpgpu_n_clusters", facts.count("topology.sms"), facts.cite("topology.sms"))
+    if facts.knows(schema.SMS):
+        section.set("gpgpu_n_clusters", facts.count(schema.SMS), facts.cite(schema.SMS))
     else:
         section.set("gpgpu_n_clusters", card.sms, driver(f"{card.sms} SMs"))
     section.assume("gpgpu_n_cores_per_cluster", 1, "each SM has a crossbar port of its own")
-    if grouping := facts.quote("topology.tpcs", "topology.gpcs", "topology.gpc_sizes"):
+    if grouping := facts.quote(schema.TPCS, schema.GPCS, schema.GPC_SIZES):
         section.limits.append(f"{grouping}. There are no TPCs or GPCs: all SMs are alike.")
 
-    threads, blocks = min(card.threads_per_sm, _MOST_THREADS), min(card.blocks_per_sm, _MOST_BLOCKS)
+    threads, blocks = min(card.threads_per_sm, _MAX_THREADS), min(card.blocks_per_sm, _MAX_BLOCKS)
     capped = assumed("the most that the simulator holds")
     section.set(
         "gpgpu_shader_core_pipeline",
@@ -76,7 +80,10 @@ def pipelines(facts: Facts) -> Section:
 
 
 def _timings(facts: Facts) -> dict[str, tuple[int, int]]:
-    """Latency and initiation interval of each class. A latency below its interval crashes the simulator."""
+    """Returns each class's latency and initiation interval.
+
+    A latency below its interval crashes the simulator.
+    """
     capability = facts.card.compute_capability
     fast_fp64 = capability[1] == 0 and capability < (12, 0)
     return {
@@ -97,14 +104,17 @@ def trace_timings(facts: Facts) -> Section:
 
 
 def ptx_timings(facts: Facts) -> Section:
-    """These also size the pipelines that traces run in, so they must be no shorter than the traces' own."""
+    """Sets the timings of PTX.
+
+    They also size the pipelines that traces run in, so they must be no shorter than the timings of traces.
+    """
     section, timings = Section("Instruction timings of PTX"), _timings(facts)
     for index, kind in enumerate(("latency", "initiation")):
         integer, single, double, sfu, tensor = (timing[index] for timing in timings.values())
         simple, sources = "add, max, multiply, multiply-add, divide", []
         if kind == "latency":
-            shuffle, of_shuffle = _latency(facts, bench_costs.SHUFFLE, _SHUFFLE_LATENCY)
-            sources = [of_shuffle]
+            shuffle, shuffle_source = _latency(facts, bench_costs.SHUFFLE, _SHUFFLE_LATENCY)
+            sources = [shuffle_source]
         else:
             # Moves and address arithmetic share the unit here, and are spread over two on the card.
             integer, shuffle = 1, integer
@@ -124,9 +134,9 @@ def ptx_timings(facts: Facts) -> Section:
     return section
 
 
-def _latency(facts: Facts, cost: bench_costs.Cost, usual: int) -> tuple[int, Source]:
-    cycles, source = cost.cited(facts, usual)
-    return round(min(max(cycles, _ALU_LATENCY), _LONGEST_LATENCY)), source
+def _latency(facts: Facts, cost: bench_costs.Cost, default: int) -> tuple[int, Source]:
+    cycles, source = cost.cited(facts, default)
+    return round(min(max(cycles, _ALU_LATENCY), _MAX_LATENCY)), source
 
 
 def _joined(*values: int | str) -> str:

@@ -1,30 +1,42 @@
-"""NOTES.md: how to run an export, what it assumed, and what it could not say."""
+"""Writes NOTES.md, which says how to run an export, what it assumed, and what it could not express."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from gematlas.atlas_data.accel_sim.export.options import Origin, Section
 from gematlas.atlas_data.util.text import one_line
 
-_RUNNING = """\
+REQUIREMENTS = """\
+The simulator is Accel-Sim 1.x with GPGPU-Sim 4.2. It was tested on the `h100-test` branches of
+accel-sim-framework (c4d00b5) and gpgpu-sim_distribution (fa235ebc), which build with CUDA 11's headers.
+Its instructions are at https://github.com/accel-sim/accel-sim-framework."""
+RUN_COMMANDS = """\
+SIM=~/accel-sim-framework/gpu-simulator    # where your build is
+export LD_LIBRARY_PATH=$(ls -dt "$SIM"/gpgpu-sim/lib/*/cuda-*/release | head -n 1)
+"$SIM"/bin/release/accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g"""
+_RUNNING = f"""\
 ## Running it
 
-For Accel-Sim 1.x with GPGPU-Sim 4.2. PTX mode reads `gpgpusim.config` from the working folder. For traces:
+{REQUIREMENTS}
+
+PTX mode reads `gpgpusim.config` from the working folder. To run traces, from this folder:
 
 ```sh
-accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g
+{RUN_COMMANDS}
 ```
 
-The simulator can give up with exit status 0: look for a `gpu_sim_cycle` line.
+The simulator can give up with exit status 0, so look for a `gpu_sim_cycle` line.
 
-With the plug-in, which reads `gematlas.params`:
+The plug-in adds what the options cannot express, from `gematlas.params`. To run with it:
 
 ```sh
-gematlas build-plugin . --accel-sim ACCEL_SIM
-LD_PRELOAD=$PWD/gematlas-plugin.so accel-sim.out -config ...
+gematlas build-plugin . --accel-sim "$SIM"
+LD_PRELOAD=./gematlas-plugin.so "$SIM"/bin/release/accel-sim.out \\
+  -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g
 ```
 
-A run that went through it prints `GemAtlas plug-in: parts on:`.
+A run that went through it prints `GemAtlas plug-in: parts on:`. For a colleague who has no GemAtlas,
+`gematlas hand-over` adds the plug-in's source and a script.
 """
 ALWAYS_ASSUMED = (
     "The core's schedulers, units and most instruction timings, and all queue sizes: nothing times them.",
@@ -36,35 +48,40 @@ _BEYOND_THE_PLUGIN = (
     "Which bank and row of DRAM an address has is not known, and a made-up mapping stands in.",
     "Eviction hints and `discard` leave the caches as they are.",
 )
-_STAND_IN = re.compile(r"is (inconclusive|not probed)\)")
+_MISSING_FINDING = re.compile(r"is (inconclusive|not probed)\)")
 
 
 def notes(
-    heading: Iterable[str], config: list[Section], params: list[Section], lacking: Mapping[str, str]
+    heading: Iterable[str],
+    config: list[Section],
+    params: list[Section],
+    omitted: Mapping[str, str],
+    instructions: Sequence[str] = (),
 ) -> str:
     title, *warnings = map(inert, heading)
-    blocks = [f"# {title}\n", *(f"**{warning}**\n" for warning in warnings), _RUNNING]
-    blocks.append(listed("Assumed", [*ALWAYS_ASSUMED, *stand_ins([*config, *params])]))
+    blocks = [f"# {title}\n", *(f"**{warning}**\n" for warning in warnings), *(instructions or [_RUNNING])]
+    blocks.append(listed("Assumed", [*ALWAYS_ASSUMED, *fallbacks([*config, *params])]))
     blocks.append(listed("What the options cannot express", limits(config)))
     blocks.append(listed("What the plug-in cannot express", [*_BEYOND_THE_PLUGIN, *limits(params)]))
     blocks.append(
-        listed("Parts of the plug-in left out", [f"`{part}`: {why}." for part, why in lacking.items()])
+        listed("Parts of the plug-in left out", [f"`{part}`: {why}." for part, why in omitted.items()])
     )
     return "\n".join(filter(None, blocks))
 
 
 def inert(text: str) -> str:
-    """One line in which an atlas's words cannot become a tag, a link or a picture."""
+    """Makes one line of text in which an atlas's words cannot become a tag, a link or a picture."""
     return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", one_line(text)).replace("](", "]&#40;")
 
 
-def stand_ins(sections: list[Section]) -> list[str]:
+def fallbacks(sections: list[Section]) -> list[str]:
+    """Lists the options whose values are assumed because a finding is missing."""
     return [
         f"`{option.name}`: {source.detail}."
         for section in sections
         for option in section.options
         for source in option.sources
-        if source.origin is Origin.ASSUMED and _STAND_IN.search(source.detail)
+        if source.origin is Origin.ASSUMED and _MISSING_FINDING.search(source.detail)
     ]
 
 

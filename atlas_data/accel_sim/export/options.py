@@ -12,6 +12,7 @@ _PAGE_WIDTH = 110
 
 class Origin(StrEnum):
     MEASURED = "measured"
+    HYPOTHETICAL = "hypothetical"
     DRIVER = "driver"
     CALIBRATED = "calibrated"
     ASSUMED = "assumed"
@@ -48,8 +49,8 @@ class Option:
             details.setdefault(source.origin, []).append(source.detail)
         mark = " (simulated)" if simulated else ""
         clauses = [
-            f"{origin}{mark if origin in (Origin.MEASURED, Origin.DRIVER) else ''}: {', '.join(told)}"
-            for origin, told in details.items()
+            f"{origin}{mark if origin in (Origin.MEASURED, Origin.DRIVER) else ''}: {', '.join(texts)}"
+            for origin, texts in details.items()
         ]
         return one_line(f"{f'{prefix}{self.name} {self.value}':<{_COMMENT_COLUMN}} # {'; '.join(clauses)}")
 
@@ -59,7 +60,7 @@ class Section:
     title: str
     options: list[Option] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
-    """Findings that the dialect cannot express, and what stands in their place."""
+    """The findings that the simulator cannot express, each with what is used instead."""
 
     def set(self, name: str, value: int | str, source: Source, *more: Source) -> None:
         self.options.append(Option(name, value, (source, *more)))
@@ -67,7 +68,7 @@ class Section:
     def assume(self, name: str, value: int | str, reason: str) -> None:
         self.set(name, value, assumed(reason))
 
-    def lines(self, simulated: bool, prefix: str = "-") -> list[str]:
+    def lines(self, simulated: bool = False, prefix: str = "-") -> list[str]:
         limits = [line for limit in self.limits for line in comment(f"Cannot be expressed: {limit}")]
         return [
             f"# --- {self.title} ---",
@@ -77,5 +78,5 @@ class Section:
 
 
 def comment(text: str) -> list[str]:
-    """Comment lines that no text can break out of."""
+    """Wraps text into comment lines, so that no text can turn into an option."""
     return textwrap.wrap(one_line(text), _PAGE_WIDTH, initial_indent="# ", subsequent_indent="#   ")

@@ -6,7 +6,7 @@ they know of the caches.
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,28 +16,29 @@ from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Section
 from gematlas.atlas_data.accel_sim.export.plugin import values
 from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE, PARTS, params
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.study.model import Bandwidth
 from gematlas.atlas_data.util.export_files import ExportError
 from gematlas.atlas_data.util.units import LINE, MIB, PAGE
 
-_L1 = ("l1.unified_bytes", "l1.slices", "l1.sets", "l1.ways", "l1.policy")
-_L2 = ("l2.sets", "l2.ways", "l2.policy")
-_CONSTANT = ("const.l1.sets", "const.l1.ways", "const.l1.policy")
-_OF_THE_CACHES = ("l1", "slice_hash", "l2_sets", "partitions", "constants")
-_SHARED = tuple(part for part in PARTS if part not in _OF_THE_CACHES)
+_L1 = (schema.L1_UNIFIED_BYTES, schema.L1_SLICES, schema.L1_SETS, schema.L1_WAYS, schema.L1_POLICY)
+_L2 = (schema.L2_SETS, schema.L2_WAYS, schema.L2_POLICY)
+_CONSTANT = (schema.CONST_L1.sets, schema.CONST_L1.ways, schema.CONST_L1.policy)
+_CACHE_PARTS = ("l1", "slice_hash", "l2_sets", "partitions", "constants")
+_COMMON_PARTS = tuple(part for part in PARTS if part not in _CACHE_PARTS)
 
 
 class _Step(NamedTuple):
     parts: Collection[str]
-    """Of the plug-in."""
-    withheld: tuple[str, ...] = ()
-    """Findings in whose place the documented sizes stand."""
+    """The parts of the plug-in that are on."""
+    withheld: tuple[schema.Key[Any], ...] = ()
+    """The findings that are hidden, so that the documented sizes are used instead."""
 
 
 _STEPS = {
-    "baseline": _Step(_SHARED, _L1 + _L2 + _CONSTANT),
-    "l1": _Step((*_SHARED, "l1"), _L2 + _CONSTANT),
+    "baseline": _Step(_COMMON_PARTS, _L1 + _L2 + _CONSTANT),
+    "l1": _Step((*_COMMON_PARTS, "l1"), _L2 + _CONSTANT),
     "l2": _Step([part for part in PARTS if part != "constants"], _CONSTANT),
     "constant": _Step(PARTS),
     "stock": _Step(()),
@@ -48,21 +49,24 @@ STEPS = tuple(_STEPS)
 
 @dataclass(frozen=True)
 class _Withholding(Facts):
-    withheld: tuple[str, ...] = ()
+    withheld: tuple[schema.Key[Any], ...] = ()
 
-    def knows(self, *keys: str) -> bool:
+    def knows(self, *keys: schema.Key[Any]) -> bool:
         return set(keys).isdisjoint(self.withheld) and super().knows(*keys)
 
 
 def step_files(atlas: Atlas, step: str) -> dict[str, str]:
-    """The two configs, and the plug-in's parameters if the step runs with it. `constant` is the export."""
+    """Returns a step's two configs, and the plug-in's parameters if it uses any.
+
+    The step `constant` is the whole export.
+    """
     if step not in _STEPS:
         raise ExportError(f"There is no step {step!r}. There are {', '.join(STEPS)}.")
     facts = _Withholding(atlas, withheld=_STEPS[step].withheld)
     files = config.simulator_files(facts)
     cold = Section("The study")
     cold.assume("gpgpu_perf_sim_memcpy", 0, "workloads start with cold caches, as on the card")
-    files["gpgpusim.config"] += "\n".join(["", *cold.lines(False), ""])
+    files["gpgpusim.config"] += "\n".join(["", *cold.lines(), ""])
     plugin = params(facts, _STEPS[step].parts)
     if step == "random-hash" and "slice_hash" in plugin.parts:
         plugin.sections[plugin.sections.index(plugin.parts["slice_hash"])] = _random_hash(facts)
@@ -80,13 +84,16 @@ def _random_hash(facts: Facts) -> Section:
 
 
 def bandwidth_control(atlas: Atlas) -> Bandwidth | None:
-    """Its cost for a launch is all that a short stream takes beyond its bytes, the first miss included."""
+    """Builds the control that needs no simulator.
+
+    Its launch cost is all that a short stream takes beyond its bytes, including the first miss.
+    """
     facts = Facts(atlas)
-    if facts.knows("dram.bandwidth.read"):
-        gb_per_s = facts.number("dram.bandwidth.read")
+    if facts.knows(schema.DRAM_READ_BANDWIDTH):
+        gb_per_s = facts.number(schema.DRAM_READ_BANDWIDTH)
     else:
-        gb_per_s = 2 * facts.number("card.memory_clock") * facts.number("card.memory_bus") / 8000
+        gb_per_s = 2 * facts.number(schema.CARD_MEMORY_CLOCK) * facts.number(schema.CARD_MEMORY_BUS) / 8000
     rate, launch = values.per_cycle(facts, gb_per_s), float(bench_costs.launch(facts)[0])
-    if facts.knows(stream := bench_costs.key("read_1m")):
+    if facts.knows(stream := schema.WORKLOAD_CYCLES("read_1m")):
         launch = facts.number(stream) - MIB / rate
     return Bandwidth(launch, rate) if launch >= 1 else None

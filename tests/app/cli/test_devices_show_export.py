@@ -102,7 +102,9 @@ def test_export_replaces_a_file_only_with_force(saved, tmp_path):
     config = tmp_path / "out" / "gpgpusim.config"
     command = ("export", saved(FINDINGS), "--format", "accel-sim-1", "-o", config.parent)
     names = ("gpgpusim.config", "trace.config", "gematlas.params", "NOTES.md")
-    assert gematlas(*command) == (0, "".join(f"Wrote {config.with_name(name)}\n" for name in names), "")
+    done = gematlas(*command)
+    assert (done.status, done.err) == (0, "")
+    assert done.out.startswith("".join(f"Wrote {config.with_name(name)}\n" for name in names))
     config.write_text("edited by hand")
 
     refused = gematlas(*command)

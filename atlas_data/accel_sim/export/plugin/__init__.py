@@ -1,1 +1,1 @@
-"""gematlas.params: what the plug-in under resources/plugin reads."""
+"""Writes gematlas.params, which the plug-in under resources/plugin reads."""

@@ -5,11 +5,12 @@ from gematlas.atlas_data.accel_sim.export.clocks import Channels
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed, calibrated
 from gematlas.atlas_data.accel_sim.export.plugin import values
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import KIB, LINE, SECTOR
 
-_REFETCH = 3
+_SIMULATED_BRANCH_CYCLES = 3
 """The cycles that the simulator itself takes from a taken branch to its target."""
-_LONGEST_RESULT = 255
+_MAX_LATENCY = 255
 _BUS_BITS_PER_BANK, _ROW_NS, _REFRESH_NS = 2, 45, 1950
 
 
@@ -17,14 +18,14 @@ def core(facts: Facts) -> Section:
     section = Section("Part core")
 
     def measure(cost: costs.Cost) -> float:
-        values.need(facts, *cost.keys)
+        values.require(facts, *cost.keys)
         return cost.cycles(facts)
 
     def put(name: str, value: float, cost: costs.Cost, *more: Source) -> None:
         section.set(f"core.{name}", f"{max(value, 0):.4g}", facts.cite(*cost.keys), *more)
 
-    def whole(cost: costs.Cost, most: float = _LONGEST_RESULT) -> int:
-        return round(min(max(measure(cost), 1), most))
+    def whole(cost: costs.Cost, maximum: float = _MAX_LATENCY) -> int:
+        return round(min(max(measure(cost), 1), maximum))
 
     put("launch_ramp", ramp := measure(costs.RAMP), costs.RAMP)
     block = measure(costs.BLOCK)
@@ -42,25 +43,27 @@ def core(facts: Facts) -> Section:
     # The branch of a long loop issues while the last result is under way. A short loop counts, compares,
     # waits for the predicate and jumps.
     jump = measure(costs.TAKEN_BRANCH) + alu - 1
-    own = calibrated(f"less {_REFETCH} cycles that the simulator adds")
-    put("branch_cycles", jump - _REFETCH + 1, costs.TAKEN_BRANCH, own)
+    own = calibrated(f"less {_SIMULATED_BRANCH_CYCLES} cycles that the simulator adds")
+    put("branch_cycles", jump - _SIMULATED_BRANCH_CYCLES + 1, costs.TAKEN_BRANCH, own)
     put("guard_cycles", measure(costs.LOOP) - 2 * alu - jump, costs.LOOP)
     put("barrier_cycles", measure(costs.BARRIER) - 2, costs.BARRIER, calibrated("less 2 in the simulator"))
 
-    if facts.knows(key := "link.sm.bandwidth"):
+    if facts.knows(key := schema.LINK_SM_BANDWIDTH):
         sectors = round(values.per_cycle(facts, facts.number(key)) / SECTOR)
         section.set("core.intake_sectors", min(max(sectors, 1), LINE // SECTOR), facts.cite(key))
     else:
-        section.set("core.intake_sectors", 1, facts.lacking("a sector a cycle", key))
+        section.set("core.intake_sectors", 1, facts.fallback("a sector a cycle", key))
     return section
 
 
 def banks(facts: Facts) -> Section:
-    section, mhz = Section("Part banks"), facts.number("card.sm_clock")
-    values.need(facts, *costs.SLOWEST_READ.keys)
-    count = max(round(facts.number("card.memory_bus") / _BUS_BITS_PER_BANK / Channels.of(facts).count), 1)
+    section, mhz = Section("Part banks"), facts.number(schema.CARD_SM_CLOCK)
+    values.require(facts, *costs.SLOWEST_READ.keys)
+    count = max(
+        round(facts.number(schema.CARD_MEMORY_BUS) / _BUS_BITS_PER_BANK / Channels.of(facts).count), 1
+    )
     each = assumed(f"a bank for every {_BUS_BITS_PER_BANK} bits")
-    section.set("banks.per_channel", count, each, facts.cite("card.memory_bus"))
+    section.set("banks.per_channel", count, each, facts.cite(schema.CARD_MEMORY_BUS))
     section.assume("banks.row_bytes", KIB, "as in HBM")
     section.assume("banks.row_cycles", round(_ROW_NS * mhz / 1000), f"{_ROW_NS} ns from one row to the next")
     period = round(_REFRESH_NS * mhz / 1000)

@@ -3,9 +3,10 @@
 from numpy.typing import ArrayLike
 
 from gematlas.atlas_data.accel_sim.export.facts import Facts
-from gematlas.atlas_data.accel_sim.export.options import Origin, Section, Source, assumed
+from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed
 from gematlas.atlas_data.accel_sim.export.plugin import values
 from gematlas.atlas_data.cache.set_index import LocalAddress, SetIndex
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.atlas_data.util.units import LINE, SECTOR
 
@@ -14,15 +15,19 @@ _NO_INDEX = SetIndex(LocalAddress(0, 1), ())
 
 def slice_hash(facts: Facts) -> Section:
     l2, section = facts.atlas.l2, Section("Part slice_hash")
-    values.need(facts, "l2.slices")
+    values.require(facts, schema.L2_SLICES)
     if l2.hash is None:
-        values.need_map(facts, "slices", "line_slice")
-        page = facts.atlas.map("slices", "line_slice").clip(0)
-        stand_in = facts.lacking("every 2 MiB page is like the one that was mapped", "l2.slice_hash")
-        section.set("slice_hash.page", values.numbers(page), stand_in, values.mapped("slices", "line_slice"))
+        values.require_map(facts, schema.LINE_SLICE)
+        page = facts.atlas.map(schema.LINE_SLICE).clip(0)
+        substitute = facts.fallback("every 2 MiB page is like the one that was mapped", schema.L2_SLICE_HASH)
+        section.set("slice_hash.page", values.numbers(page), substitute, facts.cite_map(schema.LINE_SLICE))
         return section
 
-    hash, frames, source = l2.hash, l2.sets.frames, Source(Origin.MEASURED, "l2.slice_hash")
+    hash, frames, source = (
+        l2.hash,
+        l2.sets.frames,
+        Source(facts.origin(schema.L2_SLICE_HASH), schema.L2_SLICE_HASH),
+    )
     if frames is None:
         section.limits.append(
             f"the hash ignores the address bits from {hash.address_bits} up, which it never saw."
@@ -49,27 +54,29 @@ def slice_hash(facts: Facts) -> Section:
 
 def l2_sets(facts: Facts) -> Section:
     section = Section("Part l2_sets")
-    values.need(facts, "l2.slices", "l2.ways")
-    values.need_usual_lines(facts, "l2")
-    ways, rules = facts.count("l2.ways"), known_rules(facts.atlas)
-    if facts.knows("l2.sets"):
-        sets, source = facts.count("l2.sets"), facts.cite("l2.sets")
+    values.require(facts, schema.L2_SLICES, schema.L2_WAYS)
+    values.require_usual_lines(facts, schema.L2_CACHE)
+    ways, rules = facts.count(schema.L2_WAYS), known_rules(facts.atlas)
+    if facts.knows(schema.L2_SETS):
+        sets, source = facts.count(schema.L2_SETS), facts.cite(schema.L2_SETS)
     else:
-        sets = max(facts.card.l2_bytes // LINE // facts.count("l2.slices") // ways, 1)
-        source = facts.lacking("as many as make up the driver's size", "l2.sets")
+        sets = max(facts.card.l2_bytes // LINE // facts.count(schema.L2_SLICES) // ways, 1)
+        source = facts.fallback("as many as make up the driver's size", schema.L2_SETS)
     section.set("l2_sets.sets", sets, source)
-    values.set_policy(section, facts, "l2_sets", "l2")
+    values.set_policy(section, facts, "l2_sets", schema.L2_CACHE)
     if not SECTOR <= rules.l2_fill_bytes <= LINE:
-        raise values.LackingError(f"{facts.quote('l2.fill_bytes')}, which is not part of one line")
-    values.set_rule(section, facts, "l2_sets.fill_bytes", "l2.fill_bytes", rules.l2_fill_bytes)
-    values.set_rule(section, facts, "l2_sets.dirty_reprieve", "l2.dirty.reprieve", 0)
-    values.set_rule(section, facts, "l2_sets.dirty_ways", "l2.dirty.ways", ways)
+        raise values.MissingFindingError(
+            f"{facts.quote(schema.L2_FILL_BYTES)}, which is not part of one line"
+        )
+    values.set_rule(section, facts, "l2_sets.fill_bytes", schema.L2_FILL_BYTES, rules.l2_fill_bytes)
+    values.set_rule(section, facts, "l2_sets.dirty_reprieve", schema.L2_CLEAN_FIRST, 0)
+    values.set_rule(section, facts, "l2_sets.dirty_ways", schema.L2_DIRTY_WAYS, ways)
     section.limits.append("a store to part of a sector makes all of it valid, without reading DRAM.")
 
     known = facts.atlas.l2.sets
     index = known.index or known.xors or _NO_INDEX
-    source = Source(Origin.MEASURED, "l2.set_index" if known.index else "l2.set_index.xors")
-    source = assumed("unused") if index is _NO_INDEX else source
+    key = schema.L2_SET_INDEX if known.index else schema.L2_INDEX_XORS
+    source = assumed("unused") if index is _NO_INDEX else Source(facts.origin(key), key)
     local = index.local
     for name, value in {
         "window_bits": local.window_bits,
@@ -86,6 +93,8 @@ def l2_sets(facts: Facts) -> Section:
     }.items():
         section.set(f"l2_sets.{name}", str(value), source)
     if not known.index:
-        source = facts.lacking("lines spread evenly over this many times the sets above", "l2.set_index")
+        source = facts.fallback(
+            "lines spread evenly over this many times the sets above", schema.L2_SET_INDEX
+        )
     section.set("l2_sets.spread", sets // index.count, source)
     return section

@@ -9,6 +9,7 @@ from gematlas.atlas_data.accel_sim.export.options import Section, assumed, calib
 from gematlas.atlas_data.accel_sim.export.plugin import values
 from gematlas.atlas_data.cache.cache_rules import L1Effect
 from gematlas.atlas_data.cache.operations import Op, Operator
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import LINE
 
 _REMOVES = L1Effect.DROPS | L1Effect.CLEARS
@@ -18,39 +19,41 @@ _POSSIBLE = {
     Op.ATOMIC: _REMOVES,
     Operator.ST_WB: L1Effect.USES | _REMOVES,
 }
-"""What the simulator lets each operation do to L1. It has no hints, and two of them pass L1 by."""
-_CAPACITY = ("l1.unified_bytes", "l1.carve_outs", "l1.default_bytes")
-_CONSTANT_SHAPE = ("line_bytes", "sets", "ways", "latency", "miss_latency")
+"""What the simulator lets each operation do to L1. It has no eviction hints, and two operations bypass L1."""
+_CAPACITY = (schema.L1_UNIFIED_BYTES, schema.L1_CARVE_OUTS, schema.L1_DEFAULT_BYTES)
+_SHARING_MAPS = {"TPC": schema.SM_TPC, "GPC": schema.SM_GPC}
 
 
 def l1(facts: Facts) -> Section:
     atlas, section = facts.atlas, Section("Part l1")
-    values.need(facts, "l1.index_bits", "l1.slices", "l1.sets", "l1.ways")
-    values.need_usual_lines(facts, "l1")
-    for name in ("l1.slices", "l1.sets"):
-        values.set_count(section, facts, name, name)
-    values.set_policy(section, facts, "l1", "l1")
+    values.require(facts, schema.L1_INDEX_BITS, schema.L1_SLICES, schema.L1_SETS, schema.L1_WAYS)
+    values.require_usual_lines(facts, schema.L1_CACHE)
+    for key in (schema.L1_SLICES, schema.L1_SETS):
+        values.set_count(section, facts, key, key)
+    values.set_policy(section, facts, "l1", schema.L1_CACHE)
     section.set(
-        "l1.masks", values.masks(atlas.l1.index.masks), values.mapped("l1_index", "set and slice masks")
+        "l1.masks",
+        values.masks(atlas.l1.index.masks),
+        facts.cite_map(schema.L1_SET_MASKS, "the set and slice masks of l1_index"),
     )
 
     if facts.knows(*_CAPACITY):
-        unified, carve_outs, default = map(atlas.value, _CAPACITY)
+        unified, default = atlas.value(schema.L1_UNIFIED_BYTES), atlas.value(schema.L1_DEFAULT_BYTES)
+        carve_outs = atlas.value(schema.L1_CARVE_OUTS)
         sources = [facts.cite(key) for key in _CAPACITY]
     else:
-        unified = default = len(atlas.l1.index) * facts.count("l1.ways") * LINE
-        carve_outs, sources = [0], [facts.lacking("every tag has its line of data", *_CAPACITY)] * 3
+        unified = default = len(atlas.l1.index) * facts.count(schema.L1_WAYS) * LINE
+        carve_outs, sources = [0], [facts.fallback("every tag has its line of data", *_CAPACITY)] * 3
     section.set("l1.unified_bytes", unified, sources[0])
     section.set("l1.carve_outs", values.numbers(carve_outs), sources[1])
     section.set("l1.default_carve_out", unified - default, sources[2])
 
     effects = {int(Op.LOAD_L1): int(L1Effect.USES)}
     source = assumed("only plain loads use L1 (l1.operators is not probed)")
-    if atlas.has_map("l1_operators", "effects"):
-        effects = dict(
-            zip(*(atlas.map("l1_operators", n).tolist() for n in ("codes", "effects")), strict=True)
-        )
-        source = values.mapped("l1_operators", "effects")
+    if atlas.has_map(schema.L1_OPERATOR_EFFECTS):
+        codes = atlas.map(schema.L1_OPERATOR_CODES).tolist()
+        effects = dict(zip(codes, atlas.map(schema.L1_OPERATOR_EFFECTS).tolist(), strict=True))
+        source = facts.cite_map(schema.L1_OPERATOR_EFFECTS)
     kept = [effects.get(op, 0) & int(possible) for op, possible in _POSSIBLE.items()]
     section.set("l1.effects", values.numbers(kept), source, assumed("in the order ld.cg, ld, atom, st"))
     return section
@@ -58,11 +61,11 @@ def l1(facts: Facts) -> Section:
 
 def constants(facts: Facts) -> Section:
     section = Section("Part constants")
-    for level in ("l0", "l1"):
-        values.need(facts, *(f"const.{level}.{key}" for key in _CONSTANT_SHAPE))
-        _constant_level(section, facts, level)
-    if facts.knows(*(f"const.gcc.{key}" for key in _CONSTANT_SHAPE)):
-        _constant_level(section, facts, "gcc")
+    for cache in (schema.CONST_L0, schema.CONST_L1):
+        values.require(facts, *_required_keys(cache))
+        _constant_level(section, facts, cache)
+    if facts.knows(*_required_keys(schema.GCC)):
+        _constant_level(section, facts, schema.GCC)
         section.limits.append("the GCC holds no instructions here, and L2 keeps what it has once read.")
     else:
         section.limits.append("the GCC is not known, so every miss costs what a hit in it would.")
@@ -74,25 +77,29 @@ def constants(facts: Facts) -> Section:
     return section
 
 
-def _constant_level(section: Section, facts: Facts, level: str) -> None:
-    atlas, name, cache = facts.atlas, f"constants.{level}", f"const.{level}"
-    for key in ("line_bytes", "sets"):
-        values.set_count(section, facts, f"{name}.{key}", f"{cache}.{key}")
-    values.set_policy(section, facts, name, cache)
-    if facts.knows(key := f"{cache}.index_masks"):
-        section.set(f"{name}.masks", values.masks(atlas.value(key)), facts.cite(key))
-    else:
-        section.set(f"{name}.masks", "", facts.lacking("the line's number modulo the sets", key))
-    for own, key in (("hit_cycles", f"{cache}.latency"), ("miss_cycles", f"{cache}.miss_latency")):
-        section.set(f"{name}.{own}", values.cycles(facts.number(key)), facts.cite(key))
+def _required_keys(cache: schema.ConstantKeys) -> tuple[schema.Key[float], ...]:
+    return cache.line_bytes, cache.sets, cache.ways, cache.latency, cache.miss_latency
 
-    scope, owners = str(atlas.value_or(key := f"{cache}.shared_by", "SM")), np.arange(facts.sms)
-    if scope in ("TPC", "GPC"):
-        values.need_map(facts, "topology", f"sm_{scope.lower()}")
-        owners = atlas.map("topology", f"sm_{scope.lower()}")
-    source = facts.cite(key) if facts.knows(key) else facts.lacking("each SM has its own", key)
-    section.set(f"{name}.owner", values.numbers(owners * (scope != "card")), source)
-    if level == "gcc":
-        section.assume(f"{name}.per_sm", 1, "all warps of an SM use the same one")
+
+def _constant_level(section: Section, facts: Facts, cache: schema.ConstantKeys) -> None:
+    atlas, name = facts.atlas, cache.name.replace("const.", "constants.")
+    values.set_count(section, facts, f"{name}.line_bytes", cache.line_bytes)
+    values.set_count(section, facts, f"{name}.sets", cache.sets)
+    values.set_policy(section, facts, name, cache)
+    if facts.knows(masks := cache.index_masks):
+        section.set(f"{name}.masks", values.masks(atlas.value(masks)), facts.cite(masks))
     else:
-        values.set_rule(section, facts, f"{name}.per_sm", f"{cache}.per_sm", 1)
+        section.set(f"{name}.masks", "", facts.fallback("the line's number modulo the sets", masks))
+    for own, latency in (("hit_cycles", cache.latency), ("miss_cycles", cache.miss_latency)):
+        section.set(f"{name}.{own}", values.cycles(facts.number(latency)), facts.cite(latency))
+
+    scope, owners = atlas.value_or(key := cache.shared_by, "SM"), np.arange(facts.sms)
+    if scope in _SHARING_MAPS:
+        values.require_map(facts, _SHARING_MAPS[scope])
+        owners = atlas.map(_SHARING_MAPS[scope])
+    source = facts.cite(key) if facts.knows(key) else facts.fallback("each SM has its own", key)
+    section.set(f"{name}.owner", values.numbers(owners * (scope != "card")), source)
+    if isinstance(cache, schema.SmConstantKeys):
+        values.set_rule(section, facts, f"{name}.per_sm", cache.per_sm, 1)
+    else:
+        section.assume(f"{name}.per_sm", 1, "all warps of an SM use the same one")

@@ -18,6 +18,8 @@ NETWORK += "".join(
     for end in ("begin", "end")
 )
 SPECIAL_COLLECTORS = "-gpgpu_enable_specialized_operand_collector 1"
+FIXED_L1 = "-gpgpu_adaptive_cache_config 0"
+PERFECT_FETCH = "-gpgpu_perfect_inst_const_cache 1"
 BUSY = Kernel(lines=256)
 REREADS = Kernel(lines=32, passes=4, load="LDG.E.STRONG.GPU", stores=False)
 """Reads a quarter of L2 again and again, past L1."""
@@ -113,6 +115,9 @@ READING = [
         "--dram_latency 50",
         "dram_latency 5",
     ),
+    Fault("unknown-option", "crash", "-rop_latency 50"),
+    Fault("fork", "crash", "-my_prefetcher_depth 4"),
+    Fault("older-version", "crash", "-gpuwattch_xml_file gpuwattch.xml"),
     *each("other-dialect", "crash", "-gpgpu_lrc_enabled 1", "-gpgpu_memory_partition_indexing 6"),
     *each("missing-value", "crash", "-dram_latency", "-gpgpu_scheduler\n-dram_latency 50"),
     Fault(
@@ -178,6 +183,10 @@ RUNS = [
 CACHES = [
     *each("cache-format", "crash", "-gpgpu_cache:dl2 16:128:8,L:B:m:L,A:64:4,16", L2.format(16, 8, "Q")),
     Fault("cache-format", "crash", "-gpgpu_cache:il1 none"),
+    Fault(
+        "missing-cache", "crash", f"-gpgpu_cache:dl2 none\n{PERFECT_FETCH}", kernel=Kernel(copied_bytes=128)
+    ),
+    Fault("missing-cache", "crash", f"-gpgpu_cache:dl1 none\n-gpgpu_flush_l1_cache 1\n{FIXED_L1}"),
     *each("cache-size", "crash", L2.format(0, 8, "L"), L2.format(16, 8, "L").replace("0,32", "0,48")),
     Fault("cache-size", "hang", L2.format(16, 0, "L")),
     *each(

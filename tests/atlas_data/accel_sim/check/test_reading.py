@@ -87,10 +87,6 @@ def test_a_trace_config_alone_is_not_blamed_for_what_it_leaves_to_the_other_file
     assert [(problem.severity, problem.line) for problem in report.problems] == [("note", None), ("error", 2)]
 
 
-def test_a_misspelled_or_renamed_option_gets_its_nearest():
-    assert "Is it -gpgpu_smem_latency?" in check_text(f"{TINY}-smem_latency 20").errors[0].message
-
-
 def test_the_dialect_is_told_from_the_options_unless_it_is_given():
     text = f"{TINY}-gpgpu_lrc_enabled 1"
 

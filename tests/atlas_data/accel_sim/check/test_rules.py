@@ -59,6 +59,41 @@ def test_the_routing_and_partitions_of_2_0(channels, partitions, rules):
     assert [error.rule for error in check_text(TINY + added).errors] == rules
 
 
+@pytest.mark.parametrize(
+    ("added", "option", "effect"),
+    [
+        ("-gpgpu_n_chiplet_partition 2 -gpgpu_n_clusters 1", "gpgpu_n_chiplet_partition", "crash"),
+        ("-gpgpu_n_chiplet_partition 2 -gpgpu_n_clusters 3", "gpgpu_n_chiplet_partition", "crash"),
+        (
+            "-gpgpu_n_chiplet_partition 2 -chiplet_partition_stride 3000",
+            "chiplet_partition_stride",
+            "misleads",
+        ),
+        ("-inter_chiplet_queue_size 0", "inter_chiplet_queue_size", "hang"),
+        ("-gpgpu_lrc_enabled 1 -gpgpu_lrc_max_entries 0", "gpgpu_lrc_max_entries", "hang"),
+        ("-gpgpu_lrc_enabled 1 -gpgpu_lrc_max_merged 0", "gpgpu_lrc_max_merged", "crash"),
+        (
+            "-gpgpu_simple_dram_model 1 -gpgpu_simple_dram_clock_multiplier 0",
+            "gpgpu_simple_dram_clock_multiplier",
+            "hang",
+        ),
+    ],
+)
+def test_the_sizes_that_2_0_cannot_run_with_are_errors(added, option, effect):
+    assert [(error.option, error.effect) for error in check_text(TINY + added).errors] == [(option, effect)]
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "-gpgpu_lrc_enabled 0 -gpgpu_lrc_max_entries 0",
+        "-gpgpu_cache:dl2 S:64:128:16,L:T:m:L:X,A:256:8,32:0,32",
+    ],
+)
+def test_an_unused_coalescer_and_a_write_through_l2_are_no_errors(added):
+    assert check_text(TINY + added).errors == []
+
+
 def differences(findings, text=TINY, **card):
     report = check_text(text, atlas=atlas_of(findings, **TINY_CARD | card))
     return [(problem.option, problem.message) for problem in report.problems if problem.effect == "differs"]

@@ -83,6 +83,8 @@ class Kernel:
     shared_bytes: int = 128
     version: int = 80
     arithmetic: tuple[str, ...] = _OF_EACH_UNIT
+    copied_bytes: int = 0
+    """What the host copies to the card before the launch."""
 
     def steps(self, warp):
         addresses = [GLOBAL + self.stride * (warp * self.lines + index) for index in range(self.lines)]
@@ -122,7 +124,8 @@ class Kernel:
                 lines += [f"warp = {warp}", f"insts = {len(steps)}", *steps]
             lines.append("#END_TB")
         (folder / "kernel-1.traceg").write_text("\n".join(lines) + "\n")
-        (folder / "kernelslist.g").write_text("kernel-1.traceg\n")
+        copy = f"MemcpyHtoD,{GLOBAL:#x},{self.copied_bytes}\n" * bool(self.copied_bytes)
+        (folder / "kernelslist.g").write_text(f"{copy}kernel-1.traceg\n")
 
 
 @dataclass(frozen=True)
