@@ -1,19 +1,14 @@
 """The list of all probes. Each comes after the probes whose findings it needs or uses."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
-from gematlas.engine.measure.probe import Loop, ParameterError, Probe
+from gematlas.engine.measure.probe import ParameterError, Probe
 from gematlas.engine.probes.constant import constants, gcc, icache
 from gematlas.engine.probes.l1 import l1_capacity, l1_index, l1_operators, l1_policy
 from gematlas.engine.probes.l2.policy import coherence, copy_sets, replacement
-from gematlas.engine.probes.l2.policy.checks import TWIN_CHECKS
-from gematlas.engine.probes.l2.policy.l2_sequences import l2_set
 from gematlas.engine.probes.l2.sets import geometry, set_index, sets
-from gematlas.engine.probes.l2.sets.checks import SET_CHECKS
 from gematlas.engine.probes.l2.slices import slice_hash
-from gematlas.engine.probes.l2.slices.checks import SLICE_HASH_CHECKS
 from gematlas.engine.probes.system import bandwidth, footprint, latency, links, tlb
 from gematlas.engine.probes.topology import slices, topology
 
@@ -41,21 +36,7 @@ _IN_ORDER: list[Probe[Any]] = [
     set_index.PROBE,
     copy_sets.PROBE,
 ]
-_TO_MOVE: dict[str, dict[str, Any]] = {
-    "topology": {"presets": {"quick": {}}, "finds_layout": True},
-    "slices": {"presets": {"quick": {}}, "finds_layout": True},
-    "slice_hash": {"checks": tuple(SLICE_HASH_CHECKS), "finds_layout": True, "finds_placement": True},
-    "sets": {"finds_placement": True},
-    "replacement": {"loops": tuple(Loop), "cache_sets": {"l2": l2_set}, "checks": tuple(TWIN_CHECKS[:3])},
-    "coherence": {"loops": (Loop.CACHES,), "checks": tuple(TWIN_CHECKS[3:])},
-    "set_index": {
-        "presets": {"full": {"memory": set_index.ALL_MEMORY}},
-        "checks": tuple(SET_CHECKS),
-        "finds_placement": True,
-    },
-    "copy_sets": {"finds_placement": True},
-}
-PROBES = {probe.name: replace(probe, **_TO_MOVE.get(probe.name, {})) for probe in _IN_ORDER}
+PROBES = {probe.name: probe for probe in _IN_ORDER}
 SET_FINDERS = {cache: find for probe in PROBES.values() for cache, find in probe.cache_sets.items()}
 """How to get one set of each cache on a device, by the prefix of the cache's findings."""
 

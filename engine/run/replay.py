@@ -17,8 +17,8 @@ from gematlas.engine.devices.twin.set_pair import predict, trace
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import SET_FINDERS
 from gematlas.engine.probes.l2.policy.copies import known_pair
-from gematlas.engine.probes.l2.policy.l2_outcomes import served
-from gematlas.engine.probes.l2.policy.l2_sequences import home_set
+from gematlas.engine.probes.l2.policy.outcomes import served
+from gematlas.engine.probes.l2.policy.set_pair import home_set
 from gematlas.engine.run.other_card import is_own_card, transplant
 
 _REPEATS = 5

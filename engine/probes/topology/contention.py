@@ -1,4 +1,8 @@
-"""Asks a device whether pairs of lines share a slice."""
+"""Tests whether two lines share an L2 slice.
+
+A slice serves atomics one after another. When all SMs issue atomics to two lines at once, they therefore take
+about twice as long if the lines share a slice.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +15,7 @@ _CALIBRATION_PAIRS = 128
 
 
 class Contention:
-    """Calibrated on the buffer's first page."""
+    """Times pairs of lines in one buffer. The threshold is calibrated on the buffer's first page."""
 
     def __init__(self, device: Device, buffer: Buffer, rng: np.random.Generator) -> None:
         self._device, self._buffer = device, buffer
@@ -21,7 +25,7 @@ class Contention:
         self.threshold = contention_threshold(self.self_pairs, self.random_pairs)
 
     def cycles(self, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
-        """Noise only ever adds time, so a slow pair is timed again and keeps its lower figure."""
+        """Times each pair. Noise only adds time, so a slow pair is timed again and the lower time counts."""
         cycles = self._device.contention(self._buffer, pairs)
         if (slow := cycles > self.threshold).any():
             cycles[slow] = np.minimum(cycles[slow], self._device.contention(self._buffer, pairs[slow]))

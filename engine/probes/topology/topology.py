@@ -1,8 +1,8 @@
-"""SM to TPC, GPC and partition.
+"""The `topology` probe: the TPC, GPC and L2 partition of each SM.
 
-The SMs of a GPC share a cycle counter. The two SMs of a TPC share their way to L2, so their latencies to
+The SMs of a GPC share a cycle counter. The two SMs of a TPC share their path to L2, so their latencies to
 every line are nearly equal. An atomic is served at its line's home and a load by the nearest copy, so the
-lines for which an SM's atomics take much longer than its loads are those of the other partition.
+lines on which an SM's atomics take much longer than its loads belong to other partitions.
 """
 
 from dataclasses import dataclass
@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.measure.context import ProbeContext
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.topology import sm_groups
+from gematlas.engine.probes.topology.partitions import partitions
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
 
     context.progress(0.2, "timing atomics and loads")
     offsets = LINE * context.rng.choice(PAGE // LINE, settings.lines, replace=False)
-    evidence["offsets"] = Array(offsets, ("line",), "B", "The lines timed")
+    evidence["offsets"] = Array(offsets, ("line",), "B", "The offsets of the timed lines")
     for name, op in (("atomic_latency", Op.ATOMIC), ("load_latency", Op.LOAD)):
         cycles = context.device.latency_map(context.buffer, offsets, context.sms, op, settings.repeats)
         evidence[name] = Array(cycles, ("sm", "line"), "cycles", f"Mean time of a warm {op.name.lower()}")
@@ -41,38 +42,43 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
-    sms = evidence["clocks"].shape[1]
-    result = Result({"topology.sms": measured(sms, "", "SMs that each ran one block of a launch.", "clocks")})
-    with result.attempt("topology.gpcs", "topology.gpc_sizes", evidence="clocks"):
-        gpc = sm_groups.gpcs(evidence["clocks"])
-        method = "Groups of SMs that share a cycle counter."
-        result.maps["sm_gpc"] = Array(gpc, ("sm",), "", "GPC of each SM")
-        result.findings["topology.gpcs"] = inferred(gpc.max() + 1, "", method, "clocks")
-        result.findings["topology.gpc_sizes"] = inferred(np.bincount(gpc), "SMs", method, "clocks")
-    with result.attempt("topology.tpcs", evidence="atomic_latency"):
-        tpc = sm_groups.tpcs(evidence["atomic_latency"])
-        result.maps["sm_tpc"] = Array(tpc, ("sm",), "", "TPC of each SM")
-        method = "Pairs of SMs whose latencies are most like each other's, in both halves of the lines."
-        result.findings["topology.tpcs"] = inferred(tpc.max() + 1, "", method, "atomic_latency")
-    with result.attempt("l2.partitions", evidence="atomic_latency"):
-        side = sm_groups.partitions(evidence["atomic_latency"], evidence["load_latency"])
-        result.maps["sm_partition"] = Array(side, ("sm",), "", "Partition of each SM")
-        method = "Sides of the card, from which the same lines take atomics much longer than loads."
-        result.findings["l2.partitions"] = inferred(side.max() + 1, "", method, "atomic_latency")
-    _place_gpcs(result)
+    clocks, atomic = evidence["clocks"], evidence["atomic_latency"]
+    result = Result(schema.SMS.measured(clocks.shape[1], "Each SM ran one block of a launch.", "clocks"))
+    findings, maps = result.findings, result.maps
+    with result.attempt(schema.GPCS, schema.GPC_SIZES, evidence="clocks"):
+        gpc = sm_groups.gpcs(clocks)
+        method = "SMs that share a cycle counter form a GPC."
+        maps |= schema.SM_GPC.of(gpc)
+        findings |= schema.GPCS.inferred(gpc.max() + 1, method, "clocks")
+        findings |= schema.GPC_SIZES.inferred(np.bincount(gpc), method, "clocks")
+    with result.attempt(schema.TPCS, evidence="atomic_latency"):
+        tpc = sm_groups.tpcs(atomic)
+        method = "SMs with the most similar latencies are paired. Both halves of the lines give these pairs."
+        maps |= schema.SM_TPC.of(tpc)
+        findings |= schema.TPCS.inferred(tpc.max() + 1, method, "atomic_latency")
+    with result.attempt(schema.L2_PARTITIONS, evidence="atomic_latency"):
+        partition = partitions(atomic, evidence["load_latency"])
+        method = "SMs that are near the same lines form a partition. No group shows a further division."
+        maps |= schema.SM_PARTITION.of(partition)
+        findings |= schema.L2_PARTITIONS.inferred(partition.max() + 1, method, "atomic_latency")
+    _add_gpc_partitions(result)
     return result
 
 
-def _place_gpcs(result: Result) -> None:
-    finding = inconclusive("it needs both the GPCs and the partitions")
-    if {"sm_gpc", "sm_partition"} <= result.maps.keys():
-        gpc, side = np.unique([result.maps["sm_gpc"].data, result.maps["sm_partition"].data], axis=1)
-        finding = inferred(side, "", "The partition of each GPC's SMs.", "atomic_latency")
-        if len(gpc) > len(set(gpc)):
-            finding = inconclusive("SMs that share a clock lie in different partitions", "clocks")
-            result.findings.update(dict.fromkeys(("topology.gpcs", "topology.gpc_sizes"), finding))
-            del result.maps["sm_gpc"]
-    result.findings["topology.gpc_partitions"] = finding
+def _add_gpc_partitions(result: Result) -> None:
+    """Adds each GPC's partition. A GPC that spans partitions cannot be right, so it withdraws the GPCs."""
+    findings, maps = result.findings, result.maps
+    if not {schema.SM_GPC, schema.SM_PARTITION} <= maps.keys():
+        findings |= schema.GPC_PARTITIONS.inconclusive("it needs both the GPCs and the partitions")
+        return
+    gpc, partition = np.unique([maps[schema.SM_GPC].data, maps[schema.SM_PARTITION].data], axis=1)
+    if len(gpc) == len(set(gpc)):
+        method = "All SMs of each GPC lie in one partition."
+        findings |= schema.GPC_PARTITIONS.inferred(partition, method, "atomic_latency")
+        return
+    del maps[schema.SM_GPC]
+    for key in (schema.GPCS, schema.GPC_SIZES, schema.GPC_PARTITIONS):
+        findings |= key.inconclusive("SMs that share a clock lie in different partitions", "clocks")
 
 
 PROBE = Probe(
@@ -80,8 +86,11 @@ PROBE = Probe(
     title="Topology",
     summary="Which TPC, GPC and L2 partition each SM belongs to.",
     needs=(),
-    finds=("topology.sms", "topology.tpcs", "topology.gpcs", "topology.gpc_sizes", "l2.partitions"),
+    finds=(schema.SMS, schema.TPCS, schema.GPCS, schema.GPC_SIZES, schema.L2_PARTITIONS),
     settings=Settings,
     measure=measure,
     infer=infer,
+    presets={"quick": {}},
+    seconds=Seconds(card=0.1, twin=0.1),
+    finds_layout=True,
 )

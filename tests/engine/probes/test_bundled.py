@@ -1,5 +1,7 @@
 """The bundled atlases are what today's inference makes of their evidence, and agree with what is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -52,7 +54,8 @@ def test_inference_gives_the_stored_results_again(atlas, probe):
     result = infer(PROBES[probe], record.evidence, atlas)
     assert result.findings.keys() == record.findings.keys()
     for key, finding in record.findings.items():
-        for field, stored in vars(finding).items():
+        # The method is prose, which may be reworded after an atlas was stored.
+        for field, stored in vars(replace(finding, method=result.findings[key].method)).items():
             assert getattr(result.findings[key], field) == pytest.approx(stored), (key, field)
     assert result.maps.keys() == record.maps.keys()
     for key, stored in record.maps.items():

@@ -1,4 +1,4 @@
-"""Fits a twin's rules to a device's outcomes, by trying each rule's options with the others held."""
+"""Fits the cache model's rules to a device's hits and misses, by varying one rule at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,56 +9,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.cache_rules import Case, Effect, Rules
-from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.sequences import Side, Table
-from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.finding import Finding
 from gematlas.atlas_data.model.known_rules import RULE_FINDINGS
 
-Judge = Callable[[Rules], NDArray[np.bool_]]
-"""Whether a twin with these rules predicts each scored access of some sequences."""
+Scorer = Callable[[Rules], NDArray[np.bool_]]
+"""Tells for each load of some sequences whether the model predicts it under these rules."""
 
-EXPLAINS = 0.99
-"""The share of loads that rules must predict before any of them is believed."""
-PLACES = ("home", "copy")
-_ROUNDS = 4
-_LEAST_MARGIN = 4
+MIN_AGREEMENT = 0.99
+"""The share of fresh loads that the rules must predict. Stray traffic spoils a few in a thousand."""
+_MAX_ROUNDS = 4
+"""The fit usually settles in two rounds. The limit ends it if two rules keep undoing each other."""
+_MIN_LEAD = 4
+"""Loads by which one option must beat another, since one stray line can cause a few misses."""
 _STANDARD_ERRORS = 3
+"""By chance, a sign test shows a lead of this size about once in 700 comparisons."""
 
 
 @dataclass(frozen=True)
-class Choice:
-    """One rule, and the sequences that show it."""
+class Rule:
+    """One unknown of the model, with the values that it can take."""
 
-    key: str
+    key: schema.Key[Any]
     options: Sequence[Any]
     apply: Callable[[Rules, Any], Rules]
     group: str
+    """The name of the sequences that exercise it."""
     method: str
-    unit: str = ""
     describe: Callable[[Any], Any] = lambda option: option
+    """Turns an option into the finding's value."""
 
 
-def setting(key: str, options: Sequence[Any], group: str, method: str, unit: str = "") -> Choice:
-    return Choice(
-        key, options, lambda rules, v: replace(rules, **{RULE_FINDINGS[key]: v}), group, method, unit
+def field_rule(key: schema.Key[Any], options: Sequence[Any], group: str, method: str) -> Rule:
+    """Returns the rule for one field of `Rules`."""
+    return Rule(
+        key, options, lambda rules, value: replace(rules, **{RULE_FINDINGS[key]: value}), group, method
     )
 
 
-def cell(case: Case, place: str, options: Sequence[Effect], group: str) -> Choice:
-    """A cell of the coherence table."""
+def table_rule(case: Case, place: str, options: Sequence[Effect], group: str) -> Rule:
+    """Returns the rule for one cell of the coherence table. `place` is "home" or "copy"."""
 
     def apply(rules: Rules, effect: Effect) -> Rules:
         home, copy = rules.coherence[case]
         return rules.with_case(case, *((effect, copy) if place == "home" else (home, effect)))
 
     target = "home line" if place == "home" else "copy"
-    method = f"What a {case.title} does to the {target}: the one effect that fits random sequences."
-    key = f"l2.coherence.{case.name.lower()}.{place}"
-    return Choice(key, options, apply, group, method, describe=lambda effect: effect.title)
+    method = f"This is the only effect of a {case.title} on the {target} that fits random sequences."
+    key = schema.L2_COHERENCE(case.name.lower(), place)
+    return Rule(key, options, apply, group, method, lambda effect: effect.title)
 
 
-def together(first: Choice, second: Choice) -> Choice:
-    """Two rules as one, for a fit in which neither helps without the other."""
+def joint_rule(first: Rule, second: Rule) -> Rule:
+    """Joins two rules into one, for a fit in which neither helps without the other."""
 
     def apply(rules: Rules, pair: tuple[Any, Any]) -> Rules:
         return second.apply(first.apply(rules, pair[0]), pair[1])
@@ -66,65 +69,48 @@ def together(first: Choice, second: Choice) -> Choice:
     return replace(second, options=list(product(first.options, second.options)), apply=apply)
 
 
-def both(first: Judge, second: Judge) -> Judge:
+def joint_scorer(first: Scorer, second: Scorer) -> Scorer:
     return lambda rules: np.concatenate([first(rules), second(rules)])
 
 
-def fit(rules: Rules, choices: Sequence[Choice], judges: Mapping[str, Judge]) -> Rules:
-    """Changes one rule at a time, for as long as that clearly leaves fewer errors."""
-    for _ in range(_ROUNDS):
+def fit(rules: Rules, unknowns: Sequence[Rule], scorers: Mapping[str, Scorer]) -> Rules:
+    """Changes one rule at a time, for as long as that clearly reduces the errors."""
+    for _ in range(_MAX_ROUNDS):
         before = rules
-        for choice in choices:
-            judge = judges[choice.group]
-            best = min(
-                (choice.apply(rules, option) for option in choice.options), key=lambda r: -judge(r).sum()
-            )
-            if _clearly_better(judge(best), judge(rules)):
+        for rule in unknowns:
+            score = scorers[rule.group]
+            best = max((rule.apply(rules, option) for option in rule.options), key=lambda r: score(r).sum())
+            if _clearly_better(score(best), score(rules)):
                 rules = best
         if rules == before:
             break
     return rules
 
 
-def conclude(rules: Rules, choice: Choice, judge: Judge, fresh: Judge, evidence: str) -> Finding:
-    """The rule's value, if it explains fresh sequences and every other option does clearly worse."""
-    right = fresh(rules)
-    trust = {"agreement": right.mean(), "held_out": right.size}
-    if right.mean() < EXPLAINS:
-        reason = f"the best rules that a twin has predict only {right.mean():.1%} of fresh loads"
-        return inconclusive(reason, evidence, **trust)
-    rivals = [o for o in choice.options if not _clearly_better(judge(rules), judge(choice.apply(rules, o)))]
-    if len(rivals) > 1:
-        names = " from ".join(f"'{choice.describe(option)}'" for option in (rivals[0], rivals[-1]))
-        return inconclusive(f"hits and misses do not tell {names}", evidence)
-    return inferred(choice.describe(rivals[0]), choice.unit, choice.method, evidence, **trust)
+def conclude(rules: Rules, rule: Rule, fitting: Scorer, fresh: Scorer) -> dict[str, Finding]:
+    """Reports the rule's value if it explains fresh sequences and every other option does clearly worse.
 
-
-def _clearly_better(right: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
-    """A sign test on the accesses where just one of two twins is right."""
-    wins, losses = int((right & ~other).sum()), int((other & ~right).sum())
-    return bool(wins - losses >= max(_LEAST_MARGIN, _STANDARD_ERRORS * np.sqrt(wins + losses)))
-
-
-def random_table(
-    rng: np.random.Generator, ways: int, accesses: int, ops: Mapping[Op, float], *, crossing: bool = False
-) -> Table:
-    """Random sequences in which the operations of `ops` have these shares, and loads the rest.
-
-    With `crossing`, both partitions take part. Two sequences in three then use lines of both sets, so that
-    copies and home lines compete.
+    A value that the fit merely started from is therefore never reported.
     """
-    length = max(100, 12 * ways)
-    shape = (-(-accesses // length), length)
-    pools = np.resize(ways + np.array([1, 2, -(-ways // 4), -(-ways // 2), ways]), shape[0])[:, None]
-    # From sparse to dense, since a rule for one marked line need not hold for many.
-    density = np.resize([0.3, 1.0, 1.0, 1.7], shape[0])[:, None]
-    kinds = np.searchsorted(np.cumsum(list(ops.values())), rng.random(shape) / density)
-    sides, mirrored = np.full(shape, Side.NEAR), np.zeros(shape, np.bool_)
-    if crossing:
-        sides[rng.random(shape) < 0.5] = Side.FAR
-        mirrored = rng.random(shape) < np.resize([0, 0.5, 0.5], shape[0])[:, None]
-        pools = np.where(mirrored.any(axis=1, keepdims=True), (pools + 1) // 2, pools)
-    lines = (rng.random(shape) * pools).astype(np.int64)
-    table = np.stack([lines, np.array([*ops, Op.LOAD])[kinds], sides, mirrored])
-    return table.astype(np.int8 if 2 * ways <= np.iinfo(np.int8).max else np.int16)
+    correct, evidence = fresh(rules), f"{rule.group}.cycles"
+    trust = {"agreement": correct.mean(), "held_out": correct.size}
+    if correct.mean() < MIN_AGREEMENT:
+        reason = f"the model's best rules predict only {correct.mean():.1%} of fresh loads"
+        return rule.key.inconclusive(reason, evidence, **trust)
+    possible = [
+        rule.describe(option)
+        for option in rule.options
+        if not _clearly_better(fitting(rules), fitting(rule.apply(rules, option)))
+    ]
+    if not possible:
+        return rule.key.inconclusive("none of its options explains the hits and misses", evidence)
+    if len(possible) > 1:
+        reason = f"hits and misses do not tell '{possible[0]}' from '{possible[-1]}'"
+        return rule.key.inconclusive(reason, evidence)
+    return rule.key.inferred(possible[0], rule.method, evidence, **trust)
+
+
+def _clearly_better(correct: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
+    """Applies a sign test to the loads that only one of the two models predicts."""
+    wins, losses = int((correct & ~other).sum()), int((other & ~correct).sum())
+    return bool(wins - losses >= max(_MIN_LEAD, _STANDARD_ERRORS * np.sqrt(wins + losses)))

@@ -1,5 +1,6 @@
-"""Checks of the set index: predicted conflicts and non-conflicts on a new allocation."""
+"""Checks the set index for `verify`, with predicted conflicts and non-conflicts in a new allocation."""
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.measure.check import Check, Subject, Verdict, predicted
@@ -9,14 +10,15 @@ from gematlas.engine.probes.l2.sets.conflict_score import ConflictScore, score_c
 from gematlas.engine.probes.l2.sets.predictions import pages_to_fill_sets, time_predictions, with_buffer
 from gematlas.engine.probes.l2.slices.mapping import buffer_pages
 
-_TARGET = 0.999
+_MIN_AGREEMENT = 0.999
+"""The share of each kind of test that must hold. This is the same as for the slice hash."""
 _TRIALS = 2000
 _PAGES = 1024
-"""A run this long shows its physical address."""
+"""A run of this many pages shows its physical address, even if only part of memory is known."""
 
 
 def check_sets(context: ProbeContext, trials: int = _TRIALS) -> ConflictScore:
-    """No conflict test helps to place the new allocation: the timing of its slices alone does."""
+    """Scores the set index in every slice. The allocation is placed by the timing of its slices alone."""
     sets = context.atlas.l2.sets
     if sets.index is None or sets.frames is None:
         raise InconclusiveError("the atlas has no set index")
@@ -26,7 +28,7 @@ def check_sets(context: ProbeContext, trials: int = _TRIALS) -> ConflictScore:
     page_frames = sets.page_frames(pages)
     if (page_frames >= 0).sum() < wanted:
         raise UnsupportedError("a new allocation has no contiguous run where the set index is known")
-    slices = range(context.atlas.value("l2.slices"))
+    slices = range(context.atlas.value(schema.L2_SLICES))
     return score_conflicts(time_predictions(fresh, sets.frames, sets.index, page_frames, slices, trials))
 
 
@@ -35,14 +37,14 @@ def _score(subject: Subject) -> ConflictScore:
 
 
 def _conflicts(subject: Subject) -> Verdict:
-    return predicted(*_score(subject).conflicts, _TARGET, "full sets of a new allocation evict")
+    return predicted(*_score(subject).conflicts, _MIN_AGREEMENT, "full sets of a new allocation evict")
 
 
 def _non_conflicts(subject: Subject) -> Verdict:
-    return predicted(*_score(subject).non_conflicts, _TARGET, "lines outlast all other sets")
+    return predicted(*_score(subject).non_conflicts, _MIN_AGREEMENT, "lines survive all other sets")
 
 
-SET_CHECKS = [
-    Check("l2.set_index.conflicts", ("l2.set_index",), _conflicts),
-    Check("l2.set_index.non_conflicts", ("l2.set_index",), _non_conflicts),
-]
+CHECKS = (
+    Check(schema.L2_INDEX_CONFLICTS, (schema.L2_SET_INDEX,), _conflicts),
+    Check(schema.L2_INDEX_NON_CONFLICTS, (schema.L2_SET_INDEX,), _non_conflicts),
+)

@@ -1,4 +1,4 @@
-"""Scores conflict tests."""
+"""Scores the predicted conflicts and non-conflicts that `conflicts` has timed."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class ConflictScore(NamedTuple):
 
     @property
     def trust(self) -> dict[str, float]:
-        """For a finding that stands on both kinds of test."""
+        """Returns the agreement and the number of tests of both kinds together, for a finding."""
         total = self.conflicts.total + self.non_conflicts.total
         return {"agreement": (self.conflicts.agreed + self.non_conflicts.agreed) / total, "held_out": total}
 
@@ -28,7 +28,7 @@ class ConflictScore(NamedTuple):
 
 
 def score_conflicts(past_threshold: NDArray[np.int16]) -> ConflictScore:
-    """The rows are targets that should have been evicted, and targets that should have stayed."""
+    """Scores two rows of targets: those that should have been evicted, and those that should not."""
     evicted, stayed = past_threshold[0] > 0, past_threshold[1] <= 0
     return ConflictScore(
         Agreement(int(evicted.sum()), evicted.size), Agreement(int(stayed.sum()), stayed.size)

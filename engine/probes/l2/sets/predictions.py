@@ -1,4 +1,4 @@
-"""Puts a set-index function to conflict tests on live memory."""
+"""Tests a set-index function by timing the conflicts that it predicts in live memory."""
 
 from collections.abc import Sequence
 
@@ -18,19 +18,20 @@ from gematlas.engine.probes.l2.sets.tester import calibrated
 
 Numbers = NDArray[np.int64]
 
-_FEWEST_PAGES = 32
+_MIN_PAGES = 32
+"""Even a small L2 is tested on this many pages, so that several address bits above the page vary."""
 
 
 def with_buffer(context: ProbeContext, buffer: Buffer) -> ProbeContext:
-    """A context like this one, with another buffer."""
+    """Returns a context for the same device and atlas, with another buffer."""
     other = ProbeContext(context.device, context.atlas, context.rng, context.progress)
     other.buffer = buffer
     return other
 
 
 def pages_to_fill_sets(context: ProbeContext) -> int:
-    """So many pages hold several times as many lines of each set as it has ways."""
-    return max(_FEWEST_PAGES, (LINES_PER_CAPACITY + 1) * context.device.card.l2_bytes // PAGE)
+    """Returns how many pages hold several times as many lines of each set as it has ways."""
+    return max(_MIN_PAGES, (LINES_PER_CAPACITY + 1) * context.device.card.l2_bytes // PAGE)
 
 
 def lines_of_pages(pages: Numbers) -> Lines:
@@ -45,21 +46,21 @@ def time_predictions(
     slices: Sequence[int],
     trials: int,
 ) -> NDArray[np.int16]:
-    """`time_conflicts` in these slices, on random pages of known frame. The slices are predicted too."""
+    """Runs `time_conflicts` in these slices, on random pages whose frames are known."""
     known, wanted = np.flatnonzero(page_frames >= 0), pages_to_fill_sets(context)
     if len(known) < wanted:
         raise InconclusiveError(
-            f"the tests take {wanted} pages of known physical address, and {len(known)} are"
+            f"the tests need the physical addresses of {wanted} pages, and only {len(known)} are known"
         )
     pages = np.sort(context.rng.choice(known, wanted, replace=False))
     offsets = lines_of_pages(pages)
-    line_slices = frames.pages(page_frames[pages]).slices(np.arange(len(offsets)) * LINE)
+    predicted_slices = frames.pages(page_frames[pages]).slices(np.arange(len(offsets)) * LINE)
     timed: list[NDArray[np.int16]] = []
     for slice_ in slices:
         context.progress(
             0.6 + 0.4 * len(timed) / len(slices), f"testing predicted conflicts in slice {slice_}"
         )
-        tester = calibrated(context, slice_, offsets[line_slices == slice_])
+        tester = calibrated(context, slice_, offsets[predicted_slices == slice_])
         lines = whole_lines(context.atlas, tester.lines)
         sets = index.sets(physical_addresses(page_frames, lines))
         timed.append(time_conflicts(tester, lines, sets, -(-trials // len(slices))))

@@ -1,7 +1,9 @@
 """Fits the set-index function to lines whose physical addresses and sets are known.
 
-An XOR that is part of the index has one value on all lines of a set, so these XORs are the null space of the
-differences within sets. If they leave an odd number of sets apart, that digit is sought as a remainder.
+The function takes a slice-local address: the quotient of the division whose remainder picks the slice. An XOR
+that is part of the index has the same value on all lines of a set, so these XORs are the null space of the
+address differences within sets. If they leave an odd factor of the sets unexplained, that factor is fitted as
+a remainder, the *digit*.
 """
 
 from collections.abc import Iterator
@@ -13,38 +15,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.frames import Frames
-from gematlas.atlas_data.cache.gf2 import annihilator, echelon, solve, span
+from gematlas.atlas_data.cache.gf2 import echelon, null_space, solve, span
 from gematlas.atlas_data.cache.set_index import LocalAddress, Parity, SetIndex
 from gematlas.atlas_data.util.units import LINE, PAGE
 
 Numbers = NDArray[np.int64]
 
 _LINE_BITS = LINE.bit_length() - 1
-_EXACT = 0.995
-"""Share of the sorted lines that a fit must explain. The rest may be mislabelled."""
+_MIN_AGREEMENT = 0.995
+"""The share of the sorted lines that a fit must explain. The rest may be mislabelled."""
 _SPARE_EQUATIONS = 160
+"""This many extra equations rule out chance, and are few enough to avoid wrong labels."""
 _DRAWS = 4
-_GLANCED_SETS = 24
-_MOST_LOCAL_ADDRESSES = 256
-_MOST_SIMPLIFIERS = 12
+"""One mislabelled line spoils a draw of equations, so up to this many draws are tried."""
+_SCREENING_SETS = 24
+"""Sets of each slice that the quick screening of a placement looks at."""
+_MAX_LOCAL_ADDRESSES = 256
+"""This bounds the search for hashes whose terms can be ordered in very many ways."""
+_MAX_BASIS_SEARCHED = 12
+"""All XORs of this many masks are tried at once, which makes 4,096."""
 
 
 class SortedLines(NamedTuple):
     addresses: Numbers
     slices: Numbers
     sets: NDArray[np.integer]
-    """Numbered in any way within each slice."""
+    """The sets may be numbered differently in each slice."""
 
     @property
     def groups(self) -> Numbers:
-        """One number for each set of each slice."""
+        """Numbers the pairs of slice and set."""
         return np.unique(
             self.slices.astype(np.int64) * (int(self.sets.max()) + 1) + self.sets, return_inverse=True
         )[1]
 
 
 class _Features:
-    """Each line's local and physical address, side by side in one vector of bits."""
+    """Holds each line's slice-local and physical address side by side in one vector of bits."""
 
     def __init__(self, local: LocalAddress, addresses: Numbers) -> None:
         self.addresses, self.local, self.physical = addresses, local.of(addresses), addresses >> _LINE_BITS
@@ -63,39 +70,40 @@ class _Features:
 
 
 def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
-    """The function that tells most sets apart. It is the whole index if its `count` is `sets`.
+    """Returns the function that tells the most sets apart. It is complete if its `count` is `sets`.
 
-    A wrong local address can do for some slices, by leaning on physical bits, so the fit with fewest wins.
+    A wrong local address can fit a few slices with the help of physical address bits. Among equals, the fit
+    with the fewest physical bits therefore wins.
     """
 
     def physical(index: SetIndex) -> list[int]:
         return [parity.physical for parity in index.bits + index.digit_bits]
 
     fits = []
-    for local in islice(local_addresses(frames), _MOST_LOCAL_ADDRESSES):
-        fits.append(fit_with(local, lines, sets))
+    for local in islice(local_addresses(frames), _MAX_LOCAL_ADDRESSES):
+        fits.append(_fit_with(local, lines, sets))
         if fits[-1].count == sets and max(physical(fits[-1]), default=0) < PAGE:
             break
     return max(fits, key=lambda index: (index.count, -sum(map(int.bit_count, physical(index)))))
 
 
-def xors_in_sight(frames: Frames, lines: SortedLines) -> int:
-    """How many XORs tell a few of the sets apart: a quick sign of whether the addresses are right."""
-    chosen, rng = lines.sets < _GLANCED_SETS, np.random.default_rng(0)
+def screening_score(frames: Frames, lines: SortedLines) -> int:
+    """Counts the XORs that tell a few of the sets apart, as a quick test of the physical addresses."""
+    chosen, rng = lines.sets < _SCREENING_SETS, np.random.default_rng(0)
     few = SortedLines(lines.addresses[chosen], lines.slices[chosen], lines.sets[chosen])
     return max(
         len(_constant_masks(features, few.groups, rng, 1))
         - len(_constant_masks(features, few.slices, rng, 1))
-        for local in islice(local_addresses(frames), _MOST_LOCAL_ADDRESSES)
+        for local in islice(local_addresses(frames), _MAX_LOCAL_ADDRESSES)
         for features in [_Features(local, few.addresses)]
     )
 
 
 def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
-    """The plain line number, then each way to read the slice hash as the remainder of a division.
+    """Yields the plain line number, then each way to read the slice hash as the remainder of a division.
 
-    The hash adds its XOR terms with weights that are known only modulo the period, so which term is which
-    bit of the dividend may be open.
+    The weights of the hash's XOR terms are known only modulo the period, so several orders of the terms in
+    the dividend may fit.
     """
     hash = frames.hash
     yield LocalAddress(_LINE_BITS, 1)
@@ -104,8 +112,8 @@ def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
     yield LocalAddress(hash.window_bits, hash.period)
     terms = [frames.extended(mask) for mask in hash.term_masks]
 
-    def below(above: LocalAddress, weight: int, free: frozenset[int]) -> Iterator[LocalAddress]:
-        """Adds a next lower bit, which has half the weight of the one above."""
+    def extend(above: LocalAddress, weight: int, free: frozenset[int]) -> Iterator[LocalAddress]:
+        """Appends the next lower bit of the dividend, which has half the weight of the bit above."""
         if not free:
             yield above
         for term in sorted(free):
@@ -115,21 +123,24 @@ def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
                 if (2 * own - weight) % hash.period == 0:
                     flips = above.inverted << 1 | inverted ^ complement
                     longer = replace(above, masks=(mask, *above.masks), inverted=flips)
-                    yield from below(longer, own, free - {term})
+                    yield from extend(longer, own, free - {term})
 
     if terms:
-        yield from below(LocalAddress(hash.window_bits, hash.period), hash.step, frozenset(range(len(terms))))
+        yield from extend(
+            LocalAddress(hash.window_bits, hash.period), hash.step, frozenset(range(len(terms)))
+        )
 
 
-def fit_with(local: LocalAddress, lines: SortedLines, sets: int) -> SetIndex:
+def _fit_with(local: LocalAddress, lines: SortedLines, sets: int) -> SetIndex:
+    """Fits the XORs and then the digit, for one choice of the local address."""
     rng, features, groups = np.random.default_rng(0), _Features(local, lines.addresses), lines.groups
     within_slice = _constant_masks(features, lines.slices, rng)
     bits: list[int] = []
     for mask in _constant_masks(features, groups, rng):
         if len(echelon([*within_slice, *bits, mask])) > len(within_slice) + len(bits):
             bits.append(_simplest(mask, within_slice, features))
-    # Of all bases, the one in which each XOR has a lowest bit of its own reads best.
-    bits = annihilator(annihilator(bits, features.width), features.width)
+    # The basis in which each XOR has its own lowest bit is the easiest to read.
+    bits = null_space(null_space(bits, features.width), features.width)
     xors = SetIndex(local, tuple(map(features.parity, bits)))
     if sets % xors.count:
         return SetIndex(local, ())
@@ -139,54 +150,53 @@ def fit_with(local: LocalAddress, lines: SortedLines, sets: int) -> SetIndex:
     for hashed in range(modulus.bit_length()):
         for shift in range(features.width - features.split):
             fitted = _with_digit(replace(xors, modulus=modulus, shift=shift), hashed, features, groups, rng)
-            if fitted and agreement(fitted.sets(lines.addresses), lines) >= _EXACT:
+            if fitted and agreement(fitted.sets(lines.addresses), lines) >= _MIN_AGREEMENT:
                 return fitted
     return xors
 
 
 def agreement(predicted: NDArray[np.integer], lines: SortedLines) -> float:
-    """The share of lines explained, which both merging sets and splitting them lowers."""
+    """Returns the share of lines explained. Merging sets lowers it, and so does splitting them."""
     return min(share_constant(predicted, lines), share_constant(lines.sets, lines._replace(sets=predicted)))
 
 
 def share_constant(values: NDArray[np.integer], lines: SortedLines) -> float:
-    """The share of lines that have the value most common in their set."""
-    return float(usual(values, lines).mean())
+    """Returns the share of lines that have the most common value of their set."""
+    return float(matches_majority(values, lines).mean())
 
 
-def usual(values: NDArray[np.integer], lines: SortedLines) -> NDArray[np.bool_]:
-    """Whether each line has the value most common in its set."""
-    groups, kinds = lines.groups, int(values.max()) + 1
-    pairs, counts = np.unique(groups * kinds + values, return_counts=True)
-    group, value = np.divmod(pairs[np.lexsort((-counts, pairs // kinds))], kinds)
+def matches_majority(values: NDArray[np.integer], lines: SortedLines) -> NDArray[np.bool_]:
+    """Tells for each line whether it has the most common value of its set."""
+    groups, value_count = lines.groups, int(values.max()) + 1
+    pairs, counts = np.unique(groups * value_count + values, return_counts=True)
+    group, value = np.divmod(pairs[np.lexsort((-counts, pairs // value_count))], value_count)
     return np.asarray(values == value[np.searchsorted(group, groups)])
 
 
 def _constant_masks(
     features: _Features, groups: Numbers, rng: np.random.Generator, draws: int = _DRAWS
 ) -> list[int]:
-    """A basis of the XORs that have one value within each group, on all but a few lines."""
+    """Returns a basis of the XORs that are constant within each group, on all but a few lines."""
     order = np.lexsort((rng.random(len(groups)), groups))
     paired = groups[order[1:]] == groups[order[:-1]]
     left, right = order[1:][paired], order[:-1][paired]
     best: list[int] = []
-    # One mislabelled line spoils a draw, so there are several.
     for _ in range(draws):
         draw = rng.permutation(len(left))[: features.width + _SPARE_EQUATIONS]
         differences = map(int.__xor__, features.vectors(left[draw]), features.vectors(right[draw]))
-        masks = annihilator(differences, features.width)
+        masks = null_space(differences, features.width)
         if len(masks) > len(best):
             values = map(features.values, masks)
-            held = [np.mean(value[left] == value[right]) >= _EXACT for value in values]
+            held = [np.mean(value[left] == value[right]) >= _MIN_AGREEMENT for value in values]
             best = max(best, [mask for mask, holds in zip(masks, held, strict=True) if holds], key=len)
     return best
 
 
-def _simplest(mask: int, idle: list[int], features: _Features) -> int:
-    """The same XOR, up to `idle` ones that no slice can tell from nothing, with fewest physical bits."""
+def _simplest(mask: int, constant_in_slice: list[int], features: _Features) -> int:
+    """Adds XORs that are constant within a slice to `mask`, so that it has the fewest physical bits."""
     physical = (1 << features.split) - 1
-    for start in range(0, len(idle), _MOST_SIMPLIFIERS):
-        some = idle[start : start + _MOST_SIMPLIFIERS]
+    for start in range(0, len(constant_in_slice), _MAX_BASIS_SEARCHED):
+        some = constant_in_slice[start : start + _MAX_BASIS_SEARCHED]
         choice = int(np.bitwise_count(span(other & physical for other in some) ^ mask & physical).argmin())
         for place, other in enumerate(some):
             mask ^= other * (choice >> place & 1)
@@ -196,23 +206,23 @@ def _simplest(mask: int, idle: list[int], features: _Features) -> int:
 def _with_digit(
     index: SetIndex, hashed: int, features: _Features, groups: Numbers, rng: np.random.Generator
 ) -> SetIndex | None:
-    """Solves for the `hashed` low bits z of the dividend.
+    """Solves for z, the `hashed` low bits of the digit's dividend.
 
-    They take fewer values than the modulus, so the remainders that a set's lines never show give away the
-    set's digit. That gives z for every line, and z is linear.
+    z takes fewer values than the modulus, so the remainders that a set's lines never show reveal the set's
+    digit. That gives z for every line, and z is linear in the address.
     """
     modulus, values = index.modulus, np.arange(1 << hashed)
     upper = (features.local >> index.shift << hashed) % modulus
     seen = np.bincount(groups * modulus + upper, minlength=(groups.max() + 1) * modulus).reshape(-1, modulus)
     votes = seen[:, (np.arange(modulus)[:, None] - values) % modulus].sum(axis=2)
-    if votes.max(axis=1).sum() < _EXACT * len(groups):
+    if votes.max(axis=1).sum() < _MIN_AGREEMENT * len(groups):
         return None
     low = (votes.argmax(axis=1)[groups] - upper) % modulus
     clear = (votes == votes.max(axis=1, keepdims=True)).sum(axis=1) == 1
     usable = np.flatnonzero(clear[groups] & (low < len(values)))
     for _ in range(_DRAWS):
         draw = rng.permutation(usable)[: features.width + _SPARE_EQUATIONS]
-        # The constant goes on top, where `solve` prefers its unknowns, and the local address next.
+        # `solve` prefers its highest unknowns, so the constant goes on top and the local address next.
         vectors = [1 << features.width | vector for vector in features.vectors(draw)]
         solved = solve(zip(vectors, low[draw].tolist(), strict=True), features.width + 1)
         if solved is not None:

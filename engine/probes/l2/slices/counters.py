@@ -1,7 +1,8 @@
-"""Cross-checks the slice hash with Nsight Compute's counters, where the driver allows them.
+"""Checks the slice hash against Nsight Compute's counters, where the driver allows reading them.
 
-The profiler counts atomics in each slice, and reports the largest count and the sum. If all lines that the
-hash gives to one slice do lie in one, the two are equal. Run as a module, this is the profiled program.
+The profiler counts the atomics in each slice, and reports the largest count and the sum. The two are equal if
+all lines that the hash assigns to one slice do lie in one. Run as a module, this file is the profiled
+program.
 """
 
 import sys
@@ -11,6 +12,7 @@ from os import PathLike
 import numpy as np
 
 from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.store.atlas_files import load, resolve
 from gematlas.atlas_data.util.errors import GemAtlasError
@@ -26,29 +28,31 @@ from gematlas.engine.probes.l2.slices.mapping import buffer_pages, known_hash
 _COUNTER = "lts__t_sectors_srcunit_tex_op_atom"
 _LINES = 2048
 _PASSES = 256
-"""The atomics with which a launch claims its SMs fall in other slices: these drown them."""
-_SINGLE = 0.998
-_CONTROL_SPREAD = 0.02
+"""A launch claims its SMs with atomics that fall in other slices. So many passes make those negligible."""
+_MIN_BUSIEST_SHARE = 0.998
+"""This allows for the launch's own atomics, and for four wrong lines of the 2,048."""
+_MAX_CONTROL_ERROR = 0.02
 
 
 @dataclass(frozen=True)
 class CounterCheck:
-    shares: dict[int, float]
-    """For each slice tried, the share of the atomics on its predicted lines that the busiest slice served."""
+    shares: list[float]
+    """For each slice, the share of the atomics on its predicted lines that the busiest slice served."""
     control: float
-    """The same for the lines of two slices together, where it must be a half."""
+    """The same share for the lines of two slices together, where it must be one half."""
 
     @property
-    def single(self) -> int:
-        return sum(share >= _SINGLE for share in self.shares.values())
+    def confirmed(self) -> int:
+        """Counts the predicted slices whose atomics a single slice served."""
+        return sum(share >= _MIN_BUSIEST_SHARE for share in self.shares)
 
     @property
     def passed(self) -> bool:
-        return self.single == len(self.shares) and abs(self.control - 0.5) <= _CONTROL_SPREAD
+        return self.confirmed == len(self.shares) and abs(self.control - 0.5) <= _MAX_CONTROL_ERROR
 
 
 def check_counters(source: str | PathLike[str], device: str) -> CounterCheck:
-    """Tries every slice. Raises UnsupportedError where counters cannot be read."""
+    """Checks every slice. Raises UnsupportedError where the counters cannot be read."""
     if device.strip().lower().startswith("twin"):
         raise UnsupportedError("a twin has no hardware counters")
     find_profiler()
@@ -58,16 +62,16 @@ def check_counters(source: str | PathLike[str], device: str) -> CounterCheck:
         [__name__, str(resolve(source)), device],
         ["--cache-control", "none", "--kernel-name", "program"],
         [f"{_COUNTER}.max", f"{_COUNTER}.sum"],
-        atlas.value("l2.slices") + 1,
+        atlas.value(schema.L2_SLICES) + 1,
     )
-    *shares, control = (most / every for most, every in zip(busiest, total, strict=True))
-    return CounterCheck(dict(enumerate(shares)), control)
+    *shares, control = (largest / summed for largest, summed in zip(busiest, total, strict=True))
+    return CounterCheck(shares, control)
 
 
-def hammering(context: ProbeContext) -> list[Program]:
-    """Atomics on predicted lines from all over the buffer: for each slice, and last for two together."""
+def atomic_programs(context: ProbeContext) -> list[Program]:
+    """Returns a program of atomics for each predicted slice, and a last one for two slices together."""
     pages, atlas = buffer_pages(context), context.atlas
-    slices, offsets = range(atlas.value("l2.slices")), np.arange(0, pages.size, LINE)
+    slices, offsets = range(atlas.value(schema.L2_SLICES)), np.arange(0, pages.size, LINE)
     predicted = pages.slices(offsets)
     if not np.isin(slices, predicted).all():
         raise InconclusiveError("the hash gives no line to one of the slices")
@@ -76,23 +80,23 @@ def hammering(context: ProbeContext) -> list[Program]:
     for slice, table in zip([*slices, slices[0]], [*lines, np.concatenate(lines[:2])], strict=True):
         programs.append(Program(table))
         for _ in range(_PASSES):
-            programs[-1].over(Op.ATOMIC, _home_sm(atlas, slice), Pace.BULK)
+            programs[-1].over(Op.ATOMIC, _nearest_sm(atlas, slice), Pace.BULK)
     return programs
 
 
-def _home_sm(atlas: Atlas, slice: int) -> int:
-    return int(atlas.map("slices", "slice_latency")[:, slice].argmin())
+def _nearest_sm(atlas: Atlas, slice: int) -> int:
+    return int(atlas.map(schema.SLICE_LATENCY)[:, slice].argmin())
 
 
-def _profiled(source: str, device: str) -> None:
+def _run_under_profiler(source: str, device: str) -> None:
     try:
         context = ProbeContext(open_device(device), load(source))
         context.warm_up()
-        for program in hammering(context):
+        for program in atomic_programs(context):
             context.device.run(context.buffer, [program])
     except (GemAtlasError, InconclusiveError) as error:
         sys.exit(f"{OUR_FAILURE}{error}")
 
 
 if __name__ == "__main__":
-    _profiled(*sys.argv[1:])
+    _run_under_profiler(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Holds a slice hash against measured slices."""
+"""Scores predicted slices against measured ones."""
 
 from typing import NamedTuple
 
@@ -18,19 +18,22 @@ class Agreement(NamedTuple):
 
 
 def renaming(labels: Labels, others: Labels, slice_class: NDArray[np.integer]) -> Labels:
-    """The number in `others` for each slice number in `labels`, and -1 last, for -1.
+    """Returns the table that translates the slice numbers of `labels` into those of `others`.
 
-    Latency names a slice in any allocation, unless it has look-alikes: only those may change places.
+    Latency identifies a slice in any allocation unless it has look-alikes, so only look-alikes may exchange
+    numbers. The last entry is -1, so that unknown labels stay unknown.
     """
-    from scipy.optimize import linear_sum_assignment  # Slow to load, and every start loads the probes.
+    from scipy.optimize import (
+        linear_sum_assignment,  # It is slow to import, and every start loads the probes.
+    )
 
     count, both = len(slice_class), (labels >= 0) & (others >= 0)
-    together = np.bincount(labels[both].astype(np.int64) * count + others[both], minlength=count * count)
-    allowed = np.where(slice_class[:, None] == slice_class, together.reshape(count, count), -np.inf)
+    overlap = np.bincount(labels[both].astype(np.int64) * count + others[both], minlength=count * count)
+    allowed = np.where(slice_class[:, None] == slice_class, overlap.reshape(count, count), -np.inf)
     return np.append(linear_sum_assignment(allowed, maximize=True)[1], -1).astype(np.int16)
 
 
 def score(measured: Labels, predicted: Labels, slice_class: NDArray[np.integer]) -> Agreement:
-    """A line that either side leaves unknown counts as wrong."""
-    right = (renaming(measured, predicted, slice_class)[measured] == predicted) & (predicted >= 0)
-    return Agreement(int(right.sum()), right.size)
+    """Counts the lines on which the two agree. A line that either leaves unknown counts as wrong."""
+    correct = (renaming(measured, predicted, slice_class)[measured] == predicted) & (predicted >= 0)
+    return Agreement(int(correct.sum()), correct.size)

@@ -21,8 +21,7 @@ from gematlas.engine.devices.opening import open_device
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.slices.labelling import Labeller
-from gematlas.engine.probes.l2.slices.page_bits import follow_run
-from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fix_pages, label_part
+from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fit_pages, follow_run, label_part
 
 _WARM_UP_BYTES = 16 * PAGE
 
@@ -48,7 +47,7 @@ def buffer_pages(context: ProbeContext) -> PageMap:
         ):
             return context.atlas.l2.pages
         classes = Labeller(context.device, context.atlas, context.buffer).anchor_classes()
-        pages = fix_pages(hash, context.atlas.map("slices", "slice_class"), classes)
+        pages = fit_pages(hash, context.atlas.map("slices", "slice_class"), classes)
         if (pages.keys < 0).all():
             raise InconclusiveError("the timings of this buffer match the atlas's slice hash on no page")
         return follow_run(pages)[0]
@@ -146,7 +145,7 @@ def _time_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origi
     hash, slice_class = known_hash(atlas), atlas.map("slices", "slice_class")
     labeller = Labeller(device, atlas, buffer)
     whole = range(-(-start // PAGE), buffer.size // PAGE)
-    pages = fix_pages(hash, slice_class, labeller.anchor_classes(whole))
+    pages = fit_pages(hash, slice_class, labeller.anchor_classes(whole))
     ends = {}
     for page in {start // PAGE, (buffer.size - 1) // PAGE}.difference(whole):
         low, high = max(start - page * PAGE, 0), min(buffer.size - page * PAGE, PAGE)

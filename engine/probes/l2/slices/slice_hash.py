@@ -1,9 +1,8 @@
-"""The slice hash in closed form.
+"""The `slice_hash` probe: the slice hash in closed form. The package's docstring outlines the method.
 
-Every line of a few pages is labelled with its slice, and more pages follow until a closed form explains them
-all: a long rotation shows only a stretch of itself in each. The form holds for the card. What a page's place
-in memory adds to it is a key and a phase, which 64 timed lines fix. The test is a second allocation, on lines
-that served neither to fit the form nor to fix their page.
+Every line of a few pages is labelled with its slice. A long rotation shows only a part of itself in each
+page, so more pages follow until one closed form explains them all. The form is then scored on a second
+allocation, on lines that served neither to fit it nor to find their page's key and phase.
 """
 
 from contextlib import suppress
@@ -16,27 +15,35 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.page_map import PAGE_BITS, PageMap
 from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred
+from gematlas.atlas_data.model.finding import Finding
 from gematlas.atlas_data.util.array import Array
-from gematlas.atlas_data.util.units import LINE, MIB, PAGE
+from gematlas.atlas_data.util.units import LINE, MIB, PAGE, format_bytes
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, parameter
-from gematlas.engine.probes.l2.slices.hash_check import TARGET, measure_fresh, score_fresh
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
+from gematlas.engine.probes.l2.slices.checks import CHECKS, MIN_AGREEMENT, measure_fresh, score_fresh
 from gematlas.engine.probes.l2.slices.hash_factors import from_first_slice
 from gematlas.engine.probes.l2.slices.hash_fit import fit_hash
-from gematlas.engine.probes.l2.slices.hash_score import renaming, score
-from gematlas.engine.probes.l2.slices.labelling import DOUBT, REPEATS, Labeller, Labels
-from gematlas.engine.probes.l2.slices.page_bits import CONTIGUOUS, follow_run, with_page_bits
-from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fix_pages
+from gematlas.engine.probes.l2.slices.hash_score import Agreement, renaming, score
+from gematlas.engine.probes.l2.slices.labelling import DRIFT_CYCLES, REPEATS, Labeller, Labels
+from gematlas.engine.probes.l2.slices.page_fit import (
+    MIN_STEP_AGREEMENT,
+    anchor_lines,
+    fit_pages,
+    follow_run,
+    with_page_bits,
+)
 
 _PAGE_LINES = np.arange(0, PAGE, LINE)
 _FIRST_PAGES = 4
-_MORE_DOUBT = 3 * DOUBT
-_MOST_PAGES_FIXED = 0.99
-_SAME_NUMBERING = 0.98
-_UPPER_BITS = "l2.slice_hash.address_bits"
+"""Four consecutive pages show the whole of a period of 47 windows."""
+_RETRY_DRIFT_CYCLES = 3 * DRIFT_CYCLES
+_MIN_KNOWN_PAGES = 0.99
+"""Labelling stops once the fit gives this share of the buffer's pages a key and a phase."""
+_MIN_SLICE_MAP_AGREEMENT = 0.98
+"""The hash must explain this much of the `slices` probe's page, where 1% of lines may be unlabelled."""
 
 
 @dataclass(frozen=True)
@@ -52,73 +59,83 @@ class Settings:
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
-    evidence = _measure_once(context, settings, DOUBT)
+    evidence = _measure_once(context, settings, DRIFT_CYCLES)
     if "fresh_lines" not in evidence:
+        if (page := context.device.page_bytes) < PAGE:
+            raise InconclusiveError(
+                f"the driver's pages have {format_bytes(page)}, and the fit needs {format_bytes(PAGE)} of "
+                "physically contiguous memory at a time"
+            )
         return evidence
     with suppress(InconclusiveError):
-        result = infer({name: array.data for name, array in evidence.items()}, context.atlas)
-        if result.findings["l2.slice_hash"].conclusive:
+        if _scored_hash(_data(evidence), context.atlas)[1].share >= MIN_AGREEMENT:
             return evidence
-    # A form that nearly holds points to wrong labels: measure again, and leave less to latency.
-    return _measure_once(context, settings, _MORE_DOUBT)
+    # A hash that nearly holds points to wrong labels. Measure again, and let contention decide more lines.
+    return _measure_once(context, settings, _RETRY_DRIFT_CYCLES)
 
 
-def _measure_once(context: ProbeContext, settings: Settings, doubt: float) -> dict[str, Array]:
-    probed = Labeller(
+def _data(evidence: dict[str, Array]) -> Evidence:
+    return {name: array.data for name, array in evidence.items()}
+
+
+def _measure_once(context: ProbeContext, settings: Settings, drift_cycles: float) -> dict[str, Array]:
+    labeller = Labeller(
         context.device,
         context.atlas,
         context.buffer,
         settings.repeats,
         lambda: context.progress(0.0, "timing the buffer"),
-        doubt,
+        drift_cycles,
     )
-    anchors = probed.anchor_classes()
-    shown = probed.slices(_lines_of(range(settings.shown)))
-    note = "look-alikes in any order; -1 unknown"
+    anchors = labeller.anchor_classes()
+    shown = labeller.slices(_lines_of(range(settings.shown)))
+    labels, fitted = _label_until_explained(context, settings, labeller, shown, anchors)
+    note = "Look-alikes may have exchanged numbers, and -1 is unknown"
     evidence = {
-        "anchors": Array(
-            anchors, ("page", "anchor"), "class", "The lines that fix the probed buffer's pages"
-        ),
-        "shown_slices": Array(shown, ("page", "line"), "slice", f"The probed buffer's first pages, {note}"),
+        "anchors": Array(anchors, ("page", "anchor"), "class", "The anchors of the probed buffer"),
+        "shown_slices": Array(shown, ("page", "line"), "slice", f"The probed buffer's first pages. {note}"),
+        "fitted_slices": Array(labels, ("page", "line"), "slice", f"The pages of the fit. {note}"),
     }
-    labels, explained = _label_until_explained(context, settings, probed, shown, anchors)
-    evidence["fitted_slices"] = Array(labels, ("page", "line"), "slice", f"The pages fitted to, {note}")
-    if explained:
-        evidence |= measure_fresh(context, settings.checks, settings.span * MIB, settings.repeats, doubt, 0.6)
+    if fitted:
+        span = settings.span * MIB
+        evidence |= measure_fresh(context, settings.checks, span, settings.repeats, drift_cycles, 0.6)
     return evidence
 
 
 def _label_until_explained(
     context: ProbeContext, settings: Settings, labeller: Labeller, labels: Labels, anchors: Labels
 ) -> tuple[Labels, bool]:
-    """Doubles the pages until their hash also explains the probed buffer. True if they have a hash at all.
+    """Doubles the labelled pages until their hash also explains the anchors of the whole buffer.
 
-    It goes on from the `labels` of the probed buffer's first pages, unless that is too small.
+    It continues from the `labels` of the buffer's first pages, unless the buffer is too small. Returns all
+    labels, and whether any hash fits them.
     """
     if context.buffer.size < settings.pages * PAGE:
         buffer, labels = context.device.allocate(settings.pages * PAGE), labels[:0]
-        labeller = Labeller(context.device, context.atlas, buffer, settings.repeats, doubt=labeller.doubt)
+        labeller = Labeller(
+            context.device, context.atlas, buffer, settings.repeats, drift_cycles=labeller.drift_cycles
+        )
     labeller.progress = lambda: context.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling pages")
     wanted = _FIRST_PAGES
     while True:
         if len(labels) < wanted:
             labels = np.concatenate([labels, labeller.slices(_lines_of(range(len(labels), wanted)))])
         try:
-            pages = fix_pages(_fitted(labels), context.atlas.map("slices", "slice_class"), anchors)
+            pages = fit_pages(_fit(labels), context.atlas.map(schema.SLICE_CLASS), anchors)
         except InconclusiveError:
             pages = None
-        if len(labels) >= settings.pages or (pages and (pages.keys >= 0).mean() >= _MOST_PAGES_FIXED):
+        if len(labels) >= settings.pages or (pages and (pages.keys >= 0).mean() >= _MIN_KNOWN_PAGES):
             return labels, pages is not None
         wanted = min(2 * len(labels), settings.pages)
 
 
-def _fitted(labels: Labels) -> SliceHash:
-    """A run asks for the fit to the same labels three times."""
-    return _fit_once(labels.astype(np.int16).tobytes())
+def _fit(labels: Labels) -> SliceHash:
+    """Fits the hash. A run asks for the same fit three times, so the last one is cached."""
+    return _cached_fit(labels.astype(np.int16).tobytes())
 
 
 @lru_cache(1)
-def _fit_once(labels: bytes) -> SliceHash:
+def _cached_fit(labels: bytes) -> SliceHash:
     return fit_hash(np.frombuffer(labels, np.int16).reshape(-1, len(_PAGE_LINES)))
 
 
@@ -127,90 +144,77 @@ def _lines_of(pages: range) -> NDArray[np.int64]:
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
-    slice_class = known.map("slices", "slice_class")
-    hash = _numbered_as_slices(_fitted(evidence["fitted_slices"]), known)
-    fresh = score_fresh(hash, evidence, known)
+    hash, fresh = _scored_hash(evidence, known)
     trust: dict[str, Any] = {"agreement": fresh.share, "held_out": fresh.total}
-    if fresh.share < TARGET:
+    if fresh.share < MIN_AGREEMENT:
         reason = f"the best closed form places only {fresh.agreed} of {fresh.total} fresh lines"
-        return Result({"l2.slice_hash": inconclusive(reason, "fresh_slices", **trust)})
+        return Result(schema.L2_SLICE_HASH.inconclusive(reason, "fresh_slices", **trust))
 
-    result = Result({})
-    pages = fix_pages(hash, slice_class, evidence["anchors"])
-    with result.attempt(_UPPER_BITS, evidence="anchors"):
-        hash, result.findings[_UPPER_BITS] = _above_the_page(
-            pages, fix_pages(hash, slice_class, evidence["fresh_anchors"])
+    slice_class, above_page = known.map(schema.SLICE_CLASS), Result({})
+    pages = fit_pages(hash, slice_class, evidence["anchors"])
+    with above_page.attempt(schema.L2_HASH_ADDRESS_BITS, evidence="anchors"):
+        hash, address_bits = _extend_above_page(
+            pages, fit_pages(hash, slice_class, evidence["fresh_anchors"])
         )
+        above_page.findings.update(address_bits)
     pages = follow_run(replace(pages, hash=hash))[0]
 
-    method = "Fitted to whole pages, and scored on another allocation. It holds for the card."
-    found = {"l2.slice_hash": inferred(hash.formula(), "", method, "fresh_slices", **trust)}
-    for name, value, unit, meaning in (
-        ("period", hash.period, "windows", "After how many windows the rotation comes round."),
-        ("window", hash.window, "B", "The block of addresses that advances the rotation by one."),
-        (
-            "masks",
-            hash.masks,
-            "mask",
-            "The physical address bits that each of r, x and y XORs, in this order.",
-        ),
-        ("entries", hash.entries, "", "The numbers in the hash's tables."),
-    ):
-        if hash.period > 1 or name != "window":
-            found[f"l2.slice_hash.{name}"] = inferred(value, unit, meaning, "fitted_slices")
-    return Result(
-        found | result.findings, hash.to_maps() | _buffer_maps(pages, evidence["shown_slices"], known)
-    )
+    method = "It is fitted to fully labelled pages and scored on another allocation."
+    findings = schema.L2_SLICE_HASH.inferred(hash.formula(), method, "fresh_slices", **trust)
+    source = "It is part of the fitted slice hash.", "fitted_slices"
+    findings |= schema.L2_HASH_PERIOD.inferred(hash.period, *source)
+    if hash.period > 1:
+        findings |= schema.L2_HASH_WINDOW.inferred(hash.window, *source)
+    findings |= schema.L2_HASH_MASKS.inferred(hash.masks, *source)
+    findings |= schema.L2_HASH_ENTRIES.inferred(hash.entries, *source)
+
+    shown = evidence["shown_slices"]
+    renumbered = renaming(shown, pages.slices(_lines_of(range(len(shown)))), slice_class)[shown]
+    maps = hash.to_maps() | schema.HASH_PAGE_KEY.of(pages.keys) | schema.HASH_PAGE_PHASE.of(pages.phases)
+    maps |= schema.HASH_PAGE_FRAME.of(pages.frames) | schema.HASH_LINE_SLICE.of(renumbered.ravel())
+    return Result(findings | above_page.findings, maps)
 
 
-def _numbered_as_slices(hash: SliceHash, known: Atlas) -> SliceHash:
-    """Gives look-alikes the numbers that they have in the page of the `slices` probe, wherever that lay."""
-    slice_class, line_slice = known.map("slices", "slice_class"), known.map("slices", "line_slice")
+def _scored_hash(evidence: Evidence, known: Atlas) -> tuple[SliceHash, Agreement]:
+    hash = _with_slice_map_numbers(_fit(evidence["fitted_slices"]), known)
+    return hash, score_fresh(hash, evidence, known)
+
+
+def _with_slice_map_numbers(hash: SliceHash, known: Atlas) -> SliceHash:
+    """Gives look-alike slices the numbers that they have in the page of the `slices` probe."""
+    slice_class, line_slice = known.map(schema.SLICE_CLASS), known.map(schema.LINE_SLICE)
     classes = np.append(slice_class, -1)[line_slice[anchor_lines() // LINE]]
-    predicted = fix_pages(hash, slice_class, classes[None]).slices(_PAGE_LINES)
+    predicted = fit_pages(hash, slice_class, classes[None]).slices(_PAGE_LINES)
     if (predicted < 0).all():
-        raise InconclusiveError(
-            "latency alone does not leave one key and phase for the page of the slice map"
-        )
-    if score(line_slice, predicted, slice_class).share < _SAME_NUMBERING:
-        raise InconclusiveError("the best closed form does not explain the page of the slice map")
+        raise InconclusiveError("latency alone does not give the slice map's page one key and phase")
+    if score(line_slice, predicted, slice_class).share < _MIN_SLICE_MAP_AGREEMENT:
+        raise InconclusiveError("the best closed form does not explain the slice map's page")
     return from_first_slice(replace(hash, table=renaming(predicted, line_slice, slice_class)[hash.table]))
 
 
-def _above_the_page(probed: PageMap, fresh: PageMap) -> tuple[SliceHash, Finding]:
+def _extend_above_page(probed: PageMap, fresh: PageMap) -> tuple[SliceHash, dict[str, Finding]]:
+    """Reads the masks' upper bits from the probed buffer, and confirms them on the second allocation."""
     hash = with_page_bits(probed)
     steps = follow_run(replace(fresh, hash=hash))[1]
-    if steps.share < CONTIGUOUS or hash.address_bits <= PAGE_BITS:
+    if steps.share < MIN_STEP_AGREEMENT or hash.address_bits <= PAGE_BITS:
         raise InconclusiveError("no contiguous run of the second allocation confirms bits above the page")
-    method = "How many address bits the masks cover: those above the page come from contiguous runs of pages."
-    return hash, inferred(
-        hash.address_bits, "bit", method, "fresh_anchors", agreement=steps.share, held_out=steps.total
+    method = "The bits above the page are read from physically contiguous runs of pages."
+    return hash, schema.L2_HASH_ADDRESS_BITS.inferred(
+        hash.address_bits, method, "fresh_anchors", agreement=steps.share, held_out=steps.total
     )
-
-
-def _buffer_maps(pages: PageMap, shown: NDArray[np.int16], known: Atlas) -> dict[str, Array]:
-    predicted = pages.slices(_lines_of(range(len(shown))))
-    line_slice = renaming(shown, predicted, known.map("slices", "slice_class"))[shown].ravel()
-    note = "of the probed buffer, for this allocation only; -1 unknown"
-    return {
-        "page_key": Array(
-            pages.keys, ("page",), "mask", f"What is XORed into the offsets in each page {note}"
-        ),
-        "page_phase": Array(pages.phases, ("page",), "windows", f"w at the start of each page {note}"),
-        "page_frame": Array(
-            pages.frames, ("page",), "pages", f"Low bits of each physical page number {note}"
-        ),
-        "line_slice": Array(line_slice, ("line",), "slice", f"As measured on the first lines {note}"),
-    }
 
 
 PROBE = Probe(
     name="slice_hash",
     title="Slice hash",
     summary="The equations that send any address to its L2 slice, tested on a second allocation.",
-    needs=("l2.slices",),
-    finds=("l2.slice_hash",),
+    needs=(schema.L2_SLICES,),
+    finds=(schema.L2_SLICE_HASH,),
     settings=Settings,
     measure=measure,
     infer=infer,
+    seconds=Seconds(card=2.5, twin=1.0),
+    checks=CHECKS,
+    finds_layout=True,
+    finds_placement=True,
 )

@@ -16,9 +16,9 @@ from gematlas.engine.devices.twin.blueprint import Noise
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l1.index_fit import fit_masks
 from gematlas.engine.probes.l2.sets.set_fit import SortedLines, fit_set_index
-from gematlas.engine.probes.l2.slices.hash_check import TARGET
+from gematlas.engine.probes.l2.slices.checks import MIN_AGREEMENT
 from gematlas.engine.probes.l2.slices.hash_fit import fit_hash
-from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fix_pages
+from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fit_pages
 from tests.support.planted import planted, random_masks, xor_bits
 from tests.support.planted_hashes import probed, same_grouping
 
@@ -51,7 +51,7 @@ def fitted_and_true_slices(rng, period, pages, wrong):
     """On four pages that the fit has not seen."""
     labels = random_route(rng, period)(PAGE * rng.choice(8000, (pages + 4, 1)) + IN_PAGE).astype(np.int16)
     hash = fit_hash(spoilt(rng, labels[4:], wrong).astype(np.int16))
-    fresh = fix_pages(hash, np.arange(4 * period), labels[:4, anchor_lines() // LINE])
+    fresh = fit_pages(hash, np.arange(4 * period), labels[:4, anchor_lines() // LINE])
     return fresh.slices(np.arange(0, 4 * PAGE, LINE)), labels[:4].ravel()
 
 
@@ -66,7 +66,7 @@ def test_a_slice_hash_comes_back(rng, period, wrong):
 def test_a_hash_from_few_or_bad_pages_is_right_or_fails_the_probes_test_by_far(rng, period, pages, wrong):
     with suppress(InconclusiveError):
         found, truth = fitted_and_true_slices(rng, period, pages, wrong)
-        assert np.array_equal(found, truth) or (found != truth).mean() > 5 * (1 - TARGET)
+        assert np.array_equal(found, truth) or (found != truth).mean() > 5 * (1 - MIN_AGREEMENT)
 
 
 @settings(max_examples=4)

@@ -15,8 +15,8 @@ from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
-from gematlas.engine.probes.l2.policy.l2_sequences import SetLines, SetPair
 from gematlas.engine.probes.l2.policy.rule_trials import OUTCOMES
+from gematlas.engine.probes.l2.policy.set_pair import SetLines, SetPair
 from gematlas.engine.run.runner import infer, run_probes
 from tests.support.planted import planted
 from tests.support.planted_policies import ODD_RULES, QUICK, odd_atlas, plain_atlas, probe, small

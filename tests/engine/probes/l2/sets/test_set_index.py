@@ -23,7 +23,7 @@ from gematlas.engine.probes.l2.sets.frame_fit import decided, placements, sample
 from gematlas.engine.probes.l2.sets.set_fit import SortedLines, agreement, fit_set_index
 from gematlas.engine.probes.l2.slices.labelling import Labeller
 from gematlas.engine.probes.l2.slices.mapping import map_extent
-from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fix_pages
+from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fit_pages
 from gematlas.engine.run.runner import infer, run_probe, run_probes
 from tests.support.planted_sets import QUICK, divided
 
@@ -93,7 +93,7 @@ def test_little_free_memory_gives_a_function_for_that_memory_alone():
     assert "GiB of memory" in atlas.findings["l2.set_index"].method
     frames = atlas.l2.sets.frames
     elsewhere = Labeller(twin, atlas, replace(taken, size=GIB)).anchor_classes()
-    pages = fix_pages(atlas.l2.hash, atlas.map("slices", "slice_class"), elsewhere)
+    pages = fit_pages(atlas.l2.hash, atlas.map("slices", "slice_class"), elsewhere)
     assert (pages.keys >= 0).all() and (frames.identify(pages) == -1).all()
 
 

@@ -42,7 +42,7 @@ def profile_with(monkeypatch, output):
 def counted(blueprint):
     """What the profiler would print for the launches that the check makes."""
     context, text = ProbeContext(Twin(blueprint, 4), small_card()[1]), HEADER
-    for launch, program in enumerate(counters.hammering(context)):
+    for launch, program in enumerate(counters.atomic_programs(context)):
         counts = np.bincount(blueprint.l2.route(physical(context.buffer, program.table))) * len(program.steps)
         for name, count in (("max", counts.max()), ("sum", counts.sum())):
             text += f'"{launch}","program","lts__t_sectors_srcunit_tex_op_atom.{name}","sector","{count:,}"\n'

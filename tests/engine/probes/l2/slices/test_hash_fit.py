@@ -16,8 +16,13 @@ from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.l2.slices.hash_factors import factored, from_first_slice
 from gematlas.engine.probes.l2.slices.hash_fit import fit_hash
 from gematlas.engine.probes.l2.slices.hash_score import score
-from gematlas.engine.probes.l2.slices.page_bits import follow_run, with_page_bits
-from gematlas.engine.probes.l2.slices.page_fit import ANCHORS, anchor_lines, fix_pages
+from gematlas.engine.probes.l2.slices.page_fit import (
+    ANCHORS,
+    anchor_lines,
+    fit_pages,
+    follow_run,
+    with_page_bits,
+)
 from tests.support import planted_hashes as forms
 
 CAPTURES = np.load(Path(__file__).parents[4] / "fixtures" / "slice_classes.npz")
@@ -29,7 +34,7 @@ def labels_of(route, frames):
 
 
 def fixed(hash, labels):
-    return fix_pages(hash, OWN_CLASS, labels[:, anchor_lines() // LINE])
+    return fit_pages(hash, OWN_CLASS, labels[:, anchor_lines() // LINE])
 
 
 @pytest.mark.parametrize(
@@ -45,7 +50,7 @@ def test_real_cards_have_a_table_entry_for_each_slice_and_no_more(card, formula,
     assert hash.entries == entries
     assert partition_mask in span(hash.row_masks)
 
-    pages = fix_pages(hash, OWN_CLASS, CAPTURES[f"{card}_anchors"].astype(np.int16))
+    pages = fit_pages(hash, OWN_CLASS, CAPTURES[f"{card}_anchors"].astype(np.int16))
     assert (pages.slices(LINE * CAPTURES[f"{card}_fresh_lines"]) == CAPTURES[f"{card}_fresh"]).all()
 
     wider = with_page_bits(replace(pages, keys=pages.keys[:64], phases=pages.phases[:64]))
@@ -82,7 +87,7 @@ def test_a_page_that_follows_another_hash_stays_unknown():
 
 def test_a_page_stays_unknown_when_look_alikes_leave_two_answers():
     labels = labels_of(forms.plain_xor, [5])
-    pages = fix_pages(fit_hash(labels), OWN_CLASS // 2, labels[:, anchor_lines() // LINE] // 2)
+    pages = fit_pages(fit_hash(labels), OWN_CLASS // 2, labels[:, anchor_lines() // LINE] // 2)
     assert pages.keys.tolist() == [-1]
 
 
@@ -122,7 +127,7 @@ def test_a_cards_hash_has_one_form_wherever_the_pages_lay():
         pages = frames.pages(first + np.arange(400))
         hash = from_first_slice(fit_hash(pages.slices(np.arange(0, 4 * PAGE, LINE)).reshape(4, -1)))
         anchors = PAGE * np.arange(400)[:, None] + anchor_lines()
-        fixed = fix_pages(hash, slice_class, slice_class[pages.slices(anchors)])
+        fixed = fit_pages(hash, slice_class, slice_class[pages.slices(anchors)])
         assert np.array_equal(fixed.slices(anchors), pages.slices(anchors))
         hash = with_page_bits(fixed)
         forms.add((hash.formula(), hash.masks, hash.table.tobytes()))

@@ -11,7 +11,7 @@ from gematlas.engine.devices.twin.blueprint import Noise, scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.l2.slices import slice_hash
-from gematlas.engine.probes.l2.slices.hash_check import check_hash
+from gematlas.engine.probes.l2.slices.checks import check_hash
 from gematlas.engine.run.runner import infer, run_probes
 from tests.support import planted_hashes as forms
 from tests.support.planted import planted, random_geometry
