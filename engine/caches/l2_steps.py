@@ -136,6 +136,7 @@ def access(
                 break
         if way >= 0 and effect & DROPS:
             invalidate(cache, cache_set, tags, lines, way)
+            request.copy_dropped = is_copy != 0
             continue
         cleaned = -1
         if cache_set.dirty and cache.clean_first and effect & (FILLS | PROMOTES):

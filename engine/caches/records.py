@@ -67,6 +67,8 @@ class Request:
     """One access to some sectors of a line, and what the caches did with it."""
 
     address: Int64
+    step: Int64
+    """When it is issued, in the steps of the traffic model."""
     l1_set: Int32
     """Counted over all SMs."""
     home_set: Int32
@@ -103,6 +105,7 @@ class Request:
     home_way: Int8
     """The way that holds the line afterwards, or -1 if the access used none. `copy_way` is the same."""
     copy_way: Int8
+    copy_dropped: Bit
 
 
 Lines = Sequence[Line]

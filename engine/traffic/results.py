@@ -94,6 +94,7 @@ class Counts:
     """What the SMs read from beyond L1. It exceeds `l2_read_bytes` by the reads that were merged."""
     l2_read_bytes: int
     l2_write_bytes: int
+    l2_atomic_bytes: int
     l2_hit_rate: float
     """As Nsight Compute counts it: an access that crosses the link is looked up in both partitions."""
     far_bytes: int
