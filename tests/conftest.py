@@ -21,13 +21,19 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure():
-    """Before pytest-qt imports Qt, which ends in a traceback where a system library is missing."""
+    """Explains a missing system library before pytest-qt imports Qt and ends in a traceback."""
     from gematlas.app.support.qt_check import QtError, require_drawing
 
     try:
         require_drawing()
     except QtError as error:
         raise pytest.UsageError(str(error)) from error
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Files that are named run in this process, since starting workers would take longer than most files."""
+    return 0 if all(name.partition("::")[0].endswith(".py") for name in config.args) else None
 
 
 @functools.cache
