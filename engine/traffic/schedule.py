@@ -65,7 +65,8 @@ def _cluster_places(hierarchy: Hierarchy, size: int, resident: int) -> Numbers:
 def _sift_down(heap: Numbers, key: int) -> None:
     """Replaces the least key of a binary heap."""
     at = 0
-    while (child := 2 * at + 1) < len(heap):
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
         if child + 1 < len(heap) and heap[child + 1] < heap[child]:
             child += 1
         if key <= heap[child]:
