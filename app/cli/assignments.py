@@ -1,4 +1,4 @@
-"""`--preset NAME` and `--set PROBE.PARAM=VALUE`."""
+"""Reads the options `--preset NAME` and `--set PROBE.PARAM=VALUE`."""
 
 import re
 
@@ -11,7 +11,7 @@ from gematlas.atlas_data.util.typed_numbers import NumberError
 def probe_request(
     preset: str, names: list[str], assignments: list[str]
 ) -> tuple[list[str], dict[str, dict[str, int]]]:
-    """The probes, and the parameters by probe. Every name and value is checked before a device is opened."""
+    """Returns the probes to run and their parameters. It checks them before any device is opened."""
     from gematlas.engine.measure.probe import ParameterError
     from gematlas.engine.probes.catalogue import probe_named
     from gematlas.engine.run.presets import preset_named

@@ -1,4 +1,4 @@
-"""Turns SIGINT and SIGTERM into a stop at a point where nothing is half done."""
+"""Delays SIGINT and SIGTERM until the run reaches a point where it can stop safely."""
 
 import signal
 from types import FrameType
@@ -6,11 +6,11 @@ from typing import Any, Self
 
 
 class Cancelled(BaseException):
-    """Like KeyboardInterrupt, it passes every `except Exception` on its way out."""
+    """The user cancelled the run. Like KeyboardInterrupt, it is not caught by `except Exception`."""
 
 
 class Cancellation:
-    """While it is entered, a first signal waits for the next `check`, and a second stops at once."""
+    """Within this context, a first signal takes effect at the next `check`, and a second at once."""
 
     def __init__(self) -> None:
         self._asked = False

@@ -1,4 +1,4 @@
-"""The commands, and what every one of them shares: the exit status and how a failure is told.
+"""Lists the commands, and turns their errors into a message and an exit status.
 
 Command modules import the engine and Qt inside their functions. Each command then starts quickly, and works
 where the others' libraries cannot load.
@@ -89,7 +89,7 @@ def _application() -> typer.Typer:
 
 
 def _with_command(arguments: Sequence[str]) -> list[str]:
-    """`gematlas [ATLAS...]` stands for `gematlas open [ATLAS...]`."""
+    """Adds the word `open` if the arguments start with an atlas and not with a command."""
     if arguments:
         first = arguments[0]
         word = first.replace("-", "").replace("_", "").isalpha()
@@ -106,7 +106,7 @@ def _print_version(wanted: bool) -> None:
 
 
 def _serve(wanted: bool) -> None:
-    """What an `ssh://` device starts on the other machine."""
+    """Serves one request on standard input. An `ssh://` device runs this on the other machine."""
     if wanted:
         from gematlas.engine.remote.server import serve
 

@@ -1,4 +1,4 @@
-"""`gematlas compare`: how two cards differ."""
+"""The command `gematlas compare`, which lists the differences between two cards."""
 
 from typing import Annotated
 
@@ -42,7 +42,7 @@ def compare(
 
 
 def _print_rows(rows: list[list[str]]) -> None:
-    """Notes stand beneath the table: a column for them would leave a terminal no room for the values."""
+    """Prints the table with footnotes, since a column of notes would be too wide for a terminal."""
     notes = list(dict.fromkeys(row[-1] for row in rows if row[-1]))
     marked = [
         [*row, f"{verdict} [{notes.index(note) + 1}]" if note else verdict] for *row, verdict, note in rows

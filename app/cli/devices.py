@@ -1,4 +1,4 @@
-"""`gematlas devices`: what can be probed."""
+"""The command `gematlas devices`, which lists the cards and twins that can be probed."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`gematlas locate`: tells where addresses live in a cache."""
+"""The command `gematlas locate`, which gives the slice and set of addresses."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`gematlas [ATLAS...]`: the window."""
+"""The command `gematlas open`, which opens the window."""
 
 import gc
 import sys

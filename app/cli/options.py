@@ -11,7 +11,7 @@ from gematlas.engine.remote.address import Address, RemoteError, is_remote, pars
 
 
 def whole_number(low: int, high: int) -> Callable[[str], int]:
-    """The `parser` of an option that takes one."""
+    """Returns the parser for an option that takes a whole number in this range."""
 
     def number(text: str) -> int:
         try:

@@ -1,4 +1,4 @@
-"""No command replaces a file without asking, or without `--force`."""
+"""Asks before a command replaces a file, unless `--force` was given."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that a
 
 
 def confirm_overwrite(paths: Iterable[Path], force: bool) -> bool:
-    """Whether files may be replaced. Raises if one is there and may not."""
+    """Returns whether files may be replaced. Raises if one exists and must be kept."""
     there = [str(path) for path in paths if os.path.lexists(path)]
     if force or not there:
         return force

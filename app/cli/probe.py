@@ -1,4 +1,4 @@
-"""`gematlas probe`: measures a device into an atlas."""
+"""The command `gematlas probe`, which measures a device and writes an atlas."""
 
 from functools import partial
 from pathlib import Path
@@ -60,7 +60,7 @@ def probe(
 
         reporter.cancellation.check()
         run = (
-            partial(probe_remotely, remote_address(device), meanwhile=reporter.cancellation.check)
+            partial(probe_remotely, remote_address(device), poll=reporter.cancellation.check)
             if is_remote(device)
             else partial(run_probes, open_device(device))
         )

@@ -1,4 +1,4 @@
-"""The two ways in which a run reports: bars for people, JSON lines for programs."""
+"""Reports a run's progress, as bars for people or as JSON lines for programs."""
 
 from contextlib import AbstractContextManager
 
@@ -20,7 +20,7 @@ class EventLines(AbstractContextManager["EventLines"]):
 
 
 class ProgressBars(AbstractContextManager["ProgressBars"]):
-    """A bar for each probe still to finish, under a line for each that has. A log gets only the lines."""
+    """Shows a line for each finished probe and a bar for each other one. A log gets only the lines."""
 
     def __init__(self) -> None:
         output = console()

@@ -1,5 +1,7 @@
-"""`gematlas replay`: the hits and misses of a sequence in one cache set."""
+"""The command `gematlas replay`, which gives the hits and misses of a sequence in one cache set."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -10,8 +12,9 @@ from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.atlas_data import Atlas, AtlasError, GemAtlasError, load
 from gematlas.atlas_data.cache.policies import Policy, PolicyError, policy_named
 from gematlas.atlas_data.cache.sequences import Access, SequenceError, parse
+from gematlas.atlas_data.model import schema
 
-_CACHES = {name: name for name in ("l1", "l2", "const.l0", "const.l1", "const.gcc")} | {"const": "const.l1"}
+_CACHES = {name: name for name in schema.CACHES} | {"const": schema.CONST_L1.name}
 
 SequenceArgument = Annotated[
     list[str],
@@ -42,6 +45,9 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Predict the hits and misses of a sequence in one set. Exits with 1 if a device, + or - disagrees."""
+    # The sequence is read first, so that a bad one is refused before the slow imports.
+    with _as_wrong_usage():
+        accesses = parse(" ".join(words))
     from gematlas.engine.devices.opening import open_device
     from gematlas.engine.measure.context import ProbeContext
     from gematlas.engine.measure.errors import InconclusiveError
@@ -50,11 +56,8 @@ def replay(
     if cache.lower() not in _CACHES:
         raise typer.BadParameter(f"{cache} is not one of: {', '.join(_CACHES)}.", param_hint="--cache")
     cache, atlas = _CACHES[cache.lower()], load(source)
-    try:
-        accesses = parse(" ".join(words))
+    with _as_wrong_usage():
         played = Replay(atlas, cache, accesses)
-    except SequenceError as error:
-        raise typer.BadParameter(str(error), param_hint="SEQUENCE") from error
     policy = _policy(atlas, cache, policy_name, needed=device is None)
     columns: dict[str, list[Any]] = {}
     document: dict[str, Any] = {"atlas": atlas.card.title, "cache": cache, "policy": policy and policy.name}
@@ -87,21 +90,30 @@ def replay(
         raise typer.Exit(1)
 
 
+@contextmanager
+def _as_wrong_usage() -> Iterator[None]:
+    try:
+        yield
+    except SequenceError as error:
+        raise typer.BadParameter(str(error), param_hint="SEQUENCE") from error
+
+
 def _policy(atlas: Atlas, cache: str, name: str | None, *, needed: bool) -> Policy | None:
-    """A device can run a sequence that no model predicts."""
+    """Returns the policy to predict with. Unless one is `needed`, it may be None."""
+    keys = schema.CACHES[cache]
     if name is not None:
         try:
-            return policy_named(name, atlas.value(f"{cache}.ways"))
+            return policy_named(name, atlas.value(keys.ways))
         except PolicyError as error:
             raise typer.BadParameter(str(error), param_hint="--policy") from error
-    if not (needed or atlas.knows(f"{cache}.policy")):
+    if not (needed or atlas.knows(keys.policy)):
         return None
-    policy = policy_named(atlas.value(f"{cache}.policy"), atlas.value(f"{cache}.ways"))
+    policy = atlas.caches[cache].policy_model()
     return policy if needed or policy.deterministic else None
 
 
 def _rows(accesses: list[Access], columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    """The accesses that are marked, or all if none is."""
+    """Returns a row for each marked access, or for every access if none is marked."""
     everything = not any(access.timed for access in accesses)
     rows = []
     for at, access in enumerate(accesses):

@@ -1,4 +1,4 @@
-"""What the commands that run for a while share: their events, and how they end."""
+"""Progress reports and cancellation, for the commands that run for a long time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ class Reporter:
 
 @contextmanager
 def reporting(events: bool, output: str, bars: type[ProgressBars] = ProgressBars) -> Iterator[Reporter]:
-    """Ends the events with exactly one of done, cancelled and failed."""
+    """Reports the events of a block. The last one is always `done`, `cancelled` or `failed`."""
     with Cancellation() as cancellation, EventLines() if events else bars() as display:
         try:
             yield Reporter(display, cancellation)

@@ -1,4 +1,4 @@
-"""`gematlas show`: an atlas's findings."""
+"""The command `gematlas show`, which prints an atlas's findings."""
 
 from rich.text import Text
 

@@ -1,4 +1,4 @@
-"""Where commands print. Text is never read as Rich markup: much of it comes out of files."""
+"""Prints for all commands. Rich markup is turned off, because much of the text comes from files."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -37,7 +37,7 @@ def print_json(document: Any) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    """The first column is never folded: it holds the names that people copy."""
+    """Prints a table. The first column is never wrapped, since it holds names that people copy."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, heading in enumerate(headings):
         table.add_column(Text(heading), overflow="fold", no_wrap=index == 0)

@@ -1,4 +1,4 @@
-"""`gematlas verify`: an atlas's predictions, tested afresh on a device."""
+"""The command `gematlas verify`, which tests an atlas's predictions on a device."""
 
 import secrets
 from collections import Counter

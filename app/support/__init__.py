@@ -1,1 +1,1 @@
-"""What the command line, the window and the report share."""
+"""Code that the command line, the window and the report share."""

@@ -1,4 +1,4 @@
-"""A comparison as its reader meets it, alike in the terminal and in the window."""
+"""Formats a comparison, in the same way for the terminal and the window."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ _COUNTED = {Verdict.DIFFERS: "different", Verdict.SAME: "the same"}
 
 
 def read_other(source: str | Path) -> Atlas | Mt4g:
-    """An atlas or an MT4G result, whichever the file holds."""
+    """Reads a file that holds either an atlas or an MT4G result."""
     path = atlas_files.resolve(source)
     try:
         is_atlas = path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path)
@@ -30,7 +30,7 @@ def read_other(source: str | Path) -> Atlas | Mt4g:
 
 
 def compare(atlas: Atlas, other: Atlas | Mt4g) -> Comparison:
-    """With the differences first."""
+    """Compares two cards, and sorts the differences to the top."""
     found = compare_atlases(atlas, other) if isinstance(other, Atlas) else compare_with_mt4g(atlas, other)
     return replace(found, rows=sorted(found.rows, key=lambda row: list(Verdict).index(row.verdict)))
 
@@ -48,7 +48,7 @@ def warning(comparison: Comparison) -> str:
 
 
 def cells(row: Row) -> list[str]:
-    """The finding, both values, the change, the verdict and the note."""
+    """Returns the text of a row: the finding, both values, the change, the verdict and the note."""
     values = [_value(row.first), "over " * row.lower_bound + _value(row.second)]
     if row.verdict is Verdict.DIFFERS and values[0] == values[1] and row.first and row.first.unit == "B":
         values = [f"{finding.value} B" for finding in (row.first, row.second) if finding]
@@ -98,7 +98,7 @@ def _side(finding: Finding | None, lower_bound: bool) -> dict[str, Any] | None:
 
 
 def as_table(comparison: Comparison, rows: list[Row]) -> Table:
-    """With unrounded values."""
+    """Returns the rows as a table for CSV, with unrounded values."""
     fields = ("value", "unit", "uncertainty")
     columns = [f"{place}_{name}" for place in ("first", "second") for name in ("card", *fields)]
     lines = [

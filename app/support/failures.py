@@ -1,11 +1,11 @@
-"""What is said of an error that nothing expected."""
+"""Words the message for an unexpected error."""
 
 import os
 
 from gematlas.atlas_data.util.text import one_line
 
 _TRACEBACKS = "GEMATLAS_TRACEBACK"
-_QUOTED_CHARACTERS = 300
+_MAX_QUOTED_CHARACTERS = 300
 
 
 def wants_tracebacks() -> bool:
@@ -13,7 +13,7 @@ def wants_tracebacks() -> bool:
 
 
 def explain(error: BaseException) -> str:
-    what = one_line(f"{type(error).__name__}: {error}")[:_QUOTED_CHARACTERS].rstrip(".: ")
+    what = one_line(f"{type(error).__name__}: {error}")[:_MAX_QUOTED_CHARACTERS].rstrip(".: ")
     if isinstance(error, MemoryError | OSError):
         return f"{what}."
     return (

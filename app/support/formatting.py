@@ -1,4 +1,4 @@
-"""How findings are written, alike in the terminal and in the window."""
+"""Formats findings, in the same way for the terminal and the window."""
 
 import math
 from typing import Any
@@ -13,12 +13,12 @@ _UNITS_IN_THE_NUMBER = ("B", "mask")
 
 
 def format_value(finding: Finding) -> str:
-    """The value with its unit: `50 MiB`, `0xB3000`, `18, 16, 16 SMs`."""
+    """Returns the value with its unit, such as `50 MiB`, `0xB3000` or `18, 16, 16 SMs`."""
     return format_quantity(finding.value, finding.unit) if finding.conclusive else NO_VALUE
 
 
 def format_trust(finding: Finding) -> str:
-    """The uncertainty and the held-out agreement, as far as the finding has them."""
+    """Returns the uncertainty and the held-out agreement, where the finding has them."""
     parts = []
     if finding.uncertainty is not None:
         spread = finding.uncertainty if finding.unit == "B" else float(f"{finding.uncertainty:.2g}")
@@ -38,7 +38,7 @@ def format_quantity(value: Any, unit: str) -> str:
 
 
 def format_share(share: float) -> str:
-    """Per cent, rounded down: `100%` is kept for a prediction without an error."""
+    """Formats a percentage, rounded down so that only a perfect prediction shows `100%`."""
     if not math.isfinite(share):
         return NO_VALUE
     return f"{math.floor(share * 10_000 + 1e-9) / 100:g}%"

@@ -36,7 +36,7 @@ class QtError(GemAtlasError):
 
 
 def require_window() -> None:
-    """Raises QtError, with the cure, unless a window can open."""
+    """Raises QtError, with the fix, unless a window can open."""
     platform = os.environ.get("QT_QPA_PLATFORM", "")
     display, wayland = os.environ.get("DISPLAY"), os.environ.get("WAYLAND_DISPLAY")
     if sys.platform == "linux" and not (platform or display or wayland):
@@ -49,13 +49,13 @@ def require_window() -> None:
 
 
 def require_drawing() -> None:
-    """Raises QtError, with the cure, unless Qt can draw into a file."""
+    """Raises QtError, with the fix, unless Qt can draw into a file."""
     _require("offscreen", "offscreen")
 
 
 def _require(platform: str, plugin: str) -> None:
-    complaint = _trial(platform)
-    if complaint is None:
+    stderr = _trial(platform)
+    if stderr is None:
         return
     if missing := _missing_libraries(plugin):
         packages = " ".join(dict.fromkeys(map(_debian_package, missing)))
@@ -63,21 +63,21 @@ def _require(platform: str, plugin: str) -> None:
             f"Qt cannot start, because this system lacks {', '.join(missing)}. On Debian or Ubuntu, run:\n"
             f"  sudo apt-get install {packages}\n{_WITHOUT_A_WINDOW}"
         )
-    if re.search("could not connect to display|Failed to create wl_display", complaint):
+    if re.search("could not connect to display|Failed to create wl_display", stderr):
         variable = "WAYLAND_DISPLAY" if plugin == "wayland" else "DISPLAY"
         raise QtError(
             f"The display does not answer ({variable}={os.environ.get(variable, '')}). Log in again with "
             f"`ssh -X`, or set {variable} to a running one. `gematlas render` draws without a display."
         )
-    reason = re.search(r"^(\w*Error: .*|qt\.qpa\..*)$", complaint, re.MULTILINE)
+    reason = re.search(r"^(\w*Error: .*|qt\.qpa\..*)$", stderr, re.MULTILINE)
     raise QtError(
-        f"Qt cannot start: {reason[0] if reason else complaint.strip()}\n"
+        f"Qt cannot start: {reason[0] if reason else stderr.strip()}\n"
         f"Check QT_QPA_PLATFORM and QT_PLUGIN_PATH, or reinstall PySide6-Essentials. {_WITHOUT_A_WINDOW}"
     )
 
 
 def _trial(platform: str) -> str | None:
-    """What Qt printed when it failed to start, or None if it started."""
+    """Starts Qt in a child process. Returns its error output, or None if it started."""
     environment = {**os.environ, "QT_QPA_PLATFORM": platform} if platform else None
     code = _NO_CORE_FILE + _TRIAL if os.name == "posix" else _TRIAL
     try:

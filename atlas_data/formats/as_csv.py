@@ -1,4 +1,4 @@
-"""Tables as CSV. Numbers stay numbers, and no text can become a spreadsheet's formula."""
+"""Exports tables as CSV. Text is escaped so that a spreadsheet cannot take it for a formula."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ from gematlas.atlas_data.util.text import one_line
 # Where decimals take a comma, a spreadsheet also starts a cell after a semicolon.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@＝＋－＠])""")  # noqa: RUF001
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
-_MARK_OF_UTF8 = "\ufeff"
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Table:
     rows: Sequence[Sequence[Any]]
 
     def of_card(self, title: str) -> "Table":
-        """With the card in every row, so that no row of a twin can be taken for a measurement."""
+        """Adds the card to every row, so that a simulated row cannot be taken for a measurement."""
         return Table(self.name, ["card", *self.columns], [[title, *row] for row in self.rows])
 
     def csv(self) -> str:
         text = io.StringIO()
         csv.writer(text).writerows([_cell(value) for value in row] for row in (self.columns, *self.rows))
         # Without the mark, Excel reads anything beyond ASCII in the local code page.
-        return text.getvalue() if text.getvalue().isascii() else _MARK_OF_UTF8 + text.getvalue()
+        return text.getvalue() if text.getvalue().isascii() else _BYTE_ORDER_MARK + text.getvalue()
 
 
 def _cell(value: Any) -> Any:
@@ -52,7 +52,7 @@ def _cell(value: Any) -> Any:
 
 @lru_cache(maxsize=64)
 def _as_text(text: str) -> str:
-    """Cached for the card's name, which stands in every row."""
+    """Escapes a cell. The result is cached, since the card's name is in every row."""
     return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", one_line(text))
 
 
@@ -71,7 +71,7 @@ def csv_files(atlas: Atlas) -> dict[str, str]:
 
 
 def file_stem(text: str) -> str:
-    """Text from an atlas as the name of a file, never as a path."""
+    """Turns text from an atlas into a file name that cannot be a path."""
     return re.sub(r"[^a-z0-9_]+", "-", text.lower())[:100].strip("-") or "table"
 
 
@@ -86,7 +86,7 @@ def findings_table(atlas: Atlas, keys: Iterable[str]) -> Table:
 
 
 def _map_tables(record: Record) -> Iterator[Table]:
-    """Maps along one axis of one length share a table, such as a curve and its footprints."""
+    """Yields a table for each group of maps with the same axes, such as a curve and its footprints."""
     groups: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[str, Array]] = {}
     for name, array in record.maps.items():
         groups.setdefault((array.axes, array.data.shape), {})[name] = array

@@ -1,4 +1,4 @@
-"""An atlas as JSON: everything but the raw evidence."""
+"""Exports an atlas as JSON, with everything but the raw evidence."""
 
 import json
 import math
@@ -22,7 +22,7 @@ def json_files(atlas: Atlas) -> dict[str, str]:
 
 
 def summary(atlas: Atlas) -> dict[str, Any]:
-    """The card, the findings and how each probe was run."""
+    """Returns the card, the findings and the way in which each probe was run."""
     findings = {
         key: {**asdict(finding), "status": finding.status.value, "simulated": atlas.card.simulated}
         for key, finding in atlas.findings.items()
@@ -55,7 +55,7 @@ def _described(array: Array) -> dict[str, Any]:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity: they become null."""
+    """Replaces NaN and infinity by null, since JSON has neither."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

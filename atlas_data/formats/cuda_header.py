@@ -1,6 +1,6 @@
-"""An atlas's hashes as C++ functions, for kernels and for the host.
+"""Exports an atlas's hashes as C++ functions, for kernels and for the host.
 
-An atlas is anyone's file, so all that comes from it passes `_number`, `_mask` or `_comment` on its way in.
+An atlas may be untrusted, so every value from it goes through `_number`, `_mask` or `_comment`.
 """
 
 import hashlib
@@ -16,28 +16,29 @@ from typing import Any
 from gematlas.atlas_data.cache.set_index import Parity, SetIndex
 from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.formats.cuda_page_map import atlas_tag
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.export_files import ExportError
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.atlas_data.util.version import installed_version
 
-_SHORT = 2**15 - 1
-_INDEX_BITS = 15
+_MAX_INT16 = 2**15 - 1
+_MAX_INDEX_BITS = 15
 _ROW = "\n" + " " * 8
 
 
 def cuda_header_files(atlas: Atlas) -> dict[str, str]:
     hash, index = atlas.l2.hash, atlas.l2.sets.index
-    if hash is None and not atlas.knows("l1.index_bits"):
+    if hash is None and not atlas.knows(schema.L1_INDEX_BITS):
         raise ExportError(
             "This atlas has no hash to put in a header: "
             f"{_why_not(atlas, 'l2.slice_hash')}; {_why_not(atlas, 'l1.index_bits')}. "
             "The probes `slice_hash` and `l1_index` find them."
         )
     parts: list[tuple[str, str, Callable[[], str] | None]] = [
-        ("L2 slices", "l2.slice_hash", (lambda: _l2_slices(atlas, hash)) if hash else None),
-        ("L2 sets", "l2.set_index", (lambda: _l2_sets(atlas, index)) if hash and index else None),
-        ("L1", "l1.index_bits", (lambda: _l1(atlas)) if atlas.knows("l1.index_bits") else None),
+        ("L2 slices", schema.L2_SLICE_HASH, (lambda: _l2_slices(atlas, hash)) if hash else None),
+        ("L2 sets", schema.L2_SET_INDEX, (lambda: _l2_sets(atlas, index)) if hash and index else None),
+        ("L1", schema.L1_INDEX_BITS, (lambda: _l1(atlas)) if atlas.knows(schema.L1_INDEX_BITS) else None),
     ]
     try:
         texts = [
@@ -46,25 +47,30 @@ def cuda_header_files(atlas: Atlas) -> dict[str, str]:
         ]
     except (TypeError, ValueError) as error:
         raise ExportError(f"This atlas's hashes are damaged: {error}.") from error
-    simulated = atlas.card.simulated
     header = _filled(
         "frame",
         card=_comment(atlas.card.title),
         version=_comment(installed_version()),
         identity=_comment(atlas.card.identity),
-        validity="SIMULATED: it describes a twin, not hardware."
-        if simulated
-        else "Other cards need their own.",
-        simulated="true" if simulated else "false",
+        validity=_validity(atlas),
+        simulated="true" if atlas.card.simulated else "false",
         digest=hashlib.sha256("".join(texts).encode()).hexdigest()[:8],
         parts="\n".join(texts),
     )
     return {"gematlas.cuh": header}
 
 
+def _validity(atlas: Atlas) -> str:
+    if atlas.card.hypothetical:
+        return "HYPOTHETICAL: it describes a card that does not exist."
+    if atlas.card.simulated:
+        return "SIMULATED: it describes a twin, not hardware."
+    return "Other cards need their own."
+
+
 def _l2_slices(atlas: Atlas, hash: SliceHash) -> str:
-    partitions, fbps = (atlas.map("slices", name).tolist() for name in ("slice_partition", "slice_fbp"))
-    sm_partitions = atlas.map("topology", "sm_partition").tolist()
+    partitions, fbps = atlas.map(schema.SLICE_PARTITION).tolist(), atlas.map(schema.SLICE_FBP).tolist()
+    sm_partitions = atlas.map(schema.SM_PARTITION).tolist()
     if len(partitions) != len(fbps):
         raise ValueError("its slices have more or fewer FBPs than partitions")
     rows = [f"{{{_numbers(ring, -1, len(fbps) - 1)}}}," for ring in hash.table.tolist()]
@@ -74,7 +80,7 @@ def _l2_slices(atlas: Atlas, hash: SliceHash) -> str:
     ]
     return _filled(
         "l2_slices",
-        trust=_trust(atlas, "l2.slice_hash"),
+        trust=_trust(atlas, schema.L2_SLICE_HASH),
         sms=_number(len(sm_partitions), low=1),
         sm_partition=_numbers(sm_partitions, -1),
         partitions=_number(max(partitions) + 1),
@@ -100,7 +106,7 @@ def _l2_sets(atlas: Atlas, index: SetIndex) -> str:
     local = index.local
     return _filled(
         "l2_sets",
-        trust=_trust(atlas, "l2.set_index"),
+        trust=_trust(atlas, schema.L2_SET_INDEX),
         sets=_number(index.count),
         window_bits=_number(local.window_bits, high=63),
         period=_number(local.period, low=1),
@@ -118,13 +124,13 @@ def _l2_sets(atlas: Atlas, index: SetIndex) -> str:
 
 
 def _l1(atlas: Atlas) -> str:
-    sets = _number(atlas.value("l1.sets"), low=1)
+    sets = _number(atlas.value(schema.L1_SETS), low=1)
     return _filled(
         "l1",
-        trust=_trust(atlas, "l1.index_bits"),
+        trust=_trust(atlas, schema.L1_INDEX_BITS),
         slices=_number(len(atlas.l1.index) // int(sets), low=1),
         sets=sets,
-        index_bits=_number(atlas.value("l1.index_bits"), high=63),
+        index_bits=_number(atlas.value(schema.L1_INDEX_BITS), high=63),
         index=_address_bits(atlas.l1.index.masks),
     )
 
@@ -138,7 +144,7 @@ def _why_not(atlas: Atlas, key: str) -> str:
     if key not in atlas.findings:
         return f"{key} was not probed"
     if atlas.knows(key):
-        return f"{key} needs l2.slice_hash"
+        return f"{key} needs {schema.L2_SLICE_HASH}"
     return f"{key} is inconclusive ({atlas.findings[key].reason})"
 
 
@@ -156,8 +162,8 @@ def _address_bits(masks: Sequence[int]) -> str:
 
 
 def _bits(parities: Sequence[Parity]) -> str:
-    """The expression for the number that has these bits, lowest first."""
-    if len(parities) > _INDEX_BITS:
+    """Returns the C++ expression for a number with these bits, lowest first."""
+    if len(parities) > _MAX_INDEX_BITS:
         raise ValueError(f"an index of {len(parities)} bits is too long")
     terms = []
     for place, parity in enumerate(parities):
@@ -169,11 +175,11 @@ def _bits(parities: Sequence[Parity]) -> str:
     return f"{_ROW}| ".join(terms) or "0"
 
 
-def _numbers(values: Iterable[Any], low: int = 0, high: int = _SHORT) -> str:
+def _numbers(values: Iterable[Any], low: int = 0, high: int = _MAX_INT16) -> str:
     return _ROW.join(textwrap.wrap(", ".join(_number(value, low, high) for value in values), 96))
 
 
-def _number(value: Any, low: int = 0, high: int = _SHORT) -> str:
+def _number(value: Any, low: int = 0, high: int = _MAX_INT16) -> str:
     if not low <= operator.index(value) <= high:
         raise ValueError(f"{value} is not from {low} to {high}")
     return str(int(value))
@@ -184,5 +190,5 @@ def _mask(value: Any) -> str:
 
 
 def _comment(text: str) -> str:
-    """Nothing that ends a comment's line, or joins the next to it as a backslash or a trigraph would."""
+    """Replaces every character that could end a comment's line, or join the next line to it."""
     return re.sub(r"[^A-Za-z0-9 ()%+,.:;=_'`-]", "_", text)

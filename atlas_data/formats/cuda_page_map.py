@@ -1,4 +1,4 @@
-"""One array's pages, as the words that the CUDA header reads (resources/cuda_header/l2_slices.cuh)."""
+"""Packs an array's page map into the layout that resources/cuda_header/l2_slices.cuh reads."""
 
 import hashlib
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _KEY, _PHASE, _FRAME, _LINES = _PAGE_WORDS = range(4)
 
 
 def atlas_tag(atlas: Atlas) -> int:
-    """Header and map must share this: keys, phases and frames hold only for the fit that named them."""
+    """Returns a digest of the fitted hashes. A page map is valid only for a header with the same one."""
     digest = hashlib.sha256(atlas.card.identity.encode(errors="replace"))
     for form in (atlas.l2.hash, atlas.l2.sets.index, atlas.l2.sets.frames):
         for array in form.to_maps().values() if form else ():
@@ -25,7 +25,10 @@ def atlas_tag(atlas: Atlas) -> int:
 def packed_page_map(
     atlas: Atlas, origin: int, extent: range, whole_pages: PageMap, ends: Mapping[int, NDArray[np.int16]]
 ) -> NDArray[np.int64]:
-    """`origin` and `extent` count bytes from the first page. `ends` has the slices of partly filled pages."""
+    """Packs a page map. `ends` holds the slice of each line in the partly filled pages.
+
+    `origin` and `extent` count bytes from the start of the first page.
+    """
     heading = [atlas_tag(atlas), origin, extent.start, extent.stop]
     pages = np.full((-(-extent.stop // PAGE), len(_PAGE_WORDS)), -1, np.int64)
     whole = pages[-(-extent.start // PAGE) :][: len(whole_pages.keys)]

@@ -16,6 +16,7 @@ from gematlas.atlas_data.cache.equations import building
 from gematlas.atlas_data.cache.equations.steps import Equations
 from gematlas.atlas_data.cache.frames import physical_addresses
 from gematlas.atlas_data.cache.page_map import PAGE_BITS
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.errors import AtlasError
 from gematlas.atlas_data.util.units import PAGE
 
@@ -23,17 +24,15 @@ if TYPE_CHECKING:
     from gematlas.atlas_data.model.atlas import Atlas
     from gematlas.atlas_data.model.l2 import Location
 
-_CONSTANT_CACHES = {"const.l0": "Constant L0", "const.l1": "Constant L1", "const.gcc": "Constant GCC"}
-
 
 def equations_of(atlas: "Atlas") -> dict[str, Equations]:
     """Returns the atlas's hashes under the names `l2-slice`, `l2-set`, `l1`, `const.l0` and so on."""
     found = {"l2-slice": slice_equations(atlas), "l2-set": set_equations(atlas), "l1": l1_equations(atlas)}
-    for cache, title in _CONSTANT_CACHES.items():
-        if atlas.knows(f"{cache}.index_masks"):
-            with _reporting_damage(f"{title} index"):
-                masks, function = atlas.value(f"{cache}.index_masks"), f"{cache.replace('.', '_')}_set"
-                found[cache] = building.constant_equations(f"{title} set", function, masks)
+    for cache in (schema.CONST_L0, schema.CONST_L1, schema.GCC):
+        if atlas.knows(cache.index_masks):
+            with _reporting_damage(f"{cache.label} index"):
+                masks, function = atlas.value(cache.index_masks), f"{cache.name.replace('.', '_')}_set"
+                found[cache.name] = building.constant_equations(f"{cache.label} set", function, masks)
     return {name: equations for name, equations in found.items() if equations}
 
 
@@ -60,11 +59,13 @@ def set_equations(atlas: "Atlas") -> Equations | None:
 
 
 def l1_equations(atlas: "Atlas") -> Equations | None:
-    if not atlas.knows("l1.index_bits"):
+    if not atlas.knows(schema.L1_INDEX_BITS):
         return None
     with _reporting_damage("L1 index"):
-        slice_masks, set_masks = (atlas.map("l1_index", f"{n}_masks").tolist() for n in ("slice", "set"))
-        return building.l1_equations(slice_masks, set_masks, atlas.value("l1.index_bits"))
+        slice_masks, set_masks = (
+            atlas.map(key).tolist() for key in (schema.L1_SLICE_MASKS, schema.L1_SET_MASKS)
+        )
+        return building.l1_equations(slice_masks, set_masks, atlas.value(schema.L1_INDEX_BITS))
 
 
 def physical_address_of(atlas: "Atlas", offsets: ArrayLike) -> NDArray[np.int64]:
@@ -90,7 +91,7 @@ def locate_physical(atlas: "Atlas", addresses: ArrayLike) -> "Location":
 
 
 def _slice_places(atlas: "Atlas") -> tuple[ArrayLike, ArrayLike]:
-    return atlas.map("slices", "slice_partition"), atlas.map("slices", "slice_fbp")
+    return atlas.map(schema.SLICE_PARTITION), atlas.map(schema.SLICE_FBP)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class Array:
-    """An array that says what it is, so that any HDF5 reader makes sense of it."""
+    """An array that carries its own description, so that any HDF5 reader can interpret it."""
 
     data: NDArray[Any]
     axes: tuple[str, ...]

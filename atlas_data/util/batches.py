@@ -1,4 +1,4 @@
-"""Long arrays, in pieces whose temporaries fit the processor's cache."""
+"""Splits long arrays into batches whose temporaries fit the processor's cache."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,7 +14,7 @@ def batches(count: int) -> Iterator[slice]:
 
 
 def labelled(label: Callable[[NDArray[Any]], NDArray[Any]], addresses: NDArray[Any]) -> NDArray[np.int16]:
-    """`label(addresses)`, for a function that looks at each address by itself."""
+    """Returns `label(addresses)` batch by batch. `label` must treat each address independently."""
     flat, labels = addresses.ravel(), np.empty(addresses.size, np.int16)
     for batch in batches(len(flat)):
         labels[batch] = label(flat[batch])

@@ -1,8 +1,8 @@
-"""The failures that a user can act on."""
+"""The errors that a user can act on."""
 
 
 class GemAtlasError(Exception):
-    """A failure whose message names the cause and, where there is one, the cure."""
+    """An error whose message names the cause and, where there is one, the fix."""
 
 
 class AtlasError(GemAtlasError):

@@ -1,4 +1,4 @@
-"""Text from outside: what was pasted into a field, and what is fit to stand in one line of output."""
+"""Cleans up text that was pasted into a field, or that must fit one line of output."""
 
 import os
 import unicodedata
@@ -17,23 +17,23 @@ _QUOTES = "\"'`"
 
 
 def one_line(text: object) -> str:
-    """Line breaks and control characters become spaces."""
+    """Replaces line breaks and control characters by spaces."""
     return "".join(character if character.isprintable() else " " for character in str(text))
 
 
 def plain(text: str) -> str:
-    """With ASCII for a word processor's spaces, dashes and quotes, and without invisible characters."""
-    return "".join(map(_meant, text))
+    """Turns typographic spaces, dashes and quotes into ASCII, and drops invisible characters."""
+    return "".join(map(_plain_character, text))
 
 
 def as_typed(text: str) -> str:
-    """The plain text of a field or an argument, without the spaces and quotes around it."""
+    """Returns the plain text of a field or an argument, without the spaces and quotes around it."""
     text = plain(text).strip()
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] in _QUOTES else text
 
 
 def typed_path(text: str) -> Path:
-    """Without the quotes that a file manager copies with it. The name's own characters stay."""
+    """Returns a pasted path, without the quotes that a file manager puts around it."""
     text = text.strip()
     if len(text) > 2 and plain(text[0]) == plain(text[-1]) in tuple(_QUOTES) and not os.path.lexists(text):
         text = text[1:-1]
@@ -41,7 +41,7 @@ def typed_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _meant(character: str) -> str:
+def _plain_character(character: str) -> str:
     # Not NFKC, which would turn 2² into 22.
     if " " <= character <= "~" or character in "\t\r\n\v\f":
         return character

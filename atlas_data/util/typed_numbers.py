@@ -1,4 +1,4 @@
-"""Numbers, sizes and addresses as people type them. docs/reference/input.md states the rules."""
+"""Parses numbers, sizes and addresses as people type them. docs/reference/input.md states the rules."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.text import as_typed, one_line
 from gematlas.atlas_data.util.units import GIB, KIB, MIB, format_bytes
 
-_LONGEST = 80
+_MAX_CHARACTERS = 80
 _GROUPED = r"[1-9][0-9]{0,2}(?P<gap>[,' ])[0-9]{3}(?:(?P=gap)[0-9]{3})*"
 _NUMBER = re.compile(
     rf"""(?P<sign>[-+]?)
@@ -35,16 +35,16 @@ _ADDRESS_FORMS = "Write it as 4096, 0x1F80 or 2MiB+128."
 
 
 class NumberError(GemAtlasError):
-    """Some text is not the number, size or address that was asked for, or could mean two."""
+    """The text is not the number, size or address that was asked for, or it is ambiguous."""
 
 
 def parse_real(text: str) -> float:
-    """`0.5`, `1,234.5` or `2e-3`."""
+    """Parses a number such as `0.5`, `1,234.5` or `2e-3`."""
     return float(_unitless(text, "Write it as 1500 or 1.5."))
 
 
 def parse_count(text: str) -> int:
-    """A whole number: `4096`, `4,096`, `4_096`, `0x1000` or `1e5`."""
+    """Parses a whole number such as `4096`, `4,096`, `4_096`, `0x1000` or `1e5`."""
     number = _unitless(text, "Write a whole number, such as 4096.")
     if number.denominator != 1:
         _refuse(text, "is not a whole number.")
@@ -52,13 +52,13 @@ def parse_count(text: str) -> int:
 
 
 def parse_size(text: str, unit: int = 1) -> int:
-    """How many `unit`s of bytes `2 MiB` or `1.5G` makes. A bare number counts them already."""
+    """Parses a size such as `2 MiB` into a count of `unit` bytes. A bare number is that count."""
     number, word = _read(text, f"Write it as 4096 or {format_bytes(2 * KIB * unit)}.")
     return _scaled(text, number, word, unit)
 
 
 def parse_address(text: str) -> int:
-    """A sum of decimal and hexadecimal numbers and of sizes."""
+    """Parses an address, which is a sum of decimal numbers, hexadecimal numbers and sizes."""
     if re.search(r"\.[0-9]+e\+?[0-9]", text.lower()):
         _refuse(text, "has an exponent, which may have cost it digits. Write all of them.")
     address = 0
@@ -74,7 +74,7 @@ def parse_address(text: str) -> int:
 
 
 def parse_addresses(words: Iterable[str]) -> list[int]:
-    """Command-line arguments, which the shell may have cut inside `2 MiB + 128`."""
+    """Parses addresses from arguments, which the shell may have split inside `2 MiB + 128`."""
     items: list[str] = []
     for word in words:
         for item in re.findall(r"[^,;\s\[\]]+", _LIKE_THOUSANDS.sub(_ungrouped, as_typed(word))):
@@ -89,7 +89,7 @@ def parse_addresses(words: Iterable[str]) -> list[int]:
 
 
 def parse_counts(text: str) -> tuple[int, ...]:
-    """A list: `4096, 64`, `4096x64`, or what Python prints, such as `torch.Size([4096, 64])`."""
+    """Parses a list such as `4096, 64`, `4096x64` or `torch.Size([4096, 64])`."""
     if narrow := _NARROW_GAP.search(text):
         _refuse(narrow[0], _SEVERAL)
     listed = _LIST.fullmatch(as_typed(text).lower())
@@ -114,9 +114,9 @@ def _ungrouped(number: re.Match[str]) -> str:
 
 
 def _read(text: str, advice: str) -> tuple[Fraction, str]:
-    """The number, and the word after it."""
+    """Returns the number and the unit that follows it."""
     typed = as_typed(text).lower()
-    found = _NUMBER.fullmatch(typed) if len(typed) <= _LONGEST else None
+    found = _NUMBER.fullmatch(typed) if len(typed) <= _MAX_CHARACTERS else None
     if found is None:
         comma = re.fullmatch(r"[-+]?[0-9.]+,[0-9]+\s*[a-z]*", typed)
         _refuse(text, f"is not a number. {'Decimals follow a point, not a comma.' if comma else advice}")
@@ -161,4 +161,4 @@ def _scaled(text: str, number: Fraction, word: str, unit: int) -> int:
 
 def _refuse(text: str, problem: str) -> NoReturn:
     shown = one_line(text).strip()
-    raise NumberError(f"'{shown[:_LONGEST]}{'...' * (len(shown) > _LONGEST)}' {problem}")
+    raise NumberError(f"'{shown[:_MAX_CHARACTERS]}{'...' * (len(shown) > _MAX_CHARACTERS)}' {problem}")

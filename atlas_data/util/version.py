@@ -17,7 +17,7 @@ def installed_version() -> str:
 
 @cache
 def code_digest(package: Path = Path(__file__).parents[2]) -> str:
-    """Of the code that measures and stores. A checkout and a wheel made from it agree, on any system."""
+    """Returns a digest of the code that measures and stores. It is the same on every system."""
     digest = hashlib.sha256()
     for folder, pattern in _MEASURING_CODE.items():
         sources = (package / folder).rglob(f"[!.]{pattern}")

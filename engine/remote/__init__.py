@@ -1,1 +1,1 @@
-"""Probing a card in another machine, through the user's own OpenSSH client."""
+"""Probes a card in another machine, through the user's own OpenSSH client."""

@@ -1,4 +1,4 @@
-"""The name of a device in another machine: `ssh://[USER@]HOST[:PORT][/DEVICE][?gematlas=PATH]`."""
+"""Parses the name of a remote device, `ssh://[USER@]HOST[:PORT][/DEVICE][?gematlas=PATH]`."""
 
 import re
 from dataclasses import dataclass
@@ -25,16 +25,16 @@ class RemoteError(GemAtlasError):
 @dataclass(frozen=True)
 class Address:
     login: str
-    """`[USER@]HOST[:PORT]`, as it was given."""
+    """It is `[USER@]HOST[:PORT]`, as the user gave it."""
     user: str | None
     host: str
     port: int | None
     device: str
-    """As `--device` takes it on that machine."""
+    """It is the value of `--device` on that machine."""
     program: str
 
     def naming(self, device: str) -> str:
-        """The name here of a device of that machine."""
+        """Returns the `ssh://` name for a device of that machine."""
         return remote_name(self.login, self.program, device.removeprefix("cuda:"))
 
 

@@ -1,7 +1,7 @@
-"""Messages over a pair of pipes that others write to as well, such as login scripts.
+"""Sends messages over a pair of pipes that other programs, such as login scripts, also write to.
 
-A message goes in marked lines that are short enough for a pipe to keep whole; all else is passed over.
-An idle end sends empty lines, so the other can tell a long probe from a link that died without a word.
+A message is sent as tagged lines, each short enough to be written atomically. Other output is ignored.
+An idle end sends heartbeats, so that the other end can tell a long probe from a dead connection.
 """
 
 import base64
@@ -15,12 +15,12 @@ from queue import Empty, Queue
 from typing import Any
 
 PROTOCOL = 2
-"""The marked lines and the `hello` message must stay as they are, for any two versions to tell a mismatch."""
+"""The tagged lines and the `hello` message must never change, so that any two versions detect a mismatch."""
 SILENCE_SECONDS = 60.0
 
-_BEAT_SECONDS = 2.0
+_HEARTBEAT_SECONDS = 2.0
 _POLL_SECONDS = 0.1
-_PIECE_BYTES = 3000
+_FRAGMENT_BYTES = 3000
 _LINE = re.compile(rb"<gematlas (\w+) ([A-Za-z0-9+/=]*)>")
 
 
@@ -33,13 +33,13 @@ class LinkSilentError(LinkClosedError):
 
 
 class Channel:
-    """Threads do the reading and writing, so a stalled link never keeps its owner from being cancelled."""
+    """Reads and writes in threads, so that a run can be cancelled while its connection is stalled."""
 
     def __init__(self, incoming: FileIO, outgoing: FileIO, *, logging_in: bool = False) -> None:
-        """While `logging_in`, silence counts only from the first line on: ssh may be waiting for its user."""
+        """While `logging_in`, the timeout starts with the first line, as ssh may wait for a password."""
         self.ended = False
         self.noise = b""
-        """The end of what was passed over."""
+        """The last part of the output that was ignored."""
         self._inbox: Queue[tuple[str, bytes] | None] = Queue()
         self._outbox: Queue[bytes | None] = Queue()
         self._quiet_polls = None if logging_in else 0
@@ -48,9 +48,9 @@ class Channel:
         threading.Thread(target=self._write, args=(outgoing,), daemon=True).start()
 
     def send(self, kind: str, content: bytes = b"") -> None:
-        starts = range(0, len(content) or 1, _PIECE_BYTES)
+        starts = range(0, len(content) or 1, _FRAGMENT_BYTES)
         for start in starts:
-            piece = content[start : start + _PIECE_BYTES]
+            piece = content[start : start + _FRAGMENT_BYTES]
             self._outbox.put(_line(kind if start == starts[-1] else "more", piece))
 
     def send_json(self, kind: str, document: Any) -> None:
@@ -59,14 +59,14 @@ class Channel:
     def flush(self) -> None:
         self._outbox.join()
 
-    def receive(self, meanwhile: Callable[[], None] = lambda: None) -> tuple[str, bytes]:
-        """The kind and content of the next message. `meanwhile` is called often, and may raise."""
+    def receive(self, poll: Callable[[], None] = lambda: None) -> tuple[str, bytes]:
+        """Returns the kind and content of the next message. `poll` is called often, and may raise."""
         while True:
             try:
                 message = self._inbox.get(timeout=_POLL_SECONDS)
             except Empty:
-                meanwhile()
-                # Polls and not the clock: time in which this process stood still is no silence.
+                poll()
+                # Polls are counted in place of time, so that suspending this process causes no timeout.
                 if (polls := self._quiet_polls) is not None:
                     self._quiet_polls = polls + 1
                     if polls * _POLL_SECONDS > SILENCE_SECONDS:
@@ -77,7 +77,7 @@ class Channel:
             return message
 
     def close(self) -> None:
-        """Drops what is not yet sent. The other end then finds the link closed."""
+        """Closes the connection, and drops the messages that have not been sent."""
         self._closing.set()
         self._outbox.put(None)
 
@@ -87,7 +87,7 @@ class Channel:
         with suppress(OSError, ValueError), BufferedReader(stream) as lines:
             for line in lines:
                 if not (marked := _LINE.search(line)):
-                    self.noise = (self.noise + line)[-_PIECE_BYTES:]
+                    self.noise = (self.noise + line)[-_FRAGMENT_BYTES:]
                     continue
                 self._quiet_polls = 0
                 if marked[1] == b"beat":
@@ -103,11 +103,11 @@ class Channel:
         with stream:
             while not self._closing.is_set():
                 try:
-                    line = self._outbox.get(timeout=_BEAT_SECONDS)
+                    line = self._outbox.get(timeout=_HEARTBEAT_SECONDS)
                 except Empty:
                     self.send("beat")
                     continue
-                # That the other end is gone shows in reading.
+                # The reading thread notices when the other end is gone.
                 with suppress(OSError):
                     while line:
                         line = line[stream.write(line) or 0 :]

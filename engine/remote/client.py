@@ -1,4 +1,4 @@
-"""This machine's half of a remote run: it asks, passes the events on, and keeps the atlas."""
+"""The client of a remote run. It sends the request, relays the events and writes the atlas."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -11,9 +11,9 @@ from gematlas.engine.remote.ssh import Session
 from gematlas.engine.run.events import Event
 
 
-def list_remotely(address: Address, meanwhile: Callable[[], None]) -> tuple[list[Listed], str]:
-    """That machine's devices under their names here, and why it has no card."""
-    with Session(address, meanwhile) as session:
+def list_remotely(address: Address, poll: Callable[[], None]) -> tuple[list[Listed], str]:
+    """Returns the server's devices under their `ssh://` names, and the reason if it has no card."""
+    with Session(address, poll) as session:
         session.channel.send("list")
         rows, problem = json.loads(session.expect("devices"))
     listed = [Listed(address.naming(device), *rest) for device, *rest in rows]
@@ -28,16 +28,16 @@ def probe_remotely(
     settings: Mapping[str, Mapping[str, int]],
     seed: int,
     report: Callable[[Event], None],
-    meanwhile: Callable[[], None],
+    poll: Callable[[], None],
     fresh: bool = False,
 ) -> None:
-    """As `run_probes`. Each record is in `output` before its probe is reported as finished."""
+    """Works like `run_probes`. Each record is in `output` before its probe is reported as finished."""
     from gematlas.engine.run.journal import open_journal
 
     atlas_files.AtlasFile(output).check_writable()
     if output.exists():
-        atlas_files.load(output)  # Before anyone is asked for a password.
-    with Session(address, meanwhile) as session:
+        atlas_files.load(output)  # A bad file is refused before ssh asks for a password.
+    with Session(address, poll) as session:
         sent = f"What {address.login} sent"
         session.channel.send("open", address.device.encode(errors="surrogateescape"))
         card = atlas_files.from_bytes(session.expect("card"), sent).card

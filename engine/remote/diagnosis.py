@@ -1,4 +1,4 @@
-"""Why a session ended before its time, from ssh's exit status and last words."""
+"""Explains why a session ended early, from ssh's exit status and error output."""
 
 import signal
 from contextlib import suppress
@@ -7,35 +7,35 @@ from gematlas.engine.remote.address import DEFAULT_PROGRAM, Address, remote_name
 
 _SSH_FAILED = 255
 _NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
-_QUOTED_LINES = 4
+_MAX_QUOTED_LINES = 4
 
 
-def diagnose(address: Address, status: int, said: str, greeted: bool) -> str:
-    """`greeted` tells whether the remote GemAtlas had answered."""
+def diagnose(address: Address, status: int, stderr: str, greeted: bool) -> str:
+    """Returns the message for the user. `greeted` tells whether the remote GemAtlas had answered."""
     if status == _SSH_FAILED or status < 0:
-        cause = f"The link to {address.login} was lost." if greeted else _no_login(address, said)
+        cause = f"The link to {address.login} was lost." if greeted else _no_login(address, stderr)
     elif greeted:
         cause = f"GemAtlas on {address.login} {_ending(status)}."
     else:
         cause = _no_program(address, status)
-    last_words = [line.strip() for line in said.splitlines() if any(map(str.isalnum, line))]
-    return "\n  ".join([cause, *last_words[-_QUOTED_LINES:]])
+    last_lines = [line.strip() for line in stderr.splitlines() if any(map(str.isalnum, line))]
+    return "\n  ".join([cause, *last_lines[-_MAX_QUOTED_LINES:]])
 
 
-def _no_login(address: Address, said: str) -> str:
+def _no_login(address: Address, stderr: str) -> str:
     user, port = f"{address.user}@" * bool(address.user), f"-p {address.port} " * bool(address.port)
     by_hand = f"`ssh {port}{user}{address.host}`"
-    if "HOST IDENTIFICATION HAS CHANGED" in said or "REVOKED HOST KEY" in said:
+    if "HOST IDENTIFICATION HAS CHANGED" in stderr or "REVOKED HOST KEY" in stderr:
         return (
             f"The host key of {address.login} has changed or is revoked, so ssh refused to connect. "
             f"Ask its administrator why; {by_hand} shows the details."
         )
-    if "Host key verification failed" in said:
+    if "Host key verification failed" in stderr:
         return (
             f"The host key of {address.login} is not known. Run {by_hand} in a terminal once, and check the "
             "fingerprint before you accept it."
         )
-    if "Permission denied (" in said or "Too many authentication failures" in said:
+    if "Permission denied (" in stderr or "Too many authentication failures" in stderr:
         return (
             f"{address.login} refused the login. Check that {by_hand} works. Without a terminal, as in the "
             "window, it must need no password: use a key, with ssh-agent if that has a passphrase."

@@ -1,4 +1,4 @@
-"""The other machine's half of a remote run: `gematlas --serve`, which answers one request and ends."""
+"""The server of a remote run, `gematlas --serve`, which answers one request and ends."""
 
 import json
 import os
@@ -57,7 +57,10 @@ def _probe(channel: Channel, name: str) -> None:
 
 
 def _end_with_the_link(channel: Channel) -> None:
-    """At once, in mid-probe: finished probes are already sent, and the starting shell removes our files."""
+    """Exits as soon as the connection closes, even in the middle of a probe.
+
+    Finished probes have already been sent, and the shell that started this process removes its files.
+    """
     with suppress(LinkClosedError):
         channel.receive()
     os._exit(1)

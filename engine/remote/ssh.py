@@ -15,17 +15,17 @@ from gematlas.engine.remote.address import Address, RemoteError
 from gematlas.engine.remote.channel import PROTOCOL, Channel, LinkClosedError, LinkSilentError
 from gematlas.engine.remote.diagnosis import diagnose
 
-# The only code that a remote shell ever sees: the program's path follows on standard input. The shell owns
-# the temporary folder, which so goes even after a crash. Without ', ! and \, any login shell passes it on.
+# This is the only code that the remote shell runs. It reads the program's path from standard input, and it
+# removes the temporary folder even after a crash. It has no ', ! or \, so any login shell passes it on.
 _STARTER = (
     'IFS= read -r program || exit; case $program in "~/"*) program=$HOME/${program#??};; esac; '
     'folder=$(mktemp -d) || exit; clean() { rm -rf "$folder"; }; '
     'trap clean EXIT; trap exit HUP INT PIPE TERM; TMPDIR=$folder "$program" --serve'
 )
-# As scp does, it sets aside what a config asks of interactive logins. None of this bears on authentication.
+# Like scp, this turns off the user's settings for interactive logins. None of them affects authentication.
 _NOT_INTERACTIVE = ("-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
 _GRACE_SECONDS = 2.0
-_COMPLAINT_LINES = 40
+_MAX_STDERR_LINES = 40
 
 
 def ssh_command(address: Address) -> list[str]:
@@ -35,13 +35,13 @@ def ssh_command(address: Address) -> list[str]:
 
 
 class Session:
-    """Entering logs in and checks the remote install. Leaving, for any reason, ends the remote process."""
+    """A context that logs in and checks the remote install. Leaving it ends the remote process."""
 
-    def __init__(self, address: Address, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """`meanwhile` is called often during every wait, and may raise to cancel."""
-        self._address, self._meanwhile = address, meanwhile
+    def __init__(self, address: Address, poll: Callable[[], None] = lambda: None) -> None:
+        """`poll` is called often during every wait, and may raise to cancel."""
+        self._address, self._meanwhile = address, poll
         self._greeted = False
-        self._complaint: deque[bytes] = deque(maxlen=_COMPLAINT_LINES)
+        self._stderr_lines: deque[bytes] = deque(maxlen=_MAX_STDERR_LINES)
 
     def __enter__(self) -> Self:
         try:
@@ -82,9 +82,9 @@ class Session:
         except LinkClosedError:
             self._end()
             self._meanwhile()  # Ctrl+C reaches ssh too, and that is no failure.
-            said = b"".join(self._complaint) or (b"" if self._greeted else self.channel.noise)
+            stderr = b"".join(self._stderr_lines) or (b"" if self._greeted else self.channel.noise)
             cause = diagnose(
-                self._address, self._ssh.returncode, said.decode(errors="replace"), self._greeted
+                self._address, self._ssh.returncode, stderr.decode(errors="replace"), self._greeted
             )
             raise RemoteError(cause) from None
         if kind == "failed":
@@ -99,7 +99,7 @@ class Session:
 
     def _check_install(self, hello: bytes) -> None:
         self._greeted = True
-        self._complaint.clear()
+        self._stderr_lines.clear()
         there, here = json.loads(hello), installed_version()
         if (there["version"], there["protocol"]) != (here, PROTOCOL):
             raise RemoteError(
@@ -115,16 +115,16 @@ class Session:
     def _listen(self) -> None:
         with BufferedReader(cast(FileIO, self._ssh.stderr)) as lines:
             for line in lines:
-                self._complaint.append(line)
+                self._stderr_lines.append(line)
 
     def _end(self) -> None:
-        """The end of its input tells the remote process to go, and ssh follows it."""
+        """Closes the remote process's input, which ends it, and then ends ssh."""
         self.channel.close()
         try:
             if self._greeted or self.channel.ended:
                 with suppress(subprocess.TimeoutExpired):
                     self._ssh.wait(_GRACE_SECONDS)
-            # First gently: at a password prompt, ssh must give the terminal its echo back.
+            # SIGTERM comes first, so that ssh can restore the terminal's echo after a password prompt.
             self._ssh.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._ssh.wait(_GRACE_SECONDS / 2)

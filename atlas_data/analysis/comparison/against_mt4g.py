@@ -14,6 +14,7 @@ from gematlas.atlas_data.analysis.comparison.rows import (
     unknown,
 )
 from gematlas.atlas_data.formats.mt4g import Mt4g
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding, Status, inconclusive, inferred
 
@@ -22,6 +23,7 @@ class _Pair(NamedTuple):
     """A finding of the atlas, and the path of its counterpart in an MT4G file."""
 
     key: str
+    """It is a key of the schema, or one that `_derived` adds."""
     path: str
     unlike: str = ""
     """Why the two are not one quantity."""
@@ -36,63 +38,67 @@ _KERNELS = "Each tool streams with a kernel of its own, so the difference may be
 _WHOLE_L2 = "MT4G streams over all of L2; the atlas over a part that stays cached."
 _UNITS_OF_COMPUTE = "A compute unit is not an SM."
 _PAIRS = (
-    _Pair("card.compute_capability", "general.computeCapability", other_vendor="Vendors number their own."),
-    _Pair("card.sm_clock", "general.clockRate"),
+    _Pair(
+        schema.CARD_COMPUTE_CAPABILITY, "general.computeCapability", other_vendor="Vendors number their own."
+    ),
+    _Pair(schema.CARD_SM_CLOCK, "general.clockRate"),
     _Pair("card.sms", "compute.multiProcessorCount", other_vendor=_UNITS_OF_COMPUTE),
     _Pair("card.threads_per_sm", "compute.maxThreadsPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
     _Pair("card.blocks_per_sm", "compute.maxBlocksPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
     _Pair("card.registers_per_sm", "compute.regsPerMultiProcessor", other_vendor=_UNITS_OF_COMPUTE),
     _Pair(
-        "card.memory_bytes", "memory.main.totalGlobalMem", remark="Drivers may keep different amounts back."
+        schema.CARD_MEMORY_BYTES,
+        "memory.main.totalGlobalMem",
+        remark="Drivers may keep different amounts back.",
     ),
-    _Pair("card.memory_bus", "memory.main.memoryBusWidth"),
-    _Pair("card.memory_clock", "memory.main.memoryClockRate"),
+    _Pair(schema.CARD_MEMORY_BUS, "memory.main.memoryBusWidth"),
+    _Pair(schema.CARD_MEMORY_CLOCK, "memory.main.memoryClockRate"),
     _Pair(
-        "card.shared_bytes",
+        schema.CARD_SHARED_BYTES,
         "memory.shared.sharedMemPerMultiProcessor",
         other_vendor="That vendor's driver may give the sum over all compute units.",
     ),
-    _Pair("shared.latency", "memory.shared.latency", _RAW),
-    _Pair("l1.latency", "memory.l1.latency", _RAW),
-    _Pair("l1.line_bytes", "memory.l1.lineSize"),
-    _Pair("l1.sector_bytes", "memory.l1.fetchGranularity"),
+    _Pair(schema.SHARED_LATENCY, "memory.shared.latency", _RAW),
+    _Pair(schema.L1_LATENCY, "memory.l1.latency", _RAW),
+    _Pair(schema.L1_LINE_BYTES, "memory.l1.lineSize"),
+    _Pair(schema.L1_SECTOR_BYTES, "memory.l1.fetchGranularity"),
     _Pair(
         "l1.largest_data_bytes",
         "memory.l1.size",
         "MT4G's is at whatever carve-out its kernel got; the atlas's at the smallest.",
     ),
-    _Pair("card.l2_bytes", "memory.l2.size"),
+    _Pair(schema.CARD_L2_BYTES, "memory.l2.size"),
     _Pair(
         "card.persisting_l2_bytes", "memory.l2.persistingL2CacheMaxSize", remark="Drivers may differ in this."
     ),
     _Pair("l2.partition_bytes", "memory.l2.segmentSize"),
-    _Pair("l2.line_bytes", "memory.l2.lineSize"),
+    _Pair(schema.L2_LINE_BYTES, "memory.l2.lineSize"),
     _Pair(
-        "l2.fill_bytes",
+        schema.L2_FILL_BYTES,
         "memory.l2.fetchGranularity",
         "MT4G's is the stride at which loads stop getting slower; the atlas's what one L2 miss makes hit.",
     ),
     _Pair(
-        "l2.latency.near",
+        schema.L2_LATENCY_NEAR,
         "memory.l2.latency",
         f"MT4G times one SM on 1 KiB; the atlas all SMs on near lines of all slices. {_RAW}",
     ),
-    _Pair("l2.bandwidth.read", "memory.l2.readBandwidth", _WHOLE_L2),
-    _Pair("l2.bandwidth.write", "memory.l2.writeBandwidth", _WHOLE_L2),
+    _Pair(schema.L2_READ_BANDWIDTH, "memory.l2.readBandwidth", _WHOLE_L2),
+    _Pair(schema.L2_WRITE_BANDWIDTH, "memory.l2.writeBandwidth", _WHOLE_L2),
     _Pair(
-        "dram.latency.near",
+        schema.DRAM_LATENCY_NEAR,
         "memory.main.latency",
         f"MT4G chases through 1 GiB, near and far, with TLB misses; the atlas times near misses. {_RAW}",
     ),
-    _Pair("dram.bandwidth.read", "memory.main.readBandwidth", remark=_KERNELS),
-    _Pair("dram.bandwidth.write", "memory.main.writeBandwidth", remark=_KERNELS),
-    _Pair("const.l1.bytes", "memory.constant.l1.size"),
-    _Pair("const.l1.line_bytes", "memory.constant.l1.fetchGranularity"),
-    _Pair("const.l1.per_sm", "memory.constant.l1.amountPerMultiprocessor"),
-    _Pair("const.l1.latency", "memory.constant.l1.latency", _RAW),
-    _Pair("const.gcc.bytes", "memory.constant.l1.5.size"),
-    _Pair("const.gcc.line_bytes", "memory.constant.l1.5.fetchGranularity"),
-    _Pair("const.gcc.latency", "memory.constant.l1.5.latency", _RAW),
+    _Pair(schema.DRAM_READ_BANDWIDTH, "memory.main.readBandwidth", remark=_KERNELS),
+    _Pair(schema.DRAM_WRITE_BANDWIDTH, "memory.main.writeBandwidth", remark=_KERNELS),
+    _Pair(schema.CONST_L1.bytes, "memory.constant.l1.size"),
+    _Pair(schema.CONST_L1.line_bytes, "memory.constant.l1.fetchGranularity"),
+    _Pair(schema.CONST_L1.per_sm, "memory.constant.l1.amountPerMultiprocessor"),
+    _Pair(schema.CONST_L1.latency, "memory.constant.l1.latency", _RAW),
+    _Pair(schema.GCC.bytes, "memory.constant.l1.5.size"),
+    _Pair(schema.GCC.line_bytes, "memory.constant.l1.5.fetchGranularity"),
+    _Pair(schema.GCC.latency, "memory.constant.l1.5.latency", _RAW),
 )
 _STEPS = {"memory.constant.l1.size": "memory.constant.l1.fetchGranularity"}
 """MT4G searches for such a size in steps of another result, and that step is its uncertainty."""
@@ -129,12 +135,12 @@ def _derived(atlas: Atlas) -> dict[str, Finding]:
     counts = ("sms", "threads_per_sm", "blocks_per_sm", "registers_per_sm")
     found = {f"card.{name}": Finding(getattr(card, name), "", Status.DRIVER) for name in counts}
     found["card.persisting_l2_bytes"] = Finding(card.persisting_l2_bytes, "B", Status.DRIVER)
-    if isinstance(partitions := atlas.value_or("l2.partitions", None), int) and partitions > 0:
+    if partitions := atlas.value_or(schema.L2_PARTITIONS, None):
         found["l2.partition_bytes"] = inferred(
             card.l2_bytes // partitions, "B", "L2 over its partitions.", ""
         )
-    if isinstance(sizes := atlas.value_or("l1.data_bytes", None), list) and sizes:
-        found["l1.largest_data_bytes"] = replace(atlas.findings["l1.data_bytes"], value=max(sizes))
+    if sizes := atlas.value_or(schema.L1_DATA_BYTES, None):
+        found["l1.largest_data_bytes"] = replace(atlas.findings[schema.L1_DATA_BYTES], value=max(sizes))
     return found
 
 

@@ -111,7 +111,7 @@ def test_a_run_that_breaks_off_keeps_the_finished_probes(server, small_twin, mon
 
 
 def test_beats_keep_an_idle_link_alive(monkeypatch):
-    monkeypatch.setattr(channel, "_BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(channel, "_HEARTBEAT_SECONDS", 0.01)
     monkeypatch.setattr(channel, "_POLL_SECONDS", 0.05)
     monkeypatch.setattr(channel, "SILENCE_SECONDS", 0.5)
     reading, writing = os.pipe()
