@@ -251,9 +251,8 @@ def _count_unused(
 
     A request says how many bytes it uses but not which, so two reads are taken to use different bytes.
     """
-    share = (
-        0 if request.op == Op.STORE else -(-int(request.used_bytes) // max(count_ones(request.sectors), 1))
-    )
+    sectors = max(count_ones(request.sectors), 1)
+    share = 0 if request.op == Op.STORE else (request.used_bytes + sectors - 1) // sectors
     line.has_unread = False
     for sector in range(_SECTORS):
         change = 0

@@ -22,6 +22,7 @@ from tests.support.cli import gematlas
 from tests.support.layouts import hashed
 
 READERS = {
+    "explain": "bad.h5 good.h5",
     "open": "bad.h5",
     "probe": "--device twin:bad.h5 -o new.h5",
     "show": "bad.h5",

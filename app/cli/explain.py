@@ -1,0 +1,154 @@
+"""`gematlas explain`: predicts the memory traffic of a trace, a pattern or an array of addresses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from gematlas.app.cli.options import AtlasArgument, JsonOption, whole_number
+from gematlas.app.cli.terminal import console, print_json, say
+from gematlas.atlas_data import Atlas, load
+from gematlas.atlas_data.util.text import one_line
+from gematlas.atlas_data.util.units import LINE, MIB
+from gematlas.engine.traffic import options as choices
+from gematlas.engine.traffic.options import Control, Options, Order, TrafficError
+
+if TYPE_CHECKING:
+    from gematlas.atlas_data.traces.kernel import Kernel
+    from gematlas.engine.traffic.results import Traffic
+
+_HDF5_SIGNATURE = b"\x89HDF"
+
+
+def explain(
+    source: AtlasArgument,
+    accesses: Annotated[
+        str,
+        typer.Argument(
+            metavar="TRACE|PATTERN",
+            help="A trace, a pattern such as `gemm:m=4096:n=4096:k=4096`, or a text or .npy file of addresses.",
+        ),
+    ],
+    kernel: Annotated[
+        str,
+        typer.Option(
+            "--kernel", metavar="TEXT", help="Only the kernels of a trace whose names contain this."
+        ),
+    ] = "",
+    size: Annotated[
+        int | None,
+        typer.Option(
+            "--size",
+            parser=whole_number(1, 16 * MIB),
+            metavar="BYTES",
+            help=f"Of each access in a file of addresses. By default, {LINE}.",
+        ),
+    ] = None,
+    order: Annotated[
+        Order,
+        typer.Option(case_sensitive=False, help="Replay blocks as they would run, or as they were traced."),
+    ] = Order.MODELLED,
+    control: Annotated[
+        Control | None, typer.Option(case_sensitive=False, help="Use a simpler model of L2, for comparison.")
+    ] = None,
+    rows: Annotated[
+        int,
+        typer.Option(
+            "--rows", parser=whole_number(1, 100_000), metavar="N", help="The most rows of a table."
+        ),
+    ] = 8,
+    as_json: JsonOption = False,
+) -> None:
+    """Predict a kernel's traffic in L1, L2 and DRAM, and say what causes it. It needs no GPU."""
+    from gematlas.app.cli.traffic_report import print_traffic
+
+    atlas, options, notes, documents = load(source), Options(order=order, control=control), list[str](), []
+    for traffic, launch in _results(atlas, accesses, kernel, size, options, notes):
+        if not as_json:
+            if documents:
+                say("")
+            print_traffic(traffic, launch.instructions if launch else (), rows)
+        documents.append(traffic.to_json())
+    if as_json:
+        card = atlas.card
+        marks = {"simulated": card.simulated, "hypothetical": card.hypothetical}
+        print_json({"card": card.title, **marks, "notes": notes, "kernels": documents})
+    else:
+        for note in notes:
+            say(one_line(note), "yellow")
+
+
+def _results(
+    atlas: Atlas, accesses: str, wanted: str, size: int | None, options: Options, notes: list[str]
+) -> Iterator[tuple["Traffic", "Kernel | None"]]:
+    """Yields each result with its kernel, and adds the notes of a whole trace to `notes`."""
+    from gematlas.engine.traffic.address_files import read_accesses
+    from gematlas.engine.traffic.model import explain_addresses, explain_kernel
+
+    if _holds_addresses(Path(accesses)):
+        if wanted or options.order is Order.TRACED:
+            raise typer.BadParameter(f"--kernel and --order are for traces, and {accesses} holds addresses.")
+        arrays = read_accesses(Path(accesses))
+        if size and "size" in arrays:
+            raise typer.BadParameter(
+                f"{accesses} already gives the size of each access.", param_hint="--size"
+            )
+        addresses, sizes = arrays["addresses"], arrays.get("size", size or LINE)
+        sms, stores = arrays.get("sms"), arrays.get("stores", False)
+        with _progress_bar(accesses) as progress:
+            traffic = explain_addresses(
+                atlas, Path(accesses).name, addresses, sms, sizes, stores, options, progress
+            )
+        yield traffic, None
+        return
+    if size:
+        raise typer.BadParameter("It is only for a file of addresses.", param_hint="--size")
+    with _kernels(atlas, accesses, notes) as kernels:
+        for kernel in _chosen(kernels, wanted, notes):
+            with _progress_bar(kernel.name) as progress:
+                traffic = explain_kernel(atlas, kernel, options, progress)
+            yield traffic, kernel
+
+
+def _holds_addresses(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(len(_HDF5_SIGNATURE)) != _HDF5_SIGNATURE
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def _kernels(atlas: Atlas, accesses: str, notes: list[str]) -> Iterator[tuple["Kernel", ...]]:
+    from gematlas.atlas_data.traces import open_trace
+
+    with open_trace(accesses) as trace:
+        notes += trace.notes
+        if trace.card != atlas.card.name:
+            notes.append(
+                f"The trace was recorded on {trace.card}. A library may pick other kernels on "
+                f"{atlas.card.title}."
+            )
+        yield trace.kernels
+
+
+def _chosen(kernels: tuple["Kernel", ...], wanted: str, notes: list[str]) -> list["Kernel"]:
+    if not kernels:
+        raise TrafficError(" ".join(["The trace holds no kernel.", *notes]))
+    chosen = [kernel for kernel in kernels if wanted.casefold() in kernel.name.casefold()]
+    if not chosen:
+        names = list(dict.fromkeys(one_line(kernel.name)[:60] for kernel in kernels))
+        raise TrafficError(f"No kernel's name contains {wanted!r}. The first are: {', '.join(names[:10])}.")
+    return chosen
+
+
+@contextmanager
+def _progress_bar(name: str) -> Iterator[choices.Progress]:
+    output = console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(bar_width=24), TaskProgressColumn()
+    with Progress(*columns, console=output, transient=True, disable=not output.is_terminal) as bar:
+        task = bar.add_task(one_line(name)[:40], total=1.0)
+        yield lambda fraction: bar.update(task, completed=fraction)

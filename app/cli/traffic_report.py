@@ -1,0 +1,137 @@
+"""Prints one kernel's traffic for people."""
+
+from collections.abc import Sequence
+
+from gematlas.app.cli.terminal import print_table, say
+from gematlas.app.support.traffic_text import CAUSES, QUANTITIES, format_field, format_seconds, marks, verdict
+from gematlas.atlas_data.traces.kernel import Instruction
+from gematlas.atlas_data.util.text import one_line
+from gematlas.atlas_data.util.units import SECTOR, format_bytes
+from gematlas.engine.traffic.results import NSIGHT_COUNTERS, Share, Traffic
+
+_MAX_NAME = 200
+"""The demangled name of a library's kernel can run to thousands of characters."""
+_MAX_LIMITS = 4
+_SHOWN_IF_NOT_ZERO = ("l2_atomic_bytes", "dirty_bytes")
+
+
+def print_traffic(traffic: Traffic, instructions: Sequence[Instruction], rows: int) -> None:
+    """Each table of allocations, lines or instructions has at most `rows` rows."""
+    name = one_line(traffic.name)
+    say(f"{name[:_MAX_NAME]}{'...' * (len(name) > _MAX_NAME)} on {traffic.card}", "bold")
+    say(verdict(traffic))
+    for sentence in marks(traffic):
+        say(one_line(sentence), "yellow")
+    _print_levels(traffic)
+    _print_causes(traffic)
+    if any(share.index >= 0 for share in traffic.by_allocation):
+        _print_shares("Allocation", [(share.name, share) for share in traffic.by_allocation], rows)
+    if traffic.by_source_line:
+        _print_shares("Source line", [(share.name, share) for share in traffic.by_source_line], rows)
+    elif instructions and traffic.by_instruction:
+        has_code = any(each.pc for each in instructions)
+        named = [
+            (f"0x{instructions[share.index].pc:04x} " * has_code + share.name, share)
+            for share in traffic.by_instruction
+        ]
+        _print_shares("Instruction", named, rows)
+    _print_limits(traffic)
+    say("")
+    for sentence in (
+        "These figures come from a model, which starts with empty caches.",
+        *traffic.assumptions,
+    ):
+        say(sentence, "dim")
+
+
+def _print_levels(traffic: Traffic) -> None:
+    def counter_value(field: str) -> str:
+        value = getattr(traffic, field)
+        return f"{100 * value:.1f}" if field.endswith("_rate") else f"{value // SECTOR:,}"
+
+    say("")
+    print_table(
+        ("Traffic", "Predicted", "Nsight Compute's counter", "Would read"),
+        [
+            (
+                title,
+                format_field(traffic, field),
+                *((NSIGHT_COUNTERS[field], counter_value(field)) if field in NSIGHT_COUNTERS else ("", "")),
+            )
+            for field, title in QUANTITIES.items()
+            if getattr(traffic, field) or field not in _SHOWN_IF_NOT_ZERO
+        ],
+    )
+
+
+def _print_causes(traffic: Traffic) -> None:
+    total, causes = traffic.dram_read_bytes, traffic.causes
+    if not total:
+        return
+    say("")
+    print_table(
+        ("Cause of DRAM reads", "Bytes", "Share", "Meaning"),
+        [
+            (
+                text.title,
+                format_bytes(getattr(causes, field)),
+                f"{getattr(causes, field) / total:.0%}",
+                text.meaning,
+            )
+            for field, text in CAUSES.items()
+        ],
+    )
+    if causes.unused_bytes:
+        say(
+            f"At least {format_bytes(causes.unused_bytes)} of these bytes "
+            f"({causes.unused_bytes / total:.0%}) "
+            "came along with their neighbours and were never used."
+        )
+
+
+def _print_shares(heading: str, shares: list[tuple[str, Share]], rows: int) -> None:
+    def cells(name: str, share: Share) -> list[str]:
+        sizes = [share.l2_read_bytes, share.l2_write_bytes, share.dram_read_bytes]
+        sizes += [getattr(share.causes, field) for field in (*CAUSES, "unused_bytes")]
+        return [
+            name + " (estimated)" * share.estimated,
+            *(format_bytes(size) if size else "-" for size in sizes),
+        ]
+
+    say("")
+    print_table(
+        (heading, "L2 reads", "L2 writes", "DRAM reads", *(text.title for text in CAUSES.values()), "Unused"),
+        [cells(*named) for named in shares[:rows]],
+    )
+    if rest := shares[rows:]:
+        dram = format_bytes(sum(share.dram_read_bytes for _, share in rest))
+        say(f"{len(rest)} more read {dram} from DRAM. --rows shows more of them.", "dim")
+
+
+def _print_limits(traffic: Traffic) -> None:
+    if not traffic.requests:
+        return
+    say("")
+    if traffic.limits:
+        print_table(
+            ("Bandwidth limit", "Bytes", "Least time"),
+            [
+                (
+                    limit.part[0].upper() + limit.part[1:],
+                    format_bytes(limit.bytes),
+                    format_seconds(limit.seconds),
+                )
+                for limit in traffic.limits[:_MAX_LIMITS]
+            ],
+        )
+        slowest = traffic.limits[0]
+        say(
+            f"At the measured bandwidths it takes at least {format_seconds(slowest.seconds)}, because "
+            f"of {slowest.part}."
+        )
+    else:
+        say("The atlas has no bandwidths. The `bandwidth` and `links` probes would give the least time.")
+    say(
+        f"L2 slice {traffic.busiest_slice} is the busiest, with {traffic.slice_imbalance:.2f} times "
+        "the mean load."
+    )
