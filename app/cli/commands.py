@@ -19,6 +19,7 @@ from gematlas.app.cli.check_config import check_config
 from gematlas.app.cli.compare import compare
 from gematlas.app.cli.copy_study import copy_study
 from gematlas.app.cli.devices import devices
+from gematlas.app.cli.edit import edit
 from gematlas.app.cli.explain import explain as explain_traffic
 from gematlas.app.cli.export import export
 from gematlas.app.cli.hand_over import hand_over
@@ -53,6 +54,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "trace": trace,
     "explain": explain_traffic,
     "compare": compare,
+    "edit": edit,
     "bench": bench,
     "simulate": simulate,
     "copy-study": copy_study,

@@ -1,7 +1,7 @@
 """A card as its driver describes it."""
 
-from dataclasses import InitVar, dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.finding import Finding, Status
@@ -27,15 +27,8 @@ class Card:
     threads_per_sm: int
     blocks_per_sm: int
     persisting_l2_bytes: int
-    if TYPE_CHECKING:
-        hypothetical: bool = False
-        """True for a what-if atlas, which describes a card that does not exist."""
-    else:
-        # It is kept out of `fields(Card)` while the readers of stored cards require every field.
-        hypothetical: InitVar[bool] = False
-
-        def __post_init__(self, hypothetical):
-            object.__setattr__(self, "hypothetical", hypothetical)
+    hypothetical: bool = False
+    """True for a what-if atlas, which describes a card that does not exist."""
 
     @property
     def title(self) -> str:

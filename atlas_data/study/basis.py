@@ -41,6 +41,7 @@ def read_basis(arrays: Mapping[str, Array]) -> Atlas:
     (card,) = _from_json(arrays["card"])
     major, minor = card["compute_capability"]
     card["compute_capability"] = (int(major), int(minor))
+    card.setdefault("hypothetical", False)
     findings: dict[str, dict[str, Finding]] = {}
     for stored in _from_json(arrays["findings"]):
         stored["status"] = Status(stored["status"])

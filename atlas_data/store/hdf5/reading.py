@@ -4,7 +4,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any, TypeVar
 
 import h5py
@@ -130,7 +130,7 @@ def _card(group: Node) -> Card:
     if len(capability := attributes.several("compute_capability", int)) != 2:
         raise ValueError(f"the card's compute_capability is {capability}")
     plain: dict[str, Any] = {
-        item.name: attributes.one(item.name, item.type)
+        item.name: attributes.one(item.name, item.type, None if item.default is MISSING else item.default)
         for item in fields(Card)
         if isinstance(item.type, type)
     }
