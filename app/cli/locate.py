@@ -66,7 +66,7 @@ def locate(
     first = _located(atlas, kind, first_batch)
     located = chain([first], (_located(atlas, kind, batch) for batch in batches))
     if as_json:
-        marks = {"simulated": atlas.card.simulated}
+        marks = {"simulated": atlas.card.simulated, "hypothetical": atlas.card.hypothetical}
         _print_json(
             {"card": atlas.card.title, **marks, "cache": cache, "addresses": _KIND_NAMES[kind]}, located
         )

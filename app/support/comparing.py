@@ -41,10 +41,12 @@ def tally(comparison: Comparison) -> str:
 
 
 def warning(comparison: Comparison) -> str:
-    twins = [place for place in ("first", "second") if getattr(comparison, place).simulated]
-    return f"SIMULATED: the {' and the '.join(twins)} came from a software twin, not from a card." * bool(
-        twins
-    )
+    sides = {"first": comparison.first, "second": comparison.second}
+    twins = " and the ".join(place for place, side in sides.items() if side.simulated)
+    edited = " and the ".join(place for place, side in sides.items() if side.hypothetical)
+    sentences = [f"SIMULATED: the {twins} came from a software twin, not from a card."] * bool(twins)
+    sentences += [f"HYPOTHETICAL: the {edited} came from an edit, not from a card."] * bool(edited)
+    return " ".join(sentences)
 
 
 def cells(row: Row) -> list[str]:

@@ -42,7 +42,8 @@ def summary(atlas: Atlas) -> dict[str, Any]:
 
 
 def _heading(atlas: Atlas) -> dict[str, Any]:
-    return {"title": atlas.card.title, "simulated": atlas.card.simulated}
+    card = atlas.card
+    return {"title": card.title, "simulated": card.simulated, "hypothetical": card.hypothetical}
 
 
 def _described(array: Array) -> dict[str, Any]:

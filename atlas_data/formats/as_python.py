@@ -35,6 +35,7 @@ Timing shows which lines share a slice or a set. The hardware may number them di
 
 CARD = {card.title!a}
 SIMULATED = {bool(card.simulated)}  # Whether the hashes are those of a software twin, and not of a card.
+HYPOTHETICAL = {bool(card.hypothetical)}  # Whether they come from an edited atlas.
 {missing}
 '''
     return {"hashes.py": heading + as_python(*hashes.values())}

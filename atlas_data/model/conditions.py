@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.atlas import EDIT, Atlas
 from gematlas.atlas_data.model.record import Record, Scalar
 
 
@@ -28,6 +28,17 @@ def cautions(conditions: Mapping[str, Scalar]) -> list[str]:
         (conditions.get("mps"), "MPS: other processes may run on the same SMs at the same time."),
     )
     return [sentence for applies, sentence in sentences if applies]
+
+
+def hypothetical_notice(atlas: Atlas) -> str:
+    """Says how a hypothetical atlas came about. For any other atlas it is empty."""
+    if not atlas.card.hypothetical:
+        return ""
+    if EDIT not in atlas.records:
+        return "HYPOTHETICAL: this is the twin of an edited atlas, whose card does not exist."
+    record = atlas.records[EDIT]
+    edits = ", ".join(f"{key} = {value}" for key, value in record.parameters.items())
+    return f"HYPOTHETICAL: this card does not exist. It is {record.conditions.get('card')} with {edits}."
 
 
 def cautions_of(atlas: Atlas) -> list[str]:

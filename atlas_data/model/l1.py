@@ -64,6 +64,17 @@ class L1:
         self._atlas.value(schema.L1_INDEX_BITS)  # Raises the reason if the index is not known.
         return XorIndex([*self._atlas.map(schema.L1_SET_MASKS), *self._atlas.map(schema.L1_SLICE_MASKS)])
 
+    @property
+    def default_carve_out(self) -> int:
+        """The shared memory that is set aside for a kernel that uses none."""
+        atlas = self._atlas
+        size = atlas.value(schema.L1_DEFAULT_BYTES)
+        unused = atlas.value(schema.L1_UNIFIED_BYTES) - size
+        if size != atlas.value_or(schema.L1_TAG_BYTES, None):
+            return unused
+        # The tags limit this L1, so any carve-out that leaves enough storage gives the same size.
+        return max((one for one in atlas.value(schema.L1_CARVE_OUTS) if one <= unused), default=unused)
+
     def locate(self, addresses: ArrayLike) -> L1Location:
         """Returns the slice and set of virtual addresses, or -1 if they use bits that were not probed."""
         addresses = whole_offsets(addresses)

@@ -1,1 +1,1 @@
-"""How two cards differ, and where they only seem to."""
+"""Compares two cards, and tells real differences from noise and from other numbering."""

@@ -1,6 +1,4 @@
-"""One atlas against another."""
-
-from fnmatch import fnmatchcase
+"""Compares two atlases, finding by finding."""
 
 from gematlas.atlas_data.analysis.comparison import numbering
 from gematlas.atlas_data.analysis.comparison.rows import (
@@ -12,39 +10,44 @@ from gematlas.atlas_data.analysis.comparison.rows import (
     judge,
     unknown,
 )
-from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.finding import Finding, inferred
-from gematlas.atlas_data.study.timings import RECORD as BENCH
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.atlas import BENCH, Atlas
+from gematlas.atlas_data.model.finding import Finding, Status
 from gematlas.atlas_data.util.errors import AtlasError
 
-_L1_INDEX = "l1.index"
-_NUMBERED: dict[str, numbering.Rule] = {
-    "topology.gpc_sizes": numbering.sizes,
-    "l2.fbp_sizes": numbering.sizes,
-    "topology.gpc_partitions": numbering.gpc_partitions,
-    "l2.mirror_fbps": numbering.mirrors,
-    "l2.slice_hash": numbering.slice_hash,
-    "l2.slice_hash.masks": numbering.slice_hash,
-    "l2.set_index": numbering.set_index,
+_L1_INDEX = f"{schema.L1_CACHE.name}.index"
+"""The name of the row for L1's index, which an atlas stores as maps and not as a finding."""
+_NUMBERING_RULES: dict[str, numbering.Rule] = {
+    schema.GPC_SIZES: numbering.sizes,
+    schema.L2_FBP_SIZES: numbering.sizes,
+    schema.GPC_PARTITIONS: numbering.gpc_partitions,
+    schema.L2_MIRROR_FBPS: numbering.mirrors,
+    schema.L2_SLICE_HASH: numbering.slice_hash,
+    schema.L2_HASH_MASKS: numbering.slice_hash,
+    schema.L2_SET_INDEX: numbering.set_index,
     _L1_INDEX: numbering.l1_index,
-    "*.index_masks": numbering.masks,
+    **{keys.index_masks: numbering.masks for keys in (schema.CONST_L0, schema.CONST_L1, schema.GCC)},
 }
-_OF_THE_RUN = (
-    "timing.overhead",
-    "l1.index_bits",
-    "l2.lookalike_slices",
-    "l2.slice_hash.address_bits",
-    "l2.slice_hash.entries",
-    "l2.set_index.*",
-    "l2.twin.*",
-    "*.whole_sequences",
-    "*.policy.alike",
-    "simulation.*",
-)
-"""Findings that tell how far a probe reached, or how well a fit or a simulator scored."""
-_OF_ONE_SLICE = ("l2.coherence.invalidation",)
-_TAKEN_AT = {"l2.set_aside.ways": "l2.set_aside.bytes", "l1.data_bytes": "l1.carve_outs"}
-"""Lists with one value for each of another finding's."""
+_ABOUT_THE_MEASUREMENT = {
+    schema.TIMING_OVERHEAD,
+    schema.L1_INDEX_BITS,
+    schema.L2_LOOKALIKE_SLICES,
+    schema.L2_HASH_ADDRESS_BITS,
+    schema.L2_HASH_ENTRIES,
+    schema.L2_INDEX_CONFLICTS,
+    schema.L2_INDEX_NON_CONFLICTS,
+    schema.L2_INDEX_SPAN,
+    schema.L2_INDEX_SET_MAP,
+    schema.L2_INDEX_XORS,
+    *schema.L2_TWIN_AGREEMENT.members(),
+    *(key for keys in schema.CACHES.values() for key in (keys.search.whole_sequences, keys.search.alike)),
+}
+"""Findings that say how far a probe reached or how well a fit scored. A simulator's scores count too."""
+_MEASURED_AT: dict[str, schema.Key[list[int]]] = {
+    schema.L2_SET_ASIDE_WAYS: schema.L2_SET_ASIDE_BYTES,
+    schema.L1_DATA_BYTES: schema.L1_CARVE_OUTS,
+}
+"""Lists that have one value for each value of another finding."""
 
 
 def compare_atlases(first: Atlas, second: Atlas) -> Comparison:
@@ -62,7 +65,7 @@ def compare_atlases(first: Atlas, second: Atlas) -> Comparison:
 
 
 def side_of(atlas: Atlas) -> Side:
-    return Side(atlas.card.title, "atlas", atlas.card.simulated)
+    return Side(atlas.card.title, "atlas", atlas.card.simulated, atlas.card.hypothetical)
 
 
 def clock_notes(one: float, other: float) -> list[str]:
@@ -72,32 +75,37 @@ def clock_notes(one: float, other: float) -> list[str]:
 
 
 def _findings(atlas: Atlas) -> dict[str, Finding]:
-    """With a finding for the L1 index, which an atlas keeps only as maps."""
+    """Returns the atlas's findings, with one more for the L1 index."""
     findings = {}
     for key, finding in atlas.findings.items():
-        if key == "l1.index_bits" and finding.conclusive and atlas.has_map("l1_index", "set_masks"):
-            findings[_L1_INDEX] = inferred(atlas.l1.index.masks, "mask", "The XORs of set and slice.", "")
+        if key == schema.L1_INDEX_BITS and finding.conclusive and atlas.has_map(schema.L1_SET_MASKS):
+            findings[_L1_INDEX] = Finding(
+                atlas.l1.index.masks, "mask", finding.status, "The XORs of set and slice."
+            )
         findings[key] = finding
     return findings
 
 
 def _judge(first: Atlas, second: Atlas, key: str, one: Finding, other: Finding) -> Judgement:
-    for pattern, rule in _NUMBERED.items():
-        if fnmatchcase(key, pattern):
-            try:
-                return rule(first, second, key)
-            except (AtlasError, AssertionError, LookupError, TypeError, ValueError) as error:
-                return Judgement(Verdict.UNKNOWN, f"The values or maps behind it do not fit: {error!r}")
+    if rule := _NUMBERING_RULES.get(key):
+        try:
+            return rule(first, second, key)
+        except (AtlasError, AssertionError, LookupError, TypeError, ValueError) as error:
+            return Judgement(Verdict.UNKNOWN, f"The values or maps behind it do not fit: {error!r}")
+    if Status.HYPOTHETICAL in (one.status, other.status) and key not in _ABOUT_THE_MEASUREMENT:
+        return judge(one, other)
     if _workload_digest(first, key) != _workload_digest(second, key):
         return Judgement(Verdict.UNLIKE, "The workload's code or data differed.")
     judgement = judge(one, other)
-    if key in _TAKEN_AT and first.value_or(_TAKEN_AT[key], None) != second.value_or(_TAKEN_AT[key], None):
-        return Judgement(Verdict.UNLIKE, f"They were taken at different {_TAKEN_AT[key]}.")
+    if key in _MEASURED_AT and first.value_or(_MEASURED_AT[key], None) != second.value_or(
+        _MEASURED_AT[key], None
+    ):
+        return Judgement(Verdict.UNLIKE, f"They were taken at different {_MEASURED_AT[key]}.")
     if judgement.verdict is not Verdict.DIFFERS:
         return judgement
-    if any(fnmatchcase(key, pattern) for pattern in _OF_THE_RUN):
+    if key in _ABOUT_THE_MEASUREMENT or schema.group_of(key) is schema.Group.SIMULATION:
         return Judgement(Verdict.UNLIKE, "It describes the measurement, not the card.")
-    if key in _OF_ONE_SLICE:
+    if key == schema.L2_INVALIDATION_CYCLES:
         return Judgement(Verdict.UNLIKE, "Each run times it in a slice of its own choice, and slices differ.")
     if (one.raw is None) != (other.raw is None):
         return Judgement(Verdict.UNLIKE, "Only one has the timing overhead taken off.")

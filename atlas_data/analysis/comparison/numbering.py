@@ -1,4 +1,4 @@
-"""Findings whose values hold an arbitrary numbering or basis. What they describe is compared instead."""
+"""Compares findings whose values depend on an arbitrary numbering or basis, by what they describe."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.analysis.comparison.rows import Judgement, Verdict
 from gematlas.atlas_data.cache.gf2 import echelon
 from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.units import LINE, PAGE
 
 Rule = Callable[[Atlas, Atlas, str], Judgement]
 
-_PAIRS = 24
-_PAGES = 12
+_SAMPLE_PAIRS = 24
+"""Pairs of lines in one slice. So many rule out nearly every wrong page before a whole page is compared."""
+_SAMPLE_PAGES = 12
+"""Random pages on which two set indices are compared. They hold several lines of every set."""
 
 
 def _alike(first: Atlas, second: Atlas, key: str, alike: bool, same: str, different: str = "") -> Judgement:
@@ -32,7 +35,7 @@ def sizes(first: Atlas, second: Atlas, key: str) -> Judgement:
 
 
 def _weights(first: Atlas, second: Atlas, key: str, sizes_key: str) -> list[list[int]]:
-    """The units' sizes tell them apart, unless the sizes differ: that has a row of its own."""
+    """Returns each unit's size, or all ones if the cards' sizes differ, which has a row of its own."""
     found = [atlas.value_or(sizes_key, []) for atlas in (first, second)]
     if found[0] and sorted(found[0]) == sorted(found[1]):
         return found
@@ -40,15 +43,15 @@ def _weights(first: Atlas, second: Atlas, key: str, sizes_key: str) -> list[list
 
 
 def gpc_partitions(first: Atlas, second: Atlas, key: str) -> Judgement:
-    def sides(atlas: Atlas, weights: list[int]) -> list[list[int]]:
+    def partitions(atlas: Atlas, weights: list[int]) -> list[list[int]]:
         members = list(zip(atlas.value(key), weights, strict=True))
         return sorted(sorted(size for own, size in members if own == side) for side in set(atlas.value(key)))
 
-    weights = _weights(first, second, key, "topology.gpc_sizes")
-    one, other = map(sides, (first, second), weights)
-    told = [" | ".join(str(sum(side)) for side in own) for own in (one, other)]
+    weights = _weights(first, second, key, schema.GPC_SIZES)
+    one, other = map(partitions, (first, second), weights)
+    totals = [" | ".join(str(sum(side)) for side in own) for own in (one, other)]
     unit = "SMs" if max(weights[0]) > 1 else "GPCs"
-    different = f"{unit} in each partition: {told[0]} against {told[1]}."
+    different = f"{unit} in each partition: {totals[0]} against {totals[1]}."
     return _alike(first, second, key, one == other, "Each partition has as many GPCs.", different)
 
 
@@ -60,7 +63,7 @@ def mirrors(first: Atlas, second: Atlas, key: str) -> Judgement:
             for own, other in enumerate(mirror)
         )
 
-    one, other = map(pairs, (first, second), _weights(first, second, key, "l2.fbp_sizes"))
+    one, other = map(pairs, (first, second), _weights(first, second, key, schema.L2_FBP_SIZES))
     return _alike(
         first,
         second,
@@ -72,7 +75,7 @@ def mirrors(first: Atlas, second: Atlas, key: str) -> Judgement:
 
 
 def same_span(one: Iterable[int], other: Iterable[int], bits: int = 63) -> bool:
-    """Whether two lists of XOR masks tell the same addresses apart, below this bit."""
+    """Returns whether two lists of masks span the same space over GF(2), below this bit."""
     return echelon(int(mask) % (1 << bits) for mask in one) == echelon(
         int(mask) % (1 << bits) for mask in other
     )
@@ -84,8 +87,8 @@ def masks(first: Atlas, second: Atlas, key: str) -> Judgement:
 
 
 def l1_index(first: Atlas, second: Atlas, key: str) -> Judgement:
-    bits = min(first.value("l1.index_bits"), second.value("l1.index_bits"))
-    slices = [atlas.map("l1_index", "slice_masks") for atlas in (first, second)]
+    bits = min(first.value(schema.L1_INDEX_BITS), second.value(schema.L1_INDEX_BITS))
+    slices = [atlas.map(schema.L1_SLICE_MASKS) for atlas in (first, second)]
     if not (
         same_span(first.l1.index.masks, second.l1.index.masks, bits) and same_span(slices[0], slices[1], bits)
     ):
@@ -101,21 +104,21 @@ def slice_hash(first: Atlas, second: Atlas, key: str) -> Judgement:
     assert first.l2.hash is not None
     assert second.l2.hash is not None
     alike = _hashes_alike(first.l2.hash, second.l2.hash)
-    if key.endswith(".masks"):
+    if key == schema.L2_HASH_MASKS:
         alike = alike or first.value(key) == second.value(key)
     same = "Both hashes put the same lines of a page together."
     return _alike(first, second, key, alike, same, "The hashes put different lines of a page together.")
 
 
 def _hashes_alike(one: SliceHash, other: SliceHash) -> bool:
-    """Whether a page under the one is some page under the other, whatever the slices are called."""
+    """Returns whether both hashes group the lines of some page alike, however they number the slices."""
     lines = np.arange(0, PAGE, LINE)
     labels = one.slices(lines)
     rng = np.random.default_rng(0)
-    pairs = np.array([rng.choice(lines[labels == label], 2) for label in rng.choice(labels, _PAIRS)])
+    pairs = np.array([rng.choice(lines[labels == label], 2) for label in rng.choice(labels, _SAMPLE_PAIRS)])
     keys, phases = (grid.ravel() for grid in np.meshgrid(other.distinct_keys(), np.arange(other.period)))
     found = other.slices(
-        np.broadcast_to(pairs, (len(keys), _PAIRS, 2)), keys[:, None, None], phases[:, None, None]
+        np.broadcast_to(pairs, (len(keys), _SAMPLE_PAIRS, 2)), keys[:, None, None], phases[:, None, None]
     )
     if len(np.unique(one.table)) != len(np.unique(other.table)):
         return False
@@ -134,8 +137,8 @@ def set_index(first: Atlas, second: Atlas, key: str) -> Judgement:
         )
     known = one.frames.known, other.frames.known
     common = np.arange(max(own.start for own in known), min(own.stop for own in known))
-    frames = np.random.default_rng(0).choice(common, _PAGES)
-    offsets = np.arange(0, _PAGES * PAGE, LINE)
+    frames = np.random.default_rng(0).choice(common, _SAMPLE_PAGES)
+    offsets = np.arange(0, _SAMPLE_PAGES * PAGE, LINE)
     places = [
         own_frames.pages(frames).slices(offsets).astype(np.int64) << 16 | sets.predict(frames, offsets)
         for sets, own_frames in ((one, one.frames), (other, other.frames))

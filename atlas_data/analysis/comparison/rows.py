@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from gematlas.atlas_data.model.finding import Finding
+from gematlas.atlas_data.model.finding import Finding, Status
 
-_REPEATABLE_SHARE = 0.02
-_REPEATABLE_CYCLES = 1.0
-"""Allowed for any timing, because its spread within one run says nothing of another run."""
+_RUN_TO_RUN_NOISE = 0.02
+_RUN_TO_RUN_CYCLES = 1.0
+"""Any timing may differ by this share or this many cycles, since its spread covers only its own run."""
 
 
 class Verdict(StrEnum):
     DIFFERS = "differs"
     UNLIKE = "unlike"
-    """The two values are not of one quantity."""
+    """The two values measure different things."""
     CLOSE = "within uncertainty"
     RENUMBERED = "renumbered"
     SAME = "same"
@@ -43,7 +43,7 @@ class Row:
 
     @property
     def change(self) -> float | None:
-        """The second value over the first, less one, for numbers that differ."""
+        """The relative change from the first value to the second, for numbers that differ."""
         if self.verdict is not Verdict.DIFFERS or self.lower_bound or not (self.first and self.second):
             return None
         one, other = self.first.value, self.second.value
@@ -56,6 +56,7 @@ class Side(NamedTuple):
     source: str
     """`atlas` or `MT4G`."""
     simulated: bool
+    hypothetical: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Comparison:
     second: Side
     rows: Sequence[Row]
     notes: Sequence[str]
-    """What holds for all rows."""
+    """Remarks that apply to all rows."""
 
     @property
     def counts(self) -> dict[Verdict, int]:
@@ -73,7 +74,7 @@ class Comparison:
 
 
 def unknown(first: Finding | None, second: Finding | None) -> Judgement | None:
-    """The verdict if a side has no value, with the reason."""
+    """Returns the verdict and its reason if either side has no value."""
     notes = [
         f"Not in the {place}." if finding is None else f"Inconclusive in the {place}: {finding.reason}."
         for place, finding in (("first", first), ("second", second))
@@ -83,7 +84,7 @@ def unknown(first: Finding | None, second: Finding | None) -> Judgement | None:
 
 
 def judge(first: Finding, second: Finding) -> Judgement:
-    """Of two conclusive findings, by their values alone."""
+    """Compares two conclusive findings by their values alone."""
     one, other = first.value, second.value
     if first.unit != second.unit:
         return Judgement(
@@ -104,16 +105,18 @@ def _judge_numbers(first: Finding, second: Finding) -> Judgement:
     gap = abs(first.value - second.value)
     if not gap:
         return Judgement(Verdict.SAME)
+    if Status.HYPOTHETICAL in (first.status, second.status):
+        return Judgement(Verdict.DIFFERS)
     if gap <= (first.uncertainty or 0) + (second.uncertainty or 0):
         return Judgement(Verdict.CLOSE)
     if isinstance(first.value, int) and isinstance(second.value, int):
         return Judgement(Verdict.DIFFERS)
-    if gap <= _REPEATABLE_SHARE * max(abs(first.value), abs(second.value)):
-        return Judgement(Verdict.CLOSE, f"Under {_REPEATABLE_SHARE:.0%} apart, which is taken for noise.")
-    if first.unit == "cycles" and gap <= _REPEATABLE_CYCLES:
+    if gap <= _RUN_TO_RUN_NOISE * max(abs(first.value), abs(second.value)):
+        return Judgement(Verdict.CLOSE, f"Under {_RUN_TO_RUN_NOISE:.0%} apart, which is taken for noise.")
+    if first.unit == "cycles" and gap <= _RUN_TO_RUN_CYCLES:
         return Judgement(Verdict.CLOSE, "Within a cycle, which is taken for noise.")
-    unrated = first.uncertainty is None and second.uncertainty is None
-    return Judgement(Verdict.DIFFERS, "Neither gives an uncertainty." * unrated)
+    no_uncertainty = first.uncertainty is None and second.uncertainty is None
+    return Judgement(Verdict.DIFFERS, "Neither gives an uncertainty." * no_uncertainty)
 
 
 def _is_number(value: Any) -> bool:

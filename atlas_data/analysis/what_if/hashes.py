@@ -18,6 +18,8 @@ from gematlas.atlas_data.util.units import LINE, PAGE
 
 LINE_BITS = LINE.bit_length() - 1
 _TEST_LINES_PER_SET = 16
+_MIN_TEST_LINES = 1 << 16
+"""Even a tiny cache is tested over many windows of its hash."""
 _MAX_IMBALANCE = 0.25
 """How far a set's share of contiguous memory may lie from the mean. The measured hashes stay within this."""
 
@@ -129,7 +131,8 @@ def fills_evenly(frames: Frames, index: SetIndex, slices: int) -> bool:
     places = slices * index.count
     # One round through the slices can be far longer than the cache, if its blocks are large.
     round_lines = slices * frames.hash.window // LINE // len(frames.hash.table) >> len(index.local.masks)
-    lines = -(-_TEST_LINES_PER_SET * places // max(round_lines, 1)) * max(round_lines, 1)
+    lines = max(_TEST_LINES_PER_SET * places, _MIN_TEST_LINES)
+    lines += -lines % max(round_lines, 1)
     addresses = LINE * np.arange(lines)
     pages = frames.pages(addresses >> PAGE_BITS)
     homes = frames.hash.slices(addresses % PAGE, pages.keys, pages.phases).astype(np.int64)

@@ -112,7 +112,7 @@ def _set_index(draft: Draft, frames: Frames) -> tuple[SetIndex, str]:
         if hashes.fills_evenly(frames, index, slices):
             return index, method
     raise EditError(
-        f"With this slice hash, contiguous memory would not spread evenly over {slices} slices of {sets} sets."
+        f"With this hash, contiguous memory would not spread evenly over {slices} slices of {sets} sets."
     )
 
 

@@ -58,7 +58,7 @@ def _check_order(draft: Draft, shifts: dict[Key[float], float]) -> None:
             if first > second:
                 raise EditError(
                     f"{pair[0]} would be {first:g} cycles, which is more than {pair[1]} at {second:g}. "
-                    "An access that goes further cannot be faster: change both."
+                    "An access that goes further cannot be faster."
                 )
 
 

@@ -107,8 +107,8 @@ def _l2_settings(atlas: Atlas) -> Iterator[Setting]:
         "",
         _UNCHANGED,
         (_UNCHANGED, *Scheme, *(f"{scheme}:4KiB" for scheme in Scheme)),
-        "modulo deals blocks of addresses to the slices in turn, and xor first folds the higher bits into the "
-        "low ones. A block is one line, unless a size follows the colon.",
+        "modulo gives blocks of addresses to the slices in turn, and xor first folds the higher bits into "
+        "the low ones. A block is one line, unless a size follows the colon.",
         _slice_scheme,
     )
     masks = schema.L2_HASH_MASKS

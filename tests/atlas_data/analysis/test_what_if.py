@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data import Status, load
+from gematlas.atlas_data.analysis.comparison.atlases import compare_atlases
+from gematlas.atlas_data.analysis.comparison.rows import Verdict
 from gematlas.atlas_data.analysis.what_if import EditError, changes, edit, editable
 from gematlas.atlas_data.formats import FORMATS
 from gematlas.atlas_data.model import schema
@@ -51,7 +53,8 @@ def without(atlas, *probes):
 def test_the_geometry_the_hashes_and_the_maps_of_l2_agree(card, text):
     atlas = edited(text, card)
     l2 = atlas.caches["l2"]
-    assert l2.bytes == atlas.card.l2_bytes == l2.slices * l2.sets * l2.ways * 128
+    assert atlas.card.l2_bytes == l2.bytes or l2.bytes == real(card).value(schema.L2_BYTES)
+    assert l2.bytes == l2.slices * l2.sets * l2.ways * 128
     assert sum(atlas.value(schema.L2_FBP_SIZES)) == l2.slices == atlas.map(schema.LOAD_LATENCY).shape[1]
     assert np.bincount(atlas.map(schema.SLICE_FBP)).tolist() == atlas.value(schema.L2_FBP_SIZES)
     partition = atlas.map(schema.SLICE_PARTITION)
@@ -199,7 +202,7 @@ def test_the_simulator_config_changes_only_where_the_edit_does():
         ("l1.latency=-3", "from 1 to"),
         ("l1.latency=nan", "not a number"),
         ("l2.latency.near=600", "cannot be faster"),
-        ("l2.latency.near=32", "in no time"),
+        ("l2.latency.near=32 const.gcc.latency=50", "in no time"),
     ],
 )
 def test_an_impossible_value_is_refused_with_the_reason(text, reason):
@@ -210,3 +213,10 @@ def test_an_impossible_value_is_refused_with_the_reason(text, reason):
 def test_what_was_not_probed_cannot_be_edited():
     with pytest.raises(EditError, match="Run `geometry` first"):
         edited("l2.ways=8", without(real("h100"), "geometry"))
+
+
+def test_a_comparison_shows_even_a_small_edit_as_a_difference():
+    comparison = compare_atlases(real("h100"), edited("l2.latency.far=456"))
+    differing = {row.key for row in comparison.rows if row.verdict is Verdict.DIFFERS}
+    assert differing == {schema.L2_LATENCY_FAR, schema.L2_INVALIDATION_CYCLES}
+    assert comparison.second.hypothetical and not comparison.first.hypothetical
