@@ -38,15 +38,15 @@ def l1(facts: Facts) -> Section:
     )
 
     if facts.knows(*_CAPACITY):
-        unified, default = atlas.value(schema.L1_UNIFIED_BYTES), atlas.value(schema.L1_DEFAULT_BYTES)
+        unified, default = atlas.value(schema.L1_UNIFIED_BYTES), atlas.l1.default_carve_out
         carve_outs = atlas.value(schema.L1_CARVE_OUTS)
         sources = [facts.cite(key) for key in _CAPACITY]
     else:
-        unified = default = len(atlas.l1.index) * facts.count(schema.L1_WAYS) * LINE
+        unified, default = len(atlas.l1.index) * facts.count(schema.L1_WAYS) * LINE, 0
         carve_outs, sources = [0], [facts.fallback("every tag has its line of data", *_CAPACITY)] * 3
     section.set("l1.unified_bytes", unified, sources[0])
     section.set("l1.carve_outs", values.numbers(carve_outs), sources[1])
-    section.set("l1.default_carve_out", unified - default, sources[2])
+    section.set("l1.default_carve_out", default, sources[2])
 
     effects = {int(Op.LOAD_L1): int(L1Effect.USES)}
     source = assumed("only plain loads use L1 (l1.operators is not probed)")
