@@ -83,23 +83,28 @@ def resized_hash(old: SliceHash, old_partitions: NDArray[np.integer], slices: in
     return SliceHash(tuple(masks[:rows]), table, old.window_bits, 1 << len(terms), terms, weights)
 
 
-def frames_of(slice_hash: SliceHash, memory_bytes: int) -> Frames:
-    """Returns the keys that make a hash on physical addresses work on offsets in a page."""
+def frames_of(slice_hash: SliceHash, memory_bytes: int, like: Frames | None = None) -> Frames:
+    """Returns the keys that make a hash on physical addresses work on offsets in a page.
+
+    `like` has a hash of the same form, whose inverted XORs and first phase are kept.
+    """
     keys = slice_hash.distinct_keys()
     key_for = dict(zip(xor_bits(keys, slice_hash.masks).tolist(), keys.tolist(), strict=True))
     count = -(-memory_bytes // PAGE)
     effects = xor_bits(PAGE << np.arange((count - 1).bit_length()), slice_hash.masks)
     bit_keys = np.array([key_for[effect] for effect in effects.tolist()], np.int64)
-    return Frames(slice_hash, bit_keys, 0, 0, range(count), True)
+    key, phase = (key_for[int(xor_bits(like.key, like.hash.masks))], like.phase) if like else (0, 0)
+    return Frames(slice_hash, bit_keys, key, phase, range(count), True)
 
 
-def local_address(slice_hash: SliceHash) -> LocalAddress:
+def local_address(frames: Frames) -> LocalAddress:
     """Returns the quotient of the division whose remainder selects the slice."""
-    terms = len(slice_hash.term_masks)
-    binary = [1 << place for place in range(terms + 1)]
+    slice_hash = frames.hash
+    binary = [1 << place for place in range(len(slice_hash.term_masks) + 1)]
     factors = np.array([*slice_hash.weights, slice_hash.step])
-    masks = () if ((factors - binary) % slice_hash.period).any() else slice_hash.term_masks
-    return LocalAddress(slice_hash.window_bits, slice_hash.period, masks)
+    terms = () if ((factors - binary) % slice_hash.period).any() else slice_hash.term_masks
+    masks, inverted = tuple(frames.extended(term)[0] for term in terms), int(xor_bits(frames.key, terms))
+    return LocalAddress(slice_hash.window_bits, slice_hash.period, masks, inverted)
 
 
 def resized_index(old: SetIndex, local: LocalAddress, sets: int) -> SetIndex:
@@ -108,11 +113,11 @@ def resized_index(old: SetIndex, local: LocalAddress, sets: int) -> SetIndex:
     return replace(old, local=local, bits=bits, modulus=sets >> len(bits))
 
 
-def plain_index(scheme: Scheme, slice_hash: SliceHash, sets: int, address_bits: int) -> SetIndex:
+def plain_index(scheme: Scheme, frames: Frames, sets: int, address_bits: int) -> SetIndex:
     """Takes a line's number within its slice modulo the set count. XOR replaces the factors of two."""
-    local = local_address(slice_hash)
+    local = local_address(frames)
     # The low bits of that number are the address bits of a window that the slice and q leave free.
-    fixed, free = [*slice_hash.row_masks, *local.masks], []
+    fixed, free = [*frames.hash.row_masks, *local.masks], []
     for bit in (1 << place for place in range(LINE_BITS, local.window_bits)):
         if are_independent([*fixed, *free, bit], 1 << local.window_bits):
             free.append(bit)

@@ -27,7 +27,8 @@ def apply(draft: Draft, slice_partition: NDArray[np.integer]) -> None:
     rehashed = draft.differs(schema.L2_SLICES) or not draft.edits.keys().isdisjoint(SETTINGS[:2])
     if rehashed or frames is None:
         slice_hash, method = _slice_hash(draft, slice_partition)
-        frames = hashes.frames_of(slice_hash, draft.card.memory_bytes)
+        same_form = schema.L2_SLICE_HASH not in draft.edits and not draft.differs(schema.L2_SLICES)
+        frames = hashes.frames_of(slice_hash, draft.card.memory_bytes, frames if same_form else None)
         _store_slice_hash(draft, frames, slice_partition, method)
     index, method = _set_index(draft, frames)
     draft.remove_probe(schema.INDEX_DIGIT.probe)
@@ -95,19 +96,16 @@ def _checked_masks(draft: Draft, count: int) -> list[int]:
 def _set_index(draft: Draft, frames: Frames) -> tuple[SetIndex, str]:
     """Keeps as much of the original index as still spreads memory evenly over the sets."""
     slices, sets, old = draft.wanted(schema.L2_SLICES), draft.wanted(schema.L2_SETS), draft.original.l2.sets
-    physical = hashes.with_masks(frames.hash, hashes.physical_masks(frames.hash, frames))
     scheme = draft.edits[schema.L2_SET_INDEX].value if schema.L2_SET_INDEX in draft.edits else None
     candidates = []
     if old.index and not scheme and schema.L2_SLICE_HASH not in draft.edits:
-        local = old.index.local if frames is old.frames else hashes.local_address(physical)
+        local = old.index.local if frames is old.frames else hashes.local_address(frames)
         method = f"The XORs of the original index, with a modulus for {sets} sets."
         candidates.append((hashes.resized_index(old.index, local, sets), method))
     method = (
         BY_EDIT if scheme else "An XOR fold of the line's number in its slice, as the original does not fit."
     )
-    candidates.append(
-        (hashes.plain_index(scheme or Scheme.XOR, physical, sets, _address_bits(draft)), method)
-    )
+    candidates.append((hashes.plain_index(scheme or Scheme.XOR, frames, sets, _address_bits(draft)), method))
     for index, method in candidates:
         if hashes.fills_evenly(frames, index, slices):
             return index, method

@@ -96,6 +96,7 @@ def test_edited_masks_decide_the_slice():
     )
     addresses = np.random.default_rng(0).integers(1 << 36, size=2000)
     moved = locate_physical(same, addresses).slice != locate_physical(other, addresses).slice
+    assert (locate_physical(same, addresses).slice == locate_physical(real("h100"), addresses).slice).all()
     assert (moved == (addresses >> 29 & 1)).all()
 
 
