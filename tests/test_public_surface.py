@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from gematlas import atlas_data, engine
-from gematlas.app.cli.commands import _application
+from gematlas.app.cli.commands import application
 from gematlas.app.report.exports import FORMATS
 from gematlas.app.views.names import VIEWS
 from gematlas.atlas_data import AtlasError, GemAtlasError, Status, load
@@ -60,7 +60,7 @@ def python_names():
 
 def command_line():
     """Positions and defaults too, since a script leans on them as much as on a name."""
-    root = typer.main.get_command(_application())
+    root = typer.main.get_command(application())
     for name, command in {"": root, **root.commands}.items():
         start = f"gematlas {name}".strip()
         yield start

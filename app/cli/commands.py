@@ -8,8 +8,9 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -36,6 +37,7 @@ from gematlas.app.cli.verify import verify
 from gematlas.app.support.failures import explain, wants_tracebacks
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.lifeline import hold_lifeline
+from gematlas.atlas_data.util.paths import real
 from gematlas.atlas_data.util.version import installed_version
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -67,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="replace")
     hold_lifeline()
     try:
-        _application()(_with_command(sys.argv[1:] if arguments is None else arguments), prog_name="gematlas")
+        application()(_with_command(sys.argv[1:] if arguments is None else arguments), prog_name="gematlas")
     except GemAtlasError as error:
         complain(str(error))
         sys.exit(1)
@@ -79,17 +81,31 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     sys.exit(0)
 
 
-def _application() -> typer.Typer:
-    application = typer.Typer(
+def application() -> typer.Typer:
+    made = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    application.callback()(_gematlas)
+    made.callback()(_gematlas)
     for name, command in COMMANDS.items():
-        application.command(name)(command)
-    return application
+        made.command(name)(_checking_paths(command))
+    return made
+
+
+def _checking_paths(command: Callable[..., None]) -> Callable[..., None]:
+    """Makes a command refuse any path with an unknown `~USER` or a loop of links before it starts."""
+
+    @wraps(command)
+    def checked(**arguments: Any) -> None:
+        for value in arguments.values():
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, Path):
+                    real(item)
+        command(**arguments)
+
+    return checked
 
 
 def _with_command(arguments: Sequence[str]) -> list[str]:

@@ -14,6 +14,7 @@ from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import BANDWIDTH, STEPS, Outcome
+from gematlas.atlas_data.util.paths import expanded
 from gematlas.engine.run.events import Event, Kind
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def simulate(
 
     Ctrl+C keeps the runs that ended, and the same command resumes.
     """
-    bundled = not Path(source).expanduser().is_file()
+    bundled = not expanded(source).is_file()
     with reporting(events, "" if bundled else source, CampaignBars) as reporter:
         if sys.platform != "linux":
             raise GemAtlasError("Accel-Sim and its plug-in run on Linux only.")

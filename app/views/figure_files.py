@@ -67,7 +67,7 @@ def write_figure(output: Path, content: bytes) -> None:
     if not output.parent.is_dir():
         raise ViewError(f"Cannot write {output}: the folder {output.parent} does not exist.")
     try:
-        replace_file(output.resolve(), content)
+        replace_file(output, content)
     except OSError as error:
         raise ViewError(f"Cannot write {output}: {error.strerror}.") from error
 

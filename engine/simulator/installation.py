@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.paths import real
 
 _HEADER = Path("src/gpgpu-sim/gpu-sim.h")
 _BELOW = ("gpgpu-sim", "gpu-simulator/gpgpu-sim", "*/gpu-simulator/gpgpu-sim")
@@ -28,7 +29,7 @@ class Installation:
     @staticmethod
     def at(path: Path) -> "Installation":
         """From accel-sim.out, the checkout that it was built in, or the folder that holds the checkout."""
-        path = path.expanduser().resolve()
+        path = real(path)
         if not path.exists():
             raise SimulatorError(
                 f"{path} does not exist. Name accel-sim.out, or the checkout it was built in."

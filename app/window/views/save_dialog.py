@@ -36,6 +36,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.figure_files import encode, image_of, inches, laid_out, write_figure
 from gematlas.app.window.widgets.plain import Label, confirm
 from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.util.text import typed_path
 
 _WIDTHS = {"One column": "3.33in", "Two columns": "7in", "Slide": "10in"}
 _OTHER_WIDTH = "Other"
@@ -165,7 +166,7 @@ class SaveFigureDialog(QDialog):
 
     def _save(self) -> None:
         name = self.file.text().strip()
-        path = Path(name if Path(name).suffix or not name else name + self.format.currentData()).expanduser()
+        path = typed_path(name if Path(name).suffix or not name else name + self.format.currentData())
         try:
             suffix = figure_suffix(path)
             with self._figure() as figure:

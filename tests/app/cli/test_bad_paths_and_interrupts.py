@@ -17,7 +17,21 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "line", ["show {}", "compare a.h5 {}", "export a.h5 -f json -o {} --force", "probe -d twin:a.h5 -o {}"]
+    "line",
+    [
+        "show {}",
+        "compare a.h5 {}",
+        "export a.h5 -f json -o {} --force",
+        "probe -d twin:a.h5 -o {}",
+        "export a.h5 -f accel-sim-1 -o out --base {}",
+        "render a.h5 --view topology -o {}",
+        "check-config {}",
+        "build-plugin {} --accel-sim .",
+        "simulate a.h5 --accel-sim {}",
+        "copy-study a.h5 {}",
+        "bench {}",
+        "trace -o {} -- python",
+    ],
 )
 @pytest.mark.parametrize(
     ("path", "cause"),
@@ -40,6 +54,24 @@ def test_probing_into_a_folder_suggests_a_file_in_it():
     result = gematlas("probe", "-d", "twin:a.h5", "-o", "out")
     assert result.status == 1
     assert "it is a folder. Name a file, such as out/card.h5" in result.err
+
+
+@pytest.mark.parametrize(
+    ("line", "probe"), [("replay a.h5 A --cache l1", "l1_policy"), ("locate a.h5 0 --cache l1", "l1_index")]
+)
+def test_a_missing_finding_names_the_probe_that_gives_it(line, probe):
+    result = gematlas(*line.split())
+    assert result.status == 1
+    assert f"`{probe}`" in result.err
+
+
+@pytest.mark.parametrize(
+    "sequence", ["A " * 4001, "A " * 500_000, "A" * 90_000, "((A*99)*99)*99", "A..Z9999"], ids=len
+)
+def test_an_overlong_sequence_is_refused_before_the_atlas_is_read(sequence):
+    result = gematlas("replay", "missing.h5", sequence)
+    assert result.status == 2
+    assert "at most 4000" in " ".join(result.err.replace("│", "").split())
 
 
 @pytest.mark.slow
