@@ -26,50 +26,45 @@ def make_window(sources: list[str]) -> MainWindow:
     for source in sources or bundled_names()[:1]:
         library.open(source, show=False)
     window = MainWindow(library)
-    window.remember_current()
+    window.remember_file(library.current)
     return window
 
 
-def complete(window: MainWindow) -> None:
-    """What can wait until the first view is on the screen."""
+def _after_first_page(window: MainWindow) -> None:
+    """Does what can wait until the first page is on the screen."""
     if window.isVisible():
         window.devices.search()
-        window.run_panel.update()
-
-
-def _settle(window: MainWindow) -> None:
-    complete(window)
-    # All that is loaded by now stays. Collections that went through it would make frames late.
+    # What is loaded by now is never freed, and scanning it in every collection would delay frames.
     gc.freeze()
 
 
-def tell_of_errors(window: MainWindow) -> None:
-    """Those that nothing caught. One in painting recurs with every frame, so each is told once."""
-    told = set()
+def report_uncaught_errors(window: MainWindow) -> None:
+    """Shows each uncaught error once, because an error in painting recurs with every frame."""
+    shown = set()
 
-    def tell(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         if wants_tracebacks():
             sys.__excepthook__(kind, error, traceback)
         text = str(error) if isinstance(error, GemAtlasError) else explain(error)
         window.statusBar().showMessage(text.partition("\n")[0])
-        if text not in told:
-            told.add(text)
+        if text not in shown:
+            shown.add(text)
             QTimer.singleShot(0, window, partial(complain, window, "That did not work", text))
 
-    sys.excepthook = tell
+    sys.excepthook = report
 
 
 def open_window(sources: list[str]) -> int:
     application = QApplication.instance() or QApplication(["gematlas"])
     application.setApplicationName("GemAtlas")
     window = make_window(sources)
-    tell_of_errors(window)
+    report_uncaught_errors(window)
     window.show()
-    QTimer.singleShot(_FIRST_PAINT_MS, partial(_settle, window))
-    # Closing, unlike dying, also stops a running probe.
+    QTimer.singleShot(_FIRST_PAINT_MS, partial(_after_first_page, window))
+    # A signal closes the window, so that a running probe is stopped too.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: QTimer.singleShot(0, QApplication.closeAllWindows))
-    # Python handles a signal only while it runs, and Qt's loop does not run it unasked.
+    # Python handles a signal only while Python code runs, so a timer makes Qt's loop run some.
     poll = QTimer(window, interval=_SIGNAL_POLL_MS)
     poll.timeout.connect(lambda: None)
     poll.start()

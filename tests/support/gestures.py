@@ -1,14 +1,19 @@
 """What a user does to widgets."""
 
+import csv
 import os
+import time
+from pathlib import Path
 
 from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from gematlas.app.views.diagram import Diagram
-from gematlas.app.window.simulator.export_page import ExportDialog
+from gematlas.app.window.shell.sections import ENTRIES, SECTION_OF, SECTIONS
+from gematlas.app.window.state.work import Work
+from gematlas.atlas_data.store import atlas_files
 
 PATIENCE_MS = 180_000
 """A child may have to compile the twin first, on a busy machine."""
@@ -39,13 +44,71 @@ def choose(box, text):
     assert box.currentIndex() == wanted
 
 
-def open_tab(window, page):
-    bar = window.tabs.tabBar()
-    QTest.mouseClick(bar, Qt.MouseButton.LeftButton, pos=bar.tabRect(window.tabs.indexOf(page)).center())
-    return page
+def wait_for_work(window):
+    """Waits until no task, command or run of probes is going on."""
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    QApplication.processEvents()
+    while window.job.running or any(work.running for work in window.findChildren(Work)):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+        QApplication.processEvents()
 
 
-def tick_only(panel, *names):
+def open_page(window, name):
+    """Clicks a page's section in the sidebar, and then its tab."""
+    section, sidebar, tabs = SECTION_OF[name], window.sidebar.sections, window.panes.left.tabs
+    entry = sidebar.visualItemRect(sidebar.item(SECTIONS.index(section)))
+    QTest.mouseClick(sidebar.viewport(), Qt.MouseButton.LeftButton, pos=entry.center())
+    QApplication.processEvents()
+    tab = tabs.tabRect(section.pages.index(ENTRIES[name]))
+    QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tab.center())
+    assert window.panes.left.name == name
+    QApplication.processEvents()
+    if not window.job.running:
+        wait_for_work(window)
+    return window.pages[name]
+
+
+def open_file(window, source):
+    window.open_file(source)
+    wait_for_work(window)
+
+
+def open_atlas(window, atlas, name="card.h5"):
+    """Saves an atlas in the working folder, and opens that file."""
+    atlas_files.save(atlas, name)
+    open_file(window, name)
+
+
+def read_csv(name):
+    with Path(name).open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def click_cell(table, row, column):
+    area = table.visualRect(table.model().index(row, column))
+    QTest.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=area.center())
+
+
+def rows_of(table):
+    """Returns the text of every cell, row by row."""
+    model = table.model()
+    return [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
+
+
+def complaint(window):
+    """Closes the one message box that is open, and returns its text."""
+    (box,) = (box for box in window.findChildren(QMessageBox) if box.isVisible())
+    text = box.text()
+    box.close()
+    return text
+
+
+def tick_only(page, *names):
+    if not page.expand.isChecked():
+        click(page.expand)
+    QApplication.processEvents()
+    panel = page.details
     click(panel.tick_none)
     for name in names:
         panel.probes.scrollToItem(panel.probes.rows[name])
@@ -53,11 +116,6 @@ def tick_only(panel, *names):
         box = QPoint(area.left() + 10, area.center().y())
         QTest.mouseClick(panel.probes.viewport(), Qt.MouseButton.LeftButton, pos=box)
     assert panel.probes.ticked == list(names)
-
-
-def open_export(window):
-    window.export_action.trigger()
-    return next(dialog for dialog in window.findChildren(ExportDialog) if dialog.isVisible())
 
 
 def answer_next_question(button):
@@ -71,12 +129,6 @@ def answer_next_question(button):
 
     QTimer.singleShot(0, answer)
     return asked
-
-
-def table_rows(window):
-    model = window.findings.table.model()
-    cells = [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
-    return {row[0]: row[1:] for row in cells}
 
 
 def alive(process_id):

@@ -1,101 +1,71 @@
-"""The rows of a comparison, with a filter."""
+"""The rows of a comparison, with the differences first and highlighted."""
 
-from typing import Any
-
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import (
-    QApplication,
-    QComboBox,
-    QHBoxLayout,
-    QLineEdit,
-    QPlainTextEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtCore import QModelIndex
+from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
 
 from gematlas.app.support import comparing
-from gematlas.app.views.theme import theme_of
-from gematlas.app.window.widgets.plain import Label, row_table, tool_tip
+from gematlas.app.window.findings.tree import meaning_of
+from gematlas.app.window.widgets.layouts import row
+from gematlas.app.window.widgets.plain import Label
+from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_columns, row_table
+from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data.analysis.comparison.rows import Comparison, Row, Verdict
 from gematlas.atlas_data.formats.as_csv import Table
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.text import one_line
 
-Index = QModelIndex | QPersistentModelIndex
-
-_WIDEST_COLUMN = 235
-_SHORT_TEXT = 24
-_DETAIL_LINES = 6
+DETAIL_LINES = 4
+MAX_COLUMN_WIDTH = 260
 
 
-class ComparisonModel(QAbstractTableModel):
-    def __init__(self) -> None:
-        super().__init__()
-        self.comparison: Comparison | None = None
-        self.rows: list[Row] = []
-        self._cells: list[list[str]] = []
-        self._headings: tuple[str, ...] = ()
+def _cells(compared: Row) -> list[Cell]:
+    _, first, second, change, verdict, note = comparing.cells(compared)
+    title = one_line(schema.label_of(compared.key))
+    differs = compared.verdict is Verdict.DIFFERS
+    colour, background = "faint_ink" * (compared.verdict is Verdict.UNKNOWN), "caution" * differs
+    return [
+        Cell(title, f"{title}\n{meaning_of(compared.key)}".strip(), colour),
+        *(Cell(text, "", colour, background) for text in (first, second)),
+        Cell(change, "", "warning", bold=True),
+        Cell(verdict, "", "warning" if differs else colour),
+        Cell(plain_message(note), "", "faint_ink"),
+    ]
 
-    def show(self, comparison: Comparison, rows: list[Row]) -> None:
-        self.beginResetModel()
-        self.comparison, self.rows, self._cells = comparison, rows, [comparing.cells(row) for row in rows]
-        titles = (
-            f"First\n{one_line(comparison.first.title)}",
-            f"Second\n{one_line(comparison.second.title)}",
-        )
-        self._headings = ("Finding", *titles, "Change", "Verdict", "Note")
-        self.endResetModel()
 
-    def table(self) -> Table:
-        assert self.comparison is not None
-        return comparing.as_table(self.comparison, self.rows)
+def _rank(compared: Row) -> tuple[int, int]:
+    return list(Verdict).index(compared.verdict), list(schema.Group).index(schema.group_of(compared.key))
 
-    def rowCount(self, parent: Index | None = None) -> int:
-        return len(self.rows)
 
-    def columnCount(self, parent: Index | None = None) -> int:
-        return len(self._headings)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
-        wanted = orientation is Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole
-        return self._headings[section] if wanted else None
-
-    def data(self, index: Index, role: int = 0) -> Any:
-        text, verdict = self._cells[index.row()][index.column()], self.rows[index.row()].verdict
-        if role == Qt.ItemDataRole.DisplayRole:
-            return text
-        if role == Qt.ItemDataRole.ToolTipRole and len(text) > _SHORT_TEXT:
-            return tool_tip(text)
-        if role == Qt.ItemDataRole.ForegroundRole:
-            theme = theme_of(QApplication.palette())
-            if self._headings[index.column()] == "Verdict" and verdict in (Verdict.DIFFERS, Verdict.UNLIKE):
-                return QColor(theme.warning if verdict is Verdict.DIFFERS else theme.accent)
-            return QColor(theme.faint_ink) if verdict is Verdict.UNKNOWN else None
-        return None
+def _heading(place: str, title: str) -> str:
+    """Puts a mark such as "simulated" on the first line, where a narrow column cannot cut it off."""
+    name, bracket, marks = one_line(title).rpartition(" (")
+    return f"{place} ({marks}\n{name}" if bracket else f"{place}\n{marks}"
 
 
 class ComparisonTable(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.search = QLineEdit(placeholderText="Filter by any words, such as: l2", clearButtonEnabled=True)
+        self.comparison: Comparison | None = None
+        self.rows: list[Row] = []
+        """The rows that pass the filter."""
+        self._all_rows: list[tuple[Row, list[Cell]]] = []
+        self._model = CellModel()
+        self.search = QLineEdit(placeholderText="Search, as in: L2 latency", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search the comparison")
         self.verdict = QComboBox()
         self.verdict.setAccessibleName("Verdict")
         self.verdict.addItem("Any verdict", "")
         for verdict in Verdict:
             self.verdict.addItem(verdict.capitalize(), verdict.value)
         self.summary = Label()
+        self.table = row_table(self._model, "Comparison")
+        self.copy = CopyAction(self.table)
         self.details = QPlainTextEdit(readOnly=True, placeholderText="Select a row to read it in full.")
-        self.details.setMaximumHeight(_DETAIL_LINES * self.fontMetrics().lineSpacing() + 14)
-        self._model = ComparisonModel()
-        self._comparison: Comparison | None = None
-        self.table = row_table(self._model, Qt.AlignmentFlag.AlignBottom)
-
-        tools = QHBoxLayout()
-        tools.addWidget(self.search, 1)
-        tools.addWidget(self.verdict)
+        self.details.setAccessibleName("The selected row in full")
+        self.details.setFixedHeight(DETAIL_LINES * self.fontMetrics().lineSpacing() + 16)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(tools)
+        column.addLayout(row(self.search, self.verdict, stretched=self.search))
         column.addWidget(self.summary)
         column.addWidget(self.table, 1)
         column.addWidget(self.details)
@@ -105,34 +75,52 @@ class ComparisonTable(QWidget):
         self.table.selectionModel().currentRowChanged.connect(self._show_details)
 
     def show_comparison(self, comparison: Comparison) -> None:
-        self._comparison = comparison
-        self._model.show(comparison, list(comparison.rows))
-        for column in range(self._model.columnCount() - 1):
-            self.table.resizeColumnToContents(column)
-            self.table.setColumnWidth(column, min(self.table.columnWidth(column) + 8, _WIDEST_COLUMN))
+        self.comparison = comparison
+        self._all_rows = [(compared, _cells(compared)) for compared in sorted(comparison.rows, key=_rank)]
+        first, second = comparison.first.title, comparison.second.title
+        self.copy.caption = f"Finding\t{first}\t{second}"
+        headings = (
+            "Finding",
+            _heading("First", first),
+            _heading("Second", second),
+            "Change",
+            "Verdict",
+            "Note",
+        )
+        self._model.show([cells for _, cells in self._all_rows], headings)
+        fit_columns(self.table, MAX_COLUMN_WIDTH)
         self._filter()
         self.table.scrollToTop()
 
+    def as_table(self) -> Table | None:
+        return comparing.as_table(self.comparison, self.rows) if self.comparison else None
+
     def _filter(self) -> None:
-        if (comparison := self._comparison) is None:
+        if (comparison := self.comparison) is None:
             return
         words, verdict = self.search.text().lower().split(), self.verdict.currentData()
-        rows = [row for row in comparison.rows if verdict in ("", row.verdict)]
-        texts = (" ".join([*comparing.cells(row), row.path]).lower() for row in rows)
-        rows = [row for row, text in zip(rows, texts, strict=True) if all(word in text for word in words)]
-        self._model.show(comparison, rows)
+        kept = []
+        for compared, cells in self._all_rows:
+            text = " ".join([*(cell.text for cell in cells), compared.key, compared.path]).lower()
+            if verdict in ("", compared.verdict) and all(word in text for word in words):
+                kept.append((compared, cells))
+        self.rows = [compared for compared, _ in kept]
+        self._model.show([cells for _, cells in kept])
         self.details.clear()
-        shown = [f"{len(rows)} shown."] * (len(rows) < len(comparison.rows))
+        shown = [f"{len(kept)} shown."] * (len(kept) < len(comparison.rows))
         self.summary.say(" ".join([comparing.tally(comparison), *shown, *comparison.notes]))
 
     def _show_details(self, index: QModelIndex) -> None:
-        if index.isValid() and (comparison := self._comparison):
-            row = self._model.rows[index.row()]
-            key, first, second, _, verdict, note = comparing.cells(row)
-            methods = [finding.method if finding else "" for finding in (row.first, row.second)]
+        if index.isValid() and (comparison := self.comparison):
+            compared = self.rows[index.row()]
+            title, first, second, _, verdict, note = (cell.text for cell in self._model.rows[index.row()])
+            methods = [
+                plain_message(side.method) if side else "" for side in (compared.first, compared.second)
+            ]
+            source = f"From {compared.path}." if compared.path else methods[1]
             lines = [
-                f"{key}: {verdict}. {note}",
+                f"{title}: {verdict}. {note}",
                 f"{comparison.first.title}: {first}. {methods[0]}",
-                f"{comparison.second.title}: {second}. {f'From {row.path}.' if row.path else methods[1]}",
+                f"{comparison.second.title}: {second}. {source}",
             ]
             self.details.setPlainText("\n".join(map(one_line, lines)))

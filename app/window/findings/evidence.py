@@ -1,157 +1,137 @@
-"""Why a finding can be trusted: its method, its raw data and the SASS that ran."""
+"""The evidence for one finding: its method, its raw data and the SASS that ran."""
 
-from typing import Any
+from html import escape
 
-import numpy as np
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QColor, QTextCursor, QTextFormat
-from PySide6.QtWidgets import (
-    QComboBox,
-    QPlainTextEdit,
-    QTableView,
-    QTabWidget,
-    QTextEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QSizePolicy, QTableView, QTabWidget, QTextBrowser, QVBoxLayout, QWidget
 
+from gematlas.app.support.formatting import format_quantity, format_share, format_value
 from gematlas.app.views.names import VIEWS
 from gematlas.app.views.reading import record_of
-from gematlas.app.views.theme import font
-from gematlas.app.window.state.library import Library
+from gematlas.app.window.findings.array_model import ArrayModel
+from gematlas.app.window.findings.sass import SassPane
+from gematlas.app.window.state.context import WindowContext
 from gematlas.app.window.views.view_page import ViewPage
+from gematlas.app.window.widgets.layouts import styled
 from gematlas.app.window.widgets.plain import Label, narrow_list
+from gematlas.app.window.widgets.wording import in_words, plain_message, probe_title
+from gematlas.atlas_data import Atlas, AtlasError
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.record import Record
-from gematlas.atlas_data.util.array import Array
-
-Index = QModelIndex | QPersistentModelIndex
-
-_CLOCK_READ = "SR_CLOCK"
-_CLOCK_COLOUR = QColor(230, 159, 0, 90)
+from gematlas.atlas_data.util.text import one_line
 
 
-class ArrayModel(QAbstractTableModel):
-    """The last axis goes across and all others down; a list goes down."""
+def _describe_evidence(atlas: Atlas, path: str) -> str:
+    try:
+        array = atlas.evidence(path)
+    except AtlasError:
+        return ""
+    shape = " × ".join(f"{size} {axis}" for size, axis in zip(array.data.shape, array.axes, strict=True))
+    return f"{array.description} ({shape or 'one value'})"
 
-    def __init__(self) -> None:
+
+def _facts(atlas: Atlas, key: str) -> dict[str, str]:
+    """Returns all that is stored about a finding, as text under plain headings."""
+    finding, record = atlas.findings[key], record_of(atlas, key)
+    value = format_value(finding)
+    has_exact_size = finding.unit == "B" and isinstance(finding.value, int) and f"{finding.value} B" != value
+    facts = {
+        "Value": value * finding.conclusive + (f" ({finding.value:,} bytes)" if has_exact_size else ""),
+        "Status": finding.status.value + ", on a simulated card" * atlas.card.simulated,
+        "Reason": plain_message(finding.reason),
+        "Method": plain_message(finding.method),
+    }
+    if finding.uncertainty is not None:
+        facts["Uncertainty"] = f"± {format_quantity(float(f'{finding.uncertainty:.2g}'), finding.unit)}"
+    if finding.agreement is not None:
+        tested = f" of {finding.held_out:,}" if finding.held_out else ""
+        facts["Held-out agreement"] = format_share(finding.agreement) + tested
+    if finding.raw is not None:
+        facts["With timing overhead"] = format_quantity(finding.raw, finding.unit)
+    facts["Evidence"] = plain_message(_describe_evidence(atlas, finding.evidence))
+    if record is not None:
+        facts["Probe"] = probe_title(record.probe)
+        for heading, values in (("Parameters", record.parameters), ("Conditions", record.conditions)):
+            lines = [
+                f"{in_words(schema.label_of(name))}: {item}" for name, item in values.items() if item != ""
+            ]
+            facts[heading] = "\n".join(map(one_line, lines))
+    return {heading: text for heading, text in facts.items() if text}
+
+
+def _as_html(facts: dict[str, str]) -> str:
+    rows = "".join(
+        f"<tr><td style='white-space: pre'><b>{heading}</b></td>"
+        f"<td style='white-space: pre-wrap'>{escape(text)}</td></tr>"
+        for heading, text in facts.items()
+    )
+    return f"<table cellspacing='0' cellpadding='4'>{rows}</table>"
+
+
+class EvidencePane(QWidget):
+    def __init__(self, context: WindowContext) -> None:
         super().__init__()
-        self.show(None)
-
-    def show(self, array: Array | None) -> None:
-        self.beginResetModel()
-        data, axes = (array.data, array.axes) if array else (np.empty((0, 0)), ("", ""))
-        self._shape = data.shape if data.ndim < 2 else data.shape[:-1]
-        self._grid = data.reshape(int(np.prod(self._shape)), data.shape[-1] if data.ndim > 1 else 1)
-        self._axes, self._across = axes, axes[-1] if data.ndim > 1 else ""
-        self._units = array.unit.split(", ") if array else []
-        self.endResetModel()
-
-    def rowCount(self, parent: Index | None = None) -> int:
-        return len(self._grid)
-
-    def columnCount(self, parent: Index | None = None) -> int:
-        return int(self._grid.shape[1])
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
-        if role != Qt.ItemDataRole.DisplayRole:
-            return None
-        if orientation is Qt.Orientation.Vertical:
-            indices = np.unravel_index(section, self._shape)
-            return ", ".join(f"{axis} {index}" for axis, index in zip(self._axes, indices, strict=False))
-        return (
-            self._units[section] or "value"
-            if len(self._units) == self.columnCount()
-            else f"{self._across} {section}"
-        )
-
-    def data(self, index: Index, role: int = 0) -> Any:
-        return str(self._grid[index.row(), index.column()]) if role == Qt.ItemDataRole.DisplayRole else None
-
-
-class SassPane(QWidget):
-    def __init__(self) -> None:
-        super().__init__()
-        self.kernel = QComboBox()
-        self.note = Label()
-        self.listing = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-        self.listing.setFont(font(fixed=True))
+        self._library = context.library
         self._record: Record | None = None
-        column = QVBoxLayout(self)
-        for widget in (self.kernel, self.note, self.listing):
-            column.addWidget(widget)
-        self.kernel.currentIndexChanged.connect(self._show_kernel)
-
-    def show_record(self, record: Record | None, simulated: bool) -> None:
-        if record is not self._record or record is None:
-            self._record = record
-            sass = record.sass if record else {}
-            self.kernel.clear()
-            self.kernel.addItems(sorted(sass, key=lambda name: -sass[name].count(_CLOCK_READ)))
-            self.kernel.setVisible(bool(sass))
-            absent = "A twin runs no kernels." if simulated else "No machine code is stored for this finding."
-            self.note.say(
-                "The kernels of this finding's probe, as they ran. Clock reads are marked."
-                if sass
-                else absent
-            )
-
-    def _show_kernel(self) -> None:
-        text = self._record.sass.get(self.kernel.currentText(), "") if self._record else ""
-        self.listing.setPlainText(text)
-        marks: list[Any] = []
-        for number, line in enumerate(text.split("\n")):
-            if _CLOCK_READ in line:
-                marks.append(QTextEdit.ExtraSelection())
-                marks[-1].cursor = QTextCursor(self.listing.document().findBlockByNumber(number))
-                marks[-1].format.setBackground(_CLOCK_COLOUR)
-                marks[-1].format.setProperty(QTextFormat.Property.FullWidthSelection, True)
-        self.listing.setExtraSelections(marks)
-        if marks:
-            self.listing.setTextCursor(marks[0].cursor)
-            self.listing.centerCursor()
-
-
-class TrustPane(QTabWidget):
-    def __init__(self, library: Library) -> None:
-        super().__init__()
-        self._library = library
-        self.summary = QPlainTextEdit(readOnly=True, placeholderText="Select a finding to read it in full.")
-        self.plot = ViewPage(VIEWS["evidence"], library)
-        self.array = narrow_list()
-        self.numbers = QTableView()
-        self.sass = SassPane()
         self._model = ArrayModel()
-        self._record: Record | None = None
+        self.title, self.meaning = styled("", "heading"), Label()
+        self.method = QTextBrowser()
+        self.method.setAccessibleName("Method")
+        self.plot = ViewPage(VIEWS["evidence"], context.library)
+        self.array = narrow_list("Array of evidence")
+        self.numbers = QTableView()
+        self.numbers.setTabKeyNavigation(False)
+        self.numbers.setAccessibleName("Numbers")
         self.numbers.setModel(self._model)
         self.numbers.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        table = QWidget()
-        column = QVBoxLayout(table)
-        column.addWidget(self.array)
-        column.addWidget(self.numbers)
-        for page, title in (
-            (self.summary, "Method"),
-            (self.plot, "Raw data"),
-            (table, "Numbers"),
-            (self.sass, "SASS"),
-        ):
-            self.addTab(page, title)
-        self.array.currentIndexChanged.connect(self._show_array)
-        self.show_finding("", "")
+        self.sass = SassPane()
+        self.tabs = QTabWidget()
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.tabs.addTab(_stacked(self.method), "Method")
+        self.tabs.addTab(self.plot, "Raw data")
+        self.tabs.addTab(_stacked(self.array, self.numbers), "Numbers")
+        self.tabs.addTab(self.sass, "SASS")
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(4)
+        column.addWidget(self.title)
+        column.addWidget(self.meaning)
+        column.addWidget(self.tabs, 1)
+        column.addStretch()
 
-    def show_finding(self, key: str, summary: str) -> None:
+        context.connect_view(self.plot)
+        self.tabs.currentChanged.connect(context.views_changed)
+        self.array.currentIndexChanged.connect(self._show_array)
+        self.show_finding("")
+
+    def show_finding(self, key: str) -> None:
+        """Shows a finding of the current atlas, or a hint if the key is empty."""
         atlas = self._library.atlas
-        self._record = record_of(atlas, key) if atlas and key else None
-        self.summary.setPlainText(summary)
+        self.tabs.setVisible(bool(atlas and key))
+        if atlas is None or not key:
+            self.title.setText("No finding is selected")
+            self.meaning.say("Select one to see its method, its raw data and the machine code that ran.")
+            return
+        declared = schema.find_key(key)
+        self._record = record_of(atlas, key)
+        self.title.setText(one_line(schema.label_of(key)))
+        self.meaning.say(declared.meaning if declared else "")
+        self.method.setHtml(_as_html(_facts(atlas, key)))
         self.plot.forget_picks()
-        self.sass.show_record(self._record, atlas is not None and atlas.card.simulated)
+        self.sass.show_record(self._record, atlas.card.simulated)
         self.array.clear()
-        if atlas and self._record:
-            for name, array in self._record.evidence.items():
-                self.array.addItem(f"{name}: {array.description}", name)
-            own = atlas.findings[key].evidence.rpartition("/")[2]
-            self.array.setCurrentIndex(max(self.array.findData(own), 0))
-        for index in range(1, self.count()):
-            self.setTabEnabled(index, bool(key))
+        for name, array in self._record.evidence.items() if self._record else ():
+            self.array.addItem(one_line(plain_message(array.description or in_words(name))), name)
+        own = atlas.findings[key].evidence.rpartition("/")[2]
+        self.array.setCurrentIndex(max(self.array.findData(own), 0))
 
     def _show_array(self) -> None:
         self._model.show(self._record.evidence.get(self.array.currentData()) if self._record else None)
+
+
+def _stacked(*widgets: QWidget) -> QWidget:
+    tab = QWidget()
+    column = QVBoxLayout(tab)
+    column.setContentsMargins(0, 8, 0, 0)
+    for widget in widgets:
+        column.addWidget(widget)
+    return tab

@@ -1,29 +1,20 @@
-"""The probes to tick, each with its progress and a form for its parameters."""
+"""The probes to tick, each with its progress."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
-from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
-    QFormLayout,
     QHeaderView,
     QProgressBar,
-    QSpinBox,
     QTreeWidget,
     QTreeWidgetItem,
-    QWidget,
 )
 
-from gematlas.app.views.theme import theme_of
 from gematlas.app.window.state.job import Job, State, Step
-from gematlas.app.window.widgets.number_box import NumberBox
-from gematlas.app.window.widgets.plain import Label, tool_tip
-from gematlas.engine.measure.probe import Probe
+from gematlas.app.window.widgets.plain import tool_tip
+from gematlas.app.window.widgets.style import current_colour, with_role
+from gematlas.app.window.widgets.wording import definitions_in, plain_message
 from gematlas.engine.probes.catalogue import PROBES
-
-LARGEST_NUMBER = 2**31 - 1
-"""What a spin box can hold."""
 
 _NAME, _PROGRESS = range(2)
 
@@ -44,13 +35,13 @@ class ProbeList(QTreeWidget):
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
         self.header().resizeSection(
-            _PROGRESS, max(map(self.fontMetrics().horizontalAdvance, ["✓ 100.0 s", *PROBES])) + 12
+            _PROGRESS, self.fontMetrics().horizontalAdvance("100.0 s, inconclusive") + 16
         )
         for name, probe in PROBES.items():
             row = self.rows[name] = QTreeWidgetItem(self, [probe.title])
-            row.setSizeHint(_NAME, QSize(0, self.fontMetrics().height() + 6))
+            row.setSizeHint(_NAME, QSize(0, self.fontMetrics().height() + 8))
             row.setData(_NAME, Qt.ItemDataRole.UserRole, name)
-            row.setToolTip(_NAME, tool_tip(probe.summary))
+            row.setToolTip(_NAME, tool_tip(f"{probe.summary}\n{definitions_in(probe.summary)}".strip()))
         self.tick(list(PROBES))
         self.itemChanged.connect(self._on_item)
         self.currentItemChanged.connect(self._on_current)
@@ -61,7 +52,7 @@ class ProbeList(QTreeWidget):
     def ticked(self) -> list[str]:
         return [name for name, row in self.rows.items() if row.checkState(_NAME) is Qt.CheckState.Checked]
 
-    def tick(self, names: list[str]) -> None:
+    def tick(self, names: Collection[str]) -> None:
         for name, row in self.rows.items():
             row.setCheckState(_NAME, Qt.CheckState.Checked if name in names else Qt.CheckState.Unchecked)
 
@@ -80,12 +71,10 @@ class ProbeList(QTreeWidget):
     def _show_progress(self) -> None:
         for name, row in self.rows.items():
             step = self._job.steps.get(name, Step(State.IDLE))
-            troubled = step.state is State.FAILED or step.doubts
-            theme = theme_of(self.palette())
-            # An idle probe shows the name that the command line and the empty views call it by.
-            row.setText(_PROGRESS, name if step.state is State.IDLE else _in_words(step))
-            row.setToolTip(_PROGRESS, tool_tip(step.doubts))
-            row.setForeground(_PROGRESS, QColor(theme.warning if troubled else theme.faint_ink))
+            troubled = step.state is State.FAILED or step.inconclusive
+            row.setText(_PROGRESS, _in_words(step))
+            row.setToolTip(_PROGRESS, tool_tip(plain_message(step.inconclusive)))
+            row.setForeground(_PROGRESS, current_colour("warning" if troubled else "faint_ink"))
             self._show_bar(row, step)
 
     def _show_bar(self, row: QTreeWidgetItem, step: Step) -> None:
@@ -95,8 +84,7 @@ class ProbeList(QTreeWidget):
                 self.removeItemWidget(row, _PROGRESS)
             return
         if not isinstance(bar, QProgressBar):
-            bar = QProgressBar()
-            bar.setFixedHeight(self.visualItemRect(row).height())
+            bar = with_role(QProgressBar(textVisible=False), "row")
             self.setItemWidget(row, _PROGRESS, bar)
             self.scrollToItem(row)
         bar.setValue(round(100 * step.fraction))
@@ -104,36 +92,5 @@ class ProbeList(QTreeWidget):
 
 def _in_words(step: Step) -> str:
     if step.state is State.DONE:
-        return f"{'?' if step.doubts else '✓'} {step.seconds:.1f} s"
-    return "" if step.state is State.RUNNING else step.state.value
-
-
-class ParameterForm(QWidget):
-    """Derived from the probe's own declaration."""
-
-    def __init__(self, probe: Probe[Any]) -> None:
-        super().__init__()
-        self._probe = probe
-        self.boxes: dict[str, QSpinBox] = {}
-        form = QFormLayout(self)
-        form.setContentsMargins(0, 0, 0, 0)
-        title, summary = Label(probe.title), Label()
-        form.addRow(title)
-        form.addRow(summary)
-        summary.say(probe.summary)
-        for parameter in probe.parameters:
-            box = self.boxes[parameter.name] = NumberBox(parameter.read)
-            box.setRange(parameter.low, min(parameter.high, LARGEST_NUMBER))
-            box.setValue(parameter.default)
-            limits = f"From {parameter.low} to {parameter.high}; by default {parameter.default}."
-            box.setToolTip(tool_tip(f"{parameter.help}\n{limits}"))
-            form.addRow(parameter.name.replace("_", " ").capitalize(), box)
-
-    def show_values(self, changed: Mapping[str, int]) -> None:
-        for item in self._probe.parameters:
-            self.boxes[item.name].setValue(changed.get(item.name, item.default))
-
-    @property
-    def changed_values(self) -> dict[str, int]:
-        values = {item: self.boxes[item.name].value() for item in self._probe.parameters}
-        return {item.name: value for item, value in values.items() if value != item.default}
+        return f"{step.seconds:.1f} s, {'inconclusive' if step.inconclusive else 'done'}"
+    return "" if step.state in (State.IDLE, State.RUNNING) else step.state.value

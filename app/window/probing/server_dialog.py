@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit,
 
 from gematlas.app.window.state.child import Child
 from gematlas.app.window.state.devices import Devices
-from gematlas.app.window.state.settings import Memory
+from gematlas.app.window.state.settings import Settings
 from gematlas.app.window.widgets.plain import Label
 from gematlas.atlas_data.util.text import as_typed
 from gematlas.engine.remote.address import Address, RemoteError, is_remote, parse_address, remote_name
@@ -25,7 +25,7 @@ class ServerDialog(QDialog):
         self.added = ""
         """The first device of the server that last answered."""
         self.child = Child(self)
-        login, program = Memory().server
+        login, program = Settings().server
         self.host = QLineEdit(login, placeholderText="A Host of your ssh config, or user@host:port")
         self.program = QLineEdit(program, placeholderText="If not on its PATH, as in ~/venv/bin/gematlas")
         self.message = Label()
@@ -44,7 +44,7 @@ class ServerDialog(QDialog):
 
         buttons.accepted.connect(self._ask)
         buttons.rejected.connect(self.reject)
-        self.rejected.connect(self._give_up)
+        self.rejected.connect(self._cancel)
         self.host.textChanged.connect(lambda: self._show(""))
         self.child.printed.connect(self._on_line)
         self.child.ended.connect(self._on_end)
@@ -69,7 +69,7 @@ class ServerDialog(QDialog):
         self._show(f"Connecting to {given.login}…")
         self.child.start(["devices", name, "--json"])
 
-    def _give_up(self) -> None:
+    def _cancel(self) -> None:
         self._asked = None
         self.child.stop_and_wait()
         self._show("")
@@ -86,6 +86,6 @@ class ServerDialog(QDialog):
         except (ValueError, LookupError, TypeError):
             self._show(cause.partition("\nError: ")[2] or cause or "It gave no answer.", warning=True)
         else:
-            Memory().remember_server(self.host.text(), self.program.text())
+            Settings().remember_server(self.host.text(), self.program.text())
             self._show("")
             self.accept()

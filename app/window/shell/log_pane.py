@@ -1,4 +1,4 @@
-"""What every job of this session was asked, and what came of it."""
+"""The job log: the command of every job since the window opened, and how it ended."""
 
 from datetime import datetime
 
@@ -6,14 +6,17 @@ from PySide6.QtWidgets import QPlainTextEdit
 
 from gematlas.app.views.theme import font
 
-_MOST_LINES = 5000
+MAX_LINES = 5000
+"""Enough for about two hundred runs. Older lines are dropped, so that memory stays bounded."""
 
 
 class LogPane(QPlainTextEdit):
     def __init__(self) -> None:
         super().__init__(readOnly=True, placeholderText="Runs are recorded here, each with its command.")
-        self.setMaximumBlockCount(_MOST_LINES)
+        self.setMaximumBlockCount(MAX_LINES)
         self.setFont(font(fixed=True))
+        self.setAccessibleName("Job log")
 
     def record(self, text: str) -> None:
-        self.appendPlainText(f"{datetime.now():%H:%M:%S}  " + text.replace("\n", "\n" + " " * 10))
+        stamp = f"{datetime.now():%H:%M:%S}  "
+        self.appendPlainText(stamp + text.replace("\n", "\n" + " " * len(stamp)))

@@ -2,146 +2,128 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QFontDatabase, QTextCursor, QTextFormat
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QDialog,
-    QDialogButtonBox,
-    QFormLayout,
-    QHeaderView,
-    QPlainTextEdit,
-    QSplitter,
-    QTableWidget,
-    QTableWidgetItem,
-    QTextEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtGui import QTextCursor, QTextFormat
+from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QSplitter, QTableView, QTextEdit
 
-from gematlas.app.views.theme import theme_of
+from gematlas.app.views.theme import font
 from gematlas.app.window.simulator.config_field import ConfigField
-from gematlas.app.window.state.library import Opened
-from gematlas.app.window.widgets.plain import Label
-from gematlas.atlas_data import GemAtlasError
+from gematlas.app.window.state.context import WindowContext
+from gematlas.app.window.state.work import Task
+from gematlas.app.window.widgets.layouts import AtlasPage, form, page_column, row
+from gematlas.app.window.widgets.plain import Label, narrow_list, primary_button
+from gematlas.app.window.widgets.style import with_role
+from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_columns, row_table
+from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data.accel_sim.check import Dialect, Problem, Report, Severity, check_files
+from gematlas.atlas_data.formats import FORMATS
 from gematlas.atlas_data.util.text import one_line
 
-_HEADINGS = ("Line", "Severity", "Effect", "Explanation")
-_MOST_ROWS, _MOST_COLUMNS = 500, 400
-"""Qt takes seconds to lay out more, and only a file that is no config has them."""
+HEADINGS = ("Line", "Severity", "Effect", "Explanation")
+MAX_ROWS, MAX_COLUMNS = 500, 400
+"""Qt takes seconds to lay out more, and a real config has far fewer."""
 
 
-class CheckDialog(QDialog):
-    def __init__(self, opened: Opened | None, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Check an Accel-Sim config")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._atlas = opened.atlas if opened else None
+def _cells(problem: Problem, several_files: bool) -> list[Cell]:
+    line = str(problem.line or "not set")
+    place = f"{Path(problem.place.file).name}: {line}" if several_files else line
+    colour = "warning" * (problem.severity is Severity.ERROR)
+    labels = [Cell(one_line(text), colour=colour) for text in (place, problem.severity, problem.effect)]
+    return [*labels, Cell(one_line(plain_message(problem.message)))]
+
+
+class CheckPage(AtlasPage):
+    def __init__(self, context: WindowContext) -> None:
+        super().__init__(context)
+        self.task = Task(self)
         self.report: Report | None = None
         self._listed: list[Problem] = []
-        self.config = ConfigField("A gpgpusim.config, or its folder")
-        self.format = QComboBox()
-        self.format.addItem("What the options show", "")
-        for dialect in Dialect:
-            self.format.addItem(dialect.value, dialect.value)
-        self.compare = QCheckBox(opened.label.replace("&", "&&") if opened else "No atlas is open")
-        self.compare.setEnabled(opened is not None)
+        self._model = CellModel(HEADINGS)
+        self.config = ConfigField("Config", "A gpgpusim.config, or its folder")
+        self.format = narrow_list("Simulator")
+        self.format.addItem("Detect it from the options", "")
+        for item in FORMATS.values():
+            if item.dialect:
+                self.format.addItem(item.title, item.dialect.value)
+        self.compare = QCheckBox("Also list where it differs from the current atlas")
+        self.check = primary_button("Check")
         self.summary = Label()
-        self.summary.say("Choose a config. A trace.config beside a gpgpusim.config is checked with it.")
-        self.problems = self._table()
+        self.problems = row_table(self._model, "Problems")
+        self.problems.setWordWrap(True)
+        self.problems.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        CopyAction(self.problems)
         self.source = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-        self.source.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-        self.again = buttons.addButton("Check", QDialogButtonBox.ButtonRole.ActionRole)
+        self.source.setFont(font(fixed=True))
+        self.source.setAccessibleName("Text of the config")
 
-        form = QFormLayout()
-        form.addRow("Config", self.config)
-        form.addRow("Format", self.format)
-        form.addRow("Compare with", self.compare)
-        halves = QSplitter(Qt.Orientation.Vertical)
+        fields = form()
+        fields.addRow("Config", self.config)
+        fields.addRow("Simulator", self.format)
+        fields.addRow("", row(self.check, self.compare, None))
+        halves = with_role(
+            QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10), "gap"
+        )
         halves.addWidget(self.problems)
         halves.addWidget(self.source)
         halves.setSizes([3000, 2000])
-        column = QVBoxLayout(self)
-        column.addLayout(form)
+        column = page_column(self)
+        column.addLayout(fields)
         column.addWidget(self.summary)
         column.addWidget(halves, 1)
-        column.addWidget(buttons)
-        self.again.setDefault(True)
-        self.resize(min(1100, parent.width()), min(760, parent.height()))
 
-        for changed in (self.config.chosen, self.format.currentIndexChanged, self.compare.toggled):
-            changed.connect(self._check)
-        self.again.clicked.connect(self._check)
-        self.problems.currentCellChanged.connect(self._show_line)
-        buttons.rejected.connect(self.reject)
+        for changed in (
+            self.config.chosen,
+            self.format.currentIndexChanged,
+            self.compare.toggled,
+            self.check.clicked,
+        ):
+            changed.connect(self.invalidate)
+        self.task.changed.connect(self._show_progress)
+        self.task.succeeded.connect(self._show_report)
+        self.problems.selectionModel().currentRowChanged.connect(self._show_line)
+        # It is queued, so that the rows are fitted to the column's new width and not to its old one.
+        self.problems.horizontalHeader().sectionResized.connect(
+            self.problems.resizeRowsToContents, Qt.ConnectionType.QueuedConnection
+        )
 
-    @staticmethod
-    def _table() -> QTableWidget:
-        table = QTableWidget(0, len(_HEADINGS))
-        table.setHorizontalHeaderLabels(_HEADINGS)
-        table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-        table.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
-        table.setVerticalScrollMode(QTableWidget.ScrollMode.ScrollPerPixel)
-        table.setTabKeyNavigation(False)
-        table.verticalHeader().hide()
-        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        table.horizontalHeader().setSectionResizeMode(len(_HEADINGS) - 1, QHeaderView.ResizeMode.Stretch)
-        table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-        # Queued, so that the rows are fitted to the column's new width and not to its old one.
-        queued = Qt.ConnectionType.QueuedConnection
-        table.horizontalHeader().sectionResized.connect(table.resizeRowsToContents, queued)
-        return table
-
-    def _check(self) -> None:
+    def refresh(self) -> None:
+        atlas, paths = self.context.library.atlas, self.config.paths
+        self.compare.setEnabled(atlas is not None)
         self.report = None
-        self.problems.setRowCount(0)
+        self._model.show([])
         self.source.clear()
-        if not self.config.paths:
-            self.summary.say("Name the config to check.", warning=True)
+        if not paths:
+            self.task.discard()
+            self.summary.say("Choose a config. A trace.config beside a gpgpusim.config is checked with it.")
             return
         dialect = Dialect(name) if (name := self.format.currentData()) else None
-        try:
-            report = check_files(
-                self.config.paths, dialect, self._atlas if self.compare.isChecked() else None
-            )
-        except GemAtlasError as error:
-            self.summary.say(str(error), warning=True)
-            return
+        reference = atlas if self.compare.isChecked() else None
+        self.task.start(lambda _: check_files(paths, dialect, reference), "Checking…")
+
+    def _show_progress(self) -> None:
+        self.summary.say(self.task.message, warning=self.task.failed)
+
+    def _show_report(self, report: Report) -> None:
         self.report = report
-        cut = f" The first {_MOST_ROWS} are listed." if len(report.problems) > _MOST_ROWS else ""
+        cut = f" The first {MAX_ROWS} are listed." * (len(report.problems) > MAX_ROWS)
         self.summary.say(report.summary + cut, warning=bool(report.errors))
-        self._listed = sorted(report.problems, key=lambda p: list(Severity).index(p.severity))[:_MOST_ROWS]
-        self.problems.setRowCount(len(self._listed))
-        for row, problem in enumerate(self._listed):
-            self._fill(row, problem, several=len(report.pages) > 1)
+        self._listed = sorted(report.problems, key=lambda p: list(Severity).index(p.severity))[:MAX_ROWS]
+        self._model.show([_cells(problem, len(report.pages) > 1) for problem in self._listed])
+        fit_columns(self.problems)
         self.problems.resizeRowsToContents()
         self._show_file(next(iter(report.pages.values())))
-        self.problems.setCurrentCell(0, 0)
-
-    def _fill(self, row: int, problem: Problem, several: bool) -> None:
-        line = str(problem.line or "not set")
-        place = f"{Path(problem.place.file).name}: {line}" if several else line
-        theme = theme_of(self.palette())
-        for column, text in enumerate((place, problem.severity, problem.effect, problem.message)):
-            item = QTableWidgetItem(one_line(text))
-            if problem.severity is Severity.ERROR and column < len(_HEADINGS) - 1:
-                item.setForeground(QColor(theme.warning))
-            self.problems.setItem(row, column, item)
+        self.problems.selectRow(0)
 
     def _show_file(self, lines: list[str]) -> None:
-        shown = (one_line(line[:_MOST_COLUMNS].expandtabs()) for line in lines)
+        shown = (one_line(line[:MAX_COLUMNS].expandtabs()) for line in lines)
         self.source.setPlainText(
             "\n".join(f"{number:4}  {line}" for number, line in enumerate(shown, start=1))
         )
 
-    def _show_line(self, row: int) -> None:
-        if self.report is None or row < 0:
+    def _show_line(self, index: QModelIndex) -> None:
+        if self.report is None or not index.isValid():
             return
-        place = self._listed[row].place
+        place = self._listed[index.row()].place
         self._show_file(self.report.pages[place.file])
         marks = []
         if place.line is not None:

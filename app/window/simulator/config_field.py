@@ -1,43 +1,25 @@
-"""A field that names someone's Accel-Sim config."""
+"""A field that names an Accel-Sim config."""
 
 from pathlib import Path
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QPushButton, QWidget
+from PySide6.QtWidgets import QFileDialog
 
+from gematlas.app.window.widgets.files import PathField
 from gematlas.atlas_data.accel_sim.check.reading import with_trace_config
-from gematlas.atlas_data.util.text import typed_path
+
+BASE_HINT = "Optional: a gpgpusim.config whose core model is kept"
 
 
-class ConfigField(QWidget):
-    chosen = Signal()
+def _ask_for_config(field: PathField) -> str:
+    kinds = "Configs (*.config);;All files (*)"
+    return QFileDialog.getOpenFileName(field, "Accel-Sim config", field.field.text(), kinds)[0]
 
-    def __init__(self, hint: str) -> None:
-        super().__init__()
-        self.name = QLineEdit(placeholderText=hint, clearButtonEnabled=True)
-        self.browse = QPushButton("Choose…", autoDefault=False)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.addWidget(self.name, 1)
-        row.addWidget(self.browse)
-        self.browse.clicked.connect(self._browse)
-        self.name.editingFinished.connect(self.chosen)
-        self.name.textEdited.connect(self._on_edit)
+
+class ConfigField(PathField):
+    def __init__(self, label: str, hint: str) -> None:
+        super().__init__(label, _ask_for_config, hint)
 
     @property
     def paths(self) -> list[Path]:
-        text = self.name.text().strip()
-        return with_trace_config([typed_path(text)]) if text else []
-
-    def choose(self, name: str) -> None:
-        self.name.setText(name)
-        self.chosen.emit()
-
-    def _on_edit(self, text: str) -> None:
-        if not text:
-            self.chosen.emit()
-
-    def _browse(self) -> None:
-        kinds = "Configs (*.config);;All files (*)"
-        if name := QFileDialog.getOpenFileName(self, "Accel-Sim config", self.name.text(), kinds)[0]:
-            self.choose(name)
+        """The config, and the trace.config beside it if there is one."""
+        return with_trace_config([self.path]) if self.path else []

@@ -1,143 +1,166 @@
-"""Shows what an export will hold, then writes it."""
+"""Shows the files of one export format, and writes them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontDatabase, QKeyEvent
-from PySide6.QtWidgets import (
-    QComboBox,
-    QDialog,
-    QDialogButtonBox,
-    QFileDialog,
-    QFormLayout,
-    QHBoxLayout,
-    QLineEdit,
-    QPlainTextEdit,
-    QPushButton,
-    QTabWidget,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QPlainTextEdit, QPushButton
 
-from gematlas.app.report.exports import FORMATS
-from gematlas.app.window.simulator.config_field import ConfigField
-from gematlas.app.window.state.library import Opened
-from gematlas.app.window.widgets.plain import Label, confirm
-from gematlas.atlas_data import GemAtlasError
+from gematlas.app.views.theme import font
+from gematlas.app.window.simulator.config_field import BASE_HINT, ConfigField
+from gematlas.app.window.state.context import WindowContext
+from gematlas.app.window.state.work import Task
+from gematlas.app.window.widgets.files import PathField, ask_for_folder
+from gematlas.app.window.widgets.layouts import NO_ATLAS, AtlasPage, form, page_column, row, styled
+from gematlas.app.window.widgets.plain import Label, confirm, narrow_list, primary_button
+from gematlas.app.window.widgets.progress import ProgressRow
+from gematlas.atlas_data import Atlas, GemAtlasError
 from gematlas.atlas_data.accel_sim.export.overlay import Overlay, lay_over
-from gematlas.atlas_data.formats import existing_files, write_files
-from gematlas.atlas_data.util.text import typed_path
+from gematlas.atlas_data.accel_sim.export.summary import export_summary
+from gematlas.atlas_data.formats import FORMATS, Format, existing_files, stale_warning, write_files
 
-_PREVIEW_CHARACTERS = 200_000
-_PREVIEW_COLUMNS = 400
-
-
-def _preview(text: str) -> QPlainTextEdit:
-    """Qt takes seconds to lay out one line of a megabyte, so long files are cut, and say so."""
-    lines = text[:_PREVIEW_CHARACTERS].split("\n")
-    shown = "\n".join(line[:_PREVIEW_COLUMNS] for line in lines)
-    if shown != text:
-        shown += f"\n\n[The preview is cut short. The file has {len(text):,} characters.]"
-    view = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-    view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-    view.setPlainText(shown)
-    return view
+MAX_PREVIEW_CHARACTERS = 200_000
+MAX_PREVIEW_COLUMNS = 400
+"""Qt takes seconds to lay out a line of a megabyte, so the preview of a long file is cut short."""
+MAX_NAMED_FILES = 4
+"""A message names this many files, and counts the rest."""
 
 
-class ExportDialog(QDialog):
-    def __init__(self, opened: Opened, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Export")
-        self.written: list[Path] = []
-        self._atlas = opened.atlas
-        self._files: dict[str, str] = {}
-        self._overlay: Overlay | None = None
-        self._previewed_base: list[Path] = []
-        self.format = QComboBox()
+@dataclass(frozen=True)
+class Export:
+    files: dict[str, str]
+    base: Sequence[Path]
+    overlay: Overlay | None = None
+
+
+def _prepare(chosen: Format, atlas: Atlas, base: Sequence[Path]) -> Export:
+    files = chosen.files(atlas)
+    if chosen.dialect and base:
+        overlay = lay_over(files, chosen.dialect, base)
+        return Export(overlay.files, base, overlay)
+    return Export(files, base)
+
+
+def _write_export(export: Export, folder: Path, overwrite: bool) -> str:
+    """Writes the files, and returns the message for the user."""
+    written = write_files(export.files, folder, overwrite=overwrite)
+    return f"Wrote {name_files(written)} in {folder}\n{stale_warning(export.files, folder)}".strip()
+
+
+def _shortened(text: str) -> str:
+    shown = "\n".join(line[:MAX_PREVIEW_COLUMNS] for line in text[:MAX_PREVIEW_CHARACTERS].split("\n"))
+    note = f"\n\n[The preview is cut short. The file has {len(text):,} characters.]"
+    return shown + note * (shown != text)
+
+
+def name_files(paths: Sequence[Path]) -> str:
+    rest = len(paths) - MAX_NAMED_FILES
+    return ", ".join(path.name for path in paths[:MAX_NAMED_FILES]) + f" and {rest} more" * (rest > 0)
+
+
+class ExportPage(AtlasPage):
+    def __init__(self, context: WindowContext) -> None:
+        super().__init__(context)
+        self.task = Task(self)
+        self._export: Export | None = None
+        self.format = narrow_list("Format")
         for item in FORMATS.values():
-            self.format.addItem(f"{item.title} ({item.name})", item.name)
-        self.summary = Label()
-        self.summary.setWordWrap(False)
-        self.base = ConfigField("Optional: a gpgpusim.config whose core model stays")
-        self.folder = QLineEdit(str(Path.cwd() / f"{opened.path.stem}-export"))
-        browse = QPushButton("Choose…", autoDefault=False)
-        self.previews = QTabWidget()
-        self.problem = Label()
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
-        self.write = buttons.addButton("Export", QDialogButtonBox.ButtonRole.AcceptRole)
+            # The report has its own button, because it cannot be drawn in a thread.
+            if item.name != "html":
+                self.format.addItem(item.title, item.name)
+        self.summary = styled("", "note")
+        self.base = ConfigField("Base config", BASE_HINT)
+        self.folder = PathField("Folder to export to", ask_for_folder)
+        self.write = primary_button("Export")
+        self.report = QPushButton("Save the report…")
+        self.report.setToolTip("One HTML page with the figures, equations and findings")
+        self.progress = ProgressRow(self.task)
+        self.result = Label()
+        self.file = narrow_list("File to preview")
+        self.preview = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
+        self.preview.setFont(font(fixed=True))
+        self.preview.setAccessibleName("Preview")
 
-        place = QHBoxLayout()
-        place.addWidget(self.folder, 1)
-        place.addWidget(browse)
-        form = self._form = QFormLayout()
-        form.addRow("Atlas", Label(opened.label))
-        form.addRow("Format", self.format)
-        form.addRow("", self.summary)
-        form.addRow("Base config", self.base)
-        form.addRow("Folder", place)
-        column = QVBoxLayout(self)
-        column.addLayout(form)
-        column.addWidget(self.previews, 1)
-        column.addWidget(self.problem)
-        column.addWidget(buttons)
-        self.write.setDefault(True)
-        self.resize(min(1000, parent.width()), min(700, parent.height()))
+        self._form = form()
+        self._form.addRow("Format", row(self.format, self.report, stretched=self.format))
+        self._form.addRow("", self.summary)
+        self._form.addRow("Base config", self.base)
+        self._form.addRow("Folder", self.folder)
+        self._form.addRow("", row(self.write, self.progress, stretched=self.progress))
+        self._form.addRow("", self.result)
+        self._form.addRow("Preview", self.file)
+        column = page_column(self)
+        column.addLayout(self._form)
+        column.addWidget(self.preview, 1)
 
-        self.format.currentIndexChanged.connect(self._prepare)
-        self.base.chosen.connect(self._prepare)
-        browse.clicked.connect(self._browse)
-        buttons.accepted.connect(self._write)
-        buttons.rejected.connect(self.reject)
-        self._prepare()
+        self.format.currentIndexChanged.connect(self.invalidate)
+        self.base.chosen.connect(self._on_base)
+        self.file.currentIndexChanged.connect(self._show_file)
+        self.write.clicked.connect(self._write)
+        self.report.clicked.connect(context.report_requested)
+        self.task.succeeded.connect(self._on_done)
+        self.task.changed.connect(self._enable)
 
-    def _prepare(self) -> None:
-        chosen = FORMATS[self.format.currentData()]
+    def refresh(self) -> None:
+        current, chosen, base = (
+            self.context.library.current,
+            FORMATS[self.format.currentData()],
+            self.base.paths,
+        )
         self.summary.say(chosen.summary)
         self._form.setRowVisible(self.base, chosen.dialect is not None)
-        self.problem.say("")
-        self._overlay, self._previewed_base = None, self.base.paths
-        try:
-            self._files = chosen.files(self._atlas)
-            if chosen.dialect and self.base.paths:
-                self._overlay = lay_over(self._files, chosen.dialect, self.base.paths)
-                self._files = self._overlay.files
-        except GemAtlasError as error:
-            self._files = {}
-            self.problem.say(str(error), warning=True)
-        while (earlier := self.previews.widget(0)) is not None:
-            self.previews.removeTab(0)
-            earlier.deleteLater()
-        for name, text in self._files.items():
-            self.previews.addTab(_preview(text), name)
-        self.write.setEnabled(bool(self._files))
+        self._export = None
+        self.file.clear()
+        self._say("" if current else NO_ATLAS)
+        self.report.setEnabled(current is not None)
+        if current is None:
+            self.task.discard()
+        else:
+            self.folder.suggest(f"{current.path.stem}-{chosen.name}")
+            self.task.start(lambda _: _prepare(chosen, current.atlas, base), "Preparing the files…")
+        self._enable()
 
-    def _browse(self) -> None:
-        if name := QFileDialog.getExistingDirectory(self, "Folder to export to", self.folder.text()):
-            self.folder.setText(name)
+    def _say(self, text: str, *, warning: bool = False) -> None:
+        self.result.say(text, warning=warning)
+        self._form.setRowVisible(self.result, bool(text))
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Enter in the base's field shows its preview, and writes nothing yet."""
-        if not (event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.base.name.hasFocus()):
-            super().keyPressEvent(event)
+    def _enable(self) -> None:
+        self.write.setEnabled(self._export is not None and not self.task.running)
+
+    def _on_base(self) -> None:
+        if self._export is None or self._export.base != self.base.paths:
+            self.invalidate()
+
+    def _show_file(self) -> None:
+        files = self._export.files if self._export else {}
+        self.preview.setPlainText(_shortened(files.get(self.file.currentText(), "")))
+
+    def _on_done(self, result: Export | str) -> None:
+        if isinstance(result, Export):
+            self._export = result
+            self.file.addItems(list(result.files))
+            remarks = result.overlay.remarks if result.overlay else []
+            self._say(" ".join([*remarks, *export_summary(result.files)]))
+            self._enable()
+        else:
+            self._say(result)
 
     def _write(self) -> None:
-        if self.base.paths != self._previewed_base:
-            self._prepare()
-            if not self._files:
-                return
-        if not self.folder.text().strip():
-            self.problem.say("Name the folder to write to.", warning=True)
+        self._on_base()
+        if (export := self._export) is None:
             return
-        folder = typed_path(self.folder.text()).absolute()
-        there = existing_files(self._files, folder)
-        question = f"{folder} already holds {', '.join(path.name for path in there)}. Replace?"
+        if self.folder.path is None:
+            self._say("Name the folder to write to.", warning=True)
+            return
+        self._say("")
+        folder = self.folder.path.absolute()
         try:
-            if self._overlay:
-                self._overlay.refuse_to_replace_base(folder)
-            if there and not confirm(self, "Replace files", question, "Replace"):
-                return
-            self.written = write_files(self._files, folder, overwrite=bool(there))
+            if export.overlay:
+                export.overlay.refuse_to_replace_base(folder)
         except GemAtlasError as error:
-            self.problem.say(str(error), warning=True)
-        else:
-            self.accept()
+            self._say(str(error), warning=True)
+            return
+        there = existing_files(export.files, folder)
+        question = f"{folder} already holds {name_files(there)}. Replace?"
+        if not there or confirm(self, "Replace files", question, "Replace"):
+            self.task.start(lambda _: _write_export(export, folder, bool(there)), "Writing…")

@@ -1,4 +1,4 @@
-"""The command line as a child process. A CUDA fault then costs one job, never the window."""
+"""Runs the command line as a child process, so that a CUDA fault ends one job and not the window."""
 
 import signal
 import sys
@@ -11,19 +11,20 @@ COMMAND = (sys.executable, "-m", "gematlas.app")
 GRACE_MS = 5000
 """How long a child may take to stop before it is killed."""
 
-_COMPLAINT_BYTES = 8192
-_COMPLAINT_LINES = 6
+MAX_STDERR_BYTES = 8192
+MAX_STDERR_LINES = 6
+"""The end of the error output that is kept and shown. A traceback names its cause in its last lines."""
 
 
 class Child(QObject):
     printed = Signal(str)
-    """One line of its output."""
+    """Carries one line of its output."""
     ended = Signal(str)
-    """Why it failed, or nothing if it did not."""
+    """Carries the reason why it failed, or an empty text if it succeeded."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._complaint = b""
+        self._stderr = b""
         self._process = QProcess(self)
         environment = QProcessEnvironment.systemEnvironment()
         # Otherwise `-m` lets any Python file in the working folder shadow a module.
@@ -31,25 +32,25 @@ class Child(QObject):
         environment.insert(lifeline.VARIABLE, "1")
         self._process.setProcessEnvironment(environment)
         self._process.readyReadStandardOutput.connect(self._read_output)
-        self._process.readyReadStandardError.connect(self._read_complaint)
+        self._process.readyReadStandardError.connect(self._read_stderr)
         self._process.errorOccurred.connect(self._on_error)
         self._process.finished.connect(self._on_finished)
-        self._patience = QTimer(self, singleShot=True)
-        self._patience.timeout.connect(self._process.kill)
+        self._kill_timer = QTimer(self, singleShot=True)
+        self._kill_timer.timeout.connect(self._process.kill)
 
     @property
     def process_id(self) -> int:
-        """0 unless it runs."""
+        """The process ID, or 0 if it is not running."""
         return self._process.processId()
 
     def start(self, arguments: list[str]) -> None:
-        self._complaint = b""
+        self._stderr = b""
         self._process.start(COMMAND[0], [*COMMAND[1:], *arguments])
 
     def stop(self) -> None:
         if self._process.state() is not QProcess.ProcessState.NotRunning:
             self._process.terminate()
-            self._patience.start(GRACE_MS)
+            self._kill_timer.start(GRACE_MS)
 
     def stop_and_wait(self) -> None:
         self.stop()
@@ -61,24 +62,24 @@ class Child(QObject):
         while self._process.canReadLine():
             self.printed.emit(bytes(self._process.readLine().data()).decode(errors="replace"))
 
-    def _read_complaint(self) -> None:
-        self._complaint += bytes(self._process.readAllStandardError().data())
-        self._complaint = self._complaint[-_COMPLAINT_BYTES:]
+    def _read_stderr(self) -> None:
+        self._stderr += bytes(self._process.readAllStandardError().data())
+        self._stderr = self._stderr[-MAX_STDERR_BYTES:]
 
     def _on_error(self, error: QProcess.ProcessError) -> None:
         if error is QProcess.ProcessError.FailedToStart:
             self.ended.emit(f"{COMMAND[0]} could not be started: {self._process.errorString()}.")
 
     def _on_finished(self, code: int, status: QProcess.ExitStatus) -> None:
-        self._patience.stop()
+        self._kill_timer.stop()
         self._read_output()
-        self._read_complaint()
+        self._read_stderr()
         if status is QProcess.ExitStatus.CrashExit:
             cause = f"The process was ended by {_signal_name(code)}."
         else:
             cause = f"The process ended with status {code}." if code else ""
-        last_words = self._complaint.decode(errors="replace").strip().splitlines()[-_COMPLAINT_LINES:]
-        self.ended.emit("\n".join([cause, *last_words]) if cause else "")
+        last_lines = self._stderr.decode(errors="replace").strip().splitlines()[-MAX_STDERR_LINES:]
+        self.ended.emit("\n".join([cause, *last_lines]) if cause else "")
 
 
 def _signal_name(number: int) -> str:

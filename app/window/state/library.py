@@ -1,4 +1,4 @@
-"""The open atlases, and which of them is on show. Widgets observe this, and hold no atlas of their own."""
+"""The open atlases, the current one and the selection. Widgets observe these and keep no copy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ ATLAS_FILES = "Atlases (*.h5 *.hdf5);;All files (*)"
 
 @dataclass(frozen=True)
 class Opened:
+    """An atlas and the file that it was read from."""
+
     path: Path
     atlas: Atlas
 
@@ -31,7 +33,7 @@ class Opened:
 
 class Library(QObject):
     changed = Signal()
-    """An atlas was opened, read again, closed or brought to the front."""
+    """An atlas was opened, read again, closed or made the current one."""
     selected = Signal()
 
     def __init__(self) -> None:
@@ -39,10 +41,10 @@ class Library(QObject):
         self.opened: list[Opened] = []
         self.current: Opened | None = None
         self.selection: dict[str, str] = {}
-        """What all views point at, under the keys of `choices.SHARED_KEYS`."""
+        """What is selected in all views, under the keys of `choices.SHARED_KEYS`."""
 
     def select(self, values: Mapping[str, str]) -> None:
-        """An empty text takes a selection back."""
+        """Changes the selection. An empty text clears its key."""
         selection = {key: text for key, text in {**self.selection, **values}.items() if text}
         if selection != self.selection:
             self.selection = selection
@@ -54,15 +56,22 @@ class Library(QObject):
 
     def open(self, source: str | Path, *, show: bool = True) -> None:
         """Reads a file, again if it is open already. An AtlasError leaves everything as it was."""
+        self.add(self.read(source), show=show)
+
+    def read(self, source: str | Path) -> Opened:
+        """Reads a file, reusing the unchanged records of an open one. Any thread may call it."""
         path = atlas_files.resolve(source).resolve()
+        earlier = next((item.atlas for item in tuple(self.opened) if item.path == path), None)
+        return Opened(path, atlas_files.load(path) if earlier is None else atlas_files.reload(path, earlier))
+
+    def add(self, fresh: Opened, *, show: bool = True) -> None:
+        """Adds an atlas, or replaces the one that was read from the same file."""
         paths = [item.path for item in self.opened]
-        if path in paths:
-            index = paths.index(path)
-            fresh = self.opened[index] = Opened(path, atlas_files.reload(path, self.opened[index].atlas))
+        if fresh.path in paths:
+            self.opened[paths.index(fresh.path)] = fresh
         else:
-            fresh = Opened(path, atlas_files.load(path))
             self.opened.append(fresh)
-        if show or self.current is None or self.current.path == path:
+        if show or self.current is None or self.current.path == fresh.path:
             self.current = fresh
         self.changed.emit()
 

@@ -2,18 +2,17 @@
 
 import html
 
-from PySide6.QtCore import QAbstractItemModel, QEvent, Qt
-from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QComboBox, QLabel, QMessageBox, QTableView, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QLabel, QMessageBox, QPushButton, QToolButton, QWidget
 
-from gematlas.app.views.theme import theme_of
+from gematlas.app.window.widgets.style import icon, with_role
+from gematlas.app.window.widgets.wording import definitions_in, plain_message
 
-_LIST_CHARACTERS = 12
+NARROW_LIST_CHARACTERS = 12
 
 
 class Label(QLabel):
-    _warning: bool | None = None
-    """None for ordinary text, which is no remark."""
+    """Selectable text that wraps. Its tool tip defines the glossary's terms that occur in it."""
 
     def __init__(self, text: str = "") -> None:
         super().__init__()
@@ -22,42 +21,57 @@ class Label(QLabel):
         self.setWordWrap(True)
         self.setText(text)
 
+    def setText(self, text: str) -> None:
+        super().setText(text)
+        self.setToolTip(tool_tip(definitions_in(text)))
+
     def say(self, text: str, *, warning: bool = False) -> None:
-        """Shows a remark, or hides for want of one."""
-        self._warning = warning
-        self._colour()
-        self.setText(text)
-        self.setVisible(bool(text))
-
-    def changeEvent(self, event: QEvent) -> None:
-        super().changeEvent(event)
-        if event.type() is QEvent.Type.PaletteChange:
-            self._colour()
-
-    def _colour(self) -> None:
-        theme = theme_of(self.palette())
-        colour = QColor(theme.warning if self._warning else theme.faint_ink)
-        if self._warning is not None and colour != self.palette().windowText().color():
-            palette = QPalette()
-            palette.setColor(QPalette.ColorRole.WindowText, colour)
-            self.setPalette(palette)
+        """Shows a note or a warning in the user's words, or hides if the text is empty."""
+        with_role(self, "warning" if warning else "note")
+        self.setText(plain_message(text))
+        if not text or self.parentWidget() is not None:
+            self.setVisible(bool(text))
 
 
-def narrow_list() -> QComboBox:
-    """A drop-down list that long entries do not widen."""
+def narrow_list(label: str = "") -> QComboBox:
+    """Returns a drop-down list that long entries do not widen. Screen readers call it `label`."""
     box = QComboBox()
+    box.setAccessibleName(label)
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(_LIST_CHARACTERS)
+    box.setMinimumContentsLength(NARROW_LIST_CHARACTERS)
     return box
 
 
+def tool_button(text: str, icon_name: str, tip: str) -> QToolButton:
+    """Returns a flat button with an icon."""
+    button = QToolButton()
+    button.setText(text)
+    button.setIcon(icon(icon_name))
+    button.setToolTip(tip)
+    button.setAccessibleName(text or tip)
+    if text:
+        button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return button
+
+
+def primary_button(text: str) -> QPushButton:
+    """Returns the highlighted button for a page's main action."""
+    return with_role(QPushButton(text), "primary")
+
+
+def link_button(text: str) -> QPushButton:
+    button = with_role(QPushButton(text), "link")
+    button.setCursor(Qt.CursorShape.PointingHandCursor)
+    return button
+
+
 def tool_tip(text: str) -> str:
-    """Tool tips have no plain mode. Markup also makes a long one wrap."""
+    """Escapes a text, because tool tips have no plain mode. The markup also makes a long one wrap."""
     return f"<p>{html.escape(text)}</p>".replace("\n", "<br>") if text else ""
 
 
-def _box(parent: QWidget, icon: QMessageBox.Icon, title: str, text: str) -> QMessageBox:
-    box = QMessageBox(icon, title, "", parent=parent)
+def _message_box(parent: QWidget, symbol: QMessageBox.Icon, title: str, text: str) -> QMessageBox:
+    box = QMessageBox(symbol, title, "", parent=parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(text)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -65,29 +79,14 @@ def _box(parent: QWidget, icon: QMessageBox.Icon, title: str, text: str) -> QMes
 
 
 def complain(parent: QWidget, title: str, text: str) -> None:
-    _box(parent, QMessageBox.Icon.Warning, title, text).open()
+    """Shows an error in a message box, and returns at once."""
+    _message_box(parent, QMessageBox.Icon.Warning, title, plain_message(text)).open()
 
 
 def confirm(parent: QWidget, title: str, question: str, action: str) -> bool:
-    """Enter and Escape both decline."""
-    box = _box(parent, QMessageBox.Icon.Question, title, question)
+    """Asks whether to do something. Enter and Escape both decline."""
+    box = _message_box(parent, QMessageBox.Icon.Question, title, question)
     box.setStandardButtons(QMessageBox.StandardButton.Yes | QMessageBox.StandardButton.Cancel)
     box.button(QMessageBox.StandardButton.Yes).setText(action)
     box.setDefaultButton(QMessageBox.StandardButton.Cancel)
     return box.exec() == QMessageBox.StandardButton.Yes
-
-
-def row_table(model: QAbstractItemModel, headings: Qt.AlignmentFlag) -> QTableView:
-    """A table that is read and selected by rows. `headings` aligns them vertically."""
-    table = QTableView(wordWrap=False, showGrid=False)
-    table.setAlternatingRowColors(True)
-    table.setModel(model)
-    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
-    header = table.horizontalHeader()
-    header.setStretchLastSection(True)
-    header.setHighlightSections(False)
-    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | headings)
-    return table

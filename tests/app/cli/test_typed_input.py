@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PySide6.QtCore import Qt
 
 from gematlas.app.cli.assignments import probe_request
-from gematlas.app.window.probing.probe_list import ParameterForm
+from gematlas.app.window.probing.parameters import ParameterForm
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.remote.address import RemoteError, parse_address
 

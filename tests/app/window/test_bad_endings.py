@@ -1,4 +1,4 @@
-"""A window that is killed leaves no process, and an error that nothing caught is told."""
+"""A window that is killed leaves no process, and an error that nothing caught is reported."""
 
 import socket
 import subprocess
@@ -77,10 +77,10 @@ def test_a_login_that_hangs_ends_with_a_killed_window(tmp_path, server):
             assert not server.processes()
 
 
-def test_an_error_that_nothing_caught_is_told_once(window, qtbot, monkeypatch):
+def test_an_error_that_nothing_caught_is_reported_once(window, qtbot, monkeypatch):
     monkeypatch.delenv("GEMATLAS_TRACEBACK")
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-    launch.tell_of_errors(window)
+    launch.report_uncaught_errors(window)
     for _ in range(3):
         QTimer.singleShot(0, lambda: {}["<b>"])
     qtbot.waitUntil(lambda: bool(window.findChildren(QMessageBox)))

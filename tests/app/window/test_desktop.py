@@ -13,7 +13,7 @@ from gematlas.app.views.theme import DARK, LIGHT
 from gematlas.app.window.launch import make_window
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.support.gestures import PATIENCE_MS, click, open_tab
+from tests.support.gestures import PATIENCE_MS, click, open_page, wait_for_work
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 BLINDNESS = {
@@ -23,7 +23,7 @@ BLINDNESS = {
 }
 
 
-def next_session(qtbot):
+def launch_again(qtbot):
     window = make_window(["wired.h5"])
     qtbot.addWidget(window)
     window.show()
@@ -31,60 +31,63 @@ def next_session(qtbot):
 
 
 def recent(window):
-    window.recent_menu.aboutToShow.emit()
-    return [action for action in window.recent_menu.actions() if action.text().endswith(".h5")]
+    window.menus.recent.aboutToShow.emit()
+    return [action for action in window.menus.recent.actions() if action.text().endswith(".h5")]
 
 
 @pytest.mark.filterwarnings("ignore:.*QDragEnterEvent:DeprecationWarning")
-def test_a_dropped_file_opens_and_is_offered_in_the_next_session(qtbot, window, tmp_path):
+def test_a_dropped_file_opens_and_is_offered_in_the_launch_again(qtbot, window, tmp_path):
     path = tmp_path / "R&D, ünïcode.h5"
     atlas_files.save(wired("topology", name="Dropped card"), path)
     dragged = QMimeData()
     dragged.setUrls([QUrl.fromLocalFile(str(path))])
     how = Qt.DropAction.CopyAction, dragged, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    picture = window.pages["topology"].figure.viewport()
+    picture = open_page(window, "topology").figure.viewport()
     for event in (QDragEnterEvent(QPoint(50, 50), *how), QDropEvent(QPointF(50, 50), *how)):
         QApplication.sendEvent(picture, event)
+    wait_for_work(window)
     assert "Dropped card" in window.windowTitle()
     window.close()
 
-    later = next_session(qtbot)
+    later = launch_again(qtbot)
     assert [action.text().rpartition("/")[2] for action in recent(later)] == ["wired.h5", "R&&D, ünïcode.h5"]
     recent(later)[1].trigger()
+    wait_for_work(later)
     assert "Dropped card" in later.windowTitle()
     path.unlink()
     recent(later)[0].trigger()
+    wait_for_work(later)
     assert "does not exist" in later.findChild(QMessageBox).text()
 
 
 def test_the_layout_and_the_theme_are_remembered(qtbot, window):
-    open_tab(window, window.pages["matrix"])
+    open_page(window, "matrix")
     window.log_dock.toggleViewAction().trigger()
-    window.themes.actions()[-1].trigger()
+    window.menus.themes.actions()[-1].trigger()
     qtbot.waitUntil(lambda: window.pages["matrix"].figure.theme is DARK)
     window.resize(780, 640)
     window.close()
 
-    later = next_session(qtbot)
-    assert later.tabs.currentWidget().entry.name == "matrix"
+    later = launch_again(qtbot)
+    open_page(later, "matrix")
     assert later.log_dock.isVisible()
     assert later.height() == 640
     assert later.pages["matrix"].figure.theme is DARK
-    later.themes.actions()[0].trigger()
+    later.menus.themes.actions()[0].trigger()
     qtbot.waitUntil(lambda: later.pages["matrix"].figure.theme is LIGHT)
 
 
 def test_damaged_settings_cost_nothing(qtbot, window):
     settings = QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "gematlas", "window")
-    for key in ("geometry", "docks", "tab", "theme", "recent"):
+    for key in ("geometry", "panels", "theme", "recent"):
         settings.setValue(key, 7)
-    later = next_session(qtbot)
-    assert later.pages["topology"].figure.theme is LIGHT
+    later = launch_again(qtbot)
+    assert open_page(later, "topology").figure.theme is LIGHT
     assert len(recent(later)) == 1
 
 
 def test_no_two_actions_share_a_shortcut(window):
-    keys = [action.shortcut().toString() for action in window.findChildren(QAction)]
+    keys = [action.shortcut().toString() for action in window.menuBar().findChildren(QAction)]
     keys = [key for key in keys if key]
     assert {"Ctrl+O", "Ctrl+L", "Ctrl+F", "Esc"} <= set(keys)
     assert len(keys) == len(set(keys))
@@ -92,8 +95,8 @@ def test_no_two_actions_share_a_shortcut(window):
 
 def test_the_log_keeps_each_runs_command_and_end(qtbot, window, child_script):
     child_script("raise SystemExit('the card fell off the bus')")
-    click(window.run_panel.run)
-    qtbot.waitUntil(lambda: not window.job.busy, timeout=PATIENCE_MS)
+    click(open_page(window, "probe").run)
+    qtbot.waitUntil(lambda: not window.job.running, timeout=PATIENCE_MS)
     command, *_, end = window.log.toPlainText().splitlines()
     assert "gematlas probe topology" in command
     assert command.endswith("wired-twin.h5 --seed 0")
@@ -130,7 +133,7 @@ from gematlas.app.window.launch import make_window
 application = QApplication([])
 window = make_window(["wired.h5"])
 window.show()
-figure = window.pages["topology"].figure
+figure = window.show_page("topology").figure
 slow_imports = {"gematlas.engine.probes.catalogue", "numba"} & set(sys.modules)
 print(figure.grab().width() / figure.width(), slow_imports)
 """

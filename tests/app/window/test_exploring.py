@@ -3,7 +3,6 @@
 import json
 import re
 
-import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
@@ -24,11 +23,11 @@ from tests.support.gestures import (
     click_at,
     click_on,
     enter,
-    open_tab,
+    open_file,
+    open_page,
     settle,
     sheet_of,
     spot,
-    table_rows,
     turn_wheel,
 )
 
@@ -40,13 +39,13 @@ def card():
 
 @pytest.fixture
 def real(window):
-    window.open_atlas("h100")
+    open_file(window, "h100")
     return window
 
 
 def show_instead(window, atlas):
     atlas_files.save(atlas, "changed.h5")
-    window.open_atlas("changed.h5")
+    open_file(window, "changed.h5")
 
 
 def colour_of(page, tip):
@@ -63,7 +62,7 @@ def outlined(page, plot=0):
 
 
 def test_how_is_this_card_wired(window):
-    page = window.pages["topology"]
+    page = open_page(window, "topology")
     plain = colour_of(page, "slice 0 ")
     click_on(page, "SM 2 ")
     assert spot(page, "slice 7 ").tip.endswith(f"{ATOMIC[2, 7]:.1f} cycles from SM 2")
@@ -73,13 +72,13 @@ def test_how_is_this_card_wired(window):
     )
     click_on(page, "slice 5 ")
     assert spot(page, "SM 6 ").tip.endswith(f"{ATOMIC[6, 5]:.1f} cycles from slice 5")
-    assert outlined(open_tab(window, window.pages["matrix"])) == [[(5, 0)]]
-    click_on(open_tab(window, page), "slice 5 ")
+    assert outlined(open_page(window, "matrix")) == [[(5, 0)]]
+    click_on(open_page(window, "topology"), "slice 5 ")
     assert colour_of(page, "slice 0 ") == plain
 
 
 def test_missing_units_are_visible(window):
-    assert "dotted outline" not in window.pages["topology"].figure.text
+    assert "dotted outline" not in open_page(window, "topology").figure.text
     show_instead(window, changed(wired(), "slices", slice_fbp=[0, 0, 0, 1, 2, 2, 3, 3]))
     vacant = [item.tip[:5] for item in sheet_of(window.pages["topology"]).spots if "fewer slices" in item.tip]
     assert vacant == ["FBP 1", "FBP 1", "FBP 2", "FBP 3"]
@@ -94,13 +93,13 @@ def test_where_does_this_address_live(real, card):
     answer = f"partition {partition}, FBP {fbp}, slice {slice_}, L2 set {set_}, L1 slice {l1[0]}, set {l1[1]}"
     assert real.address.answer.text() == answer
     for name in ("topology", "matrix", "slices"):
-        assert answer in open_tab(real, real.pages[name]).figure.text
+        assert answer in open_page(real, name).figure.text
     row, column = divmod(offset // LINE, 16 * KIB // LINE)
     assert outlined(real.pages["slices"])[-1] == [(column, row)]
     assert real.pages["slices"].figure.plots[0].viewRect().contains(column, row)
-    assert f"0x12345680: set {set_} of L2 slice {slice_}" in open_tab(real, real.pages["sets"]).figure.text
+    assert f"0x12345680: set {set_} of L2 slice {slice_}" in open_page(real, "sets").figure.text
 
-    page = open_tab(real, real.pages["address"])
+    page = open_page(real, "address")
     lines = [int(item.click["address"], 16) for item in sheet_of(page).spots if item.click]
     in_l2, in_l1 = card.l2.locate(lines[:-15]), card.l1.locate(lines[-15:])
     assert len(set(lines[:-15]) - {offset}) > card.value("l2.ways")
@@ -112,7 +111,7 @@ def test_where_does_this_address_live(real, card):
 
 
 def test_a_line_clicked_in_the_measured_set_map_stays_measured(real, card):
-    page, found = open_tab(real, real.pages["sets"]), card.l2.sets.map
+    page, found = open_page(real, "sets"), card.l2.sets.map
     click_at(page, 0.5, 0.5, plot=1)
     line = int(real.address.field.text(), 16)
     (measured,) = found.measured[found.offsets == line]
@@ -121,7 +120,7 @@ def test_a_line_clicked_in_the_measured_set_map_stays_measured(real, card):
 
 
 def test_a_clicked_line_is_selected_and_a_bad_address_changes_nothing(window):
-    click_at(open_tab(window, window.pages["slices"]), 34.5, 2.5)
+    click_at(open_page(window, "slices"), 34.5, 2.5)
     assert window.address.field.text() == "0x9100"
     assert window.address.answer.text().startswith("partition 1, FBP 2, slice 4, L1 slice")
     enter(window.address.field, "0xZZ")
@@ -129,13 +128,11 @@ def test_a_clicked_line_is_selected_and_a_bad_address_changes_nothing(window):
     assert window.library.selection == {"address": "0x9100"}
     enter(window.address.field, "1GiB")
     assert "beyond this map" in window.pages["slices"].figure.text
-    assert "Only lines of the first 16 MiB" in " ".join(
-        sheet_of(open_tab(window, window.pages["address"])).words
-    )
+    assert "Only lines of the first 16 MiB" in " ".join(sheet_of(open_page(window, "address")).words)
 
 
 def test_what_does_the_hash_look_like(real, card):
-    page = open_tab(real, real.pages["slices"])
+    page = open_page(real, "slices")
     choose(page.lists["Row"], "32 KiB")
     settle(page)
     turn_wheel(page, -80)
@@ -150,7 +147,7 @@ def test_what_does_the_hash_look_like(real, card):
     assert page.figure.plots[0].viewRect().size().toTuple() == pytest.approx((1, 1))
 
     enter(real.address.field, "0x345680")
-    page = open_tab(real, real.pages["hashes"])
+    page = open_page(real, "hashes")
     for word, bit, part in (("L2 slice", 13, "slice"), ("L2 set", 7, "set")):
         choose(page.lists["Hash"], word)
         click_on(page, f"a{bit} ")
@@ -161,7 +158,7 @@ def test_what_does_the_hash_look_like(real, card):
 
 
 def test_a_flip_moves_just_the_xors_that_its_bit_feeds(window):
-    page = open_tab(window, window.pages["hashes"])
+    page = open_page(window, "hashes")
     assert spot(page, "a10 ").tip == "a10 feeds r1"
     click_on(page, "a10 ")
     assert [word for word in sheet_of(page).words if "→" in word] == ["0 → 1"]
@@ -173,14 +170,14 @@ def test_lines_on_which_hash_and_measurement_differ_are_outlined(window):
     labels[300] ^= 1
     labels[301] = -1
     show_instead(window, changed(wired(), "slice_hash", line_slice=labels))
-    page = open_tab(window, window.pages["slices"])
+    page = open_page(window, "slices")
     choose(page.lists["Show"], "Where they differ")
     assert "differ on 1 of 16,383 lines" in page.figure.text
     assert outlined(page) == [[(300 % 128, 300 // 128)]]
 
 
 def test_why_was_this_line_evicted(qtbot, real):
-    page = open_tab(real, real.evictions)
+    page = open_page(real, "evictions")
     choose(page.lists["Cache"], "L1")
     enter(page.bar.fields["Edit"], "A A B B B C D E A")
     assert "Not run" in sheet_of(page).words
@@ -213,7 +210,7 @@ def test_why_was_this_line_evicted(qtbot, real):
 
 
 def test_a_coherence_sequence_shows_both_partitions(real, card):
-    page, sequence = open_tab(real, real.evictions), "C@far C@far store:C C@far B' C"
+    page, sequence = open_page(real, "evictions"), "C@far C@far store:C C@far B' C"
     enter(page.bar.fields["Edit"], sequence)
     assert {"near way 0", "far way 0"} <= set(sheet_of(page).words)
     assert "Access 3, store:C. lru: no outcome; it drops the copy of C" in page.figure.text
@@ -224,7 +221,7 @@ def test_a_coherence_sequence_shows_both_partitions(real, card):
 
 
 def test_a_bad_sequence_and_a_failed_run_say_why(qtbot, window, child_script):
-    page = open_tab(window, window.evictions)
+    page = open_page(window, "evictions")
     enter(page.bar.fields["Edit"], "A (B")
     assert "this bracket is never closed" in page.empty.text()
     assert not page.run.isEnabled()
@@ -242,51 +239,10 @@ def test_a_card_that_contradicts_the_model_is_shown_so(qtbot, window, child_scri
     rows = [{"access": line, "device": "miss", "cycles": 500} for line in "ABA"]
     answer = json.dumps({"cache": "l2", "device": "Big Card", "starts_empty": True, "accesses": rows})
     child_script(f"print({answer!r}); raise SystemExit(1)")
-    page = open_tab(window, window.evictions)
+    page = open_page(window, "evictions")
     enter(page.bar.fields["Edit"], "A B A?")
     click(page.run)
     qtbot.waitUntil(lambda: "run on Big Card" in page.figure.text, timeout=PATIENCE_MS)
     assert "lru is wrong on 1 of 3 accesses, first on access 3" in page.figure.text
     show_instead(window, wired(name="Other card"))
     assert "Big Card" not in page.figure.text
-
-
-def test_can_i_trust_this_number(window):
-    page = open_tab(window, window.findings)
-    trust, keys = page.trust, list(table_rows(window))
-    page.table.selectRow(keys.index("l2.policy"))
-    assert "Held-out agreement: 100% of 800" in trust.summary.toPlainText()
-    page.table.selectRow(keys.index("l1.latency"))
-    assert "Method: Timed." in trust.summary.toPlainText()
-    assert "Probe: latency, with repeats 3" in trust.summary.toPlainText()
-    trust.setCurrentWidget(trust.plot)
-    assert (
-        "Warm loads. 6 values from 38 cycles to 900 cycles, with a median of 39 cycles"
-        in trust.plot.figure.text
-    )
-    assert window.picture_action.isEnabled()
-    numbers = trust.numbers.model()
-    assert (numbers.headerData(1, Qt.Orientation.Vertical), numbers.index(1, 2).data()) == ("sm 1", "900")
-    assert trust.sass.kernel.currentText() == "timed"
-    assert [mark.cursor.blockNumber() for mark in trust.sass.listing.extraSelections()] == [1, 3]
-    page.table.selectRow(keys.index("card.sm_clock"))
-    assert "has no raw data. Reported by the driver." in trust.plot.empty.text()
-    assert not trust.sass.listing.toPlainText()
-
-
-def test_every_kind_of_stored_array_opens(real, card):
-    page = open_tab(real, real.findings)
-    page.trust.setCurrentWidget(page.trust.plot)
-    kinds = {}
-    for key, finding in card.findings.items():
-        if "/evidence/" in finding.evidence:
-            array = card.evidence(finding.evidence)
-            kinds[min(array.data.ndim, 4), array.data.dtype.kind, "," in array.unit] = key, array
-    keys = list(table_rows(real))
-    for key, array in kinds.values():
-        page.table.selectRow(keys.index(key))
-        figure, is_text = settle(page.trust.plot), array.data.dtype.kind == "U"
-        assert array.description in (page.trust.plot.empty.text() if is_text else figure.text)
-        model = page.trust.numbers.model()
-        assert model.rowCount() * model.columnCount() == np.size(array.data)
-        assert page.trust.sass.listing.toPlainText() or key.startswith(("bench.", "simulation."))

@@ -8,7 +8,14 @@ from PySide6.QtTest import QTest
 from gematlas.app.window.probing.server_dialog import ServerDialog
 from gematlas.app.window.state.job import State
 from gematlas.atlas_data import load
-from tests.support.gestures import PATIENCE_MS, click, entries, tick_only, type_into
+from tests.support.gestures import (
+    PATIENCE_MS,
+    click,
+    entries,
+    open_page,
+    tick_only,
+    type_into,
+)
 from tests.support.sshd import HOST, STALLING
 
 TWIN_AS_CARD = """
@@ -27,7 +34,7 @@ def connect(qtbot, dialog):
 
 
 def test_from_a_servers_name_to_its_atlas_in_the_window(qtbot, server, small_twin, window, tmp_path):
-    panel, dialog = window.run_panel, window.run_panel.server_dialog
+    panel, dialog = open_page(window, "probe"), open_page(window, "probe").server_dialog
     server.uninstall()
     server.install(server.home / "venv" / "gematlas", TWIN_AS_CARD.format(str(small_twin)) + STALLING)
     click(panel.add_server)
@@ -52,20 +59,22 @@ def test_from_a_servers_name_to_its_atlas_in_the_window(qtbot, server, small_twi
     assert (next_time.host.text(), next_time.program.text()) == (HOST, "~/venv/gematlas")
 
     tick_only(panel, "slices")
-    type_into(panel.output, "far.h5")
+    type_into(panel.output.field, "far.h5")
     click(panel.run)
-    qtbot.waitUntil(lambda: "stalled" in panel.message.text() or not window.job.busy, timeout=PATIENCE_MS)
-    assert panel.progress.value() == 75, panel.message.text()
+    qtbot.waitUntil(
+        lambda: "stalled" in panel.progress.message.text() or not window.job.running, timeout=PATIENCE_MS
+    )
+    assert panel.progress.bar.value() == 75, panel.progress.message.text()
     assert window.library.atlas.value("topology.sms") == 18
 
-    click(panel.cancel)
-    qtbot.waitUntil(lambda: not window.job.busy, timeout=PATIENCE_MS)
+    click(panel.progress.cancel)
+    qtbot.waitUntil(lambda: not window.job.running, timeout=PATIENCE_MS)
     assert window.job.state is State.CANCELLED
     assert list(load(tmp_path / "far.h5").records) == ["topology"]
 
 
 def test_a_login_that_hangs_ends_with_the_dialog(server, window):
-    panel, dialog = window.run_panel, window.run_panel.server_dialog
+    panel, dialog = open_page(window, "probe"), open_page(window, "probe").server_dialog
     with socket.create_server(("127.0.0.1", 0)) as mute:
         mute.settimeout(PATIENCE_MS / 1000)
         server.configure(port=mute.getsockname()[1])

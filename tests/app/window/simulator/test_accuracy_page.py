@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFileDialog
 
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.support.gestures import PATIENCE_MS, choose, click, open_tab
+from tests.support.gestures import PATIENCE_MS, choose, click, open_file, open_page
 from tests.support.studies import with_study
 
 
@@ -16,17 +16,17 @@ def says(**event):
 @pytest.fixture
 def page(window, monkeypatch):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: "/sims/accel sim")
-    return open_tab(window, window.accuracy)
+    return open_page(window, "accuracy")
 
 
 def run(qtbot, page, button):
-    with qtbot.waitSignal(page.child.ended, timeout=PATIENCE_MS):
+    with qtbot.waitSignal(page.command.child.ended, timeout=PATIENCE_MS):
         click(button)
-    return page.message.text()
+    return page.progress.message.text()
 
 
 def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_path):
-    assert "no study" in page.empty.text()
+    assert "no study" in page.view.empty.text()
     atlas_files.save(with_study(wired()), "studied.h5")
     child_script(
         "import shutil, sys\n"
@@ -35,17 +35,17 @@ def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_pat
         "shutil.copy('studied.h5', sys.argv[2])\n" + says(kind="done")
     )
     assert run(qtbot, page, page.simulate) == "Done."
-    choose(page.lists["Step"], "Baseline")
-    choose(page.lists["Workloads"], "LLM")
-    assert "LLM operators (3): mean absolute error 50.0%" in page.figure.text
+    choose(page.view.lists["Step"], "Baseline")
+    choose(page.view.lists["Workloads"], "LLM")
+    assert "LLM operators (3): mean absolute error 50.0%" in page.view.figure.text
 
 
 def test_a_run_shows_its_progress_and_can_be_cancelled(qtbot, page, child_script):
     child_script(says(kind="progress", message="norm", fraction=0.25) + "import time; time.sleep(600)")
     click(page.simulate)
-    qtbot.waitUntil(lambda: page.message.text() == "norm", timeout=PATIENCE_MS)
-    assert (page.progress.value(), page.simulate.isEnabled()) == (25, False)
-    assert run(qtbot, page, page.cancel).startswith("Cancelled.")
+    qtbot.waitUntil(lambda: page.progress.message.text() == "norm", timeout=PATIENCE_MS)
+    assert (page.progress.bar.value(), page.simulate.isEnabled()) == (25, False)
+    assert run(qtbot, page, page.progress.cancel).startswith("Cancelled.")
     assert page.simulate.isEnabled()
 
 
@@ -54,9 +54,9 @@ def test_a_run_shows_its_progress_and_can_be_cancelled(qtbot, page, child_script
     [
         (says(kind="failed", message="No simulator.") + "exit(1)", "No simulator."),
         (says(kind="done") + "exit('2 are inconclusive.')", "2 are inconclusive."),
-        ("exit(3)", "The run broke off. The process ended with status 3."),
+        ("exit(3)", "The process ended with status 3."),
     ],
-    ids=["failed", "inconclusive", "broke"],
+    ids=["failed", "inconclusive", "crashed"],
 )
 def test_a_failure_gives_its_cause(qtbot, page, child_script, script, message):
     child_script(script)
@@ -75,5 +75,5 @@ def test_timing_takes_a_card_and_an_atlas_of_one_s_own(qtbot, window, page, chil
     find({"device": "cuda:1", "name": "Card", "simulated": False})
     child_script("import sys; exit(' '.join(sys.argv[1:]))")
     assert run(qtbot, page, page.bench).endswith("wired.h5 --device cuda:1 --events")
-    window.open_atlas("h100")
+    open_file(window, "h100")
     assert not (page.bench.isEnabled() or page.simulate.isEnabled())

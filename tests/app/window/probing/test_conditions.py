@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from gematlas.app.window.state.job import State
-from tests.support.gestures import PATIENCE_MS, click, tick_only
+from tests.support.gestures import PATIENCE_MS, click, open_page, tick_only
 from tests.support.intruders import INTRUSION
 
 SHARED_CARD = f"""
@@ -9,7 +9,7 @@ import json, sys
 if sys.argv[1] == "devices":
     card = dict(device="cuda:0", name="Busy Card", simulated=False, cautions=["Shared: 2 others."])
     sys.exit(print(json.dumps(dict(devices=[card], problem=""))))
-sys.path.insert(0, {str(Path(__file__).parents[3])!r})
+sys.path.insert(0, {str(Path(__file__).parents[4])!r})
 from gematlas.app.cli import main
 from gematlas.engine.measure import guard
 from gematlas.engine.devices import opening
@@ -24,7 +24,7 @@ main(sys.argv[1:])
 
 def test_a_shared_card_is_shown_before_during_and_after_a_run(qtbot, window, child_script):
     child_script(SHARED_CARD)
-    panel = window.run_panel
+    panel = open_page(window, "probe")
     click(panel.search)
     qtbot.waitUntil(lambda: not window.devices.searching, timeout=PATIENCE_MS)
     assert panel.device_note.text() == "Shared: 2 others."
@@ -33,8 +33,8 @@ def test_a_shared_card_is_shown_before_during_and_after_a_run(qtbot, window, chi
     window.job.logged.connect(logged.append)
     tick_only(panel, "topology")
     click(panel.run)
-    qtbot.waitUntil(lambda: not window.job.busy, timeout=PATIENCE_MS)
+    qtbot.waitUntil(lambda: not window.job.running, timeout=PATIENCE_MS)
     assert window.job.state is State.FAILED
-    assert INTRUSION in panel.message.text()
+    assert INTRUSION in panel.progress.message.text()
     assert "Shared: 2 other processes have the card open." in logged
-    assert f"Disturbed: {INTRUSION}. (all probes)" in window.findings.summary.text()
+    assert f"Disturbed: {INTRUSION}. (all probes)" in open_page(window, "overview").cautions.text()
