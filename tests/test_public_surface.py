@@ -47,7 +47,10 @@ def python_names():
     for cache in ("l1", "l2"):
         yield f"Atlas.{cache}.locate() gives {', '.join(getattr(atlas, cache).locate(0)._fields)}"
     attributes = {
-        "Atlas.card": (atlas.card, ("name", "title", "simulated", "compute_capability", "sms")),
+        "Atlas.card": (
+            atlas.card,
+            ("name", "title", "simulated", "hypothetical", "compute_capability", "sms"),
+        ),
         "Atlas.l2": (atlas.l2, ("size",)),
         "Atlas.evidence()": (atlas.evidence(finding.evidence), ("data", "axes", "unit", "description")),
         "Finding": (finding, [item.name for item in fields(finding)]),
