@@ -61,6 +61,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "simulate": simulate,
     "copy-study": copy_study,
 }
+_LINUX_ONLY = {"trace", "build-plugin", "simulate"}
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -90,15 +91,17 @@ def application() -> typer.Typer:
     )
     made.callback()(_gematlas)
     for name, command in COMMANDS.items():
-        made.command(name)(_checking_paths(command))
+        made.command(name)(_with_checks(name, command))
     return made
 
 
-def _checking_paths(command: Callable[..., None]) -> Callable[..., None]:
-    """Makes a command refuse any path with an unknown `~USER` or a loop of links before it starts."""
+def _with_checks(name: str, command: Callable[..., None]) -> Callable[..., None]:
+    """Makes a command check the operating system and all of its paths before it starts."""
 
     @wraps(command)
     def checked(**arguments: Any) -> None:
+        if name in _LINUX_ONLY and sys.platform != "linux":
+            raise GemAtlasError(f"`gematlas {name}` runs only on Linux.")
         for value in arguments.values():
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, Path):

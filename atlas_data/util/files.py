@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -13,6 +14,8 @@ from gematlas.atlas_data.util.paths import real
 
 _TEMPORARY = ".gematlas.{}.partial"
 _RETRY_SECONDS = 0.005
+_READER_SECONDS = 2.0
+"""GemAtlas reads a file in one call, which takes far less than this. Other programs may keep it open."""
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -51,7 +54,20 @@ def replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
         for target, temporary in written.items():
             with suppress(OSError):
                 shutil.copymode(target, temporary)
+            _rename(temporary, target)
+
+
+def _rename(temporary: Path, target: Path) -> None:
+    """Windows refuses to replace a file that is open, so this waits there for a reader to finish."""
+    deadline = time.monotonic() + _READER_SECONDS * (sys.platform == "win32")
+    while True:
+        try:
             temporary.replace(target)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_RETRY_SECONDS)
 
 
 def _lock_of(folder: Path, writer: str) -> LockFile:

@@ -56,9 +56,11 @@ def decode(content: bytes, name: str) -> Decoded:
     from charset_normalizer import from_bytes
 
     # The default threshold expects prose, and rejects text that is mostly digits and punctuation.
-    found = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    if found is None:
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    if not matches:
         raise TextFileError(f"{name} is not a text file.")
+    # The matches come best first, but valid UTF-8 with unusual names in it may be ranked too low.
+    found = min(matches, key=lambda match: match.encoding != "utf_8")
     return Decoded(str(found).lstrip("\ufeff"), found.encoding.upper().replace("_", "-"), found.bom)
 
 

@@ -35,6 +35,12 @@ def test_text_reads_back_however_it_was_saved(lines, end, encoding, mark):
     assert text_of((mark + end.join(lines)).encode(encoding), "f") == "\n".join(lines)
 
 
+@given(st.text("az09 ,#é€ëüç跪箔赤", max_size=20))
+def test_valid_utf_8_is_never_taken_for_another_encoding(name):
+    text = f"name,trace,cycles\n{name},traces/first,1234567\n"
+    assert text_of(text.encode(), "f") == text
+
+
 def test_what_is_not_unicode_is_taken_for_windows_text():
     assert text_of("5 µs, 3 €\r\n\x1a".encode("cp1252"), "f") == "5 µs, 3 €\n"
 
