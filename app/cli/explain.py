@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -29,7 +29,7 @@ def explain(
         str,
         typer.Argument(
             metavar="TRACE|PATTERN",
-            help="A trace, a pattern such as `gemm:m=4096:n=4096:k=4096`, or a text or .npy file of addresses.",
+            help="A trace, a pattern such as `gemm:m=4096:n=4096:k=4096`, or a file of addresses.",
         ),
     ],
     kernel: Annotated[
@@ -65,7 +65,9 @@ def explain(
     """Predict a kernel's traffic in L1, L2 and DRAM, and say what causes it. It needs no GPU."""
     from gematlas.app.cli.traffic_report import print_traffic
 
-    atlas, options, notes, documents = load(source), Options(order=order, control=control), list[str](), []
+    atlas, options = load(source), Options(order=order, control=control)
+    notes: list[str] = []
+    documents: list[dict[str, Any]] = []
     for traffic, launch in _results(atlas, accesses, kernel, size, options, notes):
         if not as_json:
             if documents:

@@ -63,5 +63,5 @@ def run_l2(
             prefetch(tags, index)
             prefetch(lines, index)
         request = requests[order[at]]
-        if request.l2_sectors:
+        if request.l2_sectors and not l2_steps.serve_plain_hit(cache, coherence, sets, tags, lines, request):
             l2_steps.access(cache, coherence, sets, tags, lines, copy_sets, request)

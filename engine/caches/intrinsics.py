@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-_HOST_LINE = 64
+HOST_LINE = 64
 
 
 def count_ones(mask: int) -> int:
@@ -33,7 +33,7 @@ def register_intrinsics() -> None:
         kind = ir.FunctionType(ir.VoidType(), [row.type, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [row.type], kind)
         for_reading, keep_near, is_data = word(0), word(3), word(1)
-        with for_range_slice(builder, intp_t(0), row_bytes, intp_t(_HOST_LINE)) as (offset, _):
+        with for_range_slice(builder, intp_t(0), row_bytes, intp_t(HOST_LINE)) as (offset, _):
             builder.call(function, [builder.gep(row, [offset]), for_reading, keep_near, is_data])
         return context.get_dummy_value()
 

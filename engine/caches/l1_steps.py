@@ -83,8 +83,10 @@ def access(
         occupancy[index // cache.sets_per_slice] -= 1
         return
     if way >= 0 and effect & PROMOTES:
-        request.l1_hits = (wanted & valid_sectors(lines, way)) >> shift
-        if request.op != Op.STORE:
+        if request.op == Op.STORE:
+            request.l1_hits = request.sectors  # The card's counters take a store's tag hit for a hit.
+        else:
+            request.l1_hits = (wanted & valid_sectors(lines, way)) >> shift
             request.l2_sectors &= ~request.l1_hits
         on_hit(cache, lines, way)
     if way < 0 and effect & FILLS and cache.lines_per_slice:

@@ -104,6 +104,41 @@ def classify(cache: Settings, request: Request, wanted: int, at_home: int, in_co
 
 
 @step
+def serve_plain_hit(
+    cache: Settings,
+    coherence: Sequence[Sequence[int]],
+    all_sets: Sequence[CacheSet],
+    all_tags: Sequence[Tags],
+    all_lines: Sequence[Lines],
+    request: Request,
+) -> bool:
+    """Does what `access` would for a load that only promotes one line, and returns whether this is one.
+
+    Most requests of most kernels are, and this takes a third of the time.
+    """
+    far = int(request.far)
+    index, effects = (
+        (request.copy_set, coherence[Case.COPY_LOAD.value])
+        if far
+        else (request.home_set, coherence[Case.NEAR_LOAD.value])
+    )
+    if request.op != Op.LOAD or index < 0 or effects[1 - far] or effects[far] & ~FILLS != PROMOTES:
+        return False
+    cache_set, lines = all_sets[index], all_lines[index]
+    way = find_way(all_tags[index], request.address >> cache.line_shift)
+    if int(request.l2_sectors) << first_sector(cache, request.address) & ~valid_sectors(lines, way):
+        return False
+    cleaned = way_to_clean(cache, cache_set, lines) if cache_set.dirty and cache.clean_first else -1
+    if cleaned >= 0:
+        write_back(cache_set, lines, cleaned, request)
+    on_hit(cache, lines, way)
+    cache_set.evict_first &= ~(1 << way)
+    request.served = Served.COPY.value if far else Served.HOME.value
+    request.home_way, request.copy_way = (-1, way) if far else (way, -1)
+    return True
+
+
+@step
 def access(
     cache: Settings,
     coherence: Sequence[Sequence[int]],

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.replacement.stack import empty_set
 from gematlas.atlas_data.cache.replacement.state import Bit, Int8, Int16, Int64, Parameters, Way
+from gematlas.engine.caches.intrinsics import HOST_LINE
 
 Int32 = Annotated[int, np.int32]
 Records = NDArray[np.void]
@@ -138,3 +139,11 @@ def empty_lines(ways: int) -> Records:
 def repeated(records: Records, count: int) -> Records:
     """Returns `count` rows of these records. Copying them as bytes is many times faster than by field."""
     return np.tile(records.view(np.uint8), (count, 1)).view(records.dtype)
+
+
+def aligned_zeros(count: int, record: type) -> Records:
+    """Returns records that start on a line of the processor's cache, so that 64 B ones take one line each."""
+    size = count * dtype_of(record).itemsize
+    memory = np.zeros(size + HOST_LINE, np.uint8)
+    start = -memory.ctypes.data % HOST_LINE
+    return memory[start : start + size].view(dtype_of(record))

@@ -10,7 +10,7 @@ epoch as a whole.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.atlas_data.util.units import LINE, SECTOR
 from gematlas.engine.caches.compiled import loop, step
 from gematlas.engine.caches.intrinsics import count_ones, prefetch
-from gematlas.engine.caches.records import Records, Request, dtype_of
+from gematlas.engine.caches.records import Records, Request, aligned_zeros, dtype_of
 from gematlas.engine.caches.set_steps import widen
 from gematlas.engine.traffic.hierarchy import Hierarchy
 from gematlas.engine.traffic.options import TrafficError
@@ -108,16 +108,17 @@ class _Group:
         if epochs > self.epoch_sizes.shape[1]:
             self.epoch_sizes = np.pad(self.epoch_sizes, ((0, 0), (0, epochs)))
         if self.entries[0] + requests > _MAX_LOAD * len(self.lines):
-            held = min(int(self.entries[0]), int(self.caches["held"].sum()))
-            old, self.lines = self.lines, _table(IdealLine, held + 2 * requests)
-            self.entries[0] = _move_held_lines(old, self.lines, self.caches)
+            self.entries[0] = _forget_evicted_lines(self.lines, self.caches)
+            if self.entries[0] + 2 * requests > _MAX_LOAD * len(self.lines):
+                old, self.lines = self.lines, _table(IdealLine, int(self.entries[0]) + 2 * requests)
+                _move_entries(old, self.lines)
         if self.entries[1] + requests > _MAX_LOAD * len(self.touched):
             old, self.touched = self.touched, _table(Touched, int(self.entries[1]) + requests)
-            _move_touched(old, self.touched)
+            _move_entries(old, self.touched)
 
 
 def _table(record: type, entries: int) -> Records:
-    return np.zeros(1 << int(entries / _MAX_LOAD).bit_length(), dtype_of(record))
+    return aligned_zeros(1 << int(entries / _MAX_LOAD).bit_length(), record)
 
 
 class MissClassifier:
@@ -179,22 +180,39 @@ def _key(request: Request) -> int:
 
 
 @loop
-def _move_held_lines(old: list[IdealLine], new: list[IdealLine], caches: Sequence[IdealCache]) -> int:
-    moved = 0
-    for slot in range(len(old)):
+def _forget_evicted_lines(table: list[IdealLine], caches: Sequence[IdealCache]) -> int:
+    """Frees their entries, moves the others up to close the gaps, and returns how many are left."""
+    start, kept = 0, 0
+    while start < len(table) and table[start].key:
+        start += 1
+    for offset in range(len(table)):
+        slot = start + offset & len(table) - 1
+        key, held = table[slot].key, False
         for index in range(len(caches)):
-            if old[slot].epoch[index] >= caches[index].oldest:
-                new[_find(new, old[slot].key)] = old[slot]
-                moved += 1
-                break
-    return moved
+            held |= table[slot].epoch[index] >= caches[index].oldest
+        table[slot].key = 0
+        if key and held:
+            target = _find(table, key)
+            table[target] = table[slot]
+            table[target].key = key
+            kept += 1
+    return kept
 
 
 @loop
-def _move_touched(old: list[Touched], new: list[Touched]) -> None:
+def _move_entries(old: list[Any], new: list[Any]) -> None:
     for slot in range(len(old)):
         if old[slot].key:
             new[_find(new, old[slot].key)] = old[slot]
+
+
+@step
+def _claim(line: IdealLine, key: int) -> None:
+    line.key, line.has_unread = key, False
+    for index in range(1 + MAX_PARTITIONS):
+        line.epoch[index] = 0
+    for sector in range(_SECTORS):
+        line.unread[sector] = 0
 
 
 @step
@@ -290,7 +308,7 @@ def _classify(
         line = lines[_find(lines, key)]
         if wanted:
             if not line.key:
-                line.key = key
+                _claim(line, key)
                 entries[0] += 1
             is_store = request.op == Op.STORE
             home, reader = 1 + card.set_partition[request.home_set], 1 + card.sm_partition[request.sm]
@@ -313,5 +331,5 @@ def _classify(
             if is_store or wanted & ~in_copy:
                 _use(caches, sizes, home, line, arriving)
         wholly_used = request.used_bytes == SECTOR * count_ones(fetched) and fetched == request.sectors
-        if line.has_unread or (fetched and not wholly_used):
+        if line.key and (line.has_unread or (fetched and not wholly_used)):
             _count_unused(line, request, instructions, allocations[request.allocation])

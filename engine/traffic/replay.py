@@ -22,6 +22,8 @@ from gematlas.engine.traffic.workload import Batch, Workload
 
 MAX_THREADS = 2 * GROUPS
 """More would find nothing to do, and each holds a batch in memory."""
+_TALLY_REQUESTS = 4096
+"""L2 runs this many before they are tallied, so that they are still in the processor's cache."""
 
 Stage = tuple[Callable[[Routed, int], None], int]
 """A function that runs one group of a batch, and the count of groups."""
@@ -37,7 +39,7 @@ class Replay:
         self.l1_bytes = hierarchy.l1_bytes(launch.resident, launch.shared_bytes)
         self._l1 = hierarchy.empty_l1(self.l1_bytes) if self.router.fills_l1 else None
         self._merger = ReadMerger(hierarchy.gpcs) if workload.merges_reads else None
-        self.l2, self.tally = hierarchy.empty_l2(GROUPS), Tally(hierarchy, launch)
+        self.l2, self.tally = hierarchy.empty_l2(GROUPS), Tally(hierarchy, launch, by_allocation=causes)
         self.classifier = MissClassifier(hierarchy, launch) if causes else None
 
     def run(
@@ -55,6 +57,7 @@ class Replay:
                 done += len(batch.requests)
                 if watch:
                     watch(batch)
+                self.router.recycle(batch)
                 if progress:
                     progress(done / self.workload.requests)
         finally:
@@ -75,14 +78,16 @@ class Replay:
         return self.router.route(read())
 
     def _run_gpc(self, batch: Routed, gpc: int) -> None:
-        if self._l1:
+        if self._l1 and batch.visits_l1:
             self._l1.run(batch.requests, batch.by_gpc.of(gpc), gpc)
         if self._merger:
             self._merger.run(batch.requests, batch.by_gpc.of(gpc), gpc)
 
     def _run_sets(self, batch: Routed, group: int) -> None:
-        self.l2.run(batch.requests, batch.by_set.of(group), group)
-        self.tally.run(batch.requests, batch.by_set.of(group), group)
+        order = batch.by_set.of(group)
+        for start in range(0, len(order), _TALLY_REQUESTS):
+            self.l2.run(batch.requests, order[start : start + _TALLY_REQUESTS], group)
+            self.tally.run(batch.requests, order[start : start + _TALLY_REQUESTS], group)
 
     def _run_lines(self, batch: Routed, group: int) -> None:
         if self.classifier and batch.by_line:

@@ -1,6 +1,7 @@
 """Makes the cache model's records from a batch: where each request goes, and what it does there."""
 
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gematlas.atlas_data.cache.operations import Op, Operator
 from gematlas.atlas_data.traces.kernel import Access, EvictionPriority, Instruction, Launch
 from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.caches.compiled import loop, step
-from gematlas.engine.caches.records import Records, Request, dtype_of
+from gematlas.engine.caches.records import Records, Request, aligned_zeros, dtype_of
 from gematlas.engine.traffic.hierarchy import Hierarchy
 from gematlas.engine.traffic.results import Numbers
 from gematlas.engine.traffic.workload import Batch
@@ -50,6 +51,9 @@ class Routed(NamedTuple):
     by_set: Groups
     """A line's home and its copy are in the same group."""
     by_line: Groups | None
+    visits_l1: bool
+    memory: Records
+    """`requests` is its start."""
 
 
 def uses_l1(instruction: Instruction) -> bool:
@@ -77,12 +81,14 @@ def _l1_effect(instruction: Instruction, effects: dict[Op | Operator, L1Effect])
 
 
 class Router:
-    """It keeps no state between batches, so several threads can use it at once."""
+    """Batches do not depend on each other here, so several threads can route at once."""
 
     def __init__(self, hierarchy: Hierarchy, launch: Launch, *, by_line: bool) -> None:
         self._hierarchy, self._by_line, effects = hierarchy, by_line, dict(hierarchy.rules.l1_effects)
         self._ops = np.array([op_in_l2(each) for each in launch.instructions], np.int64)
         self._l1_effects = np.array([_l1_effect(each, effects) for each in launch.instructions], np.int64)
+        if not (self._l1_effects[self._ops != Op.STORE] & int(L1Effect.PROMOTES)).any():
+            self._l1_effects[self._ops != Op.STORE] = 0  # No load can hit, so loads need not visit L1.
         self.fills_l1 = bool((self._l1_effects & int(L1Effect.FILLS)).any())
         self._allocation_starts = np.array([each.start // LINE for each in launch.allocations], np.int64)
         self._allocation_stops = np.array(
@@ -94,6 +100,7 @@ class Router:
         if pages is not None and pages.card_identity == card.identity:
             known = (pages.physical >= 0) & (pages.physical < self._frames)
             self._virtual, self._physical = pages.virtual[known], pages.physical[known]
+        self._spare: list[Records] = []
         self.assumed_pages = False
         """Whether some page so far had no recorded place."""
 
@@ -101,19 +108,21 @@ class Router:
         hierarchy, l2, count = self._hierarchy, self._hierarchy.l2, len(batch.line)
         if count and (batch.line.min() < 0 or batch.instruction.max() >= len(self._ops)):
             raise ValueError("a request has a negative address, or names an instruction that does not exist")
+        visits_l1 = self.fills_l1 and bool(_any_flagged(self._l1_effects, batch.instruction))
         slices, sets, l1_sets = np.zeros((3, count), np.int16)
         for start in range(0, count, _CHUNK):
             part, physical = slice(start, start + _CHUNK), np.empty(min(_CHUNK, count - start), np.int64)
             if _translate(batch.line[part], self._virtual, self._physical, self._frames, physical):
                 self.assumed_pages = True
             slices[part], sets[part] = l2.route(physical), l2.set_index(physical)
-            if self.fills_l1:
+            if visits_l1:
                 l1_sets[part] = hierarchy.l1.index(batch.line[part] * LINE)
         if count and not (
             0 <= slices.min() <= slices.max() < hierarchy.slices and 0 <= sets.min() <= sets.max() < l2.sets
         ):
             raise ValueError("the atlas's hashes give a slice or a set that its L2 does not have")
-        requests, labels = np.zeros(count, dtype_of(Request)), np.empty((3, count), np.int64)
+        memory, labels = self._memory(count), np.empty((3, count), np.int16)
+        requests = memory[:count]
         _write_requests(
             _in_time_order(batch.step),
             batch,
@@ -130,11 +139,29 @@ class Router:
                 np.arange(l2.sets) * GROUPS // l2.sets,
                 hierarchy.l1.slices * hierarchy.l1.sets,
             ),
+            np.zeros(1, dtype_of(Request)),
             requests,
             labels,
         )
         by_line = _grouped(labels[2], GROUPS) if self._by_line else None
-        return Routed(requests, _grouped(labels[0], hierarchy.gpcs), _grouped(labels[1], GROUPS), by_line)
+        return Routed(
+            requests,
+            _grouped(labels[0], hierarchy.gpcs),
+            _grouped(labels[1], GROUPS),
+            by_line,
+            visits_l1,
+            memory,
+        )
+
+    def recycle(self, batch: Routed) -> None:
+        """Takes back the memory of a batch that is done with. Fresh memory costs a fault for each page."""
+        self._spare.append(batch.memory)
+
+    def _memory(self, count: int) -> Records:
+        with suppress(IndexError):
+            if len(memory := self._spare.pop()) >= count:
+                return memory
+        return aligned_zeros(count + count // 8, Request)
 
 
 def _in_time_order(steps: Numbers) -> Numbers:
@@ -144,7 +171,7 @@ def _in_time_order(steps: Numbers) -> Numbers:
     return _grouped(steps - low, high - low + 1).order
 
 
-def _grouped(labels: Numbers, count: int) -> Groups:
+def _grouped(labels: Numbers | Labels, count: int) -> Groups:
     groups = Groups(np.empty(len(labels), np.int64), np.zeros(count + 2, np.int64))
     _counting_sort(labels, groups.order, groups.borders)
     return groups
@@ -159,6 +186,14 @@ def _counting_sort(labels: Numbers, order: Numbers, borders: Numbers) -> None:
     for at in range(len(labels)):
         order[borders[labels[at] + 1]] = at
         borders[labels[at] + 1] += 1
+
+
+@loop
+def _any_flagged(flags: Numbers, indices: NDArray[np.uint16]) -> bool:
+    found = 0
+    for at in range(len(indices)):
+        found |= flags[indices[at]]
+    return found != 0
 
 
 @step
@@ -218,12 +253,14 @@ def _write_requests(
     batch: Batch,
     places: _Places,
     tables: _Tables,
-    requests: Sequence[Request],
-    labels: Numbers,
+    blank: Sequence[Request],
+    requests: MutableSequence[Request],
+    labels: Labels,
 ) -> None:
     """Fills in the records, and labels each with its GPC, its group of sets and its group of lines."""
     sets, partitions = len(tables.set_group), len(tables.copy_slice)
     for at in range(len(order)):
+        requests[at] = blank[0]
         source, request = order[at], requests[at]
         line, sm, instruction = batch.line[source], batch.sm[source], batch.instruction[source]
         home, number, reader = places.slice[source], places.set[source], tables.sm_partition[sm]

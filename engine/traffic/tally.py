@@ -48,9 +48,9 @@ class SetLoad:
 class Tally:
     """Each group of sets has rows of its own, so that threads never add to the same number."""
 
-    def __init__(self, hierarchy: Hierarchy, launch: Launch) -> None:
+    def __init__(self, hierarchy: Hierarchy, launch: Launch, *, by_allocation: bool) -> None:
         self.instructions = np.zeros((GROUPS, len(launch.instructions)), dtype_of(Flow))
-        self.allocations = np.zeros((GROUPS, len(launch.allocations) + 1), dtype_of(Flow))
+        self.allocations = np.zeros((GROUPS, (len(launch.allocations) + 1) * by_allocation), dtype_of(Flow))
         """The last is for addresses outside every allocation."""
         self.sms = np.zeros((GROUPS, hierarchy.sms), dtype_of(SmLoad))
         self.sets = np.zeros(hierarchy.slices * hierarchy.l2.sets, dtype_of(SetLoad))
@@ -68,21 +68,21 @@ def summed(rows: Records) -> Records:
 
 
 @step
-def _add(flow: Flow, request: Request) -> None:
-    onward = count_ones(request.l2_sectors)
-    flow.requested += count_ones(request.sectors)
-    flow.l1_hits += count_ones(request.l1_hits)
-    flow.merged += count_ones(request.merged)
+def _add(flow: Flow, request: Request, onward: int) -> None:
     if request.op == Op.STORE:
         flow.l2_writes += onward
     elif request.op == Op.ATOMIC:
         flow.l2_atomics += onward
     else:
         flow.l2_reads += onward
-    flow.l2_misses += count_ones(request.home_misses) + count_ones(request.copy_misses)
-    flow.crossed += count_ones(request.crossed)
-    flow.fetched += count_ones(request.fetched)
-    flow.written_back += request.written_back
+    flow.requested += count_ones(request.sectors)
+    flow.l1_hits += count_ones(request.l1_hits)
+    flow.merged += count_ones(request.merged)
+    if request.crossed | request.fetched | request.written_back:
+        flow.l2_misses += count_ones(request.home_misses) + count_ones(request.copy_misses)
+        flow.crossed += count_ones(request.crossed)
+        flow.fetched += count_ones(request.fetched)
+        flow.written_back += request.written_back
 
 
 @loop
@@ -96,18 +96,18 @@ def _add_up(
 ) -> None:
     for at in range(len(order)):
         request = requests[order[at]]
-        _add(instructions[request.instruction], request)
-        _add(allocations[request.allocation], request)
-        onward, crossed = count_ones(request.l2_sectors), count_ones(request.crossed)
-        home = sets[request.home_set]
-        home.lookups += crossed if request.far else onward
-        home.fetched += count_ones(request.fetched)
-        if request.far and request.copy_set >= 0:
-            sets[request.copy_set].lookups += onward
-        if request.op == Op.STORE or request.op == Op.ATOMIC:
-            home.far_writes += crossed
-        else:
-            sm = sms[request.sm]
-            sm.filled += onward + count_ones(request.merged)
-            sm.l2_reads += onward
-            sm.far_reads += crossed
+        onward, sm = count_ones(request.l2_sectors), sms[request.sm]
+        is_read = request.op != Op.STORE and request.op != Op.ATOMIC
+        _add(instructions[request.instruction], request, onward)
+        if len(allocations):
+            _add(allocations[request.allocation], request, onward)
+        sm.filled += is_read * (onward + count_ones(request.merged))
+        sm.l2_reads += is_read * onward
+        has_copy = request.far & (request.copy_set >= 0)
+        sets[request.copy_set if has_copy else request.home_set].lookups += onward
+        if request.crossed | request.fetched:
+            home, crossed = sets[request.home_set], count_ones(request.crossed)
+            home.lookups += has_copy * crossed
+            home.fetched += count_ones(request.fetched)
+            home.far_writes += (not is_read) * crossed
+            sm.far_reads += is_read * crossed
