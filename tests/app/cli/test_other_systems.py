@@ -61,8 +61,9 @@ def test_a_system_without_fonts_still_draws_letters(tmp_path):
     (tmp_path / "fonts.conf").write_text("<fontconfig></fontconfig>")
     bare = {"FONTCONFIG_FILE": str(tmp_path / "fonts.conf"), "QT_QPA_FONTDIR": str(tmp_path)}
     program = """
-from PySide6.QtGui import QFontDatabase, QGuiApplication, QRawFont
-application = QGuiApplication([])
+from PySide6.QtGui import QFontDatabase, QRawFont
+from PySide6.QtWidgets import QApplication
+application = QApplication([])
 assert "DejaVu Sans" not in QFontDatabase.families()
 from gematlas.app.views import theme
 face = QRawFont.fromFont(theme.font())
