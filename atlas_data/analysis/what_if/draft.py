@@ -11,7 +11,7 @@ from gematlas.atlas_data.accel_sim.export import bench_costs
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import BENCH, EDIT, STUDY, Atlas
 from gematlas.atlas_data.model.finding import Finding, Status
-from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.model.record import Record, Scalar
 from gematlas.atlas_data.model.schema import Key, MapKey
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import GemAtlasError
@@ -137,7 +137,11 @@ class Draft:
 
     def _record_of_edits(self) -> Record:
         card, earlier = self.original.card, self.original.records.get(EDIT, Record(EDIT, {}))
-        origin = {"card": card.title, "card_identity": card.identity, "l2_bytes": card.l2_bytes}
+        origin: dict[str, Scalar] = {
+            "card": card.title,
+            "card_identity": card.identity,
+            "l2_bytes": card.l2_bytes,
+        }
         return Record(
             EDIT,
             {},

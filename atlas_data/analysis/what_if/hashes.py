@@ -117,7 +117,8 @@ def plain_index(scheme: Scheme, frames: Frames, sets: int, address_bits: int) ->
     """Takes a line's number within its slice modulo the set count. XOR replaces the factors of two."""
     local = local_address(frames)
     # The low bits of that number are the address bits of a window that the slice and q leave free.
-    fixed, free = [*frames.hash.row_masks, *local.masks], []
+    fixed = [*frames.hash.row_masks, *local.masks]
+    free: list[int] = []
     for bit in (1 << place for place in range(LINE_BITS, local.window_bits)):
         if are_independent([*fixed, *free, bit], 1 << local.window_bits):
             free.append(bit)
@@ -148,7 +149,7 @@ def fills_evenly(frames: Frames, index: SetIndex, slices: int) -> bool:
 def _table(slices: int, partitions: int, row_bits: int) -> NDArray[np.int16]:
     """Numbers the slices so that the partition changes fastest, first with the row and then the column."""
     position, partition = np.divmod(np.arange(slices), partitions)
-    return (partition * (slices // partitions) + position).reshape(-1, 1 << row_bits).T.astype(np.int16)
+    return np.array(partition * (slices // partitions) + position, np.int16).reshape(-1, 1 << row_bits).T
 
 
 def _partition_first(old: SliceHash, partitions: NDArray[np.integer]) -> list[int]:
