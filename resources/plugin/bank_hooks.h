@@ -26,10 +26,13 @@ class BankPart {
     while (!queue.empty() && queue.front().ready_cycle <= now) {
       mem_fetch *request = queue.front().req;
       queue.pop_front();
-      // The time that it has spent in queues counts towards the wait.
+      // A real controller sees a request as soon as it is made, so its bank gets ready while it is queued.
       const double made = request->get_timestamp();
-      quickest_ = std::min(quickest_, now - made);
-      waiting.emplace(banks_.open(channel.m_id, request->get_addr(), made + quickest_), request);
+      min_transit_ = std::min(min_transit_, now - made);
+      const double open = banks_.open(channel.m_id, request->get_addr(), made + min_transit_);
+      // A request whose bank is ready keeps its place. Sorted by `open`, it would be overtaken by later
+      // requests for as long as the channel is busy, and so pay for the bank on top of the queue.
+      waiting.emplace(std::max(open, now), request);
     }
     if (!waiting.empty() && waiting.begin()->first <= now)
       queue.push_front({kLetThrough, waiting.extract(waiting.begin()).mapped()});
@@ -40,10 +43,11 @@ class BankPart {
  private:
   static constexpr unsigned long long kLetThrough = 0;
 
+  // For each channel, the requests by the time at which they may go on.
   std::vector<std::multimap<double, mem_fetch *>> waiting_;
   Banks banks_;
-  // From the making of a request to here, without queues.
-  double quickest_ = std::numeric_limits<double>::max();
+  // The cycles from the making of a request to its arrival here, when no queue delays it.
+  double min_transit_ = std::numeric_limits<double>::max();
   bool called_ = false;
 };
 

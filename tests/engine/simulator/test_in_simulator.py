@@ -157,10 +157,8 @@ def test_mean_latencies_through_l1(simulate, name, how):
     ],
 )
 @pytest.mark.parametrize("name", CARDS)
-def test_bandwidth(simulate, request, name, how, key):
+def test_bandwidth(simulate, name, how, key):
     atlas = atlas_named(name)
-    if (name, how, key) == ("h200", "plug-in", "dram.bandwidth.read"):
-        request.applymarker(pytest.mark.xfail(reason="refresh slows this stream by a sixth", strict=True))
     if (name, how, key) == ("planted", "stock", "l2.bandwidth.read"):
         pytest.skip(
             "random routing loads the slices of so small an L2 unevenly, and the busiest sets the pace"

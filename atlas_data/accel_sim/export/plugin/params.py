@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gematlas.atlas_data.accel_sim.export.clocks import Channels
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Section, driver
-from gematlas.atlas_data.accel_sim.export.plugin import benched_parts, hashes, sm_parts, timing
+from gematlas.atlas_data.accel_sim.export.plugin import core, dram, hashes, sm_parts, timing
 from gematlas.atlas_data.accel_sim.export.plugin.values import MissingFindingError
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import PAGE
@@ -16,8 +16,8 @@ PARAMS_FILE = "gematlas.params"
 # symbols, so those are bound only when called.
 COMPILER_FLAGS = ("-O2", "-fPIC", "-shared", "-fno-access-control", "-Wl,-z,lazy")
 PARTS = {
-    "core": benched_parts.core,
-    "banks": benched_parts.banks,
+    "core": core.core,
+    "banks": dram.banks,
     "l1": sm_parts.l1,
     "slice_hash": hashes.slice_hash,
     "l2_sets": hashes.l2_sets,

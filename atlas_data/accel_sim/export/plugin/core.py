@@ -1,17 +1,15 @@
-"""The parameters of the parts that come from the microbenchmarks of `gematlas bench`: core and banks."""
+"""The parameters of the part `core`, which come from the microbenchmarks of `gematlas bench`."""
 
 from gematlas.atlas_data.accel_sim.export import bench_costs as costs
-from gematlas.atlas_data.accel_sim.export.clocks import Channels
 from gematlas.atlas_data.accel_sim.export.facts import Facts
-from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed, calibrated
+from gematlas.atlas_data.accel_sim.export.options import Section, Source, calibrated
 from gematlas.atlas_data.accel_sim.export.plugin import values
 from gematlas.atlas_data.model import schema
-from gematlas.atlas_data.util.units import KIB, LINE, SECTOR
+from gematlas.atlas_data.util.units import LINE, SECTOR
 
 _SIMULATED_BRANCH_CYCLES = 3
 """The cycles that the simulator itself takes from a taken branch to its target."""
 _MAX_LATENCY = 255
-_BUS_BITS_PER_BANK, _ROW_NS, _REFRESH_NS = 2, 45, 1950
 
 
 def core(facts: Facts) -> Section:
@@ -53,21 +51,4 @@ def core(facts: Facts) -> Section:
         section.set("core.intake_sectors", min(max(sectors, 1), LINE // SECTOR), facts.cite(key))
     else:
         section.set("core.intake_sectors", 1, facts.fallback("a sector a cycle", key))
-    return section
-
-
-def banks(facts: Facts) -> Section:
-    section, mhz = Section("Part banks"), facts.number(schema.CARD_SM_CLOCK)
-    values.require(facts, *costs.SLOWEST_READ.keys)
-    count = max(
-        round(facts.number(schema.CARD_MEMORY_BUS) / _BUS_BITS_PER_BANK / Channels.of(facts).count), 1
-    )
-    each = assumed(f"a bank for every {_BUS_BITS_PER_BANK} bits")
-    section.set("banks.per_channel", count, each, facts.cite(schema.CARD_MEMORY_BUS))
-    section.assume("banks.row_bytes", KIB, "as in HBM")
-    section.assume("banks.row_cycles", round(_ROW_NS * mhz / 1000), f"{_ROW_NS} ns from one row to the next")
-    period = round(_REFRESH_NS * mhz / 1000)
-    section.assume("banks.refresh_period", period, f"each bank every {_REFRESH_NS} ns")
-    cycles = values.cycles(min(costs.SLOWEST_READ.cycles(facts), period / 2))
-    section.set("banks.refresh_cycles", cycles, facts.cite(*costs.SLOWEST_READ.keys))
     return section
