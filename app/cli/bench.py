@@ -1,4 +1,4 @@
-"""`gematlas bench`: the workloads' cycles on a card, into its atlas."""
+"""The command `gematlas bench`, which times workloads on a card and adds their cycles to its atlas."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -58,7 +58,10 @@ def bench(
 
 
 def _listed(first: str | None, names: list[str]) -> list[str]:
-    """A list needs no atlas, so the first word may be a workload's name."""
+    """Chooses the workloads to list.
+
+    A list needs no atlas, so the first argument may be a workload's name.
+    """
     if first is None:
         return names
     try:
@@ -88,11 +91,13 @@ def _list(workloads: "Sequence[Workload]") -> None:
 
 
 def _print_cycles(record: Record, workloads: "Sequence[Workload]") -> None:
-    from gematlas.atlas_data.study.timings import counted_key, cycles_key
+    from gematlas.atlas_data.model.schema import WORKLOAD_COUNTED, WORKLOAD_CYCLES
 
     rows = []
     for workload in workloads:
-        timed, counted = (record.findings.get(key(workload.name)) for key in (cycles_key, counted_key))
+        timed, counted = (
+            record.findings.get(key(workload.name)) for key in (WORKLOAD_CYCLES, WORKLOAD_COUNTED)
+        )
         if timed and timed.conclusive:
             rows.append([workload.name, f"{timed.value:,}", f"{timed.uncertainty:,.0f}"])
             if counted and counted.conclusive:

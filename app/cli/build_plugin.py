@@ -1,4 +1,4 @@
-"""`gematlas build-plugin`: the simulator plug-in, compiled into an export."""
+"""The command `gematlas build-plugin`, which compiles the simulator plug-in into an export."""
 
 from pathlib import Path
 from typing import Annotated

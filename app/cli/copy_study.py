@@ -1,4 +1,4 @@
-"""`gematlas copy-study`: a study, into a renewed atlas."""
+"""The command `gematlas copy-study`, which copies a study into a renewed atlas."""
 
 from typing import Annotated
 

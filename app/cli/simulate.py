@@ -1,4 +1,4 @@
-"""`gematlas simulate`: workloads and traces in Accel-Sim, held against their cycles on the card."""
+"""The command `gematlas simulate`, which compares cycles in Accel-Sim with those on the card."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -88,12 +88,14 @@ def simulate(
                 f"The study in {source} has {len(outdated)} runs of another simulator build, config or "
                 "workload, which cannot stand beside new ones. Work on a copy, or add --force to drop them."
             )
-        study = campaign.run(planned, partial(run_on_slurm if slurm else run_locally, most=jobs), retry)
+        study = campaign.run(
+            planned, partial(run_on_slurm if slurm else run_locally, max_running=jobs), retry
+        )
         if not events:
             print_results(study, [subject.measurement for subject in subjects], chosen_steps)
         runs = [(job, study.run(job.subject.measurement, job.step)) for job in planned]
         if failed := [
-            f"{job.name} {job.told(run)}" for job, run in runs if run and run.outcome != Outcome.DONE
+            f"{job.name} {job.describe(run)}" for job, run in runs if run and run.outcome != Outcome.DONE
         ]:
             raise GemAtlasError(
                 f"{len(failed)} of the {len(planned)} runs gave no cycles; --retry repeats them. "
@@ -121,7 +123,10 @@ def _chosen_workloads(names: Sequence[str], held_out: bool) -> list[str]:
 def _subjects(
     timed: "Timed", wanted: Sequence[str], named: Sequence[str], report: Callable[[Event], None]
 ) -> "list[Subject]":
-    """A workload without valid cycles on the card is left out of a selection, and is an error if named."""
+    """Prepares the workloads.
+
+    One without valid cycles is left out of a selection, and is an error if named.
+    """
     subjects: list[Subject] = []
     lacking: dict[str, list[str]] = {}
     for name in wanted:
@@ -135,6 +140,6 @@ def _subjects(
         if not subjects or set(left_out) & set(named):
             raise GemAtlasError(f"Cannot simulate {problem}")
         report(Event(Kind.CAUTION, message=f"Leaving out {problem}"))
-    if subjects and (doubt := timed.doubt()):
-        report(Event(Kind.CAUTION, message=doubt))
+    if subjects and (warning := timed.compiler_warning()):
+        report(Event(Kind.CAUTION, message=warning))
     return subjects

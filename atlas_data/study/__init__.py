@@ -1,1 +1,1 @@
-"""A study: how closely the simulator, configured from an atlas, matches the card's cycles."""
+"""The accuracy study, which compares the simulator's cycles with the card's."""

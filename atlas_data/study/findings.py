@@ -1,47 +1,47 @@
-"""A study's scores as findings."""
+"""Turns a study's scores into findings."""
 
 from collections import Counter
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.finding import Finding, inconclusive, measured
 from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, STEPS, Study
 from gematlas.atlas_data.study.scores import HELD_OUT, SUBSETS, Score, gain, mape_without, members, score
 from gematlas.atlas_data.study.tables import key_of
 
 _EVIDENCE = "run_cycles"
-_STREAM, _GRAPH = "bench.launch.stream", "bench.launch.graph"
 
 
 def study_findings(study: Study) -> dict[str, Finding]:
-    found = {
-        "simulation.card": measured(
+    found: dict[str, Finding] = {
+        schema.SIMULATION_CARD: measured(
             study.card,
             "",
             "The card whose findings configured the simulator, and whose cycles it is scored against.",
             "card",
         ),
-        "simulation.simulator": measured(
+        schema.SIMULATION_SIMULATOR: measured(
             study.simulator or "unknown", "", "The version that the simulator reported.", _EVIDENCE
         ),
     }
     subsets = [subset for subset in SUBSETS if subset != "micro" and members(study, subset)]
     scores = {subset: score(study, FULL_MODEL, subset) for subset in subsets}
     for subset, scored in scores.items():
-        found[f"simulation.mape.{subset}"] = _mape(scored, FULL_MODEL, subset)
+        found[schema.SIMULATION_MAPE(subset)] = _mape(scored, FULL_MODEL, subset)
     for subset, scored in scores.items():
-        found[f"simulation.correlation.{subset}"] = _correlation(scored, subset)
+        found[schema.SIMULATION_CORRELATION(subset)] = _correlation(scored, subset)
     if HELD_OUT in subsets:
         for step in STEPS:
             if step != FULL_MODEL:
-                key = f"simulation.{key_of(step)}.mape.{HELD_OUT}"
+                key = schema.SIMULATION_STEP_MAPE(key_of(step))
                 found[key] = _mape(score(study, step, HELD_OUT), step, HELD_OUT)
-        found[f"simulation.gain.{HELD_OUT}"] = _gain(study)
-        if study.basis.knows(_STREAM, _GRAPH):
-            found[f"simulation.in_graph.mape.{HELD_OUT}"] = _in_graph(study)
+        found[schema.SIMULATION_GAIN] = _gain(study)
+        if study.basis.knows(schema.LAUNCH_IN_STREAM, schema.LAUNCH_IN_GRAPH):
+            found[schema.SIMULATION_IN_GRAPH_MAPE] = _in_graph(study)
     return found
 
 
 def shortfall(scored: Score) -> str:
-    """Such as `3 of 14 are missing (2 timed out, 1 failed)`."""
+    """Says why a score is incomplete, as in `3 of 14 are missing (2 timed out, 1 failed)`."""
     reasons = ", ".join(f"{count} {reason}" for reason, count in Counter(scored.missing.values()).items())
     missing = len(scored.missing)
     return f"{missing} of {scored.count + missing} {'is' if missing == 1 else 'are'} missing ({reasons})"
@@ -76,8 +76,8 @@ def _gain(study: Study) -> Finding:
 
 
 def _in_graph(study: Study) -> Finding:
-    """A launch's cost is easy to predict, and makes every other error look smaller."""
-    saved = study.basis.value(_STREAM) - study.basis.value(_GRAPH)
+    """Scores the model at a graph's launch cost, since a costly launch makes other errors look small."""
+    saved = study.basis.value(schema.LAUNCH_IN_STREAM) - study.basis.value(schema.LAUNCH_IN_GRAPH)
     mape = mape_without(study, FULL_MODEL, HELD_OUT, saved)
     if mape is None:
         return inconclusive("it takes the full model's held-out error, complete", _EVIDENCE)

@@ -1,4 +1,4 @@
-"""What a study holds: the card's cycles, the simulator's, and the atlas that configured it."""
+"""The data of a study: the card's cycles, the simulator's cycles, and the atlas that configured it."""
 
 import math
 from collections.abc import Sequence
@@ -24,14 +24,15 @@ STEPS = {
     BANDWIDTH: "Bytes over bandwidth",
 }
 CONTROLS = ("random-hash", BANDWIDTH)
-MOST_WORKLOADS = 4096
+MAX_WORKLOADS = 4096
+"""This bounds the time that a damaged or crafted atlas can take to score."""
 
 
 class Group(StrEnum):
     LLM = "llm"
     CLASSIC = "classic"
     MICRO = "micro"
-    """What the model is calibrated on, and so never part of a workload's score."""
+    """The model is calibrated on these, so they are never part of a score."""
     TRACE = "trace"
     """A user's own trace, with the cycles that the user gave."""
 
@@ -45,14 +46,14 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Measurement:
-    """One workload on the card."""
+    """One workload's result on the card."""
 
     name: str
     group: Group
     cycles: float | None
-    """None if it was not timed: the scores that it belongs to are then incomplete."""
+    """It is None if the workload was not timed, and the scores that it belongs to are then incomplete."""
     spread: float = 0.0
-    """Of the repeats, in cycles."""
+    """The standard deviation of the repeated runs, in cycles."""
     held_out: bool = False
     large: bool = False
     bytes: int = 0
@@ -72,18 +73,18 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Run:
-    """One workload in the simulator, under one step's config."""
+    """One workload's result in the simulator, under one step's config."""
 
     workload: str
     step: str
     outcome: Outcome
     cycles: float | None
-    """Counts only if the outcome is `DONE`."""
+    """The cycles are valid only if the outcome is `DONE`."""
     digest: str
-    """Of everything that the cycles depend on."""
+    """A digest of everything that the cycles depend on."""
     seconds: float = 0.0
     note: str = ""
-    """Why it is not done."""
+    """The reason why the run gave no cycles."""
 
     def __post_init__(self) -> None:
         if self.step not in STEPS or self.step == BANDWIDTH:
@@ -112,25 +113,25 @@ class Study:
     basis: Atlas
     """The atlas that the configs came from. A stored study keeps its card, findings and maps."""
     workloads: Sequence[Measurement]
-    """All that a score should cover, whether or not they were timed or simulated."""
+    """Every workload that a score should cover, whether or not it was timed or simulated."""
     runs: Sequence[Run]
     simulator: str
-    """Its version, as it prints it."""
+    """The version that the simulator printed."""
     bandwidth: Bandwidth | None = None
     method: str = ""
-    """How the card's cycles were taken."""
+    """How the card's cycles were measured."""
     made: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
     def __post_init__(self) -> None:
         names = {workload.name for workload in self.workloads}
-        if len(names) > MOST_WORKLOADS:
-            raise ValueError(f"it has more than {MOST_WORKLOADS} workloads")
+        if len(names) > MAX_WORKLOADS:
+            raise ValueError(f"it has more than {MAX_WORKLOADS} workloads")
         if len(names) < len(self.workloads):
             raise ValueError("two workloads have one name")
         if len(self._runs) < len(self.runs):
             raise ValueError("a workload has two runs of one step")
-        if strangers := self._attempted - names:
-            raise ValueError(f"{min(strangers)} was simulated, but is not among the workloads")
+        if unlisted := self._attempted - names:
+            raise ValueError(f"{min(unlisted)} was simulated, but is not among the workloads")
 
     @property
     def card(self) -> str:
@@ -140,7 +141,10 @@ class Study:
         return self._runs.get((workload.name, step))
 
     def attempted(self, workload: Measurement) -> bool:
-        """Until then nothing is shown or scored of it, so that a held-out workload stays unseen."""
+        """Tells whether a workload has been simulated.
+
+        Until then it is hidden, so a held-out one stays unseen.
+        """
         return workload.name in self._attempted
 
     def predicted(self, workload: Measurement, step: str) -> float | None:
@@ -151,12 +155,12 @@ class Study:
         return run.cycles if run and run.outcome is Outcome.DONE else None
 
     def error(self, workload: Measurement, step: str) -> float | None:
-        """In per cent of the card's cycles; positive if the model is slower."""
+        """Returns the error in per cent of the card's cycles. It is positive if the model is slower."""
         predicted = self.predicted(workload, step)
         return 100 * (predicted / workload.cycles - 1) if predicted and workload.cycles else None
 
     def lack(self, workload: Measurement, step: str) -> str:
-        """Why there is no error, or nothing if there is one."""
+        """Says why a workload has no error under this step. The text is empty if it has one."""
         if self.error(workload, step) is not None:
             return ""
         if workload.cycles is None:

@@ -1,4 +1,4 @@
-"""How a study stands to the atlas that holds it, which may have been renewed since."""
+"""Relates a study to the atlas that holds it, which may have been probed again since."""
 
 from gematlas.atlas_data.model.atlas import STUDY, Atlas
 from gematlas.atlas_data.model.record import Record
@@ -7,7 +7,10 @@ from gematlas.atlas_data.util.errors import AtlasError
 
 
 def origin(atlas: Atlas) -> str:
-    """Where and when the atlas's study was made, for all that shows it. Nothing if there is none."""
+    """Says in a sentence where and when the atlas's study was made.
+
+    The text is empty if there is no study.
+    """
     try:
         study = read_study(atlas)
     except AtlasError as error:
@@ -24,7 +27,7 @@ def origin(atlas: Atlas) -> str:
 
 
 def study_for(atlas: Atlas, source: Atlas) -> Record:
-    """The study of `source`, if it may stand in `atlas`: it says nothing of another model of card."""
+    """Returns the study of `source` for copying into `atlas`, which must be of the same model of card."""
     study = read_study(source)
     if study is None:
         raise AtlasError("The first atlas has no study to copy.")

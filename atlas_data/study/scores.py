@@ -1,4 +1,4 @@
-"""A study's errors, summed up over groups of workloads."""
+"""Summarises a study's errors over groups of workloads."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from gematlas.atlas_data.study.model import Group, Measurement, Study
 
 HELD_OUT = "held_out"
 _RESAMPLES = 2000
-_FEWEST = 3
-"""Two points always lie on a line, and resampling them says nothing."""
-_OURS = (Group.LLM, Group.CLASSIC)
+_MIN_WORKLOADS = 3
+"""Two points always lie on a line, so a correlation or a bootstrap interval needs three."""
+_SCORED_GROUPS = (Group.LLM, Group.CLASSIC)
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Subset:
 
 
 SUBSETS = {
-    HELD_OUT: Subset("held-out workloads", lambda one: one.group in _OURS and one.held_out),
-    "tuning": Subset("tuning workloads", lambda one: one.group in _OURS and not one.held_out),
-    "all": Subset("workloads", lambda one: one.group in _OURS),
+    HELD_OUT: Subset("held-out workloads", lambda one: one.group in _SCORED_GROUPS and one.held_out),
+    "tuning": Subset("tuning workloads", lambda one: one.group in _SCORED_GROUPS and not one.held_out),
+    "all": Subset("workloads", lambda one: one.group in _SCORED_GROUPS),
     "llm": Subset("LLM operators", lambda one: one.group is Group.LLM),
     "traces": Subset("traces", lambda one: one.group is Group.TRACE),
     "micro": Subset("microbenchmarks", lambda one: one.group is Group.MICRO),
@@ -33,19 +33,19 @@ SUBSETS = {
 
 @dataclass(frozen=True)
 class Score:
-    """Over the workloads that have an error. It stands for its subset only if it is `complete`."""
+    """A score over the workloads that have a result. It describes its subset only if it is `complete`."""
 
     count: int
     missing: Mapping[str, str]
-    """The others, each with the reason."""
+    """The workloads that have no result, each with the reason."""
     mape: float | None = None
-    """Mean absolute percentage error."""
+    """The mean absolute percentage error."""
     interval: tuple[float, float] | None = None
-    """Holds 95% of the MAPEs of resampled workloads."""
+    """The 95% bootstrap interval of the MAPE, from resampling workloads."""
     correlation: float | None = None
-    """Pearson's, of the cycles, as Accel-Sim's own correlator gives it."""
+    """Pearson's correlation of the cycles, as Accel-Sim's own correlator computes it."""
     log_correlation: float | None = None
-    """Of their logarithms, which a few long workloads cannot dominate."""
+    """The correlation of their logarithms, which a few long workloads cannot dominate."""
 
     @property
     def complete(self) -> bool:
@@ -73,16 +73,16 @@ def score(study: Study, step: str, subset: str) -> Score:
         len(scored),
         missing,
         float(errors.mean()),
-        _interval(_resampled_means(errors)) if len(scored) >= _FEWEST else None,
+        _interval(_resampled_means(errors)) if len(scored) >= _MIN_WORKLOADS else None,
         _correlation(real, predicted),
         _correlation(np.log(real), np.log(predicted)),
     )
 
 
 def gain(study: Study, step: str, other: str, subset: str) -> tuple[float, tuple[float, float] | None] | None:
-    """How far a step's MAPE lies below another's, in per cent of that, with its 95% interval.
+    """Returns how far a step's MAPE lies below another's, in per cent of the latter, with its 95% interval.
 
-    Both are resampled on the same workloads. None unless both scores are complete.
+    Both are resampled on the same workloads. The result is None unless both scores are complete.
     """
     chosen = members(study, subset)
     if not chosen or any(study.lack(one, each) for one in chosen for each in (step, other)):
@@ -91,13 +91,16 @@ def gain(study: Study, step: str, other: str, subset: str) -> tuple[float, tuple
     if not theirs.any():
         return None
     interval = None
-    if len(chosen) >= _FEWEST and (resampled := _resampled_means(theirs)).all():
+    if len(chosen) >= _MIN_WORKLOADS and (resampled := _resampled_means(theirs)).all():
         interval = _interval(100 * (1 - _resampled_means(ours) / resampled))
     return float(100 * (1 - ours.mean() / theirs.mean())), interval
 
 
 def mape_without(study: Study, step: str, subset: str, launch_cycles: float) -> float | None:
-    """With so many cycles a launch taken off both sides. None if a workload has no error, or nothing left."""
+    """Returns the MAPE after subtracting this many cycles per launch from both sides.
+
+    The result is None if a workload has no result, or no cycles left.
+    """
     errors = []
     for one in members(study, subset):
         error, cycles = study.error(one, step), one.cycles or 0
@@ -112,7 +115,10 @@ def _absolute_errors(study: Study, workloads: Sequence[Measurement], step: str) 
 
 
 def _resampled_means(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The draws depend on the count alone: a score repeats, and two steps' draws pair up."""
+    """Returns bootstrap means.
+
+    The draws depend only on the count, so a score repeats and two steps are paired.
+    """
     rng = np.random.default_rng(0)
     batch = max(1, min(_RESAMPLES, 1_000_000 // len(values)))
     draws = (rng.choice(values, (batch, len(values))).mean(axis=1) for _ in range(0, _RESAMPLES, batch))
@@ -125,6 +131,6 @@ def _interval(values: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def _correlation(one: NDArray[np.float64], other: NDArray[np.float64]) -> float | None:
-    if len(one) < _FEWEST or not np.ptp(one) or not np.ptp(other):
+    if len(one) < _MIN_WORKLOADS or not np.ptp(one) or not np.ptp(other):
         return None
     return float(np.corrcoef(one, other)[0, 1])

@@ -1,4 +1,4 @@
-"""A study in an atlas. It is a record like a probe's, but builds on no other, so no new run outdates it."""
+"""Stores a study in an atlas, as a record that depends on no probe, so that no new run outdates it."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from gematlas.atlas_data.model.record import Record, Scalar
 from gematlas.atlas_data.study.basis import basis_arrays, read_basis
 from gematlas.atlas_data.study.findings import study_findings
 from gematlas.atlas_data.study.model import (
-    MOST_WORKLOADS,
+    MAX_WORKLOADS,
     STEPS,
     Bandwidth,
     Group,
@@ -104,7 +104,7 @@ def _rows(axis: str, columns: Columns, arrays: Mapping[str, Array]) -> Iterator[
         data = arrays[f"{axis}_{name}"].data
         if data.ndim != 1 or (data.size and data.dtype.kind not in _KINDS[kind]):
             raise TypeError(f"{axis}_{name} is not a list of type {kind.__name__}")
-        if data.size > MOST_WORKLOADS * len(STEPS):
+        if data.size > MAX_WORKLOADS * len(STEPS):
             raise ValueError(f"{axis}_{name} is longer than any study's")
         values.append(data.tolist())
     if len({len(column) for column in values}) > 1:

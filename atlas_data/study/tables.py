@@ -1,4 +1,4 @@
-"""A study's scores and errors as maps, which the CSV and JSON exports give as two tables."""
+"""Turns a study's scores and errors into maps, which the CSV and JSON exports write as two tables."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gematlas.atlas_data.util.array import Array
 
 
 def score_maps(study: Study) -> dict[str, Array]:
-    """A row for each step and subset. A score that is not complete has no figures."""
+    """Builds a row for each step and subset. An incomplete score has no figures."""
     rows = [(step, part, score(study, step, part)) for part in attempted_subsets(study) for step in STEPS]
 
     def column(values: list[Any], kind: type, unit: str, description: str) -> Array:
@@ -34,7 +34,7 @@ def score_maps(study: Study) -> dict[str, Array]:
 
 
 def workload_maps(study: Study) -> dict[str, Array]:
-    """A row for each workload that has been in the simulator."""
+    """Builds a row for each workload that has been simulated."""
     rows = list(filter(study.attempted, study.workloads))
 
     def column(values: list[Any], kind: type, unit: str, description: str) -> Array:

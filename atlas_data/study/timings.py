@@ -1,8 +1,9 @@
-"""The workloads' cycles on a card, as an atlas holds them."""
+"""Reads the workloads' cycles on a card from its atlas."""
 
 from dataclasses import dataclass
 
 from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.schema import WORKLOAD_COUNTED, WORKLOAD_CYCLES
 
 RECORD = "bench"
 
@@ -15,31 +16,23 @@ class Timing:
     """One standard deviation of the samples."""
     samples: int
     digest: str
-    """The workload's, when it was timed."""
+    """The digest that the workload had when it was timed."""
     counted: float | None = None
-    """Nsight Compute's cycles, if it was asked."""
-
-
-def cycles_key(workload: str) -> str:
-    return f"{RECORD}.{workload}.cycles"
-
-
-def counted_key(workload: str) -> str:
-    return f"{RECORD}.{workload}.counted"
+    """Nsight Compute's cycles, if they were collected."""
 
 
 def timings(atlas: Atlas) -> dict[str, Timing]:
-    """By workload. One that was not timed, or is inconclusive, is absent."""
+    """Returns each workload's timing, leaving out those that were not timed or are inconclusive."""
     if RECORD not in atlas.records:
         return {}
     record, found = atlas.records[RECORD], {}
     for name, samples in record.evidence.items():
-        if atlas.knows(key := cycles_key(name)):
+        if atlas.knows(key := WORKLOAD_CYCLES(name)):
             found[name] = Timing(
                 float(record.findings[key].value),
                 record.findings[key].uncertainty or 0.0,
                 len(samples.data),
                 str(record.parameters.get(name, "")),
-                atlas.value_or(counted_key(name), None),
+                atlas.value_or(WORKLOAD_COUNTED(name), None),
             )
     return found

@@ -1,1 +1,1 @@
-"""Working with the user's Accel-Sim 1.x: finding it, compiling the plug-in for it, and running it."""
+"""Finds the user's Accel-Sim 1.x, compiles the plug-in for it, and runs it."""

@@ -2,9 +2,9 @@
 
     python -m gematlas.engine.simulator.calibrate ACCEL_SIM atlas_data/accel_sim/export/calibration.json
 
-It exports small, made-up cards with every option taken at its word, and runs the microbenchmarks on them.
-What they show beyond the cards' figures is the simulator's own, and is fitted to the cards' clocks. No real
-card takes part, so every real one is a test of the fit.
+It exports small, made-up cards without any calibration, and runs the microbenchmarks on them. Whatever these
+take beyond the cards' own figures is the simulator's overhead, which is fitted to the cards' clocks. No real
+card takes part, so every real one tests the fit.
 """
 
 import argparse
@@ -39,8 +39,8 @@ from gematlas.engine.simulator.running import Simulation
 
 _CARDS, _STREAMED_CARDS = 10, 3
 _STREAM_BYTES_PER_SM = 144 * KIB
-_AT_ITS_WORD = Calibration()
-_CONSTANTS = {"line_bytes": 64, "sets": 4, "ways": 4, "bytes": KIB, "miss_latency": 80}
+_STREAMS = {"l2": schema.L2_READ_BANDWIDTH, "dram": schema.DRAM_READ_BANDWIDTH}
+_UNCALIBRATED = Calibration()
 
 
 def made_up_card(seed: int) -> Atlas:
@@ -48,7 +48,7 @@ def made_up_card(seed: int) -> Atlas:
     sms, slices, mhz = (int(rng.integers(*ends)) for ends in ((4, 9), (3, 11), (1000, 2600)))
     l2_rate = sms * rng.uniform(14, 27) * mhz / 1000
     near = int(rng.integers(150, 320))
-    found = {
+    found: dict[str, float] = {
         schema.L2_SLICES: slices,
         schema.L2_SETS: 512,
         schema.L2_WAYS: 16,
@@ -58,10 +58,10 @@ def made_up_card(seed: int) -> Atlas:
         schema.DRAM_LATENCY_NEAR: near + int(rng.integers(200, 400)),
         schema.L2_READ_BANDWIDTH: l2_rate,
         schema.DRAM_READ_BANDWIDTH: l2_rate * rng.uniform(0.2, 0.6),
-        **{f"const.{level}.{key}": value for level in ("l0", "l1") for key, value in _CONSTANTS.items()},
-        schema.CONST_L0.latency: 1,
-        schema.CONST_L1.latency: 1,
     }
+    for cache in (schema.CONST_L0, schema.CONST_L1):
+        found |= {cache.line_bytes: 64, cache.sets: 4, cache.ways: 4, cache.bytes: KIB}
+        found |= {cache.latency: 1, cache.miss_latency: 80}
     card = Card(
         name="Made-up card",
         identity=f"made-up-{seed}",
@@ -85,8 +85,8 @@ def made_up_card(seed: int) -> Atlas:
 
 
 def _added_cycles(stock: Microbenchmarks, extended: Microbenchmarks) -> dict[str, float]:
-    """What the simulator adds on each path, beyond what it adds on the way there."""
-    facts, value = Facts(stock.atlas, _AT_ITS_WORD), stock.atlas.value
+    """Measures the cycles that the simulator adds at each level, beyond what it adds at the level above."""
+    facts, value = Facts(stock.atlas, _UNCALIBRATED), stock.atlas.value
     levels = (latencies.SHARED, latencies.L1, latencies.L2, latencies.DRAM)
     plain, ours = (
         {level.path: timed[f"{level.path}.latency"] - level.total(facts)[0] for level in levels}
@@ -107,21 +107,20 @@ def _added_cycles(stock: Microbenchmarks, extended: Microbenchmarks) -> dict[str
 
 
 def fit(installation: Installation, folder: Path) -> tuple[Calibration, dict[str, float]]:
-    """The calibration, and the most cycles by which it misses any card on each path."""
+    """Returns the calibration and, for each path, its largest residual in cycles."""
     plugin = compile_plugin(installation, folder)
     terms, added, shares = defaultdict(list), defaultdict(list), defaultdict(list)
     for seed in range(_CARDS):
         print(f"Card {seed + 1} of {_CARDS}", file=sys.stderr)
         atlas = made_up_card(seed)
-        write_files(accel_sim_1_files(atlas, _AT_ITS_WORD), folder, overwrite=True)
+        write_files(accel_sim_1_files(atlas, _UNCALIBRATED), folder, overwrite=True)
         simulation = Simulation(installation, folder)
         stock = Microbenchmarks(atlas, simulation)
         extended = Microbenchmarks(atlas, replace(simulation, plugin=plugin))
         for path, own in _added_cycles(stock, extended).items():
-            terms[path].append(clocks(Facts(atlas, _AT_ITS_WORD)).terms(path))
+            terms[path].append(clocks(Facts(atlas, _UNCALIBRATED)).terms(path))
             added[path].append(own)
-        for level in ("l2", "dram") if seed < _STREAMED_CARDS else ():
-            key = f"{level}.bandwidth.read"
+        for level, key in _STREAMS.items() if seed < _STREAMED_CARDS else ():
             shares[level].append(stock.bandwidth(key, _STREAM_BYTES_PER_SM) / atlas.value(key))
     cycles = {path: nnls(np.array(terms[path]), np.array(added[path]))[0].round(2).tolist() for path in PATHS}
     misses = {path: np.abs(np.dot(terms[path], cycles[path]) - added[path]).max().round(1) for path in PATHS}

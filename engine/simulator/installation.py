@@ -1,4 +1,4 @@
-"""A built Accel-Sim 1.x, found from a path that the user names."""
+"""Finds a built Accel-Sim 1.x from a path that the user names."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from gematlas.atlas_data.util.paths import real
 _HEADER = Path("src/gpgpu-sim/gpu-sim.h")
 _BELOW = ("gpgpu-sim", "gpu-simulator/gpgpu-sim", "*/gpu-simulator/gpgpu-sim")
 _LEVELS_UP = 3
-"""From bin/release/accel-sim.out to gpu-simulator."""
+"""The number of folders from bin/release/accel-sim.out up to gpu-simulator."""
 
 
 class SimulatorError(GemAtlasError):
@@ -21,14 +21,14 @@ class SimulatorError(GemAtlasError):
 @dataclass(frozen=True)
 class Installation:
     sources: Path
-    """GPGPU-Sim's tree."""
+    """GPGPU-Sim's source tree."""
     library: Path
-    """Its libcudart.so, which holds the whole timing model."""
+    """GPGPU-Sim's libcudart.so, which holds the whole timing model."""
     executable: Path
 
     @staticmethod
     def at(path: Path) -> "Installation":
-        """From accel-sim.out, the checkout that it was built in, or the folder that holds the checkout."""
+        """Finds the build from accel-sim.out, its checkout, or the folder that holds the checkout."""
         path = real(path)
         if not path.exists():
             raise SimulatorError(
@@ -47,11 +47,11 @@ class Installation:
 
     @property
     def cuda_version(self) -> int:
-        """As CUDART_VERSION, which the library's folder is named after."""
+        """The value of CUDART_VERSION, which the library's folder is named after."""
         return int(re.sub(r"\D", "", self.library.parents[1].name) or 0)
 
     def cuda_headers(self) -> Path:
-        """The simulator's headers include CUDA's."""
+        """Finds CUDA's headers, which the simulator's headers include."""
         named = [Path(place)] if (place := os.environ.get("CUDA_INSTALL_PATH")) else []
         for folder in (
             *named,
@@ -66,7 +66,7 @@ class Installation:
 
 
 def _built(folder: Path, pattern: str) -> Path:
-    """A release build before a debug one, and then the newest."""
+    """Finds a build product, preferring a release build to a debug one, and then the newest."""
     found = [path for path in folder.glob(pattern) if path.is_file()]
     if not found:
         raise SimulatorError(f"The simulator is not built: there is no {folder / pattern}.")

@@ -1,4 +1,4 @@
-"""The latency and bandwidth probes as traces. Figures come from the simulator's own statistics.
+"""Runs the latency and bandwidth probes as traces, and reads the results from the simulator's statistics.
 
 Results have the keys and units of the findings that they should reproduce.
 """
@@ -18,15 +18,15 @@ from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.running import Simulation
 from gematlas.engine.simulator.traces import Kernel
 
-_CHAIN = 8
+_CHASE_LOADS = 8
 _TIMED_SMS = 12
-"""Busy SMs are what makes the simulator slow."""
+"""Only a sample of the SMs is timed, because the simulator slows down with every busy SM."""
 _WARPS = 8
 _POOL_LINES = 1 << 18
 
 
 def physical(atlas: Atlas, addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Where the plug-in puts these virtual addresses."""
+    """Translates virtual addresses as the plug-in does."""
     return np.asarray(addresses % (atlas.card.memory_bytes // PAGE * PAGE))
 
 
@@ -36,32 +36,34 @@ class Microbenchmarks:
     simulation: Simulation
 
     def latencies_in_sm(self) -> dict[str, float]:
-        kernels = [(traces.SHARED_LOAD, {0: [traces.SHARED_BASE] * _CHAIN})]
-        kernels += [(traces.LOAD, {0: [traces.GLOBAL_BASE] * count}) for count in (1, 1, 1 + _CHAIN)]
-        shared, _, once, again = self._waits(kernels) / _CHAIN
+        kernels = [(traces.SHARED_LOAD, {0: [traces.SHARED_BASE] * _CHASE_LOADS})]
+        kernels += [(traces.LOAD, {0: [traces.GLOBAL_BASE] * count}) for count in (1, 1, 1 + _CHASE_LOADS)]
+        shared, _, once, again = self._waits(kernels) / _CHASE_LOADS
         return {schema.SHARED_LATENCY: shared, schema.L1_LATENCY: again - once}
 
     def mean_latencies(self) -> dict[str, float]:
-        """Of loads that miss L1, over lines from anywhere."""
+        """Measures the mean L2 and DRAM latencies of loads that miss L1, over random lines."""
         pool = iter(self._pool().tolist())
-        lines = {sm: list(islice(pool, _CHAIN)) for sm in self._sample()}
-        dram, l2 = self._waits([(traces.LOAD, lines)] * 2) / _CHAIN
+        lines = {sm: list(islice(pool, _CHASE_LOADS)) for sm in self._sample()}
+        dram, l2 = self._waits([(traces.LOAD, lines)] * 2) / _CHASE_LOADS
         return {"l2.latency": l2, "dram.latency": dram}
 
     def latencies_by_partition(self, opcode: str = traces.LOAD_PAST_L1) -> dict[str, float]:
-        """As the latency probe takes them. It needs the parts slice_hash and partitions."""
+        """Measures near and far latencies as the probe does. It needs the parts slice_hash and partitions."""
         twin, pool, sms = blueprint_of(self.atlas), self._pool(), self._sample()
         sides, home = twin.sm_partition, twin.l2.slice_partition[twin.l2.route(physical(self.atlas, pool))]
         pools = [iter(pool[home == side].tolist()) for side in (0, 1)]
         near, far, handed = (
-            {sm: list(islice(pools[sides[sm] ^ across], _CHAIN)) for sm in sms} for across in (0, 1, 1)
+            {sm: list(islice(pools[sides[sm] ^ across], _CHASE_LOADS)) for sm in sms} for across in (0, 1, 1)
         )
         # A far read of a line that is near for its first reader finds it at home, and finds no copy.
         first: dict[int, list[int]] = {}
         for turn, (sm, lines) in enumerate(handed.items()):
             others = np.flatnonzero(sides != sides[sm])
             first.setdefault(int(others[turn % len(others)]), []).extend(lines)
-        waits = self._waits([(opcode, lines) for lines in (near, near, far, far, first, handed)]) / _CHAIN
+        waits = (
+            self._waits([(opcode, lines) for lines in (near, near, far, far, first, handed)]) / _CHASE_LOADS
+        )
         keys = (
             schema.DRAM_LATENCY_NEAR,
             schema.L2_LATENCY_NEAR,
@@ -72,15 +74,17 @@ class Microbenchmarks:
         return dict(zip(keys, np.delete(waits, 4), strict=True))
 
     def constant_latencies(self) -> dict[str, float]:
-        """Of one SM's indexed loads: from beyond the GCC, from L1, and from the GCC once L1 is flushed."""
+        """Measures one SM's indexed constant loads when they miss the GCC, hit L1, and hit the GCC."""
         value = self.atlas.value
         step = max(value(schema.CONST_L1.line_bytes), self.atlas.value_or(schema.GCC.line_bytes, 0))
-        lines, size = [step * index for index in range(_CHAIN)], value(schema.CONST_L1.bytes)
+        lines, size = [step * index for index in range(_CHASE_LOADS)], value(schema.CONST_L1.bytes)
         flush = list(range(32 * KIB, 32 * KIB + 2 * size, value(schema.CONST_L1.line_bytes)))
-        stages = [lines, lines[-1:] * _CHAIN, flush, lines]
+        stages = [lines, lines[-1:] * _CHASE_LOADS, flush, lines]
         # A launch empties the caches, so each kernel goes one stage further than the last.
         walks = [{0: [*chain(*stages[: end + 1])]} for end in range(len(stages))]
-        waits = np.diff(self._waits([(traces.CONSTANT_LOAD, walk) for walk in walks]), prepend=0) / _CHAIN
+        waits = (
+            np.diff(self._waits([(traces.CONSTANT_LOAD, walk) for walk in walks]), prepend=0) / _CHASE_LOADS
+        )
         keys = (schema.GCC.miss_latency, schema.CONST_L1.latency, schema.CONST_L1.miss_latency)
         return dict(zip(keys, np.delete(waits, 2), strict=True))
 
@@ -119,14 +123,17 @@ class Microbenchmarks:
         return traces.GLOBAL_BASE + LINE * np.random.default_rng(0).permutation(_POOL_LINES)
 
     def _sample(self) -> list[int]:
-        """SMs spread evenly over the GPCs."""
+        """Chooses SMs that are spread evenly over the GPCs."""
         sms = np.arange(self.atlas.card.sms)
         if self.atlas.has_map(schema.SM_GPC):
             sms = np.argsort(self.atlas.map(schema.SM_GPC), kind="stable")
         return [int(group[len(group) // 2]) for group in np.array_split(sms, min(_TIMED_SMS, len(sms)))]
 
     def _waits(self, kernels: Sequence[tuple[str, Mapping[int, Sequence[int]]]]) -> NDArray[np.float64]:
-        """The mean time of a chain in each kernel. As its SM's only warp, it either issues or waits."""
+        """Returns the mean time of a pointer chase in each kernel.
+
+        The chase is its SM's only warp, so in every cycle it either issues or waits on the scoreboard.
+        """
 
         def kernel(opcode: str, chains: Mapping[int, Sequence[int]]) -> Kernel:
             steps = {

@@ -20,7 +20,10 @@ _SHOWN_ERRORS = 5
 
 
 def build_plugin(installation: Installation, export: Path) -> tuple[Path, list[str]]:
-    """Puts the plug-in into an export once a kernel has run through it. Returns it, and its active parts."""
+    """Compiles the plug-in, runs a test kernel through it, and puts it into an export.
+
+    Returns the plug-in's path and its active parts.
+    """
     for name in _EXPORTED:
         if not (export / name).is_file():
             raise SimulatorError(

@@ -14,8 +14,8 @@ from gematlas.engine.simulator.processes import run_guarded, scratch_folder
 from gematlas.engine.simulator.traces import Kernel, write_traces
 
 _SHOWN_LINES = 6
-_OVERRIDING = ("GEMATLAS_PARTS", "PTX_SIM_", "CUDA_LAUNCH_BLOCKING")
-"""Variables of the user's shell that would change a run behind our back."""
+_IGNORED_VARIABLES = ("GEMATLAS_PARTS", "PTX_SIM_", "CUDA_LAUNCH_BLOCKING")
+"""These variables of the user's shell would silently change a run, so they are removed."""
 
 
 class RunError(SimulatorError):
@@ -27,7 +27,7 @@ class RunError(SimulatorError):
 
 
 class TimeLimitError(RunError):
-    """It was still running at its time limit."""
+    """The simulator was still running at its time limit."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Log:
     text: str
 
     def each_kernel(self, pattern: str) -> list[int]:
-        """The number that follows this pattern, in every kernel's statistics."""
+        """Returns the number that follows this pattern in each kernel's statistics."""
         return [int(number) for number in re.findall(rf"{pattern}(\d+)", self.text, re.MULTILINE)]
 
     @property
@@ -49,14 +49,17 @@ class Simulation:
     export: Path
     plugin: Path | None = None
     parts: Sequence[str] | None = None
-    """By default, those that the export names."""
+    """The parts of the plug-in to switch on. By default, they are those that the export names."""
     variables: Mapping[str, str] = field(default_factory=dict)
     seconds: float = 1800
     stop: threading.Event = field(default_factory=threading.Event)
 
     def environment(self) -> dict[str, str]:
-        """Also serves PTX mode, whose programs take the simulator for CUDA's runtime."""
-        found = {name: value for name, value in os.environ.items() if not name.startswith(_OVERRIDING)}
+        """Builds the run's environment.
+
+        It also serves PTX mode, where the simulator replaces CUDA's runtime.
+        """
+        found = {name: value for name, value in os.environ.items() if not name.startswith(_IGNORED_VARIABLES)}
         # Huge pages: the simulator chases pointers through a gigabyte of small objects.
         found.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         found["LD_LIBRARY_PATH"] = _ahead_of(found, "LD_LIBRARY_PATH", self.installation.library.parent)

@@ -19,7 +19,7 @@ _ARITHMETIC = {
 _ORDERED = re.compile(r"\.(volatile|relaxed|acquire|release|cc)\b|%(clock|globaltimer)")
 _WRITABLE = {"global", "shared", "local"}
 _LANES = "lanes"
-"""What shuffles and barriers both change, so that they keep their order."""
+"""A made-up register that shuffles and barriers both write, so that they keep their order."""
 _OPERAND = " // operand"
 """Tells the plug-in that this constant is read by the instruction that uses it."""
 _DEBUGGING = re.compile(r"\s*(\.(loc|file)\s.*)?")
@@ -31,14 +31,14 @@ class _Instruction:
     text: str
     writes: set[str]
     reads: set[str]
-    """Registers, and spaces of memory."""
+    """The registers and memory spaces that it reads."""
     place: int | None = None
-    """In the machine code, unless the assembler has merged it into another or dropped it."""
+    """Its position in the machine code, or None if the assembler merged it into another or dropped it."""
     after: list["_Instruction"] = field(default_factory=list)
 
 
 def scheduled(ptx: str, listing: str) -> str:
-    """Takes PTX without comments, and its disassembly with the PTX line of each instruction."""
+    """Reorders PTX without comments, given its disassembly with the PTX line of each instruction."""
     assembled = _assembled(listing)
     lines: list[str] = []
     run: list[_Instruction] = []
@@ -55,7 +55,7 @@ def scheduled(ptx: str, listing: str) -> str:
 
 
 def _assembled(listing: str) -> dict[int, list[tuple[int, str]]]:
-    """By line of the PTX, the place and opcode of each of its machine instructions."""
+    """Returns, for each line of the PTX, the position and opcode of each of its machine instructions."""
     found: dict[int, list[tuple[int, str]]] = {}
     line = 0
     for place, (number, opcode) in enumerate(_LISTED.findall(listing)):
@@ -67,7 +67,10 @@ def _assembled(listing: str) -> dict[int, list[tuple[int, str]]]:
 
 
 def _place(instruction: _Instruction, assembled: list[tuple[int, str]]) -> None:
-    """At its load, or else at its last machine instruction: the first may only make a constant."""
+    """Places an instruction at its load, or else at its last machine instruction.
+
+    The first one may only load an immediate.
+    """
     loads = [place for place, opcode in assembled if opcode in ("LDG", "LDS", "LDC")]
     is_load = re.search(r"\bld\.", instruction.text)
     instruction.place = max(loads if is_load else (place for place, _ in assembled), default=None)
@@ -76,7 +79,7 @@ def _place(instruction: _Instruction, assembled: list[tuple[int, str]]) -> None:
 
 
 def _movable(line: str) -> _Instruction | None:
-    """Whatever is not known to be safe to move stays where it is, and nothing moves across it."""
+    """Parses an instruction that is safe to move. Any other stays in place, and nothing moves across it."""
     if not (match := _STATEMENT.fullmatch(line)):
         return None
     guard, opcode, first, rest = match.groups("")
@@ -98,7 +101,7 @@ def _movable(line: str) -> _Instruction | None:
 
 
 def _block(line: str) -> _Instruction | None:
-    """Inline arithmetic in braces, with registers of its own, moves as one."""
+    """Parses a block of inline arithmetic with registers of its own, which moves as one instruction."""
     if not (inside := re.fullmatch(r"\s*\{((?:[^;]*;)+)\s*\}\s*", line)):
         return None
     writes: set[str] = set()
@@ -126,7 +129,7 @@ def _link(run: list[_Instruction]) -> None:
 
 
 def _ordered(run: list[_Instruction]) -> Iterator[str]:
-    """By place. What an instruction must follow goes just before it, if it has not gone already."""
+    """Yields instructions by position, each preceded by those of its dependencies that are not yet placed."""
     _link(run)
     done: set[_Instruction] = set()
     stack = sorted(run, key=lambda each: (each.place is None, each.place))[::-1]

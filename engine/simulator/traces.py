@@ -1,4 +1,4 @@
-"""Synthetic SASS traces, in the text format of Accel-Sim's tracer."""
+"""Writes synthetic SASS traces in the text format of Accel-Sim's tracer."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,19 +12,19 @@ _ONE_THREAD, _ALL_THREADS = "00000001", "ffffffff"
 LOAD, LOAD_PAST_L1, STORE, ATOMIC = "LDG.E", "LDG.E.STRONG.GPU", "STG.E", "ATOMG.E.ADD"
 SHARED_LOAD, CONSTANT_LOAD = "LDS", "LDC"
 WIDE_BYTES = 32 * 16
-"""What a warp moves with one instruction of a stream."""
+"""The bytes that a warp moves with one instruction of a stream."""
 WAIT = f"{_ONE_THREAD} 1 R2 IADD3 1 R2 0"
-"""An instruction that needs the result of a chain."""
+"""An instruction that waits for the last load of a pointer chase."""
 
 
 def chained(opcode: str, addresses: Iterable[int]) -> list[str]:
-    """One thread's accesses, each of which waits for the last load."""
+    """Builds a pointer chase: one thread's accesses, each of which waits for the previous load."""
     operands = f"0 {opcode} 1 R2" if opcode == STORE else f"1 R2 {opcode} 1 R2"
     return [f"{_ONE_THREAD} {operands} 4 1 {address:#x} 4" for address in addresses]
 
 
 def streamed(opcode: str, addresses: Iterable[int]) -> list[str]:
-    """A whole warp's 16-byte accesses from each address on. Up to eight loads are under way at once."""
+    """Builds a warp's 16-byte accesses from each address on, with up to eight loads in flight."""
     wide = opcode.replace(".E", ".E.128")
     return [
         f"{_ALL_THREADS} {'0' if opcode == STORE else f'1 R{4 + turn % 8}'} {wide} 1 R0 16 1 {address:#x} 16"
@@ -65,12 +65,12 @@ class Kernel:
 
 
 def on_sms(steps: Mapping[int, Sequence[str]], sms: int, shared_bytes: int = 0) -> Kernel:
-    """One warp on each of some SMs. The others' blocks end at once."""
+    """Builds a kernel with one warp on each of the given SMs. The other SMs' blocks exit at once."""
     return Kernel([[steps.get(sm, [])] for sm in range(sms)], shared_bytes)
 
 
 def write_traces(kernels: Sequence[Kernel], folder: Path) -> Path:
-    """Returns the list of kernels, which the simulator's -trace takes."""
+    """Writes the traces, and returns the path of the kernel list that the simulator's -trace takes."""
     names = [f"kernel-{number + 1}.traceg" for number in range(len(kernels))]
     for number, (name, kernel) in enumerate(zip(names, kernels, strict=True), start=1):
         (folder / name).write_text(kernel.text(number))

@@ -17,7 +17,7 @@ KV_PAGE_BYTES = PAGE_TOKENS * HEAD_DIM * 2
 class Kernel:
     name: str
     blocks: int
-    """For each KV head of each sequence."""
+    """The number of blocks for each KV head of each sequence."""
     threads: int
 
 
@@ -28,22 +28,22 @@ GROUPED = Kernel("paged_attention_grouped", 1, 256)
 @dataclass(frozen=True, eq=False)
 class Batch:
     queries: NDArray[np.float32]
-    """By sequence, KV head, query head and dimension."""
+    """They are indexed by sequence, KV head, query head and dimension."""
     keys: NDArray[np.float16]
-    """By sequence, KV head, token and dimension, in whole pages."""
+    """They are indexed by sequence, KV head, token and dimension, and fill whole pages."""
     values: NDArray[np.float16]
     lengths: NDArray[np.int32]
 
     @classmethod
     def drawn(cls, sequences: int, tokens: int, draws: Draws) -> "Batch":
-        """Each sequence ends somewhere in the last page of `tokens`."""
+        """Draws a random batch in which each sequence ends somewhere in the last page of `tokens`."""
         shape = (sequences, KV_HEADS, tokens, HEAD_DIM)
         queries = draws.uniform((sequences, KV_HEADS, GROUP, HEAD_DIM), -4, 4)
         lengths = tokens - draws.below(sequences, PAGE_TOKENS)
         return cls(queries, draws.halves(shape), draws.halves(shape), lengths)
 
     def pages(self) -> NDArray[np.float16]:
-        """Each page as the kernels read it, by sequence, KV head, page, and key or value."""
+        """Lays out the pages as the kernels read them: by sequence, KV head, page, and key or value."""
         shape = (*self.keys.shape[:2], -1, PAGE_TOKENS * HEAD_DIM)
         keys = self.keys.reshape(-1, PAGE_TOKENS, HEAD_DIM // 8, 8).swapaxes(1, 2)
         return np.stack([keys.reshape(shape), self.values.reshape(shape)], axis=3)
@@ -61,7 +61,9 @@ class Batch:
 
 
 def paged_attention(kernel: Kernel, sequences: int, tokens: int, draws: Draws) -> Case:
-    """The pages lie in the pool in no order, as they come to in a server."""
+    """Builds a case whose pages lie in the pool in random order, as they do in a server that has run for
+    long.
+    """
     batch = Batch.drawn(sequences, tokens, draws)
     pages = batch.pages()
     tables = draws.order(pages[..., 0].size)

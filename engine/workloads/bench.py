@@ -34,7 +34,10 @@ def run_bench(
     counters: bool,
     report: Callable[[Event], None],
 ) -> Record:
-    """Adds these workloads' cycles to the atlas, and returns them alone. `report` may raise to cancel."""
+    """Adds these workloads' cycles to the atlas, and returns only the new ones.
+
+    `report` may raise an exception to cancel.
+    """
     path = atlas_files.writable(source)
     atlas, stopwatch = atlas_files.load(path), open_stopwatch(device)
     card = stopwatch.device.card
@@ -48,7 +51,11 @@ def run_bench(
         report(Event(Kind.STARTED, name))
         clock, record = time.perf_counter(), work()
         atlas_files.add_record(path, added_to(atlas_files.load(path), record), card)
-        report(Event(Kind.FINISHED, name, _doubts(record), 1.0, round(time.perf_counter() - clock, 3)))
+        report(
+            Event(
+                Kind.FINISHED, name, _inconclusive_summary(record), 1.0, round(time.perf_counter() - clock, 3)
+            )
+        )
         return record
 
     def progress(fraction: float, doing: str) -> None:
@@ -66,13 +73,13 @@ def run_bench(
         raise WorkloadError(f"The cycles cannot be cross-checked: {error}.") from error
 
 
-def _doubts(record: Record) -> str:
-    doubted = [(key, finding.reason) for key, finding in record.findings.items() if not finding.conclusive]
-    return "; ".join(f"{_workload_of(key)} inconclusive: {reason}" for key, reason in doubted)
+def _inconclusive_summary(record: Record) -> str:
+    failed = [(key, finding.reason) for key, finding in record.findings.items() if not finding.conclusive]
+    return "; ".join(f"{_workload_of(key)} inconclusive: {reason}" for key, reason in failed)
 
 
 def added_to(atlas: Atlas, record: Record) -> Record:
-    """The record, with the atlas's timings of the workloads that it leaves out or could not time."""
+    """Merges a record with the atlas's timings of the workloads that it leaves out or could not time."""
     if RECORD not in atlas.records:
         return record
     earlier = atlas.records[RECORD]

@@ -1,4 +1,4 @@
-"""Everything that one run of a workload needs, and what it must give. Needs no GPU."""
+"""Describes one run of a workload: its inputs, launches and expected outputs. It needs no GPU."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.util.errors import GemAtlasError
 
 ALIGNMENT = 512
-"""Of each buffer in the arena, as PyTorch's allocator aligns tensors."""
+"""Each buffer in the arena is aligned to this, as PyTorch's allocator aligns tensors."""
 
 Values = NDArray[Any]
 Argument = str | np.int32 | np.uint32 | np.float32
@@ -40,7 +40,7 @@ class Launch:
 def launch(
     kernel: str, grid: int | tuple[int, ...], block: int | tuple[int, ...], *arguments: Argument | int | float
 ) -> Launch:
-    """Python's integers become `int` and its floats `float`."""
+    """Builds a launch. Python's integers are passed as `int`, and its floats as `float`."""
     typed = (
         np.int32(value)
         if isinstance(value, int)
@@ -69,13 +69,13 @@ class Expected:
 @dataclass(frozen=True, eq=False)
 class Case:
     buffers: Mapping[str, Values]
-    """The contents before the run, outputs too. They lie in one arena, which starts on a 2 MiB page."""
+    """The contents of all buffers before the run. They lie in one arena, which starts on a 2 MiB page."""
     launches: Sequence[Launch]
-    """In one stream. A workload's cycles are those of all its launches."""
+    """They run in one stream, and a workload's cycles are those of all its launches."""
     expected: Mapping[str, Expected]
-    """By buffer."""
+    """The expected contents of each output buffer."""
     read_bytes: int
-    """The distinct bytes that the run must read: what it would cost with perfect caches."""
+    """The compulsory traffic: the distinct bytes that the run must read."""
     written_bytes: int
     constants: Mapping[str, Values] = field(default_factory=dict)
     """The contents of `__constant__` arrays, by symbol."""
@@ -94,7 +94,7 @@ class Case:
         return max(ALIGNMENT, sum(map(_padded, self.buffers.values())))
 
     def arena(self) -> NDArray[np.uint8]:
-        """The arena's bytes before the run."""
+        """Returns the arena's bytes before the run."""
         image = np.zeros(self.arena_bytes, np.uint8)
         for name, values in self.buffers.items():
             self.view(image, name)[...] = values
@@ -122,7 +122,7 @@ class Case:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides the run, but the source."""
+        """A digest of everything that decides the run, except the source."""
         digest = hashlib.sha256()
         for each in self.launches:
             arguments = [value if isinstance(value, str) else value.tobytes() for value in each.arguments]
@@ -148,7 +148,10 @@ def case_of(
     read: int | None = None,
     written: int | None = None,
 ) -> Case:
-    """An output starts as zeros unless it is an input too. By default whole buffers are moved."""
+    """Builds a case with one launch. An output starts as zeros unless it is an input too.
+
+    By default, the traffic is the size of the whole buffers.
+    """
     outputs = {name: np.zeros_like(each.values) for name, each in expected.items() if name not in inputs}
     read = size_of(*inputs.values()) if read is None else read
     written = size_of(*(each.values for each in expected.values())) if written is None else written

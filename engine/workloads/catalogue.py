@@ -27,7 +27,7 @@ SELECTIONS = {
 
 
 def workloads_named(names: Iterable[str]) -> list[Workload]:
-    """In the catalogue's order. A name may be a selection's, and no names mean all."""
+    """Resolves names of workloads or selections, in the catalogue's order. With no names, it returns all."""
     chosen: set[str] = set()
     for name in list(names) or WORKLOADS:
         if name not in WORKLOADS and name not in SELECTIONS:

@@ -55,15 +55,15 @@ def black_scholes(count: int, draws: Draws) -> Case:
     return case_of(run, {"options": options}, {"prices": Expected(np.stack([call, put]), absolute=0.01)})
 
 
-def _compressed_rows(rows: int, most: int, draws: Draws) -> tuple[Values, Values]:
-    """Where each row starts, and the row of each entry. A row has from 1 to `most` entries."""
-    lengths = 1 + draws.below(rows, most)
+def _compressed_rows(rows: int, max_entries: int, draws: Draws) -> tuple[Values, Values]:
+    """Draws where each row starts, and the row of each entry. A row has from 1 to `max_entries` entries."""
+    lengths = 1 + draws.below(rows, max_entries)
     return np.cumsum([0, *lengths], dtype=np.int32), np.arange(rows, dtype=np.int32).repeat(lengths)
 
 
-def spmv(rows: int, most: int, draws: Draws) -> Case:
-    """The entries lie in a band, as a mesh's do."""
-    starts, row = _compressed_rows(rows, most, draws)
+def spmv(rows: int, max_entries: int, draws: Draws) -> Case:
+    """Builds a sparse matrix whose entries lie in a band, as a mesh's do."""
+    starts, row = _compressed_rows(rows, max_entries, draws)
     columns = (row + draws.below(len(row), _BAND) - _BAND // 2) % rows
     columns = columns[np.lexsort((columns, row))]
     values, x = draws.uniform(len(row)), draws.uniform(rows)
@@ -72,9 +72,9 @@ def spmv(rows: int, most: int, draws: Draws) -> Case:
     return case_of(launch("spmv", rows * 4 // 256, 256, *inputs, "y"), inputs, {"y": Expected(y, 1e-4, 1e-5)})
 
 
-def bfs(nodes: int, most: int, draws: Draws) -> Case:
-    """The first level in a random graph whose frontier is a tenth of the nodes or more."""
-    starts, origin = _compressed_rows(nodes, most, draws)
+def bfs(nodes: int, max_entries: int, draws: Draws) -> Case:
+    """Builds one level of a search in a random graph: the first with a tenth of the nodes or more."""
+    starts, origin = _compressed_rows(nodes, max_entries, draws)
     neighbours = draws.below(len(origin), nodes)
     after, level = np.where(np.arange(nodes) == 0, 0, -1).astype(np.int32), -1
     while level < 0 or (after == level).mean() < 0.1:
@@ -94,7 +94,7 @@ def _sector_bytes(words: Values) -> int:
 
 
 def kmeans(count: int, draws: Draws) -> Case:
-    """Whole numbers keep every distance exact, and so the nearest centroid certain."""
+    """Builds a case of whole numbers, so that every distance is exact and the nearest centroid is certain."""
     points = draws.below((_FEATURES, count), 256).astype(np.float32)
     centroids = draws.below((_CLUSTERS, _FEATURES), 256).astype(np.float32)
     nearest = ((points - centroids[..., None]) ** 2).sum(axis=1).argmin(axis=0).astype(np.int32)

@@ -19,7 +19,10 @@ _SWEEP_PER_L2 = 4
 _SWEEP_THREADS = 1024
 _VECTOR = 16
 _STAMPS = 4
-"""The first only brings the stamp's code in. Two have nothing between them, and two the workload."""
+"""The first stamp only loads its own code.
+
+The second and third enclose nothing, and the last two the workload.
+"""
 
 _Launches = list[Callable[[], None]]
 
@@ -76,7 +79,7 @@ class CudaStopwatch:
         ]
 
     def _launches(self, source: str, case: Case, arena: Any) -> _Launches:
-        """Also fills the case's constants."""
+        """Prepares the case's launches, and fills its constants."""
         runtime = cupy.cuda.runtime
         for symbol, values in case.constants.items():
             host, start = np.ascontiguousarray(values), self._module(source).get_global_var(symbol)
@@ -102,6 +105,6 @@ class CudaStopwatch:
 
 
 def _arena(case: Case) -> Any:
-    """Straight from the driver, and not from CuPy's pool, so that it can start on a page of its own."""
+    """Allocates from the driver and not from CuPy's pool, so that the arena starts on a page of its own."""
     memory = cupy.cuda.Memory(case.arena_bytes + PAGE)
     return cupy.ndarray(case.arena_bytes, np.uint8, cupy.cuda.MemoryPointer(memory, -memory.ptr % PAGE))

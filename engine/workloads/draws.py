@@ -10,7 +10,7 @@ Shape = int | tuple[int, ...]
 
 
 class Draws:
-    """NumPy promises a fixed stream only for a bit generator's raw words, so all else derives from those."""
+    """A random generator built on raw words, the only stream that NumPy promises to keep between versions."""
 
     def __init__(self, name: str) -> None:
         self._bits = np.random.PCG64(zlib.crc32(name.encode()))
@@ -27,12 +27,12 @@ class Draws:
         return self.uniform(shape, low, high).astype(np.float16)
 
     def bell(self, shape: Shape, deviation: float) -> NDArray[np.float32]:
-        """Nearly normal: the sum of three uniform draws."""
+        """Draws nearly normal values, as sums of three uniform draws."""
         return (self.uniform(shape) + self.uniform(shape) + self.uniform(shape)) * np.float32(deviation)
 
     def below(self, shape: Shape, limit: Any) -> NDArray[np.int32]:
         return np.asarray(self.words(shape) % limit, np.int32)
 
     def order(self, shape: Shape) -> NDArray[np.int32]:
-        """A permutation along the last axis."""
+        """Draws a permutation along the last axis."""
         return np.argsort(self.words(shape), kind="stable").astype(np.int32)

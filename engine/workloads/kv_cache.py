@@ -9,11 +9,11 @@ from gematlas.engine.workloads.qwen import HEAD, KV_HEADS, QUERY_HEADS, ROW_HEAD
 
 _PAGE = 16
 _TOKEN = KV_HEADS * HEAD
-"""The halves in a token's keys, or in its values."""
+"""The number of fp16 values in a token's keys, or in its values."""
 
 
 def append_prompt(tokens: int, draws: Draws) -> Case:
-    """A prompt fills whole pages, which are a quarter of the cache."""
+    """Builds a case in which a prompt fills whole pages, which are a quarter of the cache."""
     qkv = draws.halves((tokens, ROW_HEADS, HEAD))
     pages = draws.order(4 * tokens // _PAGE)[: tokens // _PAGE]
     slots = np.arange(4 * tokens, dtype=np.int32).reshape(-1, _PAGE)[pages].ravel()
@@ -27,7 +27,7 @@ def append_prompt(tokens: int, draws: Draws) -> Case:
 
 
 def append_transposed(sequences: int, draws: Draws) -> Case:
-    """Each sequence adds a token to a page of its own. Bytes written count whole sectors."""
+    """Builds a case in which each sequence adds a token to its own page. The traffic counts whole sectors."""
     qkv = draws.halves((sequences, ROW_HEADS, HEAD))
     pages, places = draws.order(2 * sequences)[:sequences], draws.below(sequences, _PAGE)
     new = qkv[:, QUERY_HEADS:].reshape(sequences, 2, _TOKEN)

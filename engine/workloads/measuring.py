@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.model.finding import Finding, inconclusive, measured
 from gematlas.atlas_data.model.record import Record
-from gematlas.atlas_data.study.timings import RECORD, cycles_key
+from gematlas.atlas_data.model.schema import LAUNCH_IN_GRAPH, LAUNCH_IN_STREAM, WORKLOAD_CYCLES
+from gematlas.atlas_data.study.timings import RECORD
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.version import installed_version
 from gematlas.engine.measure.errors import InconclusiveError
@@ -27,11 +28,10 @@ from gematlas.engine.workloads.stopwatch import Stopwatch, prepare
 from gematlas.engine.workloads.workload import TIMING_FILE, Workload, read_source
 
 LAUNCH = "launch"
-"""Stands where a workload's name would, in the keys of the launch costs."""
-STREAM_KEY, GRAPH_KEY = f"{RECORD}.{LAUNCH}.stream", f"{RECORD}.{LAUNCH}.graph"
+"""It takes the place of a workload's name in the keys of the launch costs."""
 
 _RUNS = 64
-_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 _PAUSES, _PAUSE_CYCLES = 32, 40_000
 _METHOD = "Median gap between clock stamps around a run with cold caches, with a stream's cost of a launch."
 
@@ -42,11 +42,12 @@ def time_workloads(
     earlier: Record | None,
     progress: Callable[[float, str], None],
 ) -> Record:
-    """`earlier` is a record whose timings these will join. They then take its cost of a launch."""
+    """Times workloads. If they will join the timings in `earlier`, they use its launch cost."""
     started, clock, timer = datetime.now(UTC), time.perf_counter(), _Timer(stopwatch)
     progress(0.0, "compiling")
     prepare(stopwatch, [read_source(TIMING_FILE), *(workload.source for workload in workloads)])
-    findings, digests, timed = {}, {}, {}
+    findings: dict[str, Finding] = {}
+    digests, timed = {}, {}
     for done, workload in enumerate(workloads):
         progress(done / len(workloads), workload.name)
         case = workload.case()
@@ -54,19 +55,19 @@ def time_workloads(
         try:
             timed[workload.name] = timer.gaps(workload.source, case), len(case.launches)
         except InconclusiveError as error:
-            findings[cycles_key(workload.name)] = inconclusive(str(error))
-    if earlier and STREAM_KEY in earlier.findings and earlier.parameters.keys() - timed.keys():
-        costs, evidence = (
-            {key: earlier.findings[key] for key in (STREAM_KEY, GRAPH_KEY)},
-            {LAUNCH: earlier.evidence[LAUNCH]},
-        )
+            findings[WORKLOAD_CYCLES(workload.name)] = inconclusive(str(error))
+    if earlier and LAUNCH_IN_STREAM in earlier.findings and earlier.parameters.keys() - timed.keys():
+        costs: dict[str, Finding] = {
+            key: earlier.findings[key] for key in (LAUNCH_IN_STREAM, LAUNCH_IN_GRAPH)
+        }
+        evidence = {LAUNCH: earlier.evidence[LAUNCH]}
     else:
-        # Last, because graphs that are made after many stream launches repeat less well.
+        # This comes last, because graphs that are made after many stream launches are noisier.
         costs, evidence = _launch_costs(timer)
     for name, (found, launches) in timed.items():
-        cycles = found.work(launches) + launches * costs[STREAM_KEY].value
+        cycles = found.work(launches) + launches * costs[LAUNCH_IN_STREAM].value
         evidence[name] = Array(cycles.astype(np.float32), ("run",), "cycles", "The cycles of each run")
-        findings[cycles_key(name)] = _median(cycles, _METHOD, name, raw=np.median(found.full))
+        findings[WORKLOAD_CYCLES(name)] = _median(cycles, _METHOD, name, raw=np.median(found.full))
     conditions = {
         **timer.guard.conditions(),
         "disturbed": timer.disturbed,
@@ -81,11 +82,11 @@ class _Timer:
     def __init__(self, stopwatch: Stopwatch) -> None:
         self._stopwatch, self.guard = stopwatch, Guard(stopwatch.device)
         self.disturbed = ""
-        """The first disturbance that the guard let stand."""
+        """The first disturbance that the guard accepted."""
 
     def gaps(self, source: str, case: Case, *, in_graph: bool = True) -> Gaps:
-        """An idle card's clock is slow, so a first attempt may only serve to warm it up."""
-        for _ in range(_ATTEMPTS):
+        """Times a case. An idle card's clock is slow, so the first attempt may only warm it up."""
+        for _ in range(_MAX_ATTEMPTS):
             stamps, outputs = self.guard.run(partial(self._stopwatch.time, source, case, _RUNS, in_graph))
             self.disturbed = self.disturbed or str(self.guard.conditions()["disturbed"])
             try:
@@ -109,9 +110,9 @@ def _launch_costs(timer: _Timer) -> tuple[dict[str, Finding], dict[str, Array]]:
         raise WorkloadError(f"Nothing can be timed: {error}.") from error
     costs = (stream.full - np.median(stream.empty) - np.median(graph.work(_PAUSES))) / _PAUSES
     method = f"{_PAUSES} launches in a stream, less their work as a graph shows it."
-    findings = {
-        STREAM_KEY: _median(costs, method, LAUNCH),
-        GRAPH_KEY: _median(graph.empty, "Median gap between two launches in a graph.", ""),
+    findings: dict[str, Finding] = {
+        LAUNCH_IN_STREAM: _median(costs, method, LAUNCH),
+        LAUNCH_IN_GRAPH: _median(graph.empty, "Median gap between two launches in a graph.", ""),
     }
     return findings, {LAUNCH: Array(costs.astype(np.float32), ("run",), "cycles", "A launch in a stream")}
 

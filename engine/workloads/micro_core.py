@@ -23,7 +23,7 @@ _CHAINS = {
     "barrier": (256, 16),
     "shuffle": (256, 16),
 }
-"""The steps of each chain, and those in one round of its kernel."""
+"""The length of each dependency chain, and the steps in one iteration of its kernel's loop."""
 _GRIDS = (
     (1, 32), (16, 256), (128, 32), (128, 256), (128, 1024), (512, 256), (1024, 128), (1024, 256), (2048, 64),
     (4096, 32), (4096, 1024),
@@ -39,7 +39,7 @@ def _grid(blocks: int, threads: int, draws: Draws) -> Case:
 
 
 def _written(values: Values, kernel: str, blocks: int, *arguments: int | float) -> Case:
-    """Each thread of this kernel writes one of the values."""
+    """Builds a case in which each thread writes one of the values."""
     run = launch(kernel, blocks, len(values) // blocks, "out", *arguments)
     return Case({"out": np.full_like(values, -1)}, [run], {"out": Expected(values, 1e-4)}, 0, values.nbytes)
 

@@ -15,12 +15,12 @@ _WARP, _BLOCK, _FULL_BLOCK = 32, 256, 1024
 _BLOCKS = 128
 _POOL = 32 * MIB
 _SCATTERING = 0x9E3779B1
-_LEAST_HOP = 5 * KIB
+_MIN_STRIDE_BYTES = 5 * KIB
 
 
 def _chase(steps: int, blocks: int, threads: int, draws: Draws) -> Case:
     count = blocks * threads
-    hop = max(count, _LEAST_HOP // _WORD)
+    hop = max(count, _MIN_STRIDE_BYTES // _WORD)
     links = np.arange(steps * hop, dtype=np.uint32) + np.uint32(hop)
     ends = np.arange(count, dtype=np.uint32) + np.uint32(steps * hop)
     run = launch("chase", blocks, threads, "links", "out", steps)
@@ -41,7 +41,7 @@ def _touch(stride: int, draws: Draws) -> Case:
 
 
 def _scan(kernel: str, pool: int, chunk: int, size: int, blocks: int, threads: int, draws: Draws) -> Case:
-    """Reads `size` bytes, lapping the pool if that is smaller. A `chunk` of 0 reads it in order."""
+    """Reads `size` bytes, in several passes if the pool is smaller. A `chunk` of 0 reads it in order."""
     data = draws.words((pool // _VECTOR, _VECTOR // _WORD))
     each, factor = max(chunk // _VECTOR, 1), _SCATTERING if chunk else 1
     last_thread = np.arange(size - size // blocks, size, threads * _VECTOR) // _VECTOR + threads - 1
@@ -77,7 +77,7 @@ WORKLOADS = [
         _micro(
             f"all_lap_{pool}x{kib}k",
             "shared",
-            f"Every block laps the same {pool} KiB past L1",
+            f"Every block rereads the same {pool} KiB, bypassing L1",
             partial(
                 _scan,
                 "scan_past_l1",
@@ -94,7 +94,7 @@ WORKLOADS = [
         _micro(
             f"regather_{mib}m",
             "gather",
-            "Laps 4 MiB past L1, in scattered sectors",
+            "Rereads 4 MiB in scattered sectors, bypassing L1",
             partial(_scan, "scan_past_l1", 4 * MIB, SECTOR, mib * MIB, _BLOCKS, _FULL_BLOCK),
         )
         for mib in (32, 64)
@@ -113,7 +113,7 @@ WORKLOADS = [
         _micro(
             f"one_sm_{kib}k",
             "intake",
-            "One block laps 256 KiB past L1",
+            "One block rereads 256 KiB, bypassing L1",
             partial(_scan, "scan_past_l1", 256 * KIB, 0, kib * KIB, 1, _FULL_BLOCK),
         )
         for kib in (64, 256, 1024)
@@ -140,7 +140,7 @@ WORKLOADS = [
         _micro(
             f"l1_{chunk}x{kib}k",
             "intake",
-            f"One block laps 64 KiB in chunks of {chunk} B",
+            f"One block rereads 64 KiB in chunks of {chunk} B",
             partial(_scan, "scan", 64 * KIB, chunk, kib * KIB, 1, _FULL_BLOCK),
         )
         for chunk, kib in ((16, 512), (512, 512))

@@ -20,7 +20,7 @@ def _empty(blocks: int, threads: int, launches: int, draws: Draws) -> Case:
 
 
 def _read(size: int, blocks: int, rounds: int, draws: Draws) -> Case:
-    """More blocks than `size` needs lap it, and so share it."""
+    """Builds a streaming read. Blocks beyond those that `size` needs read the same data again."""
     shares = size // (rounds * _ROUND)
     data = draws.words((shares, rounds * _ROUND // 4)) & ~np.uint32(1)
     planted = draws.below(shares, data.shape[1])

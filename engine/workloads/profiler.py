@@ -7,7 +7,7 @@ import numpy as np
 
 from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.model.record import Record
-from gematlas.atlas_data.study.timings import counted_key
+from gematlas.atlas_data.model.schema import WORKLOAD_COUNTED
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.engine.measure.nsight import OUR_FAILURE, profile
@@ -31,7 +31,7 @@ def with_counts(record: Record, workloads: Sequence[Workload], device: str) -> R
     ):
         runs, name = own.reshape(_RUNS, -1).sum(axis=1), f"{workload.name}.counted"
         evidence[name] = Array(runs, ("run",), "cycles", f"{_COUNTER}, summed over the launches")
-        findings[counted_key(workload.name)] = measured(
+        findings[WORKLOAD_COUNTED(workload.name)] = measured(
             int(np.median(runs)), "cycles", _METHOD, name, uncertainty=round(runs.std(), 1)
         )
     return Record(

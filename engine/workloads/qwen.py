@@ -9,13 +9,13 @@ HEAD = 128
 QUERY_HEADS, KV_HEADS = 32, 4
 ROTATED_HEADS = QUERY_HEADS + KV_HEADS
 ROW_HEADS = ROTATED_HEADS + KV_HEADS
-"""In a token's row of queries, keys and values."""
+"""The number of heads in a token's row of queries, keys and values."""
 EXPERTS, CHOSEN, WIDTH = 128, 8, 768
 VOCABULARY = 151_936
 ROPE_BASE = 1e6
 
 VECTOR = 8
-"""The halves that a thread moves at a time."""
+"""The number of fp16 values that a thread moves at a time."""
 HIDDEN_THREADS = HIDDEN // VECTOR
 
 
@@ -24,7 +24,7 @@ def wide(values: Values) -> Values:
 
 
 def as_halves(values: Values, absolute: float = 1e-5) -> Expected:
-    """The card may round to a neighbouring half."""
+    """Expects fp16 values, and allows the card to round to a neighbouring one."""
     return Expected(values.astype(np.float16), 2e-3, absolute)
 
 

@@ -19,7 +19,7 @@ def top_k(tokens: int, draws: Draws) -> Case:
 
 
 def _by_expert(tokens: int, draws: Draws) -> Values:
-    """The tokens' choices, numbered token by token, in the order of the experts chosen."""
+    """Sorts the tokens' choices, which are numbered token by token, by the expert that was chosen."""
     return np.argsort(draws.order((tokens, EXPERTS))[:, :CHOSEN].ravel(), kind="stable").astype(np.int32)
 
 

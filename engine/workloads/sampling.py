@@ -9,7 +9,7 @@ from gematlas.engine.workloads.qwen import QUERY_HEADS, VOCABULARY, as_halves, s
 _CONTEXT = 1024
 _WARPS = 4
 _BLOCKS, _THREADS = 32, 256
-"""For each sequence's logits."""
+"""The blocks and threads for each sequence's logits."""
 
 
 def score_softmax(sequences: int, draws: Draws) -> Case:

@@ -137,7 +137,7 @@ _HELD_OUT = {
     "transpose",
     "vocabulary_argmax",
 }
-"""Drawn blind, one of each pair of like workloads, before any was timed or simulated. It never changes."""
+"""One of each pair of similar workloads, drawn before any was timed or simulated. The set never changes."""
 
 WORKLOADS = [
     Workload(name, group, family, summary, file, recipe, _LARGE.get(name, Reach.SMALL), name in _HELD_OUT)

@@ -1,4 +1,4 @@
-"""From the clock stamps around a workload's runs to its cycles."""
+"""Computes a workload's cycles from the clock stamps around its runs."""
 
 from typing import NamedTuple
 
@@ -9,33 +9,35 @@ from gematlas.engine.measure.errors import InconclusiveError
 
 _WARM_UP_RUNS = 4
 _CLOCK_TOLERANCE = 0.05
-_LEAST_KEPT = 0.75
+"""DRAM's latency is fixed in nanoseconds, so a run at another SM clock takes another number of cycles."""
+_MIN_VALID_SHARE = 0.75
+"""With fewer runs at the nominal clock the card is throttling, and the remaining runs are suspect too."""
 
 
 class Gaps(NamedTuple):
     """The cycles from one stamp to the next, in each run."""
 
     empty: NDArray[np.float64]
-    """With nothing between them: what one launch costs."""
+    """The gap with nothing between the stamps, which is the cost of one launch."""
     full: NDArray[np.float64]
 
     def work(self, launches: int) -> NDArray[np.float64]:
-        """The full gap without the cost of the launches in it, of which the last stamp's is one."""
+        """Subtracts from the full gap the cost of its launches, including that of the last stamp."""
         return self.full - (launches + 1) * self.empty
 
 
 def gaps(stamps: NDArray[np.int64], clock_mhz: int) -> Gaps:
-    """Of the runs that were made at the card's clock.
+    """Returns the gaps of the runs that were made at the card's nominal clock.
 
-    `stamps` is by run, stamp, SM and (cycles, ns), and 0 where an SM took none. The workload lies between
-    the second and third stamp of a run, and nothing between the first and second.
+    `stamps` is indexed by run, stamp, SM and (cycles, ns), and is 0 where an SM took none. Nothing lies
+    between the first and second stamp of a run, and the workload lies between the second and third.
     """
     stamps = np.ma.masked_equal(stamps, 0)[_WARM_UP_RUNS - 1 :]
     empty, full = _over_sms(np.diff(stamps[1:, :, :, 0], axis=1), 2).T
     cycles, nanoseconds = _over_sms(np.diff(stamps[:, -1], axis=0), 1).T
     mhz = 1000 * cycles / nanoseconds
     kept = (abs(mhz / clock_mhz - 1) < _CLOCK_TOLERANCE) & np.isfinite(empty + full)
-    if kept.mean() < _LEAST_KEPT:
+    if kept.mean() < _MIN_VALID_SHARE:
         usual = np.nanmedian(mhz[~kept])
         raise InconclusiveError(f"the card ran at {usual:.0f} MHz, not at its {clock_mhz}")
     return Gaps(empty[kept], full[kept])

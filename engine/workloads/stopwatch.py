@@ -1,4 +1,4 @@
-"""What runs workloads on a card."""
+"""The interface through which workloads run on a card."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,12 +17,12 @@ class Stopwatch(Protocol):
     def device(self) -> Device: ...
 
     def prepare(self, source: str) -> None:
-        """Compiles ahead of time. Threads may call it."""
+        """Compiles a source ahead of time. It is thread-safe."""
 
     def time(
         self, source: str, case: Case, runs: int, in_graph: bool
     ) -> tuple[NDArray[np.int64], dict[str, Values]]:
-        """The stamps that `gaps` takes, and the outputs of the last run."""
+        """Returns the stamps that `gaps` takes, and the outputs of the last run."""
 
     def run(self, source: str, case: Case, runs: int) -> None:
         """Launches nothing but the case's own kernels, for a profiler."""

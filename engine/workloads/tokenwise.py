@@ -23,7 +23,7 @@ from gematlas.engine.workloads.qwen import (
 _EPSILON = 1e-6
 _POSITIONS = 2048
 _TABLE_ROWS = 2048
-"""The commonest tokens come first in the vocabulary. The whole table would take 622 MB."""
+"""Only the commonest tokens, which come first in the vocabulary, are kept. The whole table takes 622 MB."""
 
 
 def _normalised(values: Values, weight: Values) -> Values:
@@ -63,7 +63,7 @@ def silu_mul(tokens: int, draws: Draws) -> Case:
 
 
 def embedding(tokens: int, draws: Draws) -> Case:
-    """Tokens are drawn near Zipf's law, so the commonest repeat."""
+    """Builds a lookup whose tokens roughly follow Zipf's law, so that the commonest repeat."""
     table = draws.halves((_TABLE_ROWS, HIDDEN))
     chosen = draws.below(tokens, 2 << draws.below(tokens, _TABLE_ROWS.bit_length() - 1))
     run = launch("embedding", tokens, HIDDEN_THREADS, "tokens", "table", "out")
@@ -72,7 +72,7 @@ def embedding(tokens: int, draws: Draws) -> Case:
 
 
 def rope(tokens: int, computed: bool, draws: Draws) -> Case:
-    """Each token is the newest of its own sequence."""
+    """Builds a case in which each token is the newest of its own sequence."""
     qkv, positions = draws.halves((tokens, ROW_HEADS, HEAD)), draws.order(_POSITIONS)[:tokens]
     angles = np.outer(np.arange(_POSITIONS), ROPE_BASE ** (-np.arange(0, HEAD, 2) / HEAD))
     # In whole 1,024ths, so that the last bit of a platform's sine cannot change the case.

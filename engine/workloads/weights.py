@@ -27,7 +27,7 @@ def tall_gemv(rows: int, draws: Draws) -> Case:
 
 
 def _int4(rows: int, draws: Draws) -> tuple[dict[str, Values], Values]:
-    """Packed weights with their scales, and what they stand for."""
+    """Draws packed 4-bit weights with their scales, and the values that they stand for."""
     words, scales = draws.words((rows, HIDDEN // 8)), draws.halves((rows, HIDDEN // _GROUP), 0.05, 0.15)
     nibbles = words[..., None] >> np.arange(0, 32, 4, dtype=np.uint32) & 15
     weights = (wide(nibbles).reshape(rows, -1, _GROUP) - 8) * scales[..., None]

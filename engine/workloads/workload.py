@@ -1,4 +1,4 @@
-"""A workload: a CUDA source, and the recipe of its case."""
+"""A workload is a CUDA source and a function that builds its case."""
 
 import hashlib
 import re
@@ -24,7 +24,7 @@ class Group(StrEnum):
 class Reach(StrEnum):
     SMALL = "small"
     STREAMING = "streaming"
-    """Moves more than 30 MB."""
+    """The workload moves more than 30 MB."""
     REUSING = "reusing"
     """SMs of every partition read the same data, and those reads are most of the traffic."""
 
@@ -52,20 +52,20 @@ class Workload:
 
     @property
     def source(self) -> str:
-        """Stands alone: it includes no header, and its kernels are `extern "C"`."""
+        """The whole source. It includes no header, and its kernels are `extern "C"`."""
         return read_source(self.file)
 
     def case(self) -> Case:
-        """The same every time, and made afresh, since some are large."""
+        """Builds the case. It is the same every time, but is not cached because some are large."""
         return self.recipe(Draws(self.name))
 
     def digest(self, case: Case) -> str:
-        """Of the code and the case: cycles are comparable only under one digest."""
+        """Returns a digest of the code and the case. Cycles are comparable only under the same digest."""
         code = " ".join(re.sub(r"//.*", "", self.source).split())
         return hashlib.sha256(f"{case.digest} {code}".encode()).hexdigest()[:16]
 
 
 def read_source(name: str) -> str:
-    """A file of kernels/workloads/, with the files that it includes in their places."""
+    """Reads a file of kernels/workloads/, with its includes expanded."""
     text = (resources.files("gematlas.kernels") / "workloads" / f"{name}.cu").read_text("utf-8")
     return re.sub(r'^#include "(\w+)\.cu"$', lambda match: read_source(match[1]), text, flags=re.MULTILINE)

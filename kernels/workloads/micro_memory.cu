@@ -2,7 +2,7 @@
 
 extern "C" __global__ void empty() {}
 
-// Reads `rounds` times 4 vectors a thread, from a buffer of `mask` + 1 vectors that the grid may lap. All words
+// Reads `rounds` times 4 vectors a thread, from a buffer of `mask` + 1 vectors that the grid may reread. All words
 // are even but one in each block's share, and the thread that meets it says so.
 extern "C" __global__ void stream_read(const uint4* __restrict__ data, int* found, int rounds, unsigned mask) {
     unsigned at = (blockIdx.x * rounds * 4 * blockDim.x + threadIdx.x) & mask, seen = 0;

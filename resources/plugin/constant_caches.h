@@ -25,13 +25,13 @@ class ConstantLevel {
       params.reject(name + ".masks", "does not index " + name + ".sets");
   }
 
-  // Whether the line was there. If not, it is now.
+  // Returns whether the line hit, and inserts it if not.
   bool access(unsigned sm, unsigned warp, Address address) {
     const auto line = address / line_bytes_;
     const auto index = masks_.empty() ? line % set_count_ : xor_bits(line * line_bytes_, masks_);
     CacheSet set = sets_[cache(sm, warp) * set_count_ + index];
     Way *way = set.find(line);
-    way ? set.hit(*way) : set.fill(*set.make_room(dice_), line);
+    way ? set.hit(*way) : set.fill(*set.make_room(rng_), line);
     return way;
   }
 
@@ -53,14 +53,14 @@ class ConstantLevel {
   std::uint64_t line_bytes_, set_count_, per_owner_;
   Numbers masks_, owner_;
   Sets sets_;
-  Dice dice_;
+  Rng rng_;
   std::unordered_map<std::uint64_t, double> arrivals_;
 };
 
 class ConstantCaches {
  public:
   struct Answer {
-    // 0 for a hit in the SM, 1 in the GCC, 2 beyond.
+    // The level that served the read: 0 is the SM, 1 the GCC, and 2 anything beyond.
     int depth;
     double ready;
   };
@@ -96,7 +96,7 @@ class ConstantCaches {
   ConstantLevel l0_, l1_;
   std::optional<ConstantLevel> gcc_;
   double dram_cycles_;
-  // From when each line of the GCC is there.
+  // The time at which each line of the GCC is filled.
   std::unordered_map<std::uint64_t, double> in_l2_;
 };
 

@@ -16,14 +16,14 @@ class ConstantPart {
         due_(session().gpu->m_shader_config->num_shader()),
         missing_(due_.size()) {}
 
-  // Traces run LDC as arithmetic. One whose addresses were recorded becomes the load that it is.
+  // Traces run LDC as arithmetic. One whose addresses were recorded is turned into a constant load.
   static void promote(warp_inst_t &instruction) {
     if (instruction.op != ALU_OP || instruction.space.get_type() != const_space) return;
     if (!instruction.m_per_scalar_thread_valid) return;
     instruction.op = LOAD_OP, instruction.initiation_interval = 1, instruction.cache_op = kIndexed;
   }
 
-  // With the part `core`, an operand does not pass the load unit, and its warp stands still on a miss.
+  // With the part `core`, an operand does not pass the load unit, and its warp stalls on a miss.
   static bool has_operand(const warp_inst_t &instruction) {
     return instruction.op == ALU_OP && instruction.space.get_type() == const_space &&
            instruction.m_per_scalar_thread_valid && instruction.active_count();
@@ -34,7 +34,7 @@ class ConstantPart {
     return read(sm, instruction.warp_id(), false, address).ready - caches_.hit_cycles(false);
   }
 
-  // One line a cycle. Returns whether the instruction has no more.
+  // Reads one line a cycle, and returns whether the instruction is finished.
   bool cycle(ldst_unit &unit, warp_inst_t &instruction) {
     deliver(unit);
     const auto space = instruction.space.get_type();
@@ -66,7 +66,7 @@ class ConstantPart {
   static constexpr cache_operator_type kIndexed = CACHE_L1;
   static constexpr Address kParameterBank = Address(1) << 40;
 
-  // A warp has one miss under way: what it reads next waits for that.
+  // A warp has one outstanding miss, and its next read waits for it.
   ConstantCaches::Answer read(unsigned sm, unsigned warp, bool indexed, Address address) {
     double &missing = missing_[sm][warp];
     const auto answer = caches_.read(sm, warp, indexed, address, std::max(session().now(), missing));
@@ -88,7 +88,7 @@ class ConstantPart {
   }
 
   ConstantCaches caches_;
-  // What the simulator adds to a read that is answered at once, and to one that is written back.
+  // The cycles that the simulator adds to a read that is answered at once, and to one that is written back.
   std::vector<double> pipeline_cycles_;
   std::vector<std::multimap<double, mem_fetch *>> due_;
   std::vector<std::array<double, WARP_PER_CTA_MAX>> missing_;

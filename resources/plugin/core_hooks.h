@@ -82,7 +82,7 @@ class CorePart {
     return false;
   }
 
-  // For a warp that the simulator would let go on.
+  // This is asked only about a warp that the simulator itself would let issue.
   bool holds(unsigned sm, unsigned number) {
     Warp &warp = sms_[sm].warps[number];
     if (std::exchange(warp.at_barrier, false)) warp.held_until = session().now() + barrier_cycles_;

@@ -1,8 +1,8 @@
-// How long a request takes from its SM through L2 and back. DRAM is someone else's.
+// Times a request from its SM through L2 and back. DRAM is left to the simulator.
 //
 // A request goes to a slice of its own partition: the line's home, or the one that keeps its copy. There the
-// cache decides at once what happens to the line, and sectors that are still on their way hold up all who
-// want them.
+// cache decides at once what happens to the line. A request for a sector that is still being filled waits
+// for that fill.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,7 @@ namespace gematlas {
 
 class Fabric {
  public:
-  struct Surroundings {
+  struct Callbacks {
     // A read is done when its data is back, and a write when DRAM has taken it.
     std::function<void(unsigned slice, unsigned sm, Address sector, bool write, Action done)> dram;
     // A read that joins another never reaches L2, and counts as served before it.
@@ -24,10 +24,10 @@ class Fabric {
   };
 
   Fabric(const Params &params, const L2Shape &shape, bool partitioned, Timeline &timeline,
-         Surroundings around)
+         Callbacks callbacks)
       : cache(shape),
         timeline_(timeline),
-        around_(std::move(around)),
+        callbacks_(std::move(callbacks)),
         sm_gpc_(params.numbers("fabric.sm_gpc", shape.sm_side.size(), shape.sm_side.size())),
         hit_cycles_(sm_gpc_.size(), std::vector<double>(shape.slices, params.real("fabric.hit_cycles"))),
         miss_cycles_(2, params.real("fabric.miss_cycles")),
@@ -54,7 +54,7 @@ class Fabric {
   // `delay` comes on top of the way to the slice.
   void send(const L2Request &request, double delay, Action answer) {
     const double one_way = hit_cycles_[request.sm][request.slice] / 2;
-    const double weight = weigh(request);
+    const double weight = cost_in_sectors(request);
     timeline_.after(delay + one_way, [=, answer = std::move(answer)] {
       Action back = [=] { timeline_.after(one_way, answer); };
       if (request.op == Op::kStore) return visit(request, [=] { writes_.carry(timeline_, weight, back); });
@@ -68,7 +68,7 @@ class Fabric {
   L2Cache cache;
 
  private:
-  // The banks of L1 mix the sectors of fewer lines than this.
+  // L1's banks interleave the sectors of fewer lines than this, so this many recent lines are tracked.
   static constexpr unsigned kRecent = 251;
   enum Place { kAtHome, kInCopy };
   struct Share {
@@ -81,7 +81,7 @@ class Fabric {
 
   // The rates are those of whole lines. An instruction's part of a line costs at least what a lone sector
   // does.
-  double weigh(const L2Request &request) {
+  double cost_in_sectors(const L2Request &request) {
     const double lone = request.op == Op::kStore ? lone_write_ : lone_read_;
     const Address line = request.address / kLine;
     Share &share = recent_[request.sm * kRecent + line % kRecent];
@@ -91,14 +91,14 @@ class Fabric {
     return due - std::exchange(share.paid, due);
   }
 
-  // Some SMs of a GPC that want a sector at one time get one reply. For the first, `back` then answers all.
+  // Merges concurrent reads of one sector within a GPC. For the first reader, `back` then answers them all.
   bool joins_read(const L2Request &request, Action &back) {
     if (merged_reads_ == 1) return false;
     const Address key = request.address / kSector * sm_gpc_.size() + sm_gpc_[request.sm];
     auto &readers = reading_[key];
     if (readers && readers->size() < merged_reads_) {
       readers->push_back(std::move(back));
-      around_.observe(request, L2Outcome::kL1);
+      callbacks_.observe(request, L2Outcome::kL1);
       return true;
     }
     readers = std::make_shared<std::vector<Action>>(1, std::move(back));
@@ -117,7 +117,7 @@ class Fabric {
 
   void look_up(const L2Request &request, Action reply) {
     const L2Outcome outcome = cache.access(request);
-    around_.observe(request, outcome.served);
+    callbacks_.observe(request, outcome.served);
     const bool far = is_far(request), is_store = request.op == Op::kStore;
     const Address line = request.address / kLine * kLine;
     const unsigned own = sector_mask(request.address), needed = is_store ? 0 : own;
@@ -143,7 +143,7 @@ class Fabric {
     }
   }
 
-  // Crosses to the home slice, keeps it busy, waits there for some sectors, and comes back with some.
+  // Crosses to the home slice, occupies it for `work`, waits for `awaited`, and returns with `carried`.
   void visit_home(const L2Request &request, unsigned work, unsigned awaited, unsigned carried, Action then) {
     // A store is acknowledged without the way there and back, but it takes its turn on both.
     const double crossing = request.op == Op::kStore ? 0 : crossing_;
@@ -164,7 +164,7 @@ class Fabric {
     expect(kAtHome, line, sectors);
     timeline_.after(is_far(request) ? crossing_ + miss_cycles_[1] : miss_cycles_[0], [=] {
       for (Address sector : addresses(line, sectors))
-        around_.dram(request.slice, request.sm, sector, false, [=] {
+        callbacks_.dram(request.slice, request.sm, sector, false, [=] {
           // Filling a sector takes from the bandwidth of stores, so a copy's two halves hardly overlap.
           writes_.carry(timeline_, fill_write_, [=] { arrive(kAtHome, line, sector_mask(sector)); });
         });
@@ -178,7 +178,7 @@ class Fabric {
     for (const auto &victim : outcome.write_backs)
       write_backs_.carry(timeline_, size(victim.sectors), [=] {
         for (Address sector : addresses(victim.line, victim.sectors))
-          around_.dram(victim.slice, -1, sector, true, done);
+          callbacks_.dram(victim.slice, -1, sector, true, done);
       });
   }
 
@@ -204,7 +204,7 @@ class Fabric {
     then();
   }
 
-  // An action that runs `then` on the last of `count` calls.
+  // Returns an action that runs `then` on the last of `count` calls.
   static Action joined(unsigned count, Action then) {
     return [left = std::make_shared<unsigned>(count), then] {
       if (!--*left) then();
@@ -220,10 +220,10 @@ class Fabric {
   }
 
   Timeline &timeline_;
-  Surroundings around_;
+  Callbacks callbacks_;
   Numbers sm_gpc_;
   std::vector<std::vector<double>> hit_cycles_;
-  // Before DRAM, for a near and a far miss.
+  // The cycles that a near and a far miss spend before they reach DRAM.
   std::vector<double> miss_cycles_;
   double crossing_ = 0, invalidation_ = 0;
   std::size_t merged_reads_;

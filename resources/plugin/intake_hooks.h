@@ -37,7 +37,7 @@ class Intake {
     if (unit.m_response_fifo.empty()) return;
     mem_fetch *reply = unit.m_response_fifo.front();
     if (reply->get_access_type() != GLOBAL_ACC_R) return;
-    if (!passes_l1_by(reply)) {
+    if (!bypasses_l1(reply)) {
       unit.m_L1D->fill(reply, session().now());
       unit.m_L1D->m_bandwidth_management.replenish_port_bandwidth();
     } else if (!unit.m_next_global) {

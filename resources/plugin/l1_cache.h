@@ -29,7 +29,7 @@ struct L1Shape {
       params.reject("l1.masks", "does not index l1.slices times l1.sets");
   }
 
-  // The lines of data that a slice has room for beside this much shared memory.
+  // Returns a slice's data capacity in lines beside this much shared memory.
   unsigned room(std::uint64_t shared_bytes) const {
     const auto wanted = std::max(shared_bytes, default_carve_out);
     const auto granted = std::lower_bound(carve_outs.begin(), carve_outs.end() - 1, wanted);
@@ -61,7 +61,7 @@ class L1Cache {
     }
     if (way && effect & kPromotes && !way->just_used_by(instruction)) set.hit(*way);
     if (!way && effect & kFills && room) way = allocate(index, address / kLine, room);
-    if (way && effect) way->sectors |= sector_mask(address), way->user = instruction;
+    if (way && effect) way->sectors |= sector_mask(address), way->last_instruction = instruction;
   }
 
   void clear() {
@@ -73,7 +73,7 @@ class L1Cache {
   Way *allocate(unsigned index, Address tag, unsigned room) {
     used_ = true;
     CacheSet set = sets_[index];
-    Way *way = set.make_room(dice_);
+    Way *way = set.make_room(rng_);
     unsigned &held = held_[index / shape_.sets];
     if (way->empty() && held < room) {
       ++held;
@@ -84,21 +84,21 @@ class L1Cache {
     return way;
   }
 
-  // A tag is free but the slice's data array is full: another set pays, or this one if none can.
+  // A tag is free but the slice's data array is full: another set evicts a line, or this one if no other can.
   void evict_elsewhere(unsigned index) {
     const auto filled = [](const Way &way) { return !way.empty(); };
-    const unsigned span = shape_.sets, start = dice_.roll();
+    const unsigned span = shape_.sets, start = rng_.next();
     for (unsigned tried = 0; tried < span; ++tried) {
       const unsigned distance = tried < span - 1 ? 1 + (start + tried) % (span - 1) : 0;
       CacheSet set = sets_[index / span * span + (index + distance) % span];
-      if (set.count(filled)) return set.drop(*set.victim(filled, dice_));
+      if (set.count(filled)) return set.drop(*set.victim(filled, rng_));
     }
   }
 
   const L1Shape &shape_;
   Sets sets_;
   std::vector<unsigned> held_;
-  Dice dice_;
+  Rng rng_;
   bool used_ = false;
 };
 

@@ -10,7 +10,7 @@
 namespace gematlas {
 
 // Whether the load unit sends this request straight to L2.
-inline bool passes_l1_by(mem_fetch *request) {
+inline bool bypasses_l1(mem_fetch *request) {
   const warp_inst_t &instruction = request->get_inst();
   const auto type = request->get_access_type();
   const bool global = type == GLOBAL_ACC_R || type == GLOBAL_ACC_W;
@@ -22,7 +22,7 @@ inline bool passes_l1_by(mem_fetch *request) {
 
 inline Op op_of(mem_fetch *request) {
   if (request->get_is_write()) return Op::kStore;
-  return request->isatomic() ? Op::kAtomic : passes_l1_by(request) ? Op::kLoadPastL1 : Op::kLoad;
+  return request->isatomic() ? Op::kAtomic : bypasses_l1(request) ? Op::kLoadPastL1 : Op::kLoad;
 }
 
 class L1Part {
@@ -77,9 +77,9 @@ class L1Part {
     unit.m_mshrs.mark_ready(sector, has_atomic);
   }
 
-  // A request that passes L1 by can still drop its line there.
+  // A request that bypasses L1 can still drop its line there.
   void leaves(mem_fetch *request) {
-    if (!passes_l1_by(request)) return;
+    if (!bypasses_l1(request)) return;
     const Op op = request->isatomic() ? Op::kAtomic : Op::kLoadPastL1;
     sms_[request->get_sid()].cache.access(op, request->get_addr(), instruction_of(request), 0);
   }
@@ -106,7 +106,7 @@ class L1Part {
  private:
   struct Sm {
     L1Cache cache;
-    // Sectors whose tags are set while their data is on its way.
+    // Sectors whose tags are set while their fill is outstanding.
     std::unordered_set<Address> awaited;
   };
   L1Shape shape_;

@@ -1,5 +1,4 @@
-// Which lines L2 holds, at home and as copies. It follows the twin's cache_steps.py; time is not its
-// business.
+// Tracks which lines L2 holds, at home and as copies, as engine/caches does. Timing is in fabric.h.
 #pragma once
 
 #include "l1_cache.h"
@@ -13,7 +12,7 @@ struct L2Shape {
   unsigned slices, sets;
   Policy policy;
   unsigned fill_bytes = kSector;
-  bool dirty_reprieve = false;
+  bool clean_first = false;
   int dirty_ways = policy.ways, copy_ways = policy.ways;
   Numbers sm_side, slice_side = Numbers(slices), copy_slice;
   Numbers home_effects = Numbers(kCases, kUses), copy_effects = Numbers(kCases);
@@ -28,7 +27,7 @@ struct L2Shape {
     shape.fill_bytes = params.count("l2_sets.fill_bytes", kLine + 1);
     if (shape.fill_bytes % kSector || kLine % shape.fill_bytes)
       params.reject("l2_sets.fill_bytes", "must be 32, 64 or 128");
-    shape.dirty_reprieve = params.number("l2_sets.dirty_reprieve", 2);
+    shape.clean_first = params.number("l2_sets.dirty_reprieve", 2);
     shape.dirty_ways = params.count("l2_sets.dirty_ways");
     return shape;
   }
@@ -132,13 +131,13 @@ class L2Cache {
       return set.drop(*way);
     }
     if (!(way && way->just_used_by(request.instruction))) {
-      Way *cleaned = shape.dirty_reprieve && effect & kUses ? to_write_back(set) : nullptr;
+      Way *cleaned = shape.clean_first && effect & kUses ? to_write_back(set) : nullptr;
       if (way && effect & kPromotes) set.hit(*way);
       if (!way && effect & kFills) way = allocate(slice, on_copy, request, outcome);
       if (cleaned) write_back(slice, *cleaned, outcome);
     }
     if (!way) return;
-    way->user = request.instruction;
+    way->last_instruction = request.instruction;
     if (outcome.served == L2Outcome::kDram || !(way->sectors & sector_mask(request.address))) {
       if (on_copy) outcome.copied = brought & ~way->sectors;
       way->sectors |= brought;
@@ -166,14 +165,14 @@ class L2Cache {
     if (Way *free = among_copies ? nullptr : set.free_way()) return free;
     const auto allowed = [&](const Way &way) { return !among_copies || way.is_copy; };
     const auto clean = [&](const Way &way) { return allowed(way) && !way.dirty; };
-    return shape.dirty_reprieve && set.count(clean) ? set.evict(clean, dice_) : set.evict(allowed, dice_);
+    return shape.clean_first && set.count(clean) ? set.evict(clean, rng_) : set.evict(allowed, rng_);
   }
 
   // The line that a look-up in this set cleans: the next victim, or the oldest of too many dirty ones.
   Way *to_write_back(CacheSet set) {
     const int dirty = set.count(is_dirty);
-    if (dirty > shape.dirty_ways) return set.victim(is_dirty, dice_);
-    return dirty && !set.free_way() ? set.victim([](const Way &) { return true; }, dice_) : nullptr;
+    if (dirty > shape.dirty_ways) return set.victim(is_dirty, rng_);
+    return dirty && !set.free_way() ? set.victim([](const Way &) { return true; }, rng_) : nullptr;
   }
 
   static void write_back(unsigned slice, Way &way, L2Outcome &outcome) {
@@ -182,7 +181,7 @@ class L2Cache {
   }
 
   Sets sets_;
-  Dice dice_;
+  Rng rng_;
 };
 
 }  // namespace gematlas

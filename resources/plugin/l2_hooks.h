@@ -37,7 +37,7 @@ class L2Part {
   void push(unsigned port, mem_fetch *whole) {
     catch_up();
     // In the simulator only accesses through L1 wait in its pipeline. On the card, all do.
-    const double delay = passes_l1_by(whole) ? gpu_.m_shader_config->m_L1D_config.l1_latency : 0;
+    const double delay = bypasses_l1(whole) ? gpu_.m_shader_config->m_L1D_config.l1_latency : 0;
     const unsigned slice = whole->get_sub_partition_id();
     for (mem_fetch *part : gpu_.m_memory_sub_partition[slice]->breakdown_request_to_sector_requests(whole)) {
       const Address sector = part->get_addr() / kLine * kLine +
@@ -97,8 +97,7 @@ class L2Part {
     require(!cache.disabled() && cache.m_cache_type == SECTOR, "l2_sets or partitions",
             "a sectored -gpgpu_cache:dl2");
     require(!gpu_.m_config.gpgpu_flush_l2_cache, "l2_sets or partitions", "-gpgpu_flush_l2_cache 0");
-    const int ways = cache.m_assoc;
-    const Policy stock{ways, Policy::kRecency, 0, cache.m_replacement_policy == LRU ? ways : 0, ways - 1};
+    const Policy stock = Policy::recency(cache.m_assoc, cache.m_replacement_policy == LRU);
     const Params &params = session().params;
     L2Shape shape =
         session().on.count("l2_sets") ? L2Shape::measured(params) : L2Shape(params, cache.m_nset, stock);
@@ -112,7 +111,7 @@ class L2Part {
     return {op, sm, sector, slice, set, instruction};
   }
 
-  // Once a cycle, when an SM first looks at the crossbar.
+  // Advances the fabric once a cycle, when an SM first polls the crossbar.
   void catch_up() {
     if (polled_ && session().now() <= timeline_.now()) return;
     polled_ = true;

@@ -1,4 +1,4 @@
-// What PTX leaves to the assembler, for the part `core`.
+// The instruction timings that PTX leaves to the assembler, for the part `core`.
 #pragma once
 
 #include <cstring>
@@ -23,14 +23,14 @@ class PtxTimings {
     if (instruction.op == ALU_OP && instruction.latency == 1 && opcode != MOV_OP && opcode != CVTA_OP)
       instruction.latency = alu_;
     if (opcode == LD_OP && is_operand(instruction)) instruction.op = ALU_OP;
-    // An exact quotient or root is a routine.
+    // An exact division or square root is a subroutine in SASS.
     if (instruction.op == SFU_OP && !std::strstr(instruction.get_source(), ".approx"))
       instruction.latency = divide_, instruction.initiation_interval = divide_interval_;
     read_.insert(instruction.in, instruction.in + MAX_INPUT_VALUES);
     read_.insert(instruction.ar1);
   }
 
-  // Not with traces.
+  // This applies only in PTX mode.
   bool in_use() const { return !read_.empty(); }
   bool is_unused(unsigned result) const { return in_use() && !read_.count(result); }
 

@@ -1,4 +1,4 @@
-// Simulated time in SM cycles, what is due in it, and links that carry only so much.
+// An event queue in SM cycles, and links of limited bandwidth.
 #pragma once
 
 #include <functional>
@@ -31,7 +31,7 @@ class Timeline {
   std::multimap<double, Action> due_;
 };
 
-// First come, first served. An idle link adds no time: the measured latencies include it.
+// A link serves requests in order. An idle link adds no time: the measured latencies include it.
 class Link {
  public:
   // A rate of 0 is no limit.

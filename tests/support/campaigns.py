@@ -9,7 +9,8 @@ import numpy as np
 from gematlas.atlas_data.model.atlas import STUDY, Atlas
 from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.model.record import Record
-from gematlas.atlas_data.study.timings import RECORD, cycles_key
+from gematlas.atlas_data.model.schema import WORKLOAD_CYCLES
+from gematlas.atlas_data.study.timings import RECORD
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.workloads.catalogue import WORKLOADS
 
@@ -52,7 +53,7 @@ def fake_simulator(folder):
 
 def with_bench(atlas, cycles, stale=(), **conditions):
     findings = {
-        cycles_key(name): measured(value, "cycles", "Made up.", name) for name, value in cycles.items()
+        WORKLOAD_CYCLES(name): measured(value, "cycles", "Made up.", name) for name, value in cycles.items()
     }
     evidence = {
         name: Array(np.full(3, value), ("run",), "cycles", "Made up") for name, value in cycles.items()

@@ -43,7 +43,7 @@ class Overlay:
     files: dict[str, str]
     base_files: list[Path]
     remarks: list[str]
-    """What the user should be message if the base is a fork's or an older version's."""
+    """What the user should be told if the base is a fork's or an older version's."""
 
     def refuse_to_replace_base(self, folder: Path) -> None:
         for name in self.files:

@@ -1,1 +1,1 @@
-"""The accuracy study's campaign: workloads and traces, simulated under the steps' configs."""
+"""Runs the accuracy study, which simulates workloads and traces under the config of each step."""

@@ -1,4 +1,4 @@
-"""Runs subjects under steps, and keeps the study of their results."""
+"""Simulates workloads and traces under each step, and stores their results as a study."""
 
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -11,10 +11,11 @@ from typing import NamedTuple
 from gematlas.atlas_data.accel_sim.export import steps
 from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
 from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.schema import WORKLOAD_CYCLES
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, Group, Measurement, Outcome, Run, Study
 from gematlas.atlas_data.study.stored import read_study, study_record
-from gematlas.atlas_data.study.timings import cycles_key, timings
+from gematlas.atlas_data.study.timings import timings
 from gematlas.atlas_data.util.units import MIB
 from gematlas.engine.run.events import Event, Kind
 from gematlas.engine.simulator.installation import SimulatorError
@@ -28,7 +29,7 @@ Workers = Callable[[Sequence[Job]], Generator[list[Change], None, None]]
 
 _STORE_SECONDS = 20
 _FIRST = (FULL_MODEL, BASELINE)
-"""A campaign that is cut short then has the headline figures."""
+"""These steps run first, so that a campaign that is cut short still has the headline figures."""
 
 
 class _Model(NamedTuple):
@@ -44,7 +45,7 @@ class Campaign:
     path: Path | None
     """The atlas file that gets the study."""
     report: Callable[[Event], None]
-    """May raise to cancel, and so may `meanwhile`."""
+    """Receives the events. It may raise an exception to cancel, and so may `meanwhile`."""
     meanwhile: Callable[[], None] = lambda: None
     _subjects: dict[str, Subject] = field(default_factory=dict)
     _models: dict[str, _Model] = field(default_factory=dict)
@@ -55,7 +56,10 @@ class Campaign:
         return self.timed.atlas
 
     def plan(self, subjects: Sequence[Subject], chosen_steps: Iterable[str], seconds: float) -> list[Job]:
-        """Within a step the longest go first, so that the cores end together."""
+        """Lists the jobs.
+
+        Within a step the longest go first, so that all cores finish at about the same time.
+        """
         self._subjects = {subject.measurement.name: subject for subject in subjects}
         order = [step for step in dict.fromkeys((*_FIRST, *steps.STEPS)) if step in chosen_steps]
         return [
@@ -73,7 +77,9 @@ class Campaign:
         ]
 
     def outdated(self) -> list[Run]:
-        """The stored study's finished runs that have other inputs, and so cannot stand beside new ones."""
+        """Returns the stored study's finished runs that had other inputs, and so cannot be mixed with new
+        ones.
+        """
         earlier = self._stored() if self.path else None
         runs = earlier.runs if earlier else []
         return [run for run in runs if run.outcome is Outcome.DONE and not self._is_current(run)]
@@ -103,7 +109,7 @@ class Campaign:
         return study
 
     def _without_known(self, jobs: Sequence[Job], retry: bool) -> dict[str, list[Job]]:
-        """By digest: jobs with equal inputs run once."""
+        """Takes over known results, and groups the other jobs by digest so that equal inputs run once."""
         earlier, waiting = self._stored(), dict[str, list[Job]]()
         done = {
             run.digest: Result(run, earlier.simulator)
@@ -115,7 +121,7 @@ class Campaign:
             if result and retry and result.run.outcome is not Outcome.DONE:
                 job.forget()
             elif result:
-                self._results[job.key] = job.own(result)
+                self._results[job.key] = job.adopt(result)
             if job.key not in self._results:
                 waiting.setdefault(job.digest, []).append(job)
         return waiting
@@ -133,8 +139,8 @@ class Campaign:
             if result is None:
                 self.report(Event(Kind.STARTED, job.name))
             else:
-                self._results[job.key] = job.own(result)
-                self.report(Event(Kind.FINISHED, job.name, job.told(result.run), 1.0, result.run.seconds))
+                self._results[job.key] = job.adopt(result)
+                self.report(Event(Kind.FINISHED, job.name, job.describe(result.run), 1.0, result.run.seconds))
 
     def _report_progress(self, jobs: Sequence[Job]) -> None:
         ended = [job for job in jobs if job.key in self._results]
@@ -159,7 +165,7 @@ class Campaign:
         simulator = versions[0] if versions else earlier.simulator if earlier else ""
         workloads = self._measurements({name for name, _ in runs}, earlier)
         timed = next(iter(timings(self._atlas)), None)
-        method = self._atlas.findings[cycles_key(timed)].method if timed else ""
+        method = self._atlas.findings[WORKLOAD_CYCLES(timed)].method if timed else ""
         return Study(
             self._atlas,
             workloads,
@@ -170,7 +176,7 @@ class Campaign:
         )
 
     def _measurements(self, simulated: set[str], earlier: Study | None) -> list[Measurement]:
-        """Every scored workload is listed, so that a partial study reads as incomplete."""
+        """Lists every scored workload, simulated or not, so that a partial study shows as incomplete."""
         cycles = timings(self._atlas)
         found = {
             name: measured(workload, cycles.get(name))
@@ -184,7 +190,7 @@ class Campaign:
         return list(found.values())
 
     def _stored(self) -> Study | None:
-        """Read afresh, since another campaign may be adding to the same file."""
+        """Reads the stored study again, since another campaign may be adding to the same file."""
         return read_study(atlas_files.load(self.path) if self.path else self._atlas)
 
     def _is_current(self, run: Run) -> bool:

@@ -16,7 +16,7 @@ from gematlas.engine.workloads.case import Case, Launch, Values
 
 HOST_FILE = "host"
 _PTX_FILE = "case.sm_80.ptx"
-"""The simulator wants a target in the name, and only hands it on to ptxas."""
+"""The simulator requires a target in the name, but only passes it on to ptxas."""
 
 
 def compile_host(installation: Installation, folder: Path) -> Path:
@@ -28,7 +28,7 @@ def compile_host(installation: Installation, folder: Path) -> Path:
 
 
 def run_case(simulation: Simulation, host: Path, program: Program, case: Case) -> Log:
-    """Runs in the simulation's export, which it fills with files."""
+    """Runs a case in the simulation's export folder, and leaves its files there."""
     folder = simulation.export
     # The simulator gives the program's path to a shell unquoted, and that of a scratch folder is plain.
     shutil.copy(host, folder / HOST_FILE)
@@ -77,7 +77,7 @@ def _launch_line(launch: Launch, case: Case) -> str:
 
 
 def _write_toolkit(program: Program, case: Case, installation: Installation, folder: Path) -> None:
-    """The simulator asks CUDA's tools for a program's PTX, registers and runtime. These answer for them."""
+    """Writes scripts in place of the CUDA tools that the simulator calls for PTX and registers."""
     report = []
     for name, used in program.kernels.items():
         # It overlooks dynamic shared memory when it places blocks, so that is reported as static.

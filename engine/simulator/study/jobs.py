@@ -25,7 +25,7 @@ _OUTCOMES = {TimeLimitError: Outcome.TIMED_OUT, WrongRunError: Outcome.WRONG}
 class Result(NamedTuple):
     run: Run
     simulator: str = ""
-    """Its version, if it got as far as printing that."""
+    """The simulator's version, if it ran far enough to print it."""
 
 
 @dataclass(frozen=True)
@@ -55,22 +55,22 @@ class Job:
         return self.log.with_suffix(".json")
 
     def saved(self) -> Result | None:
-        """Nothing if the file is missing or damaged, or if the run now has more time than it ran out of."""
+        """Returns the saved result, unless it is missing or damaged, or timed out under a shorter limit."""
         try:
             stored = json.loads(self._file.read_bytes())
             result = Result(Run(**stored["run"] | {"outcome": Outcome(stored["run"]["outcome"])}))
             if result.run.outcome is Outcome.TIMED_OUT and stored["limit"] < self.seconds:
                 return None
-            return self.own(result._replace(simulator=str(stored["simulator"])))
+            return self.adopt(result._replace(simulator=str(stored["simulator"])))
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
-    def own(self, result: Result) -> Result:
-        """A result of equal inputs, under this job's names."""
+    def adopt(self, result: Result) -> Result:
+        """Labels the result of a job with equal inputs as this job's."""
         run = replace(result.run, workload=self.subject.measurement.name, step=self.step, digest=self.digest)
         return result._replace(run=run)
 
-    def told(self, run: Run) -> str:
+    def describe(self, run: Run) -> str:
         if run.cycles and (real := self.subject.measurement.cycles):
             return f"{run.cycles:,.0f} cycles, {run.cycles / real - 1:+.1%}"
         return f"{run.outcome}: {run.note}" + (f"\nIts log is {self.log}" if self.log.is_file() else "")
@@ -82,7 +82,10 @@ class Job:
         return Result(Run(*self.key, outcome, None, self.digest, seconds, note))
 
     def run(self, stop: threading.Event | None = None) -> Result:
-        """Saves what the simulator gave, but no failure from outside it: that says nothing of the inputs."""
+        """Runs the job and saves its result.
+
+        A failure from outside the simulator is not saved, so it is tried again.
+        """
         stop, lock = stop or threading.Event(), LockFile(self.log.with_suffix(".lock"))
         try:
             # Another campaign may be at the same run.
@@ -120,7 +123,7 @@ class Job:
 
 
 Change = tuple[Job, Result | None]
-"""A job has started, or has ended with this result."""
+"""A job with None when it has started, or with its result when it has ended."""
 
 
 def _since(start: float) -> float:

@@ -13,14 +13,14 @@ RUN_BYTES = 4 * GIB
 _POLL_SECONDS = 0.2
 
 
-def run_locally(jobs: Sequence[Job], most: int | None) -> Generator[list[Change], None, None]:
+def run_locally(jobs: Sequence[Job], max_running: int | None) -> Generator[list[Change], None, None]:
     """Yields what has changed, several times a second. Closing it stops the simulators."""
-    most, waiting, stop = most or _room(), list(jobs), threading.Event()
+    max_running, waiting, stop = max_running or _default_workers(), list(jobs), threading.Event()
     running: dict[Future[Result], Job] = {}
-    with ThreadPoolExecutor(most) as pool:
+    with ThreadPoolExecutor(max_running) as pool:
         try:
             while waiting or running:
-                while waiting and len(running) < most:
+                while waiting and len(running) < max_running:
                     job = waiting.pop(0)
                     running[pool.submit(job.run, stop)] = job
                     yield [(job, None)]
@@ -30,6 +30,6 @@ def run_locally(jobs: Sequence[Job], most: int | None) -> Generator[list[Change]
             stop.set()
 
 
-def _room() -> int:
+def _default_workers() -> int:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(1, min(len(os.sched_getaffinity(0)), memory // RUN_BYTES))

@@ -1,4 +1,4 @@
-"""A user's own traces with their cycles on the card, from a table as a spreadsheet or an editor saves it."""
+"""Reads a table of the user's own traces and their cycles, as a spreadsheet or an editor saves it."""
 
 import csv
 import re
@@ -63,7 +63,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _headings(lines: Iterator[str], path: Path) -> tuple[str, list[str]]:
-    """With the delimiter. Any rows before them are titles."""
+    """Finds the delimiter and the row of headings. Any rows before it are taken for titles."""
     for line in lines:
         for delimiter in "\t;, ":
             headings = [as_typed(cell).lower() for cell in _cells(line, delimiter)]

@@ -1,4 +1,4 @@
-"""A workload's source as the PTX that the simulator runs, with what its kernels take of an SM on the card."""
+"""Compiles a workload to the PTX that the simulator runs, and finds its registers and shared memory."""
 
 import re
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ def compile_program(source: str, architecture: int) -> Program:
 
 
 def for_simulator(ptx: str) -> str:
-    """Every PTX passes through here on its way to the simulator. Its lines keep their numbers."""
+    """Removes what the simulator's parser cannot read, and keeps every line's number."""
     ptx = re.sub(r"//.*", "", ptx)
     # Its parser predates these attributes of a parameter.
     return re.sub(r"\.ptr(\s+\.\w+)?\s+\.align\s+\d+", "", ptx)

@@ -1,4 +1,4 @@
-"""Which workloads a campaign simulates."""
+"""Chooses the workloads that a campaign simulates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from gematlas.engine.workloads.workload import Workload
 
 
 def chosen_workloads(names: Sequence[str], held_out: bool) -> list[Workload]:
-    """No names mean the scored workloads. A held-out one is chosen only on purpose."""
+    """Resolves names to workloads. The default is the scored ones, and held-out ones need `held_out`."""
     chosen = workloads_named(names or ["llm", "classic"])
     if held_out or "held-out" in names:
         return chosen
@@ -33,13 +33,13 @@ class Timed:
     _found: dict[str, WorkloadSubject | str] = field(default_factory=dict)
 
     def subject(self, name: str) -> WorkloadSubject | str:
-        """Or why there is none."""
+        """Returns the workload ready for simulating, or the reason why it cannot be simulated."""
         if name not in self._found:
             self._found[name] = self._make(name)
         return self._found[name]
 
-    def doubt(self) -> str:
-        """Another compiler may give the simulator other code than the card ran."""
+    def compiler_warning(self) -> str:
+        """Returns a warning if this NVRTC is not the one that `bench` used, since its code may differ."""
         theirs, ours = self.atlas.records[RECORD].conditions.get("nvrtc"), nvrtc_version()
         if theirs in (None, ours):
             return ""

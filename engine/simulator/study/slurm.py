@@ -17,12 +17,12 @@ from gematlas.engine.simulator.processes import at_exit
 from gematlas.engine.simulator.study.jobs import Change, Job, Result
 from gematlas.engine.simulator.study.local import RUN_BYTES
 
-_LARGEST_ARRAY = 1000
+_MAX_ARRAY_SIZE = 1000
 """Slurm's default MaxArraySize allows no more."""
 _SPARE_MINUTES = 5
 _POLL_SECONDS = 0.5
 _QUEUE_SECONDS = 5.0
-_LATE_SECONDS = 70.0
+_RESULT_DELAY_SECONDS = 70.0
 """NFS may take a minute to show a file that a node has written."""
 
 
@@ -32,25 +32,27 @@ def require_slurm() -> None:
             raise SimulatorError(f"Slurm's {command} is not on the PATH. Run this on a node of the cluster.")
 
 
-def run_on_slurm(jobs: Sequence[Job], most: int | None) -> Generator[list[Change], None, None]:
+def run_on_slurm(jobs: Sequence[Job], max_running: int | None) -> Generator[list[Change], None, None]:
     """Yields what has changed, twice a second. Closing it cancels what is left."""
-    for first in range(0, len(jobs), _LARGEST_ARRAY):
-        batch = jobs[first : first + _LARGEST_ARRAY]
+    for first in range(0, len(jobs), _MAX_ARRAY_SIZE):
+        batch = jobs[first : first + _MAX_ARRAY_SIZE]
         folder = Path(mkdtemp(prefix="slurm-", dir=batch[0].folder))
         # By name, so that no job is missed if we are killed while submitting.
         name = f"gematlas-{folder.name}"
         with at_exit('scancel --name="$0"; rm -rf "$1"', name, str(folder)):
-            yield from _watch(dict(zip(_submit(batch, folder, name, most), batch, strict=True)), name)
+            yield from _watch(dict(zip(_submit(batch, folder, name, max_running), batch, strict=True)), name)
 
 
-def _submit(jobs: Sequence[Job], folder: Path, name: str, most: int | None) -> list[submitit.Job[Result]]:
+def _submit(
+    jobs: Sequence[Job], folder: Path, name: str, max_running: int | None
+) -> list[submitit.Job[Result]]:
     executor = submitit.SlurmExecutor(folder, max_num_timeout=0)
     executor.update_parameters(
         job_name=name,
         time=math.ceil(jobs[0].seconds / 60) + _SPARE_MINUTES,
         mem=f"{RUN_BYTES // MIB}M",
         cpus_per_task=1,
-        array_parallelism=most or len(jobs),
+        array_parallelism=max_running or len(jobs),
         wckey=None,
     )
     try:
@@ -63,7 +65,10 @@ def _submit(jobs: Sequence[Job], folder: Path, name: str, most: int | None) -> l
 
 
 def _watch(left: dict[submitit.Job[Any], Job], name: str) -> Generator[list[Change], None, None]:
-    """By squeue: submitit's own watcher needs accounting, and without it waits for a lost job for ever."""
+    """Polls squeue.
+
+    The watcher in submitit needs accounting, and without it waits for a lost job for ever.
+    """
     started: set[str] = set()
     seen = dict.fromkeys((task.job_id for task in left), asked := time.monotonic())
     while left:
@@ -73,7 +78,7 @@ def _watch(left: dict[submitit.Job[Any], Job], name: str) -> Generator[list[Chan
             seen |= dict.fromkeys(seen if queued is None else queued, asked)
         changes: list[Change] = []
         for task, job in list(left.items()):
-            ended = task.paths.result_pickle.exists() or asked - seen[task.job_id] > _LATE_SECONDS
+            ended = task.paths.result_pickle.exists() or asked - seen[task.job_id] > _RESULT_DELAY_SECONDS
             if task.job_id not in started and (ended or task.paths.stdout.exists()):
                 started.add(task.job_id)
                 changes.append((job, None))
@@ -83,7 +88,7 @@ def _watch(left: dict[submitit.Job[Any], Job], name: str) -> Generator[list[Chan
 
 
 def _queued(name: str) -> list[str] | None:
-    """None if the controller does not answer, which says nothing of the jobs."""
+    """Returns the queued job IDs, or None if the controller does not answer."""
     command = ["squeue", "--noheader", "--all", "--array", f"--name={name}", "--format=%i"]
     answer = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     return None if answer.returncode else answer.stdout.split()

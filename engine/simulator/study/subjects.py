@@ -1,4 +1,4 @@
-"""What is simulated: a workload in PTX mode, or a user's trace."""
+"""The two kinds of thing that a campaign simulates: a workload in PTX mode, and a user's trace."""
 
 import hashlib
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from gematlas.engine.workloads.workload import Workload
 
 
 class WrongRunError(RunError):
-    """The simulator gave cycles, but not NumPy's output."""
+    """The simulator gave cycles, but its output differs from NumPy's."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class WorkloadSubject:
 @dataclass(frozen=True)
 class TraceSubject:
     MARK: ClassVar = "trace-"
-    """Starts its digest."""
+    """The prefix of every trace's digest."""
 
     measurement: Measurement
     listing: Path
-    """Its kernelslist.g."""
+    """The trace's kernelslist.g."""
     digest: str
 
     def run(self, simulation: Simulation, host_program: Path) -> Log:
@@ -66,7 +66,7 @@ Subject = WorkloadSubject | TraceSubject
 
 
 def measured(workload: Workload, timing: Timing | None, case: Case | None = None) -> Measurement:
-    """Without its case, a workload's traffic is left unknown."""
+    """Describes a workload's timing for a study. Without `case`, its traffic is left unknown."""
     return Measurement(
         workload.name,
         Group(workload.group),
@@ -80,7 +80,7 @@ def measured(workload: Workload, timing: Timing | None, case: Case | None = None
 
 
 def digest_of(*parts: str | Path) -> str:
-    """Of texts, and of the contents of files."""
+    """Returns one digest of texts and of the contents of files."""
     whole = hashlib.sha256()
     for part in parts:
         if isinstance(part, Path):

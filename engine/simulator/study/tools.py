@@ -1,4 +1,4 @@
-"""What a campaign runs: the simulator, and the host program and plug-in that are built for it once."""
+"""Builds the host program and the plug-in once for each simulator build."""
 
 import inspect
 import re
@@ -36,7 +36,7 @@ class Tools:
         self._build(compile_plugin, self.plugin)
 
     def model_digest(self, step_files: Mapping[str, str]) -> str:
-        """Of the simulator as these files configure it. Their comments change no cycle."""
+        """Returns a digest of the simulator and these configs, without their comments."""
         tools = [self.host, self.plugin] if PARAMS_FILE in step_files else [self.host]
         texts = [
             " ".join([name, *re.sub("#.*", "", step_files[name]).split()]) for name in sorted(step_files)

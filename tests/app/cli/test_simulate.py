@@ -224,7 +224,7 @@ def cluster(lab, monkeypatch):
         script(lab.folder / "bin" / name, text)
     monkeypatch.setenv("PATH", f"{lab.folder}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(slurm, "_QUEUE_SECONDS", 0)
-    monkeypatch.setattr(slurm, "_LATE_SECONDS", 0)
+    monkeypatch.setattr(slurm, "_RESULT_DELAY_SECONDS", 0)
     return lab.folder
 
 
