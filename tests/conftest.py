@@ -6,6 +6,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.slow import is_slow
+
 pytest_plugins = ["tests.support.sshd"]
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -48,8 +50,12 @@ def _why_no_gpu():
     return ""
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Runs first, so that `-m` sees the markers."""
     for item in items:
+        if is_slow(item.nodeid):
+            item.add_marker(pytest.mark.slow)
         if item.get_closest_marker("gpu") and _why_no_gpu():
             item.add_marker(pytest.mark.skip(reason=f"needs an NVIDIA card: {_why_no_gpu()}"))
         if item.get_closest_marker("accelsim") and not os.environ.get("GEMATLAS_ACCEL_SIM"):
