@@ -91,7 +91,8 @@ INLINE void record_range(Log* log, u64 pc, u32 kind, u64 start, u32 size) {
     }
 }
 
-#define CALLBACK extern "C" __device__ __noinline__ int
+// No kernel calls these functions, so `used` must keep the compiler from dropping them.
+#define CALLBACK extern "C" __device__ __noinline__ __attribute__((used)) int
 
 // A launch that is not traced has no log.
 CALLBACK on_global(Log* log, u64 pc, u64 address, u32 size, u32 flags, const void*) {

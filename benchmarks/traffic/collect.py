@@ -25,6 +25,7 @@ _LOOKUPS = [
 METRICS = [
     *(f"{name}{part}.sum" for name in _LOOKUPS for part in ("", "_lookup_hit", "_lookup_miss")),
     *("dram__sectors_read.sum", "dram__sectors_write.sum", "l1tex__m_xbar2l1tex_read_sectors.sum"),
+    *(f"lts__t_sectors_op_{op}.sum" for op in ("read", "write", "red", "atom")),
     *("lts__t_sector_hit_rate.pct", "l1tex__t_sector_hit_rate.pct", "gpc__cycles_elapsed.max"),
     *(f"launch__occupancy_limit_{limit}" for limit in ("blocks", "registers", "shared_mem", "warps")),
     "launch__shared_mem_config_size",

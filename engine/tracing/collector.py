@@ -25,12 +25,13 @@ from gematlas.engine.tracing.launches import RecordedLaunch, write_records
 from gematlas.engine.tracing.machine_code import MachineCode, demangled, machine_code
 from gematlas.engine.tracing.pages import PageFinder
 
-_PATCH_OPTIONS = ("--relocatable-device-code=true", "--ptxas-options=--compile-as-tools-patch")
 _NAME_CHARACTERS = 60
 
 
 def patch_for(architecture: int) -> bytes:
-    return compiler.cubin(compiler.read_source("trace_patch"), architecture, *_PATCH_OPTIONS)
+    return compiler.cubin(
+        compiler.read_source("trace_patch"), architecture, "--ptxas-options=--compile-as-tools-patch"
+    )
 
 
 def short_name(name: str) -> str:

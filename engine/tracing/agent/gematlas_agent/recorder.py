@@ -75,6 +75,8 @@ class Recorder:
         self._sanitizer.call("EnableAllDomains", 0, self._subscriber)
 
     def _on_callback(self, _: int, domain: int, callback: int, data: int) -> None:
+        if (domain, callback) not in self._handlers:
+            return  # Enabling one callback can enable others.
         layout, handler = self._handlers[domain, callback]
         try:
             handler(layout.from_address(data))
