@@ -19,6 +19,8 @@ struct Log {
     ulonglong2* records;
     u64 capacity;
     u64 first_pc;
+    u64 grid_id;
+    Log* earlier;  // The log of the same function's previous launch in the graph, or null.
     u32 launch;
     u32 overflowed;
     u32 shared_bytes;
@@ -40,6 +42,15 @@ SPECIAL_REGISTER(nsmid)
 SPECIAL_REGISTER(total_smem_size)
 
 INLINE bool is_first(u32 lanes) { return laneid() == __ffs(lanes) - 1; }
+
+// The driver keeps one pointer for each function, so a launch finds its own log by the number of its grid.
+// A launch that is not traced has none.
+INLINE Log* own(Log* log) {
+    u64 grid_id;
+    asm volatile("mov.u64 %0, %%gridid;" : "=l"(grid_id));
+    while (log && log->grid_id != grid_id) log = log->earlier;
+    return log;
+}
 
 // Takes room for `count` records, and returns null if the buffer is full.
 INLINE ulonglong2* reserve(Log* log, u32 count) {
@@ -94,11 +105,10 @@ INLINE void record_range(Log* log, u64 pc, u32 kind, u64 start, u32 size) {
 // No kernel calls these functions, so `used` must keep the compiler from dropping them.
 #define CALLBACK extern "C" __device__ __noinline__ __attribute__((used)) int
 
-// A launch that is not traced has no log.
 CALLBACK on_global(Log* log, u64 pc, u64 address, u32 size, u32 flags, const void*) {
     const bool atomic = (flags & (READS | WRITES)) == (READS | WRITES) || flags & REDUCES;
     const u32 kind = flags & PREFETCHES ? PREFETCH : atomic ? ATOMIC : flags & WRITES ? STORE : LOAD;
-    if (log) record_lanes(log, pc, kind, address, max(size, 1u));
+    if ((log = own(log))) record_lanes(log, pc, kind, address, max(size, 1u));
     return 0;
 }
 
@@ -106,6 +116,7 @@ CALLBACK on_global(Log* log, u64 pc, u64 address, u32 size, u32 flags, const voi
 // makes a line. Where the lines of different warps lie is our assumption.
 CALLBACK on_local(Log* log, u64 pc, u64 offset, u32 size, u32 flags, const void*) {
     const u64 slots = nsmid() * WARP_SLOTS + 1, slot = smid() * WARP_SLOTS + warpid();
+    log = own(log);
     for (u32 byte = 0; log && byte < size; byte += 4) {
         const u64 line = FIRST_LOCAL_LINE + (~(offset + byte) % LOCAL_WINDOW / 4) * slots + slot;
         record_lanes(log, pc, flags & WRITES ? LOCAL_STORE : LOCAL_LOAD, line * 128 + laneid() * 4, 4);
@@ -114,34 +125,34 @@ CALLBACK on_local(Log* log, u64 pc, u64 offset, u32 size, u32 flags, const void*
 }
 
 CALLBACK on_async_copy(Log* log, u64 pc, u64 source, u32, u32 size, u32) {
-    if (log) record_lanes(log, pc, ASYNC_COPY, source, source ? size : 0);
+    if ((log = own(log))) record_lanes(log, pc, ASYNC_COPY, source, source ? size : 0);
     return 0;
 }
 
 CALLBACK on_prefetch(Log* log, u64 pc, u64 address, u32) {
-    if (log) record_lanes(log, pc, PREFETCH, address, 1);
+    if ((log = own(log))) record_lanes(log, pc, PREFETCH, address, 1);
     return 0;
 }
 
 CALLBACK on_bulk_load(Log* log, u64 pc, u64 source, u32, u32, u32 mask_and_size, u32) {
-    if (log) record_range(log, pc, TMA_LOAD, source, (mask_and_size & 0xFFFF) * 16);
+    if ((log = own(log))) record_range(log, pc, TMA_LOAD, source, (mask_and_size & 0xFFFF) * 16);
     return 0;
 }
 
 CALLBACK on_bulk_store(Log* log, u64 pc, u64 target, u32, u32 mask_and_size, u32) {
-    if (log) record_range(log, pc, TMA_STORE, target, (mask_and_size & 0xFFFF) * 16);
+    if ((log = own(log))) record_range(log, pc, TMA_STORE, target, (mask_and_size & 0xFFFF) * 16);
     return 0;
 }
 
 CALLBACK on_bulk_reduction(Log* log, u64 pc, u64 target, u32, u32 blocks) {
-    if (log) record_range(log, pc, ATOMIC, target, blocks * 16);
+    if ((log = own(log))) record_range(log, pc, ATOMIC, target, blocks * 16);
     return 0;
 }
 
 // Three words fit in a payload record: first the tensor map's, then the coordinates and the mode.
 CALLBACK on_tensor_load(Log* log, u64 pc, const u32* map, u32, u32, u32 c0, u32 c1, u32 c2, u32 c3, u32 c4,
                         u32, u32, u32, u32 mode) {
-    if (!log || !is_first(__activemask())) return 0;
+    if (!(log = own(log)) || !is_first(__activemask())) return 0;
     ulonglong2* records = reserve(log, 1 + PAYLOAD_RECORDS);
     if (!records) return 0;
     write(log, records++, pc, TENSOR_LOAD, 0, 0, 1);
@@ -156,7 +167,7 @@ CALLBACK on_tensor_load(Log* log, u64 pc, const u32* map, u32, u32, u32 c0, u32 
 }
 
 CALLBACK on_proxy_fence(Log* log, u64 pc, u32) {
-    if (!log || !is_first(__activemask())) return 0;
+    if (!(log = own(log)) || !is_first(__activemask())) return 0;
     if (ulonglong2* record = reserve(log, 1)) {
         atomicAdd(&log->proxy_fences, 1);
         write(log, record, pc, PROXY_FENCE, 0, 0, 1);

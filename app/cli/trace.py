@@ -1,6 +1,5 @@
 """`gematlas trace`: records the memory accesses of a program's kernels."""
 
-import math
 import re
 from pathlib import Path
 from typing import Annotated
@@ -97,10 +96,8 @@ def trace(
 def _report(launch: Launch, requests: int) -> None:
     from gematlas.engine.tracing.collector import short_name
 
-    say(
-        f"Traced {short_name(launch.name)}: {math.prod(launch.grid):,} blocks, {requests:,} requests.",
-        stderr=True,
-    )
+    grid = " × ".join(map(str, launch.grid))
+    say(f"Traced {short_name(launch.name)}: grid {grid}, {requests:,} requests.", stderr=True)
     for note in launch.notes:
         say(f"  {note}", stderr=True)
     for note in launch.missing:

@@ -82,14 +82,15 @@ def machine_code(cubin: bytes, name: str) -> MachineCode:
     ]
     # A library's cubin can hold hundreds of kernels, so only this one is disassembled.
     listing = disassemble(cubin, "--print-line-info", "--cuda-function-index", str(symbols[0]))
-    own = listing.partition(f"\n.text.{name}:")[2].partition("\n.text.")[0]
+    # cuBLAS's kernels lack the label that other listings begin a kernel with, so we go by the section.
+    own = listing.split(f".section\t.text.{name},")[1].partition(".section\t")[0]
     sources, source = {}, ""
     for found in _SOURCE_OR_ADDRESS.finditer(own):
         if found["pc"]:
             sources[int(found["pc"], 16)] = source
         else:
             source = f"{PurePath(found['file']).name}:{found['line']}"
-    opcodes = {instruction.address: instruction.opcode for instruction in parse_listing(listing)[name]}
+    opcodes = {item.address: item.opcode for item in parse_listing(f".text.{name}:\n{own}")[name]}
     return MachineCode(dict(_register_counts(sections[".nv.info"]))[symbols[0]], opcodes, sources)
 
 

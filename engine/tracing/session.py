@@ -21,6 +21,7 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.traces.format import TraceError
 from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.atlas_data.traces.writing import TraceWriter
+from gematlas.atlas_data.util.paths import real
 from gematlas.atlas_data.util.units import GIB
 from gematlas.atlas_data.util.version import installed_version
 from gematlas.engine.devices.cuda.compiler import INSTALL_HINT
@@ -58,7 +59,7 @@ def record(
         hint = f" To run a script, name Python first: python {command[0]}." * command[0].endswith(".py")
         raise TraceError(f"There is no program {command[0]} to run.{hint}")
     library, pages = sanitizer_library(), PageFinder(atlas) if atlas else None
-    output = output.resolve()
+    output = real(output)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="gematlas-") as folder,

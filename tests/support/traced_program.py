@@ -4,6 +4,7 @@ Like the agent, it uses only the standard library. Its kernels write their recor
 """
 
 import ctypes
+import itertools
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from gematlas_agent.buffers import Log
 
 driver = ctypes.CDLL(os.environ["GEMATLAS_SANITIZER_LIBRARY"])
 BASE, CONTEXT, MODULE = 0x7F00_0000_0000, 1, 2
+grids = itertools.count(1)
 
 
 def variable(name, kind=ctypes.c_int):
@@ -31,12 +33,17 @@ def start():
 
 
 def _launch(name, blocks):
-    return api.Launch(CONTEXT, 3, 4, MODULE, 5, name.encode(), (blocks, 1, 1), (64, 1, 1))
+    return api.Launch(
+        CONTEXT, 3, 4, MODULE, 5, name.encode(), (blocks, 1, 1), (64, 1, 1), grid_id=next(grids)
+    )
 
 
-def _run(blocks, lines):
+def _run(launch, blocks, lines):
     """The blocks take turns, and each loads its own `lines` consecutive lines."""
-    if address := variable("launch_log", ctypes.c_void_p).value:
+    address = variable("launch_log", ctypes.c_void_p).value
+    while address and Log.from_address(address).grid_id != launch.grid_id:
+        address = Log.from_address(address).earlier
+    if address:
         log = Log.from_address(address)
         count = ctypes.c_uint64.from_address(log.count)
         words = (ctypes.c_uint64 * (2 * log.capacity)).from_address(log.records)
@@ -52,21 +59,24 @@ def _run(blocks, lines):
 
 def launch(name, blocks=4, lines=8, meanwhile=lambda: None):
     fire(api.LAUNCH_BEGIN, data := _launch(name, blocks))
-    _run(blocks, lines)
+    _run(data, blocks, lines)
     meanwhile()
     fire(api.LAUNCH_END, data)
 
 
 @contextmanager
 def graph():
-    """Gives a function that adds a node's launch."""
+    """Gives a function that adds a node. As on a card, all nodes run after the last has been announced."""
+    nodes = []
 
     def node(name, blocks=4, lines=8):
-        fire(api.NODE_BEGIN, api.NodeLaunch(6, 0, 7, api.KERNEL_NODE, _launch(name, blocks)))
-        _run(blocks, lines)
+        nodes.append((_launch(name, blocks), blocks, lines))
+        fire(api.NODE_BEGIN, api.NodeLaunch(6, 0, 7, api.KERNEL_NODE, nodes[-1][0]))
 
     fire(api.GRAPH_BEGIN, data := api.GraphLaunch(CONTEXT, 3, 4, 6, 0))
     yield node
+    for arguments in nodes:
+        _run(*arguments)
     fire(api.GRAPH_END, data)
 
 

@@ -24,6 +24,8 @@ class Log(Structure):
         ("records", c_uint64),
         ("capacity", c_uint64),
         ("first_pc", c_uint64),
+        ("grid_id", c_uint64),
+        ("earlier", c_uint64),
         ("launch", c_uint32),
         ("overflowed", c_uint32),
         ("shared_bytes", c_uint32),
@@ -60,21 +62,26 @@ class RecordBuffer:
                 if size < _MIN_BUFFER_BYTES:
                     raise
         self.size, self._records = size, self._start + ctypes.sizeof(Header)
+        self.latest_log: dict[int, int] = {}
+        """By function: the address that its callbacks are to be given."""
         self.header.count = 0
         self._upload(0, Header.logs.offset)
 
-    def add_log(self, launch: int, first_pc: int) -> int:
-        """Returns the address that the launch's callbacks are to be given."""
+    def add_log(self, launch: int, function: int, first_pc: int, grid_id: int) -> None:
+        capacity, earlier = self.size // RECORD_BYTES, self.latest_log.get(function, 0)
         self.header.logs[launch] = Log(
-            self._start, self._records, self.size // RECORD_BYTES, first_pc, launch
+            self._start, self._records, capacity, first_pc, grid_id, earlier, launch
         )
         offset = Header.logs.offset + launch * ctypes.sizeof(Log)
         self._upload(offset, ctypes.sizeof(Log))
-        return self._start + offset
+        self.latest_log[function] = self._start + offset
 
     def finish(self) -> int:
         """Waits for the kernels, reads the header, and returns how many records there are."""
-        self._sanitizer.call("StreamSynchronize", self._stream)
+        try:
+            self._sanitizer.call("StreamSynchronize", self._stream)
+        except SanitizerError as error:
+            raise SanitizerError("a kernel failed on the card") from error
         self._download(ctypes.addressof(self.header), self._start, ctypes.sizeof(Header))
         return min(int(self.header.count), self.size // RECORD_BYTES)
 

@@ -160,22 +160,23 @@ class Recorder:
             self._patched.add(module)
 
     def _begin(self, launch: api.Launch, context: int, stream: int, parameters: list[bytes] | None) -> None:
-        log = None
-        try:
-            with self._lock:
+        with self._lock:
+            try:
                 name, room = launch.name.decode(), len(self._thread.launches) < MAX_LAUNCHES
                 if self._is_wanted(name):
                     number = self._link.ask("launch", name=name, grid=list(launch.grid), room=room)
                     if number is not None:
-                        log = self._add_launch(launch, number, context, stream, parameters)
-        finally:
-            if launch.module in self._patched:
-                handles = map(c_void_p, (launch.handle, launch.function, launch.stream_handle, log))
-                self._sanitizer.call("SetLaunchCallbackData", *handles)
+                        self._add_launch(launch, number, context, stream, parameters)
+            finally:
+                if launch.module in self._patched:
+                    buffer = self._thread.buffer
+                    log = buffer.latest_log.get(launch.function) if buffer else None
+                    handles = map(c_void_p, (launch.handle, launch.function, launch.stream_handle, log))
+                    self._sanitizer.call("SetLaunchCallbackData", *handles)
 
     def _add_launch(
         self, launch: api.Launch, number: int, context: int, stream: int, parameters: list[bytes] | None
-    ) -> int:
+    ) -> None:
         thread, first_pc, size = self._thread, c_uint64(), c_uint64()
         self._patch(launch.context, launch.device, launch.module)
         self._sanitizer.call(
@@ -199,9 +200,8 @@ class Recorder:
             staging = self._staging[launch.context]
             thread.buffer = RecordBuffer(self._sanitizer, context, stream, staging, self._buffer_bytes)
             self._lock.acquire()
-        log = thread.buffer.add_log(len(thread.launches), first_pc.value)
+        thread.buffer.add_log(len(thread.launches), launch.function, first_pc.value, launch.grid_id)
         thread.launches.append(description)
-        return log
 
     def _finish(self) -> None:
         buffer, launches = self._thread.buffer, self._thread.launches
