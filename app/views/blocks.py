@@ -19,6 +19,8 @@ _ROW, _CODE_ROW = 17, 14
 _SWATCH = 11
 _MIN_BAR_WIDTH, _MAX_BAR_WIDTH, _BAR_INDENT = 130, 320, 16
 _CONTINUATION = "    "
+_MAX_CODE_COLUMN = 64
+"""Longer lines are wrapped if that makes room for another column."""
 
 
 class Block(ABC):
@@ -61,7 +63,7 @@ class Code(Block):
         fitting = max(int(width / letter), 2 * len(_CONTINUATION))
         # Comments are prose, so they must not decide how wide a column is.
         longest = max((len(line) for line in self.lines if not line.startswith("#")), default=fitting)
-        count = max(fitting // (longest + 3), 1)
+        count = max(fitting // (min(longest, _MAX_CODE_COLUMN) + 3), 1)
         letters = fitting // count - 3 * (count > 1)
         lines = [
             part
@@ -177,4 +179,4 @@ class ColourBar(Block):
         inside = (
             [value for value in levels[0][1] if self.scale.low <= value <= self.scale.high] if levels else []
         )
-        return inside if len(inside) > 1 else [self.scale.low, self.scale.high]
+        return inside if len(inside) > 1 else sorted({self.scale.low, self.scale.high})

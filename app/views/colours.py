@@ -25,7 +25,7 @@ _CONES_TO_RGB = np.array(
 
 
 def _oklch(lightness: ArrayLike, chroma: float, hue: ArrayLike) -> Colours:
-    """Colours from a space in which equal steps look equal."""
+    """Returns colours from a space in which equal steps look equal."""
     angle = np.radians(hue)
     lab = np.stack(np.broadcast_arrays(lightness, chroma * np.cos(angle), chroma * np.sin(angle)), axis=-1)
     linear = np.clip((lab @ _OKLAB_TO_CONES.T) ** 3 @ _CONES_TO_RGB.T, 0, 1)
@@ -42,13 +42,18 @@ def rgb(name: str) -> Colours:
     return np.array([colour.red(), colour.green(), colour.blue()], np.uint8)
 
 
+def faded(colours: Colours, paper: str, share: float) -> Colours:
+    """Returns the colours, moved this share of the way to the background."""
+    return np.asarray(np.rint(colours + share * (rgb(paper).astype(float) - colours)), np.uint8)
+
+
 def ink_on(fill: QColor) -> QColor:
     brightness = 0.3 * fill.redF() + 0.59 * fill.greenF() + 0.11 * fill.blueF()
     return QColor("#11161b" if brightness > 0.52 else "#ffffff")
 
 
 def _place_in_group(group: NDArray[Any]) -> NDArray[np.float64]:
-    """Where each member stands among those of its group, from -0.5 to 0.5."""
+    """Returns each member's position within its group, from -0.5 to 0.5."""
     place = np.zeros(len(group))
     for label in np.unique(group):
         members = np.flatnonzero(group == label)
@@ -68,18 +73,18 @@ def _fbp_hues(fbp_partition: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def fbp_colours(fbp_partition: NDArray[Any], contrast: float = 0.36) -> Colours:
-    """Cool hues for one partition and warm for the other, each running from light to dark."""
+    """Returns cool hues for one partition and warm ones for the other, each from light to dark."""
     return _oklch(0.66 - contrast * _place_in_group(fbp_partition), 0.13, _fbp_hues(fbp_partition))
 
 
 def slice_colours(slice_fbp: NDArray[Any], fbp_partition: NDArray[Any]) -> Colours:
-    """The hue of its FBP, in a lightness of its own."""
+    """Gives each slice the hue of its FBP and a lightness of its own."""
     return _oklch(0.66 + 0.42 * _place_in_group(slice_fbp), 0.125, _fbp_hues(fbp_partition)[slice_fbp])
 
 
 @cache
 def pale_colour(number: int) -> QColor:
-    """A background for a lettered cell: neighbours in number are far apart in hue."""
+    """Returns a background for a lettered cell. Consecutive numbers get very different hues."""
     return qcolor(_oklch(0.89 - 0.05 * (number % 3), 0.08, 245 + _GOLDEN_ANGLE * number / 2))
 
 
@@ -90,7 +95,7 @@ def ramp() -> Colours:
 
 @dataclass(frozen=True)
 class Scale:
-    """Numbers as colours."""
+    """Maps a range of numbers to colours."""
 
     low: float
     high: float
@@ -103,9 +108,9 @@ class Scale:
     def colours(self, values: NDArray[Any], unknown: str) -> Colours:
         share = (np.nan_to_num(values.astype(float)) - self.low) / ((self.high - self.low) or 1)
         steps = np.rint(255 * np.clip(share, 0, 1)).astype(int)
-        return with_unknown(ramp(), unknown)[np.where(np.isfinite(values), steps, -1)]
+        return np.asarray(with_unknown(ramp(), unknown)[np.where(np.isfinite(values), steps, -1)])
 
 
 def with_unknown(table: Colours, unknown: str) -> Colours:
-    """A table in which index -1 is the colour of what was not measured."""
+    """Appends the colour for what was not measured, so that index -1 gives it."""
     return np.vstack([table, rgb(unknown)])

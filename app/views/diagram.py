@@ -1,7 +1,7 @@
 """Boxes, wires and text on a sheet that zooms as a whole. One unit of the sheet is one pixel in print."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import pyqtgraph as pg
@@ -25,8 +25,11 @@ _MAX_ZOOM = 3.5
 """Closer in there is nothing new to read, and Qt draws such large letters slowly."""
 _MAX_ENLARGEMENT = 1.4
 """Beyond this, a diagram's text would be out of proportion with the rest of the window."""
+_REFIT_TOLERANCE = 0.04
+"""A diagram is not laid out again to change its width by less than this share."""
 
 
+@lru_cache(maxsize=4096)
 def text_width(text: str, pixels: int = 12, *, bold: bool = False, fixed: bool = False) -> float:
     return QFontMetricsF(font(pixels, bold=bold, fixed=fixed)).horizontalAdvance(text)
 
@@ -65,13 +68,17 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         else:
             self._add(area, lambda painter: painter.fillRect(area, brush))
         if tip or click:
-            self.spots.append(Spot(area, tip, click))
+            self.add_spot(area, tip, click)
+
+    def add_spot(self, area: QRectF, tip: str, click: Values | None = None) -> None:
+        """Gives an area a read-out, and the values that a click on it sets."""
+        self.spots.append(Spot(area, tip, click))
 
     def outline(self, area: QRectF, colour: str, width: float = 2.5, *, dashed: bool = False) -> None:
         pen = QPen(QColor(colour), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
         self._add(area, partial(_rounded, area=area, pen=pen, brush=QBrush(), radius=3))
 
-    def cell(self, area: QRectF, fill: QColor, text: str, tip: str, click: Values | None = None) -> None:
+    def cell(self, area: QRectF, fill: QColor, text: str, tip: str = "", click: Values | None = None) -> None:
         """Draws a box that the keyboard can reach, if it has a `click`. Text that does not fit is left out.
 
         The corners are square, because hundreds of round ones would slow a drag.
@@ -98,6 +105,8 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
 
         `upright` text reads from bottom to top.
         """
+        if not text:
+            return
         width, height = (area.height(), area.width()) if upright else (area.width(), area.height())
         needed = text_width(text, pixels, bold=bold, fixed=fixed)
         face = font(pixels, bold=bold, fixed=fixed)
@@ -164,3 +173,21 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
         for reach, stroke in self._strokes:
             if shown.intersects(reach):
                 stroke(painter)
+
+
+def present_fitted(figure: Figure, draw: Callable[[Diagram, float], None], min_width: float) -> None:
+    """Presents a diagram that `draw` can lay out for any width.
+
+    If there is height to spare, it is laid out narrower, down to `min_width`, and so appears larger. If it is
+    too tall, it is laid out wider, because it will be scaled down.
+    """
+    width = figure.room - 2 * BLEED - 1
+    diagram = Diagram(figure)
+    draw(diagram, width)
+    if not figure.canvas.printed:
+        scale = min(figure.free_height / diagram.boundingRect().height(), _MAX_ENLARGEMENT)
+        fitted = max(width / max(scale, 1 / _MAX_ENLARGEMENT), min(min_width, width))
+        if abs(fitted - width) > _REFIT_TOLERANCE * width:
+            diagram = Diagram(figure)
+            draw(diagram, fitted)
+    diagram.present()

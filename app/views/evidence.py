@@ -16,36 +16,36 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Bars, NamedRules, Rule, dashes
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.app.views.raster import MAX_SAMPLES, add_raster
-from gematlas.app.views.reading import missing, record_of
+from gematlas.app.views.reading import missing, name_in_words, record_of
 from gematlas.atlas_data import Atlas, Finding
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.array import Array
 
 _BINS = 120
 _TAILS = 0.001
-"""The share at each end that colours and bins leave out, so that one stall does not flatten the rest."""
+"""The share at each end that the colours and bins leave out, so that one stall does not flatten the rest."""
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     backed = [key for key, finding in atlas.findings.items() if "/evidence/" in finding.evidence]
     if not backed:
-        raise missing(atlas, "latency", "raw data")
-    key = choices.value("finding") or ("l1.latency" if "l1.latency" in backed else backed[0])
+        raise missing(atlas, schema.L1_LATENCY.probe, "raw data")
+    key = choices.value("finding") or (schema.L1_LATENCY if schema.L1_LATENCY in backed else backed[0])
+    label = schema.label_of(key)
     if key not in atlas.findings:
-        raise NothingToDrawError(f"This atlas has no finding {key}.")
+        raise NothingToDrawError(f"This atlas has no finding “{label}”.")
     finding, record = atlas.findings[key], record_of(atlas, key)
     if record is None or not record.evidence:
-        raise NothingToDrawError(
-            f"{key} has no raw data. {finding.method or f'It is inconclusive: {finding.reason}.'}"
-        )
+        why = finding.method or f"It is inconclusive: {finding.reason}."
+        raise NothingToDrawError(f"“{label}” has no raw data. {why}")
     own = finding.evidence.rpartition("/evidence/")[2]
-    name = choices.pick(
-        "Array", {name: name + " (this finding's)" * (name == own) for name in record.evidence}, own
-    )
+    titles = {name: name_in_words(name) + " (this finding's)" * (name == own) for name in record.evidence}
+    name = choices.pick("Array", titles, own)
     array = record.evidence[name]
-    figure.heading(f"{name} of the {record.probe} probe" + (f", behind {key}" if name == own else ""))
+    figure.heading(f"the raw data of “{label if name == own else name_in_words(name)}”")
     values, axes, unit = _quantity(array, choices)
     if values.dtype.kind not in "biuf" or not np.isfinite(values).any():
-        raise NothingToDrawError(f"{name} holds no numbers to plot. {array.description}.")
+        raise NothingToDrawError(f"This array holds no numbers to plot. {array.description}.")
     grid = values.astype(float).reshape(-1, values.shape[-1] if values.ndim else 1)
     finite = grid[np.isfinite(grid)]
     low, high = np.quantile(finite, _TAILS, method="lower"), np.quantile(finite, 1 - _TAILS, method="higher")
@@ -53,15 +53,15 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     _histogram(figure, finite, float(low), float(high), unit, finding if name == own else None)
     least, middle, most = (format_quantity(float(x), unit) for x in np.quantile(finite, [0, 0.5, 1]))
     beyond = int(((finite < low) | (finite > high)).sum())
-    figure.note(
-        f"{array.description}. {finite.size:,} values from {least} to {most}, with a median of {middle}."
-        + f" {beyond:,} of them lie beyond the histogram." * bool(beyond)
-        + " A pixel of the map shows the largest value under it." * (max(grid.shape) > MAX_SAMPLES)
-    )
+    spread = f"{finite.size:,} values from {least} to {most}, with a median of {middle}"
+    figure.lead(f"{array.description.rstrip('.')}. {spread}.")
+    outliers = f"{beyond:,} of the values lie beyond the histogram. " * bool(beyond)
+    pooled = "A pixel of the map shows the largest value under it." * (max(grid.shape) > MAX_SAMPLES)
+    figure.note((outliers + pooled).strip(), strong=True)
 
 
 def _quantity(array: Array, choices: Choices) -> tuple[NDArray[Any], tuple[str, ...], str]:
-    """An array whose last axis holds quantities with different units is shown one of them at a time."""
+    """Offers a choice if an array's last axis holds quantities with different units."""
     units = array.unit.split(", ")
     if len(units) == 1 or array.data.shape[-1:] != (len(units),):
         return array.data, array.axes, array.unit
@@ -78,7 +78,7 @@ def _cells(
     scale: Scale,
 ) -> None:
     def painted(rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[np.uint8]:
-        # By the maximum, so that a single outlier shows however far out the view is.
+        # The maximum keeps a single outlier visible at any zoom.
         block = grid[rows.min() : _end(rows), columns.min() : _end(columns)]
         block = np.fmax.reduceat(block, rows.ravel() - rows.min(), axis=0)
         return scale.colours(

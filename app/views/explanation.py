@@ -27,6 +27,8 @@ class Listing:
     lines: Sequence[str]
     formats: Mapping[str, Callable[[], str]] = field(default_factory=dict)
     """Other forms to copy it in, by the name of the language."""
+    saved: bool = True
+    """Whether it is among the notes of a saved figure."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class DetailTable:
     """The row and column of each cell that stands out."""
     tips: Sequence[str] = ()
     """For each row, its tool tip."""
+    current: int | None = None
+    """A row to select and to scroll to."""
 
 
 class Scroll(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QFontMetricsF, QPainter, QResizeEvent
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QResizeEvent
 
 from gematlas.app.views.axes import Axis
 from gematlas.app.views.blocks import Block, Code, Text
@@ -16,6 +16,7 @@ from gematlas.app.views.explanation import DetailTable, Explanation, Lead, Listi
 from gematlas.app.views.margins import Margins, stack_height
 from gematlas.app.views.names import ViewError
 from gematlas.app.views.navigation import NavigableView
+from gematlas.app.views.plot_title import PlotTitle
 from gematlas.app.views.theme import Theme, font
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.model.card import Card
@@ -61,6 +62,15 @@ class Figure(NavigableView):
         return self.canvas.width - 2 * self._margin
 
     @property
+    def free_height(self) -> float:
+        """The height in pixels that the title, legends and notes added so far leave to the plots."""
+        if self.canvas.height is None:
+            return math.inf
+        above, below = self._blocks(has_plots=True)
+        free = self.canvas.height - 2 * self._margin - stack_height(above + below, self.room)
+        return max(free, _MIN_PLOT_SHARE * self.canvas.height)
+
+    @property
     def narrow(self) -> bool:
         """Whether the figure is about one column wide. Its plots then stand one above the other."""
         return self.canvas.width < _NARROW_WIDTH
@@ -95,7 +105,8 @@ class Figure(NavigableView):
 
     def lacks(self, probe: str, text: str) -> None:
         """Notes that a part of the view is missing. The window offers to run the first such probe."""
-        self.explanation.missing_probe = self.explanation.missing_probe or probe
+        if not self.card.hypothetical:
+            self.explanation.missing_probe = self.explanation.missing_probe or probe
         self.note(text)
 
     @property
@@ -140,7 +151,7 @@ class Figure(NavigableView):
         self.axis(plot, "bottom", x_label)
         self.axis(plot, "left", y_label)
         if title:
-            self._set_title(plot, title)
+            PlotTitle(plot, title, self.theme)
         height = height or (_NARROW_PLOT_HEIGHT if self.narrow else _PLOT_HEIGHT)
         for spanned in range(row, row + rows):
             self._row_heights[spanned] = max(self._row_heights.get(spanned, 0), height / rows)
@@ -148,17 +159,6 @@ class Figure(NavigableView):
             self._grid.layout.setRowPreferredHeight(spanned, self._row_heights[spanned])
         self.plots.append(plot)
         return plot
-
-    def _set_title(self, plot: Any, title: str) -> None:
-        face = font(12, bold=True)
-        title = QFontMetricsF(face).elidedText(title, Qt.TextElideMode.ElideRight, self.room - 60)
-        style = {"color": self.theme.ink, "size": "12px", "family": face.family(), "justify": "left"}
-        plot.setTitle(html.escape(title), bold=True, **style)
-        plot.titleLabel.setMaximumHeight(22)
-        plot.layout.setRowFixedHeight(0, 22)
-        # A long title must not widen its plot beyond the figure.
-        plot.titleLabel.updateMin = lambda: None
-        plot.titleLabel.setMinimumWidth(0)
 
     def sheet(self, width: float, height: float) -> Any:
         """Adds a plot without axes, for a diagram that needs this many pixels."""
@@ -175,7 +175,8 @@ class Figure(NavigableView):
     def axis(self, plot: Any, side: str, label: str = "") -> Any:
         plot.showAxis(side)
         axis = plot.getAxis(side)
-        axis.setPen(self.theme.rule)
+        # A pen of pyqtgraph's own is one device pixel wide, which vanishes in print.
+        axis.setPen(QPen(QColor(self.theme.rule), 1))
         # Grid lines belong to the axes, and must lie under the data.
         axis.setZValue(plot.vb.zValue() - 1)
         axis.setTextPen(self.theme.ink)
@@ -194,7 +195,7 @@ class Figure(NavigableView):
             QFontMetricsF(font(11)).horizontalAdvance(widest_label) + _AXIS_TITLE_ROOM
         )
 
-    def _blocks(self) -> tuple[list[Block], list[Block]]:
+    def _blocks(self, *, has_plots: bool = False) -> tuple[list[Block], list[Block]]:
         """Returns what is painted above and below the plots."""
         canvas, about, theme = self.canvas, self.explanation, self.theme
         if not canvas.exported:
@@ -211,10 +212,10 @@ class Figure(NavigableView):
             ]
             below += [Text(text, font(size), theme.ink) for text in about.results]
             below += [Text(" ".join(about.notes), font(size), theme.faint_ink)] * bool(about.notes)
-        if not self.plots:
+        if not (self.plots or has_plots):
             below = [*(Code(listing.lines) for listing in about.listings), *below]
         elif canvas.notes:
-            below += [Code(listing.lines) for listing in about.listings]
+            below += [Code(listing.lines) for listing in about.listings if listing.saved]
         return above, below
 
     def needed_height(self) -> int:

@@ -150,7 +150,7 @@ class Rule(_Mark):
 
 
 class NamedRules(_Mark):
-    """Names for upright rules: left of each if there is room, in a further row where they collide."""
+    """Names for upright rules. Each is left of its rule if there is room, and moves a row if two collide."""
 
     def __init__(self, named: dict[str, float], area: QRectF, colour: str, *, at_foot: bool) -> None:
         super().__init__(area, QPen(QColor(colour)))
@@ -161,16 +161,20 @@ class NamedRules(_Mark):
         metrics, frame = QFontMetricsF(painter.font()), to_pixels.mapRect(shown)
         taken: list[QRectF] = []
         for name, at in self.named.items():
-            x, width = to_pixels.map(QPointF(at, 0)).x(), metrics.horizontalAdvance(name) + 2 * _LABEL_GAP
+            x = to_pixels.map(QPointF(at, 0)).x()
+            width = metrics.horizontalAdvance(f"{name} ▸") + _LABEL_GAP
             top = frame.bottom() - metrics.height() - 2 if self._at_foot else frame.top()
-            left = x - width if x - width > frame.left() else min(x, frame.right() - width)
+            is_left = x - width > frame.left()
+            left = x - width if is_left else min(x, frame.right() - width)
+            # The arrow tells which rule a name belongs to where it crosses another.
+            label = f"{name} ▸" if is_left else f"◂ {name}" if left == x else name
             place = QRectF(left, top, width, metrics.height())
             while any(place.intersects(other) for other in taken):
                 place.translate(0, (metrics.height() + 1) * (-1 if self._at_foot else 1))
             if shown.left() <= at <= shown.right():
                 # The background keeps other rules from crossing the name.
                 painter.fillRect(place.adjusted(2, 0, -2, 0), self.getViewWidget().theme.paper)
-                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, name)
+                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, label)
                 taken.append(place)
 
 

@@ -1,6 +1,9 @@
 """The latency from every SM to every slice, in the order of the wiring."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPen
 
@@ -11,23 +14,25 @@ from gematlas.app.views.colours import Scale
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Frames, Rule
 from gematlas.app.views.raster import add_raster
-from gematlas.app.views.reading import Slices, Sms, needed
-from gematlas.app.views.selection import selected_place, selected_unit
+from gematlas.app.views.reading import Slices, Sms, required
+from gematlas.app.views.selection import offer_units, selected_place
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.model import schema
 
 _ACCESSES = {
-    "atomic": ("slice_latency", "Atomic", "An atomic is served at the line's home slice, however far."),
-    "load": ("load_latency", "Warm load", "A warm load of a far line is served by its copy nearby."),
+    "atomic": (schema.SLICE_LATENCY, "Atomic", "An atomic is served at the line's home slice, however far."),
+    "load": (schema.LOAD_LATENCY, "Warm load", "A warm load of a far line is served by its copy nearby."),
 }
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     slices, sms = Slices.of(atlas), Sms.of(atlas)
     access = choices.pick("Access", {word: title for word, (_, title, _) in _ACCESSES.items()})
-    name, title, remark = _ACCESSES[access]
+    key, title, remark = _ACCESSES[access]
     order = sms.order
-    cycles = needed(atlas, "slices", name, "latency matrix")[order]
+    cycles = required(atlas, key, "latency matrix")[order]
     figure.heading(f"{title.lower()} latency from each SM to each L2 slice")
+    figure.lead(_summary(title, cycles, sms.partition[order][:, None] == slices.partition))
     scale = Scale.over(cycles)
     pixels = scale.colours(cycles, figure.theme.unknown)
 
@@ -35,7 +40,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         value = f"{cycles[row, column]:.1f} cycles" if np.isfinite(cycles[row, column]) else "not measured"
         return f"{sms.describe(int(order[row]))} to {slices.describe(column)}: {value}"
 
-    plot = figure.plot("L2 slices, by FBP", "SMs, by GPC")
+    plot = figure.plot("L2 slices, by FBP", "SMs, by GPC", height=290)
     add_raster(figure, plot, cycles.shape, lambda rows, columns: pixels[rows, columns], describe)
     name_groups(plot.getAxis("left"), sms.gpc[order])
     name_groups(plot.getAxis("bottom"), slices.fbp)
@@ -43,7 +48,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         ("right", sms.gpc[order], sms.partition[order]),
         ("top", slices.fbp, slices.partition),
     ):
-        for labels, width in ((groups, 1), (partitions, 4)):
+        for labels, width in ((groups, 0.8), (partitions, 3)):
             for _, start, _ in runs(labels)[1:]:
                 pen = QPen(QColor(figure.theme.paper), width)
                 plot.addItem(Rule(start, QRectF(0, 0, *cycles.shape[::-1]), pen, upright=side == "top"))
@@ -52,18 +57,34 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.on_click(plot, lambda _, y: {"unit": f"sm{order[int(y)]}"} if 0 <= y < len(order) else None)
     _mark_selection(atlas, figure, choices, order.tolist(), cycles.shape[1])
     figure.legend(ColourBar(scale, "Cycles", "" if np.isfinite(cycles).all() else "not measured"))
-    figure.note(f"{remark} Cycles are as timed, with the timing overhead.")
+    figure.note(f"{remark} The cycles include the timing overhead.")
+    figure.note(
+        "Rows are SMs and columns are L2 slices. Thin lines part GPCs and FBPs, and thick ones partitions."
+    )
+    figure.hint("Point at a cell to read its latency, and click it to select its SM.")
+
+
+def _summary(access: str, cycles: NDArray[Any], is_near: NDArray[np.bool_]) -> str:
+    def span(chosen: NDArray[np.bool_]) -> str:
+        known = cycles[chosen & np.isfinite(cycles)]
+        return f"{known.min():.0f} to {known.max():.0f} cycles" if known.size else ""
+
+    near, far = span(is_near), span(~is_near)
+    spans = f"{near} within an SM's own partition, and {far} to the other" if near and far else near or far
+    return f"{access}s take {spans}." if spans else "No latency was measured."
 
 
 def _mark_selection(atlas: Atlas, figure: Figure, choices: Choices, order: list[int], slices: int) -> None:
-    kind, index = selected_unit(choices, len(order), slices)
+    unit = offer_units(choices, "Outline", "nothing", sm=len(order), slice=slices)
     place, framed = selected_place(atlas, choices), {}
-    if kind == "sm":
-        framed[f"SM {index}"] = QRectF(0, order.index(index), slices, 1)
-    elif kind:
-        framed[f"slice {index}"] = QRectF(index, 0, 1, len(order))
+    if unit.kind == "sm":
+        framed[str(unit)] = QRectF(0, order.index(unit.number), slices, 1)
+    elif unit.kind:
+        framed[str(unit)] = QRectF(unit.number, 0, 1, len(order))
     if place and place.l2["slice"] >= 0:
-        framed[f"the slice of {place}"] = QRectF(place.l2["slice"], 0, 1, len(order))
+        framed[f"slice {place.l2['slice']}, the slice of the selected address"] = QRectF(
+            place.l2["slice"], 0, 1, len(order)
+        )
     if framed:
         whole, theme = QRectF(0, 0, slices, len(order)), figure.theme
         figure.plots[0].addItem(Frames(list(framed.values()), whole, theme.ink, theme.paper, 9))

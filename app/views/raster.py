@@ -80,13 +80,19 @@ def add_raster(
     painted: Painted,
     describe: Callable[[int, int], str],
     first_rows: int | None = None,
+    top: int = 0,
 ) -> None:
-    """Fills a plot with cells, row 0 at the top. `describe` gives the read-out of a row and column."""
+    """Fills a plot with cells, row 0 at the top. `describe` gives the read-out of a row and column.
+
+    At first, `first_rows` rows from row `top` are in view.
+    """
     rows, columns = shape
     plot.invertY()
     plot.addItem(Raster(rows, columns, painted))
     plot.setLimits(minXRange=1, minYRange=1)
     if first_rows and rows > _TALL_RATIO * columns:
         plot.vb.sigRangeChanged.connect(partial(_zoom_rows_first, columns=columns))
-    figure.frame(plot, QRectF(0, 0, columns, min(first_rows or rows, rows)), QRectF(0, 0, columns, rows))
+    figure.frame(
+        plot, QRectF(0, top, columns, min(first_rows or rows, rows - top)), QRectF(0, 0, columns, rows)
+    )
     figure.read_out(plot, lambda x, y: describe(int(y), int(x)) if 0 <= y < rows and 0 <= x < columns else "")

@@ -1,5 +1,7 @@
 """What several views read from an atlas, and what they say when it is not there."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +11,17 @@ from numpy.typing import NDArray
 from gematlas.app.support.formatting import format_value
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.record import Record
+from gematlas.atlas_data.model.schema import MapKey
+
+_ACRONYM = re.compile(r"l[0-9]|sms?|gpc|gcc|tlb|dram|fbp")
 
 
 def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToDrawError:
-    """The reason given is that of the probe's first inconclusive finding with this prefix."""
+    """Returns the error for an empty view. It cites the first inconclusive finding with this prefix."""
+    if atlas.card.hypothetical:
+        return NothingToDrawError(f"This hypothetical atlas has no {what}. Only a real card can be measured.")
     if probe not in atlas.records:
         return NothingToDrawError(f"This atlas has no {what} yet.", probe)
     if not atlas.is_current(probe):
@@ -26,13 +34,25 @@ def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToD
 
 
 def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
+    """Returns any probe's map by its name, or raises the error that says how to get it."""
     if not atlas.has_map(probe, name):
         raise missing(atlas, probe, what)
     return atlas.map(probe, name)
 
 
+def required(atlas: Atlas, key: MapKey, what: str) -> NDArray[Any]:
+    """Does the same as `needed` for a map that the schema declares."""
+    return needed(atlas, key.probe, key, what)
+
+
+def how_measured(atlas: Atlas) -> str:
+    if atlas.card.hypothetical:
+        return "derived for a hypothetical card"
+    return "as timed on the twin" if atlas.card.simulated else "as measured"
+
+
 def record_of(atlas: Atlas, key: str) -> Record | None:
-    """The run that a finding came from; None for what the driver reported."""
+    """Returns the run that a finding came from, or None for what the driver reported."""
     return next((record for record in reversed(list(atlas.records.values())) if key in record.findings), None)
 
 
@@ -41,12 +61,26 @@ def number(label: int) -> str:
 
 
 def cache_title(cache: str) -> str:
-    """`const.l1` reads `constant L1`."""
+    """Returns a cache's name for use in a sentence, such as "constant L1"."""
     return " ".join("constant" if part == "const" else part.upper() for part in cache.split("."))
 
 
+def name_in_words(name: str) -> str:
+    """Turns a stored name, such as `const.l1.fresh_cycles`, into a title."""
+    words = ["constant" if word == "const" else word for word in re.split("[._]", name)]
+    text = " ".join(word.upper() if _ACRONYM.fullmatch(word) else word for word in words).replace(
+        "SMS", "SMs"
+    )
+    return text[:1].upper() + text[1:]
+
+
+def listed(items: Sequence[str]) -> str:
+    """Joins items as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def stated(atlas: Atlas, label: str, key: str) -> list[str]:
-    """`label value` for a conclusive finding, and nothing for any other."""
+    """Returns the label and the value of a conclusive finding as one item, and no item for any other."""
     return [f"{label} {format_value(atlas.findings[key])}".strip()] if atlas.knows(key) else []
 
 
@@ -58,17 +92,17 @@ class Sms:
 
     @staticmethod
     def of(atlas: Atlas) -> "Sms":
-        """What the probe could not tell is -1."""
-        names = ("sm_tpc", "sm_gpc", "sm_partition")
-        known = {name: atlas.map("topology", name) for name in names if atlas.has_map("topology", name)}
+        """Reads each SM's TPC, GPC and partition, with -1 for what the probe could not tell."""
+        keys = (schema.SM_TPC, schema.SM_GPC, schema.SM_PARTITION)
+        known = {key: atlas.map(key) for key in keys if atlas.has_map(key)}
         if not known:
-            raise missing(atlas, "topology", "map of the SMs")
+            raise missing(atlas, schema.SM_GPC.probe, "map of the SMs")
         unknown = np.full(len(next(iter(known.values()))), -1)
-        return Sms(*(known.get(name, unknown) for name in names))
+        return Sms(*(known.get(key, unknown) for key in keys))
 
     @property
     def order(self) -> NDArray[np.intp]:
-        return np.lexsort((self.tpc, self.gpc, self.partition))
+        return np.asarray(np.lexsort((self.tpc, self.gpc, self.partition)))
 
     def describe(self, sm: int) -> str:
         tpc, gpc, partition = (number(labels[sm]) for labels in (self.tpc, self.gpc, self.partition))
@@ -83,7 +117,7 @@ class Slices:
     @staticmethod
     def of(atlas: Atlas) -> "Slices":
         return Slices(
-            *(needed(atlas, "slices", name, "slice map") for name in ("slice_fbp", "slice_partition"))
+            *(required(atlas, key, "slice map") for key in (schema.SLICE_FBP, schema.SLICE_PARTITION))
         )
 
     @property

@@ -2,12 +2,13 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
+from gematlas.app.views.evictions.replays import sequence_text
 from gematlas.app.views.names import VIEWS
-from gematlas.app.views.stories import spelled
 from gematlas.app.window.state.child import Child
 from gematlas.app.window.state.devices import Devices
 from gematlas.app.window.state.library import Library
@@ -61,19 +62,30 @@ class EvictionsPage(ViewPage):
         self.device.setEnabled(not self._running)
 
     def redraw(self) -> None:
-        # Another atlas is another card, which the last run says nothing about.
+        # The last run says nothing about the card of another atlas.
         if self._library.current is not self._asked_of:
             self.values.pop("observation", None)
         super().redraw()
 
+    def set_values(self, values: Mapping[str, str]) -> None:
+        """A new step leaves the timeline where it is, unless that step is out of view."""
+        if "step" in values and self.figure is not None and (scroll := self.figure.scrolling):
+            shown = map(str, range(scroll.first + 1, scroll.first + scroll.shown + 1))
+            values = {scroll.key: str(scroll.first + 1) if values["step"] in shown else "", **values}
+        super().set_values(values)
+
+    def _forget_position(self) -> None:
+        for key in ("step", "from"):
+            self.values.pop(key, None)
+
     def _on_pick(self, label: str, word: str) -> None:
-        if label in ("Cache", "Stored"):
+        if label in ("Cache", "Sequence"):
             self.values.clear()
         super()._on_pick(label, word)
 
     def _on_typed(self, key: str, text: str) -> None:
         if key == "sequence" and text.strip() != self.chosen["Edit"]:
-            self.values.pop("step", None)
+            self._forget_position()
             self.message.say("")
         super()._on_typed(key, text)
 
@@ -91,7 +103,7 @@ class EvictionsPage(ViewPage):
         self.message.say(f"Finding a set and running the sequence on {self.device.currentText()}…")
         self._enable()
         where = ["--cache", self.chosen["Cache"], "--device", self.device.currentData()]
-        sequence = spelled(parse(self.chosen["Edit"]))
+        sequence = sequence_text(parse(self.chosen["Edit"]))
         arguments = ["replay", str(self._asked_of.path), sequence, *where]
         self.logged.emit(shlex.join(["gematlas", *arguments]))
         self.child.start([*arguments, "--json"])
@@ -111,7 +123,7 @@ class EvictionsPage(ViewPage):
         else:
             self.message.say("")
             if self._library.current is self._asked_of:
-                self.values.pop("step", None)
+                self._forget_position()
                 self.set_values({"observation": self._printed})
         self.logged.emit(self.message.text() or "The sequence ran.")
         self._enable()

@@ -41,6 +41,13 @@ class FigureArea(QWidget):
         self.run_probe.clicked.connect(self._ask_for_probe)
         self.scroll_bar.valueChanged.connect(self._on_scroll)
 
+    def figure_height(self) -> int:
+        """Returns the height to lay a figure out for. It allows for a line of results and the scroll bar.
+
+        The figure's own height would not do, because each new figure can change it.
+        """
+        return max(self.height() - 2 * self.fontMetrics().height() - 12, 1)
+
     def show_figure(self, figure: Figure) -> None:
         figure.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self._column.insertWidget(1, figure, 1)

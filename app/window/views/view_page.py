@@ -20,14 +20,15 @@ from gematlas.app.window.views.save_dialog import SaveFigureDialog
 from gematlas.app.window.widgets.choice_bar import ChoiceBar
 from gematlas.app.window.widgets.details_pane import DetailsPane
 from gematlas.app.window.widgets.plain import Label
+from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data import GemAtlasError
 
 _WIDE_PAGE = 900
 """From this width in pixels the details stand beside the figure. On a narrower page they go below it."""
-_DETAILS_SHARE = {(True, True): 0.37, (True, False): 0.21, (False, True): 0.4, (False, False): 0.14}
-"""The details' share of the page, by whether they stand beside the figure and whether they hold tables."""
-_WIDTH_TOLERANCE = 24
-"""A figure is scaled, and not laid out again, if its width changes by no more than this many pixels."""
+_SHARES_BESIDE, _SHARES_BELOW = (0.2, 0.26, 0.33), (0.14, 0.3, 0.3)
+"""The details' share of the page if they hold only notes, also tables, or also equations."""
+_SIZE_TOLERANCE = 24
+"""A figure is scaled, and not laid out again, if its size changes by no more than this many pixels."""
 _RESIZE_DELAY_MS = 60
 
 
@@ -56,7 +57,8 @@ class ViewPage(QWidget):
         self._stale = True
         self._shared: dict[str, str | None] = {}
         """The part of the selection that the last drawing read."""
-        self._split = (True, False)
+        self._content = 0
+        """What the details hold, as an index into the shares."""
         self._splitter = QSplitter(childrenCollapsible=False)
         self._after_resize = QTimer(self, singleShot=True, interval=_RESIZE_DELAY_MS)
         self._lay_out()
@@ -117,9 +119,6 @@ class ViewPage(QWidget):
             self._wanted.clear()
             self.redraw()
 
-    def clear_selection(self) -> None:
-        self.set_values({"flip": ""})
-
     def save_figure(self) -> SaveFigureDialog | None:
         """Opens the dialog that saves the figure, if there is one."""
         if self.figure is None or self._library.current is None:
@@ -141,7 +140,7 @@ class ViewPage(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.size().width() != event.oldSize().width():
-            self._divide(has_panels=self._split[1])
+            self._divide()
 
     def changeEvent(self, event: QEvent) -> None:
         recoloured = event.type() is QEvent.Type.PaletteChange
@@ -173,7 +172,9 @@ class ViewPage(QWidget):
         choices = self._choices()
         width = self.area.width() if self.figure is not None else self._expected_width()
         try:
-            figure = self._new_figure(choices, theme_of(self.palette()), Canvas(width, self.area.height()))
+            figure = self._new_figure(
+                choices, theme_of(self.palette()), Canvas(width, self.area.figure_height())
+            )
         except GemAtlasError as error:
             self.area.show_error(error)
             self._explain(Explanation(), "")
@@ -192,7 +193,7 @@ class ViewPage(QWidget):
 
     def _explain(self, explanation: Explanation, title: str) -> None:
         leads = explanation.leads or [Lead(title)]
-        self.lead.setText(" ".join(lead.text for lead in leads if not lead.warning))
+        self.lead.setText(plain_message(" ".join(lead.text for lead in leads if not lead.warning)))
         self.lead.setVisible(bool(self.lead.text()))
         self.warning.say(
             " ".join(explanation.marks + [lead.text for lead in leads if lead.warning]), warning=True
@@ -201,8 +202,10 @@ class ViewPage(QWidget):
         self.details.setVisible(bool(explanation.panels or explanation.notes or explanation.hints))
         # A view that is only a listing gets the whole page for it.
         self.area.setVisible(self.figure is None or bool(self.figure.plots))
-        if self.figure is not None and bool(explanation.panels) != self._split[1]:
-            self._divide(has_panels=bool(explanation.panels))
+        content = bool(explanation.panels) + bool(explanation.listings)
+        if self.figure is not None and content != self._content:
+            self._content = content
+            self._divide()
 
     def _order_tabs(self) -> None:
         """New widgets come last in the order of the Tab key, so they are moved in front of the details."""
@@ -215,26 +218,23 @@ class ViewPage(QWidget):
         for earlier, later in pairwise([self.lead, *order]):
             QWidget.setTabOrder(earlier, later)
 
-    def _divide(self, *, has_panels: bool) -> None:
+    def _divide(self) -> None:
         """Shares the page between the figure and the details."""
         beside = self.width() >= _WIDE_PAGE
-        self._split = beside, has_panels
         self._splitter.setOrientation(Qt.Orientation.Horizontal if beside else Qt.Orientation.Vertical)
         total = self.width() if beside else self.height()
-        details = round(total * _DETAILS_SHARE[self._split])
+        details = round(total * (_SHARES_BESIDE if beside else _SHARES_BELOW)[self._content])
         self._splitter.setSizes([total - details, details])
 
     def _expected_width(self) -> int:
-        return round(self.width() * (1 - _DETAILS_SHARE[self._split] * self._split[0]))
+        return round(self.width() * (1 - _SHARES_BESIDE[self._content] * (self.width() >= _WIDE_PAGE)))
 
     def _fit_figure(self) -> None:
-        figure = self.figure
-        if (
-            figure is not None
-            and figure.plots
-            and abs(figure.canvas.width - self.area.width()) > _WIDTH_TOLERANCE
-        ):
-            self.redraw()
+        if (figure := self.figure) is not None and figure.plots:
+            wider = self.area.width() - figure.canvas.width
+            taller = self.area.figure_height() - (figure.canvas.height or 0)
+            if max(abs(wider), abs(taller)) > _SIZE_TOLERANCE:
+                self.redraw()
 
     def _on_selection(self) -> None:
         if any(self._library.selection.get(key) != text for key, text in self._shared.items()):

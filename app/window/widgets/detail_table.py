@@ -81,6 +81,8 @@ class DetailTableView(QTableView):
         self._model.show(table)
         self.setAccessibleName(table.title)
         self._fit()
+        if table.current is not None and table.current != self.currentIndex().row():
+            self.selectRow(table.current)
 
     def _fit(self) -> None:
         """Gives each column the width of its text. The widest takes up the difference, and wraps."""

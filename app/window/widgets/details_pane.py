@@ -9,7 +9,6 @@ from PySide6.QtWidgets import (
     QFrame,
     QHBoxLayout,
     QLabel,
-    QPlainTextEdit,
     QPushButton,
     QTabWidget,
     QTextBrowser,
@@ -21,6 +20,7 @@ from gematlas.app.views.explanation import DetailTable, Explanation, Listing
 from gematlas.app.views.theme import Theme, font
 from gematlas.app.window.widgets.detail_table import DetailTableView
 from gematlas.app.window.widgets.plain import Label
+from gematlas.app.window.widgets.wording import plain_message
 
 _NOTES = "Notes"
 _SELECTABLE = Qt.TextInteractionFlag.TextSelectableByMouse | Qt.TextInteractionFlag.TextSelectableByKeyboard
@@ -40,20 +40,37 @@ class _TablePanel(QWidget):
         self.view.show_table(table)
 
 
+def _text_view() -> QTextBrowser:
+    view = QTextBrowser(openLinks=False)
+    view.setTabChangesFocus(True)
+    view.setTextInteractionFlags(_SELECTABLE)
+    view.document().setDocumentMargin(8)
+    return view
+
+
+def _line_as_html(line: str, theme: Theme) -> str:
+    """Greys a comment, and sets an equation's name in bold with the rest hanging below it."""
+    if line.startswith("#"):
+        return f'<p style="margin: 4px 0; color: {theme.faint_ink}">{html.escape(line)}</p>'
+    name, equals, rest = map(html.escape, line.partition(" = "))
+    return f'<p style="margin: 1px 0 1px 28px; text-indent: -28px"><b>{name}</b>{equals}{rest}</p>'
+
+
 class _ListingPanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.view = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
-        self.view.setTextInteractionFlags(_SELECTABLE)
+        self.view = _text_view()
         self.view.setFont(font(12, fixed=True))
+        self._html = ""
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 6, 0, 0)
         column.addWidget(self.view)
 
-    def show_listing(self, listing: Listing) -> None:
+    def show_listing(self, listing: Listing, theme: Theme) -> None:
         self.view.setAccessibleName(listing.title)
-        if (text := "\n".join(listing.lines)) != self.view.toPlainText():
-            self.view.setPlainText(text)
+        if (text := "".join(_line_as_html(line, theme) for line in listing.lines)) != self._html:
+            self._html = text
+            self.view.setHtml(text)
 
 
 class DetailsPane(QWidget):
@@ -65,9 +82,7 @@ class DetailsPane(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.tabs = QTabWidget(documentMode=True)
-        self.notes = QTextBrowser(openLinks=False)
-        self.notes.setTabChangesFocus(True)
-        self.notes.setTextInteractionFlags(_SELECTABLE)
+        self.notes = _text_view()
         self.notes.setFrameShape(QFrame.Shape.NoFrame)
         self.notes.setAccessibleName(_NOTES)
         self.copy_buttons: dict[str, QPushButton] = {}
@@ -91,7 +106,7 @@ class DetailsPane(QWidget):
         assert isinstance(panel, _TablePanel)
         return panel.view
 
-    def listing(self, title: str) -> QPlainTextEdit:
+    def listing(self, title: str) -> QTextBrowser:
         panel = self._panels[title]
         assert isinstance(panel, _ListingPanel)
         return panel.view
@@ -104,9 +119,9 @@ class DetailsPane(QWidget):
             if isinstance(content, DetailTable) and isinstance(panel, _TablePanel):
                 panel.show_table(content)
             elif isinstance(content, Listing) and isinstance(panel, _ListingPanel):
-                panel.show_listing(content)
+                panel.show_listing(content, theme)
         self._offer_copies(next(iter(explanation.listings), None))
-        paragraphs = [f"<p>{html.escape(note)}</p>" for note in explanation.notes]
+        paragraphs = [f"<p>{html.escape(plain_message(note))}</p>" for note in explanation.notes]
         paragraphs += [
             f'<p style="color: {theme.faint_ink}">{html.escape(hint)}</p>' for hint in explanation.hints
         ]

@@ -40,9 +40,23 @@ class Shown:
         return pointed.args[0]
 
     @property
+    def _diagram(self):
+        (diagram,) = (item for item in self.figure.plots[0].items if isinstance(item, Diagram))
+        return diagram
+
+    @property
     def words(self):
-        (sheet,) = (item for item in self.figure.plots[0].items if isinstance(item, Diagram))
-        return sheet.words
+        return self._diagram.words
+
+    def spot(self, start):
+        return next(spot for spot in self._diagram.spots if spot.tip.startswith(start))
+
+    def tip(self, start):
+        """Points at the part of a diagram whose read-out starts so."""
+        return self.read_out(*self.spot(start).area.center().toTuple())
+
+    def panel(self, title):
+        return next(panel for panel in self.figure.explanation.panels if panel.title == title)
 
     @property
     def text(self):
@@ -54,10 +68,7 @@ def show(qtbot):
     kept = []
 
     def shown(atlas, view, *words):
-        choices = Choices(
-            [word for word in words if "=" not in word],
-            dict(word.split("=", 1) for word in words if "=" in word),
-        )
+        choices = Choices.parse(words)
         figure = draw(VIEWS[view], atlas, choices, LIGHT)
         assert not choices.unknown_words
         kept.append(Shown(qtbot, figure))

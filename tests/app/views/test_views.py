@@ -7,6 +7,7 @@ from PySide6.QtCore import QRectF
 from gematlas.app.views.colours import fbp_colours, ramp, slice_colours
 from gematlas.app.views.marks import NamedRules
 from gematlas.app.views.names import VIEWS, NothingToDrawError, ViewError
+from gematlas.app.views.sets.filling import Filling
 from gematlas.app.views.theme import DARK, LIGHT
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.model.finding import inconclusive
@@ -53,22 +54,23 @@ def test_the_topology_gives_each_link_its_own_rate_unless_that_is_only_a_bound(s
     maps = {"gpc_read_rate": array([1200.0, 1300.0], "GB/s"), "sm_read_rate": array(np.ones(8), "GB/s")}
     shown = show(wired().with_record(Record("links", findings, maps=maps)), "topology")
     assert {"per GPC 1250 GB/s", "1200 GB/s", "1300 GB/s"} <= set(shown.words)
-    assert shown.read_out(60, 75) == "SM 2 (TPC 1, GPC 0, partition 0)"
+    assert shown.tip("SM 2 ") == "SM 2 (TPC 1, GPC 0, partition 0)"
 
 
 def test_the_topology_pairs_no_sms_whose_tpcs_are_unknown(show):
     record = wired().records["topology"]
     maps = {name: labels for name, labels in record.maps.items() if name != "sm_tpc"}
     shown = show(wired().with_record(replace(record, maps=maps)), "topology")
-    assert "which SMs share a TPC is not known" in shown.text
-    assert shown.read_out(60, 75) == shown.read_out(60, 95) == "SM 2 (TPC ?, GPC 0, partition 0)"
+    assert "Which SMs share a TPC is not known" in shown.text
+    assert shown.spot("SM 2 ").area.height() == 2 * show(wired(), "topology").spot("SM 2 ").area.height() + 1
+    assert shown.tip("SM 2 ") == "SM 2 (TPC ?, GPC 0, partition 0)"
 
 
 def test_the_topology_shows_the_sms_before_the_slices_are_known(show):
     shown = show(wired("topology"), "topology")
     assert "L2 not measured" in shown.words
-    assert "Run the `slices` probe" in shown.text
-    assert shown.read_out(60, 75) == "SM 2 (TPC 1, GPC 0, partition 0)"
+    assert shown.figure.explanation.missing_probe == "slices"
+    assert shown.tip("SM 2 ") == "SM 2 (TPC 1, GPC 0, partition 0)"
 
 
 def test_the_heatmap_paints_each_line_by_its_slice(show):
@@ -83,7 +85,7 @@ def test_the_heatmap_keeps_a_colour_for_what_was_not_measured(show):
     for colouring in ("slice", "fbp", "partition", "latency"):
         shown = show(wired("topology", "slices"), "slices", colouring)
         assert shown.colour(5.5, 8.5) == LIGHT.unknown != shown.colour(5.5, 7.5)
-    assert shown.read_out(5.5, 8.5) == "Offset 0x20280: not measured"
+    assert shown.read_out(5.5, 8.5) == "Offset 0x20280: not known"
 
 
 def test_no_data_colour_comes_near_the_one_for_not_measured():
@@ -101,8 +103,8 @@ def test_the_heatmap_colours_by_the_latency_from_the_chosen_sm(show):
 
 def test_the_hash_carries_the_heatmap_over_the_whole_buffer(show):
     shown = show(wired(), "slices")
-    assert "r0 = a8 ^ a12" in shown.text
-    assert "99.95% of 2,000 held out" in shown.text
+    assert "r0 = a8 ^ a12 ^ k0" in shown.text
+    assert "99.95% of 2,000 held-out lines" in shown.text
     row = 14 * MIB // (16 * KIB)
     shown.figure.plots[0].setRange(QRectF(0, row - 4, 16, 8), padding=0)
     assert (
@@ -131,10 +133,10 @@ def knees(plot):
 def test_curves_name_their_knees(show):
     shown = show(wired(), "curves")
     assert [knees(plot) for plot in shown.figure.plots] == [
-        {"L1: 64 KiB": 64 * KIB},
-        {"L2: 512 KiB": 512 * KIB},
+        {"L1 hits end: 64 KiB": 64 * KIB},
+        {"Full L2 rate ends: 512 KiB": 512 * KIB},
     ]
-    assert "knee.latency.l2 is inconclusive: the curve shows no step" in shown.text
+    assert "Near L2 hits end: inconclusive, because the curve shows no step" in shown.text
     assert shown.read_out(17, 50) == "Load latency at 128 KiB: 200 cycles"
     assert shown.read_out(20, 50, plot=1) == "Read bandwidth at 1 MiB: not measured"
 
@@ -164,9 +166,23 @@ def test_the_set_map_shows_each_line_in_its_set(show):
     offsets = LINE * np.flatnonzero(LINE_SLICE == 3)
     assert shown.read_out(8, 0) == f"Offset 0x{offsets[8]:X}: set 3 of L2 slice 3, as measured"
     assert (shown.colour(8, 3), shown.colour(8, 2)) == (LIGHT.accent, LIGHT.paper)
-    assert shown.read_out(7.5, 0.5, plot=1) == f"Offset 0x{offsets[7]:X}: not measured"
-    assert shown.colour(7.5, 0.5, plot=1) == LIGHT.unknown
-    assert "Run the `set_index` probe" in shown.text
+    assert shown.read_out(7, 0) == f"Offset 0x{offsets[7]:X}: not measured"
+    assert shown.figure.explanation.missing_probe == "set_index"
+
+
+def test_the_set_map_says_how_full_the_sets_get_before_one_overflows(show):
+    # The lines go to sets 0 1 2 3 4 0 1 (unknown) 3 4 0, so the tenth that is known is a third one in set 0.
+    shown = show(wired(), "sets")
+    assert "fill 90% of L2 slice 3 (5 sets of 2 ways) before any set overflows" in shown.text
+    assert shown.read_out(8.5, 1, plot=1).startswith("After 9 lines: fullest set 2, emptiest set 1,")
+
+
+def test_the_filling_of_sets_agrees_with_counting():
+    bins = np.random.default_rng(1).integers(0, 6, 60)
+    filling = Filling.of(bins, 6, 8)
+    counts = [np.bincount(bins[:end], minlength=6) for end in range(1, 61)]
+    assert filling.fullest.tolist() == [each.max() for each in counts]
+    assert filling.emptiest.tolist() == [each.min() for each in counts]
 
 
 def test_a_stand_in_for_the_set_index_is_never_shown_as_measured(show):
@@ -180,8 +196,11 @@ def test_a_stand_in_for_the_set_index_is_never_shown_as_measured(show):
 
 def test_the_set_map_covers_l1_and_the_constant_caches(show):
     l1 = show(wired(), "sets", "l1")
-    assert l1.read_out(34, 0) == "Virtual address 0x1100: set 3 of the L1, predicted by the index function"
-    assert "slice[0] = a9 ^ a13" in l1.text
+    assert (
+        l1.read_out(34, 0)
+        == "Virtual address 0x1100: set 3 of slice 0 of the L1, predicted by the index function"
+    )
+    assert "slice0 = a9 ^ a13" in l1.text
     assert "0x200: slice 1 " in show(wired(), "sets", "l1", "slice").read_out(4, 0)
     assert "0x180: set 2 of the constant L1" in show(wired(), "sets", "const.l1").read_out(6, 0)
     with pytest.raises(NothingToDrawError, match="no lap overflows L0"):
@@ -199,15 +218,16 @@ def test_the_timeline_sets_a_counterexample_beside_both_policies(show):
     outcomes = "".join(word for word in shown.words if word in ("+", "−"))
     card, lru, fifo = outcomes[:10:2], outcomes[1:10:2], outcomes[11::2]
     assert (card, lru, fifo) == ("−−+−+", "−−+−+", "−−+−−")
-    assert shown.read_out(3.5 * 19, 40) == (
+    assert shown.tip("Access 4:") == (
         "Access 4: C. Card: miss. lru: miss; it evicts B from way 1 "
         "(filled at access 2, last used at 2, 1 other line since)."
     )
 
 
-def test_the_timeline_pages_through_a_long_sequence(show):
-    assert "400" not in show(wired(), "evictions").words
-    assert "400" in show(wired(), "evictions", "step=390").words
+def test_the_timeline_moves_through_a_long_sequence(show):
+    assert "392" not in show(wired(), "evictions").words
+    assert "392" in show(wired(), "evictions", "step=390").words
+    assert show(wired(), "evictions", "from=101").figure.scrolling.first == 100
 
 
 def test_the_timeline_does_not_call_a_twin_a_card_or_a_guess_found(show):
@@ -215,5 +235,5 @@ def test_the_timeline_does_not_call_a_twin_a_card_or_a_guess_found(show):
     shown = show(changed(wired(simulated=True), "replacement", findings=doubt), "evictions")
     assert "Twin" in shown.words
     assert "Card" not in shown.words
-    assert "The policy is inconclusive: no policy fits" in shown.text
+    assert "The L2 policy is inconclusive: no policy fits" in shown.text
     assert "found" not in shown.text

@@ -7,8 +7,8 @@ from PySide6.QtCore import QMimeData, QPoint, QPointF, QSettings, Qt, QUrl
 from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from gematlas.app.views import timeline
 from gematlas.app.views.colours import fbp_colours, partition_colours, rgb
+from gematlas.app.views.evictions import timeline
 from gematlas.app.views.theme import DARK, LIGHT
 from gematlas.app.window.launch import make_window
 from gematlas.atlas_data.store import atlas_files

@@ -2,7 +2,7 @@
 
 from PySide6.QtGui import QColor
 
-from gematlas.app.views.accuracy_plots import (
+from gematlas.app.views.accuracy.plots import (
     GUIDE,
     group_colour,
     plot_cycles,
@@ -30,9 +30,9 @@ _GROUPS = {
     Group.TRACE: "Traces",
 }
 _HOW_TO = (
-    "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, then "
-    "simulate them in Accel-Sim: with the buttons of the Accuracy tab, or with `gematlas bench ATLAS` and "
-    "`gematlas simulate ATLAS --accel-sim PATH --held-out`."
+    "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, and then "
+    "simulate them in Accel-Sim. The Accuracy page has buttons for both, and the commands are "
+    "gematlas bench ATLAS and gematlas simulate ATLAS --accel-sim PATH --held-out."
 )
 
 
@@ -65,7 +65,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
 
 
 def _fullest(study: Study) -> str:
-    """All workloads, unless more steps are complete over the held-out half alone."""
+    """Returns "all", unless more steps are complete over the held-out half alone."""
     return max(
         ("all", HELD_OUT), key=lambda subset: sum(score(study, step, subset).complete for step in STEPS)
     )

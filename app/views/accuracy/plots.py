@@ -20,6 +20,7 @@ from gematlas.atlas_data.util.text import one_line
 GUIDE = 15
 """The error, in per cent, at which dashed lines run."""
 _BAR = 0.64
+_ROW, _AXIS_AND_TITLE = 14, 65
 _DOT, _HOLE = 9, 5
 _REACH = 12
 """How many pixels from a dot the read-out still names it."""
@@ -44,7 +45,9 @@ def plot_cycles(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
     low, high = min(ends) - 0.1, max(ends) + 0.1
     home, theme = QRectF(low, low, high - low, high - low), figure.theme
     axes = {side: DecadeAxis(side) for side in ("bottom", "left")}
-    plot = figure.plot("Cycles on the card", "Cycles predicted", row=0, column=0, title="Cycles", **axes)
+    plot = figure.plot(
+        "Cycles on the card", "Cycles predicted", row=0, column=0, title="Cycles", height=260, **axes
+    )
     plot.showGrid(x=True, y=True, alpha=0.15)
     diagonal = QLineF(low, low, high, high)
     guides = [diagonal.translated(0, math.log10(1 + error / 100)) for error in (-GUIDE, GUIDE)]
@@ -68,7 +71,7 @@ def plot_cycles(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
 
 
 def plot_errors(figure: Figure, study: Study, step: str, workloads: Sequence[Measurement]) -> None:
-    """The held-out workloads first, and each half in the order of its errors."""
+    """Draws the held-out workloads first, and each half in the order of its errors."""
     rows = sorted(workloads, key=lambda one: (not one.held_out, -(study.error(one, step) or 0)))
     errors, before = ([study.error(one, each) for one in rows] for each in (step, BASELINE))
     reach = [-GUIDE, GUIDE, *filter(None, errors + before)]
@@ -103,7 +106,7 @@ def plot_steps(figure: Figure, study: Study, chosen: str, subset: str) -> None:
     plot, home = _rows(
         figure,
         [title + " (control)" * (step in CONTROLS) for step, title in STEPS.items()],
-        (0, 1.2 * (max(ends) or GUIDE)),
+        (0, (1.5 if figure.narrow else 1.25) * (max(ends) or GUIDE)),
         lambda row: f"{STEPS[steps[row]]}: {_summary(scores[steps[row]])}",
         x_label="Mean absolute error, %",
         title=f"The steps, over {subset_title(subset)}",
@@ -127,9 +130,9 @@ def plot_steps(figure: Figure, study: Study, chosen: str, subset: str) -> None:
 def _rows(
     figure: Figure, names: list[str], span: tuple[float, float], describe: Callable[[int], str], **place: Any
 ) -> tuple[Any, QRectF]:
-    """A plot with a named row at each whole y, from the top."""
+    """Adds a plot with a named row at each whole y, from the top."""
     left = BinaryAxis("left", lambda row: names[row] if 0 <= row < len(names) else "", 10)
-    plot = figure.plot(y_label="", left=left, **place)
+    plot = figure.plot(y_label="", left=left, height=_ROW * len(names) + _AXIS_AND_TITLE, **place)
     plot.invertY()
     home = QRectF(span[0], -0.6, span[1] - span[0], len(names) + 0.2)
     plot.setLimits(minXRange=home.width() / 100, minYRange=1)

@@ -12,6 +12,7 @@ from gematlas.app.views.marks import Frames
 from gematlas.atlas_data import load
 from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.atlas_data.cache.sequences import parse
+from gematlas.atlas_data.model.hash_equations import physical_address_of
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.util.units import GIB, KIB, LINE
 from gematlas.engine.run.replay import Replay
@@ -21,10 +22,12 @@ from tests.support.gestures import (
     choose,
     click,
     click_at,
+    click_cell,
     click_on,
     enter,
     open_file,
     open_page,
+    rows_of,
     settle,
     sheet_of,
     spot,
@@ -90,9 +93,13 @@ def test_where_does_this_address_live(real, card):
     l1 = tuple(int(part[0]) for part in card.l1.locate([offset]))
     assert min(partition, fbp, slice_, set_, *l1) >= 0
     enter(real.address.field, "0x12345680")
-    answer = f"partition {partition}, FBP {fbp}, slice {slice_}, L2 set {set_}, L1 slice {l1[0]}, set {l1[1]}"
+    (physical,) = physical_address_of(card, [offset])
+    answer = (
+        f"L2 partition {partition}, FBP {fbp}, slice {slice_}, set {set_} (physical address 0x{physical:X})"
+    )
     assert real.address.answer.text() == answer
-    for name in ("topology", "matrix", "slices"):
+    assert f"slice {slice_}, the slice of the selected" in open_page(real, "matrix").figure.text
+    for name in ("topology", "slices"):
         assert answer in open_page(real, name).figure.text
     row, column = divmod(offset // LINE, 16 * KIB // LINE)
     assert outlined(real.pages["slices"])[-1] == [(column, row)]
@@ -100,35 +107,42 @@ def test_where_does_this_address_live(real, card):
     assert f"0x12345680: set {set_} of L2 slice {slice_}" in open_page(real, "sets").figure.text
 
     page = open_page(real, "address")
-    lines = [int(item.click["address"], 16) for item in sheet_of(page).spots if item.click]
-    in_l2, in_l1 = card.l2.locate(lines[:-15]), card.l1.locate(lines[-15:])
-    assert len(set(lines[:-15]) - {offset}) > card.value("l2.ways")
+    tables = [page.details.table(f"Same {cache} set") for cache in ("L2", "L1")]
+    l2_lines, l1_lines = ([int(row[0], 16) for row in rows_of(table)] for table in tables)
+    in_l2, in_l1 = card.l2.locate(l2_lines), card.l1.locate(l1_lines)
+    assert len(set(l2_lines) - {offset}) > card.value("l2.ways")
     assert set(zip(in_l2.slice, in_l2.set, strict=True)) == {(slice_, set_)}
     assert set(zip(*in_l1, strict=True)) == {l1}
-    click_on(page, f"0x{lines[0]:X}")
-    assert real.address.field.text() == f"0x{lines[0]:X}"
-    assert f"slice {slice_}, L2 set {set_}" in real.address.answer.text()
+    click_cell(tables[0], 0, 0)
+    settle(page)
+    assert real.address.field.text() == f"0x{l2_lines[0]:X}"
+    assert f"slice {slice_}, set {set_}" in real.address.answer.text()
+
+    choose(real.address.kind, "Virtual")
+    enter(real.address.field, "0x12345680")
+    assert real.address.answer.text() == f"L1 slice {l1[0]}, set {l1[1]}"
+    assert "a virtual address does not give" in page.figure.text
 
 
 def test_a_line_clicked_in_the_measured_set_map_stays_measured(real, card):
     page, found = open_page(real, "sets"), card.l2.sets.map
-    click_at(page, 0.5, 0.5, plot=1)
+    click_at(page, 40, 100)
     line = int(real.address.field.text(), 16)
     (measured,) = found.measured[found.offsets == line]
     assert f"0x{line:X}: set {measured} of L2 slice {found.slices.min()}, as measured" in page.figure.text
-    assert f"L2 set {measured}," in real.address.answer.text()
+    assert f"set {measured} (" in real.address.answer.text()
 
 
 def test_a_clicked_line_is_selected_and_a_bad_address_changes_nothing(window):
     click_at(open_page(window, "slices"), 34.5, 2.5)
     assert window.address.field.text() == "0x9100"
-    assert window.address.answer.text().startswith("partition 1, FBP 2, slice 4, L1 slice")
+    assert window.address.answer.text() == "L2 partition 1, FBP 2, slice 4"
     enter(window.address.field, "0xZZ")
     assert "may follow 0x" in window.address.answer.text()
     assert window.library.selection == {"address": "0x9100"}
     enter(window.address.field, "1GiB")
-    assert "beyond this map" in window.pages["slices"].figure.text
-    assert "Only lines of the first 16 MiB" in " ".join(sheet_of(open_page(window, "address")).words)
+    assert "not on this map" in window.pages["slices"].figure.text
+    assert "Only offsets in the first 16 MiB" in open_page(window, "address").lead.text()
 
 
 def test_what_does_the_hash_look_like(real, card):
@@ -159,10 +173,15 @@ def test_what_does_the_hash_look_like(real, card):
 
 def test_a_flip_moves_just_the_xors_that_its_bit_feeds(window):
     page = open_page(window, "hashes")
-    assert spot(page, "a10 ").tip == "a10 feeds r1"
+    assert spot(page, "a10 ").tip == "a10 feeds r1. Flipped, it gives slice 2"
     click_on(page, "a10 ")
-    assert [word for word in sheet_of(page).words if "→" in word] == ["0 → 1"]
-    assert f"partition 0, FBP 0 → {SLICE_FBP[2]}, slice 0 → 2" in page.figure.text
+    assert {row[0]: row[2] for row in rows_of(page.details.table("Steps")) if "→" in row[2]} == {
+        "r1": "0 → 1",
+        "r": "0 → 2",
+        "slice": "0 → 2",
+        "fbp": f"0 → {SLICE_FBP[2]}",
+    }
+    assert page.lead.text().endswith("L2 slice 0 → 2.")
 
 
 def test_lines_on_which_hash_and_measurement_differ_are_outlined(window):
@@ -171,11 +190,12 @@ def test_lines_on_which_hash_and_measurement_differ_are_outlined(window):
     labels[301] = -1
     show_instead(window, changed(wired(), "slice_hash", line_slice=labels))
     page = open_page(window, "slices")
-    choose(page.lists["Show"], "Where they differ")
+    choose(page.lists["Show"], "Where the two differ")
     assert "differ on 1 of 16,383 lines" in page.figure.text
     assert outlined(page) == [[(300 % 128, 300 // 128)]]
 
 
+@pytest.mark.slow
 def test_why_was_this_line_evicted(qtbot, real):
     page = open_page(real, "evictions")
     choose(page.lists["Cache"], "L1")
@@ -209,6 +229,7 @@ def test_why_was_this_line_evicted(qtbot, real):
     assert "Not run" in sheet_of(page).words
 
 
+@pytest.mark.slow
 def test_a_coherence_sequence_shows_both_partitions(real, card):
     page, sequence = open_page(real, "evictions"), "C@far C@far store:C C@far B' C"
     enter(page.bar.fields["Edit"], sequence)

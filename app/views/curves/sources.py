@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data import Atlas
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import KIB
 
 FOOTPRINT = "Footprint"
@@ -43,14 +44,14 @@ def curves_of(atlas: Atlas) -> list[Curve]:
 
 
 def _l1_capacity(atlas: Atlas) -> list[Curve]:
-    probe, curves = "l1_capacity", []
-    if atlas.knows("l1.carve_outs", "l1.data_bytes"):
-        x, y = (np.divide(atlas.value(key), KIB) for key in ("l1.carve_outs", "l1.data_bytes"))
+    probe, curves = schema.L1_DATA_BYTES.probe, []
+    if atlas.knows(schema.L1_CARVE_OUTS, schema.L1_DATA_BYTES):
+        x, y = (np.divide(atlas.value(key), KIB) for key in (schema.L1_CARVE_OUTS, schema.L1_DATA_BYTES))
         curves.append(
             Curve(probe, "carve_outs", "L1 data capacity", x, y, "KiB", "Shared-memory carve-out, KiB")
         )
-    if atlas.has_map(probe, "victim_sets"):
-        counts, title = atlas.map(probe, "victim_sets"), "Victims when an L1 slice is full"
+    if atlas.has_map(schema.L1_VICTIM_SETS):
+        counts, title = atlas.map(schema.L1_VICTIM_SETS), "Victims when an L1 slice is full"
         order = np.arange(len(counts))
         curves.append(Curve(probe, "victims", title, order, counts, "evictions", "Set, in the order filled"))
     return curves

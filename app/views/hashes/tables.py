@@ -1,0 +1,50 @@
+"""The tables beside the hash inspector's diagram."""
+
+from collections.abc import Sequence
+
+from gematlas.app.views.axes import address
+from gematlas.app.views.explanation import DetailTable
+from gematlas.app.views.hashes.walk import Walk
+from gematlas.app.views.reading import number
+from gematlas.atlas_data.cache.equations.steps import ADDRESS
+
+RESULT_TITLES = {"slice": "Slice", "fbp": "FBP", "partition": "Partition", "set": "Set"}
+
+
+def steps_table(walks: Sequence[Walk]) -> DetailTable:
+    """Returns every step with numbers in place of names, so that it can be checked by hand."""
+    rows: list[tuple[str, str, str]] = []
+    tips, changed = [], set()
+    for walk in walks:
+        given = address(walk.address) if walk.start >= 0 else "?"
+        rows.append((ADDRESS, f"{walk.equations.title} of {given}", ""))
+        tips.append(walk.equations.scope)
+        for name, (step, _, working) in walk.after.items():
+            if walk.before[name].value != walk.after[name].value:
+                changed.add((len(rows), 2))
+            rows.append((name, working.replace(" ^ ", "^") or step.operation.text(), walk.change(name)))
+            tips.append(f"{step.meaning}.\n{step.text()}")
+    return DetailTable("Steps", ("Name", "Working", "Value"), rows, highlighted=changed, tips=tips)
+
+
+def flips_table(walks: Sequence[Walk]) -> DetailTable:
+    """Returns, for each address bit, where the address would go with that bit flipped."""
+    first = walks[0]
+    results = [(name, walk) for walk in walks for name in ("slice", "set") if name in walk.equations.results]
+    rows = [
+        [
+            f"{ADDRESS}{bit}",
+            str(first.address >> bit & 1) if first.start >= 0 else "?",
+            " ".join(first.fed_by(ADDRESS, bit)) or "none",
+            *(number(walk.single_flips.get(bit, {}).get(name, -1)) for name, walk in results),
+        ]
+        for bit in first.bits
+    ]
+    return DetailTable(
+        "Bit flips",
+        ["Bit", "Value", "XORs", *(RESULT_TITLES[name] for name, _ in results)],
+        rows,
+        "Where the address goes if one more bit is flipped. Click a row to flip it.",
+        [first.flip(bit) for bit in first.bits],
+        {(row, 1) for row, bit in enumerate(first.bits) if first.flips >> bit & 1},
+    )
