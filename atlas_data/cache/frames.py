@@ -1,6 +1,5 @@
 """Recovers the physical page numbers of an allocation from their effect on the slice hash."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.page_map import PAGE_BITS, PageMap
 from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.cache.xors import parity, xor_bits
-from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import PAGE
 
 Numbers = NDArray[np.int64]
@@ -104,22 +102,3 @@ class Frames:
             return 0.0
         alike = len(self.known) / (1 << int(run[0] ^ run[-1]).bit_length())
         return alike / (len(self.hash.distinct_keys()) * self.hash.period)
-
-    def to_maps(self) -> dict[str, Array]:
-        facts = [self.key, self.phase, self.known.start, self.known.stop, self.whole_memory]
-        return {
-            "frame_keys": Array(
-                self.bit_keys, ("bit",), "mask", "What each bit of a frame XORs into its key"
-            ),
-            "frames": Array(
-                np.array(facts, np.int64),
-                ("quantity",),
-                "",
-                "Key and phase of frame 0; start and stop of the known frames; 1 if there are no others",
-            ),
-        }
-
-    @staticmethod
-    def from_maps(hash: SliceHash, maps: Mapping[str, Array]) -> "Frames":
-        key, phase, start, stop, whole_memory = maps["frames"].data.tolist()
-        return Frames(hash, maps["frame_keys"].data, key, phase, range(start, stop), bool(whole_memory))

@@ -1,13 +1,11 @@
 """The set index: the closed form that maps a physical address to a set of its L2 slice."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.xors import looked_up, narrowed, parity, xor_bits
-from gematlas.atlas_data.util.array import Array
 
 Numbers = NDArray[np.int64]
 
@@ -110,41 +108,3 @@ class SetIndex:
         for i, one in enumerate(self.digit_bits):
             lines.append(f"z{i} = {'1 ^ ' * (self.digit_inverted >> i & 1)}{one}")
         return lines + self.local.equations()
-
-    def to_maps(self) -> dict[str, Array]:
-        def masks(parities: tuple[Parity, ...], name: str) -> Array:
-            pairs = np.array([(one.local, one.physical) for one in parities], np.int64).reshape(-1, 2)
-            return Array(
-                pairs, ("bit", "source"), "mask", f"Bits of q, and of a, XORed into each bit of {name}"
-            )
-
-        local = self.local
-        return {
-            "set_masks": masks(self.bits, "s"),
-            "digit_masks": masks(self.digit_bits, "z"),
-            "digit": Array(
-                np.array([self.modulus, self.shift, self.digit_inverted]),
-                ("quantity",),
-                "",
-                f"The modulus, the shift and the inverted bits of z in: {self.formula()}",
-            ),
-            "local_masks": Array(
-                np.array(local.masks, np.int64), ("bit",), "mask", "Bits of a in each bit of c"
-            ),
-            "local": Array(
-                np.array([local.window_bits, local.period, local.inverted]),
-                ("quantity",),
-                "",
-                f"The shift, the divisor and the inverted bits of c in: {local.equations()[0]}",
-            ),
-        }
-
-    @staticmethod
-    def from_maps(maps: Mapping[str, Array]) -> "SetIndex":
-        def parities(name: str) -> tuple[Parity, ...]:
-            return tuple(Parity(*pair) for pair in maps[name].data.tolist())
-
-        window_bits, period, inverted = maps["local"].data.tolist()
-        modulus, shift, digit_inverted = maps["digit"].data.tolist()
-        local = LocalAddress(window_bits, period, tuple(maps["local_masks"].data.tolist()), inverted)
-        return SetIndex(local, parities("set_masks"), modulus, shift, parities("digit_masks"), digit_inverted)

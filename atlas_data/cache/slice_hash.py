@@ -1,6 +1,5 @@
 """The slice hash: the closed form that maps an address to its L2 slice."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.xors import looked_up
 from gematlas.atlas_data.cache.xors import xor_bits as xor_bits
-from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE, format_bytes
 
 
@@ -64,7 +62,7 @@ class SliceHash:
         return self.table.size + (len(self.shifts) if self.shift_masks else 0)
 
     def slices(self, addresses: ArrayLike, keys: ArrayLike = 0, phases: ArrayLike = 0) -> NDArray[np.int16]:
-        """Rewindows the slice of each physical address, or of each offset in a page with a key and phase."""
+        """Returns the slice of each physical address, or of each offset in a page with a key and phase."""
         addresses = np.asarray(addresses, np.int64)
         bits = looked_up(addresses ^ np.asarray(keys, np.int64), self.masks)
         windows = (addresses >> self.window_bits) + np.asarray(phases, np.int64)
@@ -100,7 +98,7 @@ class SliceHash:
         return f"slice = table[r][({' + '.join(terms)}) mod {self.period}]"
 
     def equations(self) -> list[str]:
-        """The whole form as text. a12 is bit 12 of the physical address, and r0 is bit 0 of r."""
+        """Returns the whole form as text. a12 is bit 12 of the physical address, and r0 is bit 0 of r."""
         lines = [self.formula()]
         if self.period > 1:
             lines.append(f"w = a >> {self.window_bits}  (windows of {format_bytes(self.window)})")
@@ -111,39 +109,6 @@ class SliceHash:
         if self.period == 1:
             return [*lines, f"table = {_numbers(self.table[:, 0])}"]
         return lines + [f"table[{row}] = {_numbers(ring)}" for row, ring in enumerate(self.table)]
-
-    def to_maps(self) -> dict[str, Array]:
-        def numbers(values: ArrayLike, axis: str, description: str) -> Array:
-            return Array(np.asarray(values, np.int64), (axis,), "", description)
-
-        return {
-            "table": Array(self.table, ("r", "position"), "slice", self.formula()),
-            "rotation": numbers(
-                [self.window_bits, self.step], "quantity", "The shift that gives w, and the weight of w"
-            ),
-            "row_masks": numbers(self.row_masks, "bit", "Address bits XORed into each bit of r"),
-            "term_masks": numbers(self.term_masks, "term", "Address bits XORed into each x"),
-            "weights": numbers(self.weights, "term", "What each x adds to the position"),
-            "shift_masks": numbers(self.shift_masks, "bit", "Address bits XORed into each bit of y"),
-            "shifts": numbers(self.shifts, "y", "What y adds to the position"),
-        }
-
-    @staticmethod
-    def from_maps(maps: Mapping[str, Array]) -> "SliceHash":
-        def numbers(name: str) -> tuple[int, ...]:
-            return tuple(maps[name].data.tolist())
-
-        window_bits, step = numbers("rotation")
-        return SliceHash(
-            numbers("row_masks"),
-            maps["table"].data,
-            window_bits,
-            step,
-            numbers("term_masks"),
-            numbers("weights"),
-            numbers("shift_masks"),
-            maps["shifts"].data,
-        )
 
     @cached_property
     def unrolled(self) -> NDArray[np.int16]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.page_map import PageMap
 from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.hash_maps import frame_maps, set_index_maps, slice_hash_maps
 from gematlas.atlas_data.util.units import PAGE
 
 _KEY, _PHASE, _FRAME, _LINES = _PAGE_WORDS = range(4)
@@ -16,8 +17,13 @@ _KEY, _PHASE, _FRAME, _LINES = _PAGE_WORDS = range(4)
 def atlas_tag(atlas: Atlas) -> int:
     """Returns a digest of the fitted hashes. A page map is valid only for a header with the same one."""
     digest = hashlib.sha256(atlas.card.identity.encode(errors="replace"))
-    for form in (atlas.l2.hash, atlas.l2.sets.index, atlas.l2.sets.frames):
-        for array in form.to_maps().values() if form else ():
+    slice_hash, index, frames = atlas.l2.hash, atlas.l2.sets.index, atlas.l2.sets.frames
+    for maps in (
+        slice_hash and slice_hash_maps(slice_hash),
+        index and set_index_maps(index),
+        frames and frame_maps(frames),
+    ):
+        for array in maps.values() if maps else ():
             digest.update(array.data.astype("<i8").tobytes())
     return int.from_bytes(digest.digest()[:7])
 

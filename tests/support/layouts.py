@@ -7,6 +7,7 @@ import numpy as np
 
 from gematlas.atlas_data.cache.frames import Frames
 from gematlas.atlas_data.cache.set_index import LocalAddress, Parity, SetIndex
+from gematlas.atlas_data.model.hash_maps import frame_maps, set_index_maps
 from gematlas.atlas_data.model.record import Record
 from tests.app.views.wired import HASH, changed, found, wired
 
@@ -18,5 +19,5 @@ def hashed(set_index=SET_INDEX, **card):
     if set_index is None:
         return atlas
     frames = Frames(HASH, np.array([0x100, 0x400, 0x800, *[0] * 9]), 0, 0, range(4096), True)
-    maps = set_index.to_maps() | frames.to_maps()
+    maps = set_index_maps(set_index) | frame_maps(frames)
     return atlas.with_record(Record("set_index", {"l2.set_index": found(set_index.formula())}, maps=maps))

@@ -7,6 +7,7 @@ from gematlas.atlas_data.cache.set_index import LocalAddress, Parity, SetIndex
 from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import inferred
+from gematlas.atlas_data.model.hash_maps import frame_maps, set_index_maps, slice_hash_maps
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
 from tests.support.atlases import CARD
@@ -40,8 +41,8 @@ def drawn(seed, *, plain=False):
     probes = {
         "topology": ({}, lists(sm_partition=[1, 1, 0, 1, 0])),
         "slices": ({}, lists(slice_partition=slices // 10, slice_fbp=slices // 3)),
-        "slice_hash": ({"l2.slice_hash": hash.formula()}, hash.to_maps() | page_maps),
-        "set_index": ({"l2.set_index": index.formula()}, index.to_maps() | frames.to_maps()),
+        "slice_hash": ({"l2.slice_hash": hash.formula()}, slice_hash_maps(hash) | page_maps),
+        "set_index": ({"l2.set_index": index.formula()}, set_index_maps(index) | frame_maps(frames)),
         "l1_index": (
             {"l1.index_bits": 47, "l1.sets": 32},
             lists(set_masks=masks(5, 47), slice_masks=masks(2, 47)),

@@ -6,10 +6,12 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.analysis.what_if.draft import Draft, EditError
 from gematlas.atlas_data.model import schema
 
+Labels = NDArray[np.integer]
+
 _FOLLOWS = "Follows from the number of slices."
 
 
-def apply(draft: Draft) -> NDArray[np.integer]:
+def apply(draft: Draft) -> Labels:
     """Returns the partition of each slice of the new atlas."""
     atlas, slices = draft.original, draft.wanted(schema.L2_SLICES)
     old_partition = atlas.map(schema.SLICE_PARTITION)
@@ -24,10 +26,7 @@ def apply(draft: Draft) -> NDArray[np.integer]:
     draft.set_map(schema.SLICE_PARTITION, partition)
     _group_into_fbps(draft, slices, partitions)
 
-    # Each new slice has the latencies of the original one at the same relative position in its partition.
-    like = np.concatenate(
-        [_spread(np.flatnonzero(old_partition == one), slices // partitions) for one in range(partitions)]
-    )
+    like = _nearest_originals(atlas.map(schema.SLICE_FBP), old_partition, draft.map(schema.SLICE_FBP))
     for key in (schema.SLICE_LATENCY, schema.LOAD_LATENCY, schema.SLICE_READ_RATE):
         if atlas.has_map(key):
             draft.set_map(key, atlas.map(key)[..., like])
@@ -37,7 +36,15 @@ def apply(draft: Draft) -> NDArray[np.integer]:
     return partition
 
 
-def _spread(members: NDArray[np.integer], count: int) -> NDArray[np.integer]:
+def _nearest_originals(old_fbp: Labels, old_partition: Labels, fbp: Labels) -> Labels:
+    """Returns the original slice at the same relative position in its partition and FBP, for each new one."""
+    partitions, sizes = np.unique(old_partition), np.bincount(fbp)
+    each = len(sizes) // len(partitions)
+    fbps = np.concatenate([_spread(np.unique(old_fbp[old_partition == one]), each) for one in partitions])
+    return np.concatenate([_spread(np.flatnonzero(old_fbp == one), sizes[0]) for one in fbps])
+
+
+def _spread(members: Labels, count: int) -> Labels:
     return members[(2 * np.arange(count) + 1) * len(members) // (2 * count)]
 
 

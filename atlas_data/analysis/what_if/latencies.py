@@ -44,6 +44,12 @@ def apply(draft: Draft) -> None:
                     shifts[follower] = shifts[key]
                     moved = round(atlas.value(follower) + shifts[key], 1)
                     draft.derive(follower, moved, f"Changes by as many cycles as the {key.label}.")
+    if not draft.has_copies and atlas.knows(_COPY, _FAR):
+        if _COPY in draft.edits:
+            raise EditError(f"{_COPY} cannot be set, because copies are turned off.")
+        # Without copies, a repeated far load is as slow as the first.
+        shifts[_COPY] = draft.wanted(_FAR) - atlas.value(_COPY)
+        draft.remove(_COPY)
     if shifts:
         _check_order(draft, shifts)
         _shift_l2(draft, *(shifts.get(key, 0.0) for key in (_NEAR, _COPY, _FAR)))

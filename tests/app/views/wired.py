@@ -9,6 +9,7 @@ from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.model.finding import inconclusive, inferred, measured
+from gematlas.atlas_data.model.hash_maps import slice_hash_maps
 from gematlas.atlas_data.model.policy_trials import PolicyTrials
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
@@ -99,7 +100,7 @@ def _slice_hash():
     assert len(keys) * PAGE == 16 * MIB
     pages = arrays(page_key=keys, page_phase=0 * keys, page_frame=np.arange(8), line_slice=LINE_SLICE)
     finding = inferred(HASH.formula(), "", "Fitted.", "", agreement=0.9995, held_out=2000)
-    return Record("slice_hash", {"l2.slice_hash": finding}, maps=HASH.to_maps() | pages)
+    return Record("slice_hash", {"l2.slice_hash": finding}, maps=slice_hash_maps(HASH) | pages)
 
 
 def _replacement():

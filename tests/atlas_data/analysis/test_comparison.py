@@ -9,6 +9,7 @@ from gematlas.atlas_data.analysis.comparison.atlases import compare_atlases
 from gematlas.atlas_data.cache.set_index import Parity
 from gematlas.atlas_data.formats.mt4g import Mt4gError, read_mt4g
 from gematlas.atlas_data.model.finding import inconclusive
+from gematlas.atlas_data.model.hash_maps import slice_hash_maps
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.units import KIB
 from tests.app.views.wired import HASH, changed, found
@@ -86,7 +87,7 @@ def test_partitions_are_weighed_by_their_gpcs_sizes():
 
 def test_hashes_are_compared_by_what_they_put_together():
     def with_hash(**changes):
-        maps = {name: array.data for name, array in replace(HASH, **changes).to_maps().items()}
+        maps = {name: array.data for name, array in slice_hash_maps(replace(HASH, **changes)).items()}
         return changed(hashed(), "slice_hash", **maps)
 
     relabelled = with_hash(row_masks=(0x1100 ^ 0x2400, 0x8800, 0x2400), table=HASH.table[::-1])

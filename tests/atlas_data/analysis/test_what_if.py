@@ -221,3 +221,12 @@ def test_a_comparison_shows_even_a_small_edit_as_a_difference():
     differing = {row.key for row in comparison.rows if row.verdict is Verdict.DIFFERS}
     assert differing == {schema.L2_LATENCY_FAR, schema.L2_INVALIDATION_CYCLES}
     assert comparison.second.hypothetical and not comparison.first.hypothetical
+
+
+def test_without_copies_every_far_load_is_slow_and_the_partitions_are_still_exported():
+    atlas = edited("l2.copy.ways=0")
+    far = atlas.map(schema.SM_PARTITION)[:, None] != atlas.map(schema.SLICE_PARTITION)
+    cycles = atlas.map(schema.LOAD_LATENCY)[far].mean() - atlas.value(schema.TIMING_OVERHEAD)
+    assert cycles == pytest.approx(atlas.value(schema.L2_LATENCY_FAR), abs=5)
+    assert not atlas.knows(schema.L2_LATENCY_COPY) and not atlas.map(schema.COHERENCE_TABLE)[:, 1].any()
+    assert "partitions.copy_slice" in FORMATS["accel-sim-1"].files(atlas)["gematlas.params"]

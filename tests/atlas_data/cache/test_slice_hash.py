@@ -4,6 +4,7 @@ import pytest
 from gematlas.atlas_data import Atlas, AtlasError
 from gematlas.atlas_data.cache.page_map import PageMap
 from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.model.hash_maps import read_slice_hash, slice_hash_maps
 from gematlas.atlas_data.util.units import LINE, PAGE
 from tests.support.planted_hashes import small_card
 
@@ -37,7 +38,7 @@ def test_the_model_computes_its_equations():
     a = [addresses >> bit & 1 for bit in range(38)]
     expected = HASH.table[a[12] ^ a[34], (2 * (addresses >> 17) + (a[8] ^ a[17]) + 2 * (a[10] ^ a[22])) % 3]
     assert (HASH.slices(addresses) == expected).all()
-    assert (SliceHash.from_maps(HASH.to_maps()).slices(addresses) == expected).all()
+    assert (read_slice_hash(slice_hash_maps(HASH)).slices(addresses) == expected).all()
 
 
 def test_a_key_and_a_phase_stand_for_the_page_number():

@@ -22,6 +22,7 @@ from gematlas.atlas_data.cache.set_index import SetIndex
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding
+from gematlas.atlas_data.model.hash_maps import frame_maps, set_index_maps
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, MIB, PAGE, format_bytes
 from gematlas.engine.devices.device import Buffer
@@ -241,7 +242,7 @@ def _restrict_frames(frames: Frames, index: SetIndex, fitted: SortedLines, memor
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
     fit, sets = _fit(evidence, known), known.value(schema.L2_SETS)
-    maps = fit.index.to_maps() | fit.frames.to_maps()
+    maps = set_index_maps(fit.index) | frame_maps(fit.frames)
     if fit.index.count < sets or "conflicts" not in evidence:
         return _partial_result(fit, sets, maps)
     score = score_conflicts(evidence["conflicts"])

@@ -18,6 +18,7 @@ from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding
+from gematlas.atlas_data.model.hash_maps import slice_hash_maps
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, MIB, PAGE, format_bytes
 from gematlas.engine.measure.context import ProbeContext
@@ -170,7 +171,9 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
 
     shown = evidence["shown_slices"]
     renumbered = renaming(shown, pages.slices(_lines_of(range(len(shown)))), slice_class)[shown]
-    maps = hash.to_maps() | schema.HASH_PAGE_KEY.of(pages.keys) | schema.HASH_PAGE_PHASE.of(pages.phases)
+    maps = (
+        slice_hash_maps(hash) | schema.HASH_PAGE_KEY.of(pages.keys) | schema.HASH_PAGE_PHASE.of(pages.phases)
+    )
     maps |= schema.HASH_PAGE_FRAME.of(pages.frames) | schema.HASH_LINE_SLICE.of(renumbered.ravel())
     return Result(findings | above_page.findings, maps)
 

@@ -7,7 +7,7 @@ import pytest
 
 from gematlas.atlas_data import AtlasError, load
 from gematlas.atlas_data.cache.page_map import PageMap
-from gematlas.atlas_data.cache.slice_hash import SliceHash
+from gematlas.atlas_data.model.hash_maps import read_slice_hash
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import GIB, LINE, MIB, PAGE
@@ -211,7 +211,7 @@ def captured(card, memory):
     """Pages and four sorted slices from one 64 GiB allocation. The fit sees three of the slices."""
     data = np.load(FIXTURES / f"{card}_sets.npz")
     maps = {name[5:]: Array(data[name], ("",) * data[name].ndim, "", "") for name in data if "hash_" in name}
-    pages = PageMap(SliceHash.from_maps(maps), data["key"].astype(np.int64), data["phase"].astype(np.int64))
+    pages = PageMap(read_slice_hash(maps), data["key"].astype(np.int64), data["phase"].astype(np.int64))
     # The samples are densest around page 200, so that is made the middle of an imagined allocation.
     before = 40_000
     frames, page_frames = next(
