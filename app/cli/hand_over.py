@@ -11,6 +11,7 @@ from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 from gematlas.app.report.exports import FORMATS
 from gematlas.atlas_data.accel_sim import hand_over as packing
+from gematlas.atlas_data.formats import stale_warning
 from gematlas.atlas_data.store import atlas_files
 
 
@@ -30,6 +31,8 @@ def hand_over(
     done = packing.hand_over(path, target, report, base or (), overwrite)
     for written in done.written:
         say(f"Wrote {written}")
+    if warning := stale_warning(done.texts, target):
+        say(warning, "yellow", stderr=True)
     for sentence in done.summary:
         say(sentence)
     warn_if_not_measured(atlas)

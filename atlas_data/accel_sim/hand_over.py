@@ -18,8 +18,8 @@ from gematlas.atlas_data.accel_sim.export.summary import export_summary
 from gematlas.atlas_data.accel_sim.plugin_gain import without_the_plugin
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.util.export_files import ExportError
-from gematlas.atlas_data.util.files import replace_file
-from gematlas.atlas_data.util.text import typed_path
+from gematlas.atlas_data.util.files import replace_file, replace_files
+from gematlas.atlas_data.util.paths import expanded, real
 
 _ATLAS, _REPORT, _SCRIPT = "atlas.h5", "report.html", "run.sh"
 CONTENTS = {
@@ -60,11 +60,13 @@ class HandOver(NamedTuple):
     written: list[Path]
     summary: list[str]
     """Sentences on how much of the export is measured, and on the base config."""
+    texts: dict[str, str]
+    """The configs, the notes and the report, by file name."""
 
 
 def existing_paths(target: Path) -> list[Path]:
     """Lists what a hand-over to this folder or zip file would replace."""
-    return [path for path in _paths(typed_path(str(target))) if os.path.lexists(path)]
+    return [path for path in _paths(expanded(target)) if os.path.lexists(path)]
 
 
 def hand_over(
@@ -74,7 +76,7 @@ def hand_over(
 
     `report` is the atlas's HTML report, which only the application can draw.
     """
-    target = typed_path(str(target))
+    target = expanded(target)
     if not overwrite and (there := existing_paths(target)):
         raise ExportError(f"{there[0]} exists, and is left as it is.")
     atlas = atlas_files.load(atlas_file)
@@ -84,7 +86,8 @@ def hand_over(
         overlay = lay_over(texts, Dialect.ONE, base)
         overlay.refuse_to_replace_base(target)
         texts, remarks = overlay.files, overlay.remarks
-    contents = {name: text.encode() for name, text in (texts | {_REPORT: report}).items()} | _resources()
+    texts[_REPORT] = report
+    contents = {name: text.encode() for name, text in texts.items()} | _resources()
     try:
         contents[_ATLAS] = atlas_file.read_bytes()
         if _is_zip(target):
@@ -94,7 +97,7 @@ def hand_over(
             _write_folder(contents, target)
     except OSError as error:
         raise ExportError(f"Cannot write {error.filename or target}: {error.strerror}.") from error
-    return HandOver(_paths(target), [*remarks, *export_summary(texts)])
+    return HandOver(_paths(target), [*remarks, *export_summary(texts)], texts)
 
 
 def _is_zip(target: Path) -> bool:
@@ -125,10 +128,9 @@ def _resources() -> dict[str, bytes]:
 def _write_folder(contents: Mapping[str, bytes], folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise ExportError(f"{folder} is a file. Name a folder, or a file that ends in .zip.")
-    for name in contents:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    for name, content in contents.items():
-        replace_file(folder / name, content)
+    for parent in {real(folder / name).parent for name in contents}:
+        parent.mkdir(parents=True, exist_ok=True)
+    replace_files(folder, contents)
     mode = (folder / _SCRIPT).stat().st_mode
     (folder / _SCRIPT).chmod(mode | (mode & 0o444) >> 2)
 

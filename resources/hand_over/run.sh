@@ -25,6 +25,8 @@ if [ -d "$traces" ]; then traces=$traces/kernelslist.g; fi
 trace_folder=$(readlink -f -- "$(dirname -- "$traces")")
 
 cd "$here"
+# A config from a twin or from an edited atlas says so, and that belongs beside its results.
+sed -n -E 's/^# ((SIMULATED|HYPOTHETICAL): [^.]*\.).*/\1/p' gpgpusim.config
 preload=${LD_PRELOAD:-}
 if [ "$use_plugin" ]; then
   ACCEL_SIM=$ACCEL_SIM make -s >&2 || fail "The plug-in was not compiled. --no-plugin runs the configs alone."

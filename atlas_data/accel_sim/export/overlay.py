@@ -1,6 +1,5 @@
 """Lays an export over someone's own config: their core model stays, with the card's memory hierarchy."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from gematlas.atlas_data.accel_sim.export.base_timings import trace_timings
 from gematlas.atlas_data.accel_sim.export.notes import listed
 from gematlas.atlas_data.accel_sim.export.options import comment
 from gematlas.atlas_data.util.export_files import ExportError
+from gematlas.atlas_data.util.paths import real
 from gematlas.atlas_data.util.text import one_line
 
 _MAIN, _TRACE, _NOTES = "gpgpusim.config", "trace.config", "NOTES.md"
@@ -47,8 +47,7 @@ class Overlay:
 
     def refuse_to_replace_base(self, folder: Path) -> None:
         for name in self.files:
-            target = os.path.realpath(os.path.expanduser(folder / name))  # noqa: PTH111
-            if any(os.path.realpath(path) == target for path in self.base_files):
+            if real(folder / name) in map(real, self.base_files):
                 raise ExportError(f"{folder / name} is the base config. Export to another folder.")
 
 
@@ -152,7 +151,7 @@ def _remarks(base: Config) -> list[str]:
     if base.older_version:
         remarks.append(
             f"The base is written for GPGPU-Sim {base.older_version}. The export is translated to 4.2, and a "
-            "simulator that is older aborts on its newer options."
+            "simulator that is older aborts on its newer options. NOTES.md lists those that the base lacks."
         )
     return remarks
 
