@@ -9,6 +9,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QResizeEvent
 
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.views.axes import Axis
 from gematlas.app.views.blocks import Block, Code, Text
 from gematlas.app.views.canvas import Canvas, inches_of
@@ -81,7 +82,7 @@ class Figure(NavigableView):
 
     def lead(self, text: str, *, warning: bool = False) -> None:
         """Adds a sentence that says what the view shows about this card."""
-        self.explanation.leads.append(Lead(text, warning))
+        self.explanation.leads.append(Lead(plain_message(text), warning))
 
     def mark(self, text: str) -> None:
         """Adds a warning that the data were not measured. It is kept even without a title and notes."""
@@ -93,7 +94,7 @@ class Figure(NavigableView):
     def note(self, text: str, *, strong: bool = False) -> None:
         """Adds a paragraph on how to read the figure. A strong one is shown first."""
         if text:
-            (self.explanation.results if strong else self.explanation.notes).append(text)
+            (self.explanation.results if strong else self.explanation.notes).append(plain_message(text))
 
     def hint(self, text: str) -> None:
         """Adds advice on using the view in the window. It is never saved."""

@@ -4,11 +4,11 @@ from PySide6.QtCore import QModelIndex
 from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
 
 from gematlas.app.support import comparing
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.window.findings.tree import meaning_of
 from gematlas.app.window.widgets.layouts import row
 from gematlas.app.window.widgets.plain import Label
 from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_columns, row_table
-from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data.analysis.comparison.rows import Comparison, Row, Verdict
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.model import schema

@@ -5,6 +5,7 @@ from html import escape
 from PySide6.QtWidgets import QSizePolicy, QTableView, QTabWidget, QTextBrowser, QVBoxLayout, QWidget
 
 from gematlas.app.support.formatting import format_quantity, format_share, format_value
+from gematlas.app.support.plain_words import in_words, plain_message, probe_title
 from gematlas.app.views.names import VIEWS
 from gematlas.app.views.reading import record_of
 from gematlas.app.window.findings.array_model import ArrayModel
@@ -13,7 +14,6 @@ from gematlas.app.window.state.context import WindowContext
 from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.layouts import styled
 from gematlas.app.window.widgets.plain import Label, narrow_list
-from gematlas.app.window.widgets.wording import in_words, plain_message, probe_title
 from gematlas.atlas_data import Atlas, AtlasError
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.record import Record

@@ -7,9 +7,10 @@ from PySide6.QtGui import QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QTableView
 
 from gematlas.app.support.formatting import NO_VALUE, format_quantity, format_trust, format_value
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.window.findings.levels import Entry, Level
 from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_height, style_rows
-from gematlas.app.window.widgets.wording import definitions_in, plain_message
+from gematlas.app.window.widgets.wording import definitions_in
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.model.schema import Key
 from gematlas.atlas_data.util.text import one_line

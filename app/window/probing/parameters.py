@@ -6,10 +6,10 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
+from gematlas.app.support.plain_words import in_words, plain_message
 from gematlas.app.window.widgets.layouts import form, row, styled
 from gematlas.app.window.widgets.number_box import NumberBox
 from gematlas.app.window.widgets.plain import tool_tip
-from gematlas.app.window.widgets.wording import in_words, plain_message
 from gematlas.engine.measure.probe import Probe
 
 MAX_NUMBER = 2**31 - 1

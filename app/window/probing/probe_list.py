@@ -10,10 +10,11 @@ from PySide6.QtWidgets import (
     QTreeWidgetItem,
 )
 
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.window.state.job import Job, State, Step
 from gematlas.app.window.widgets.plain import tool_tip
 from gematlas.app.window.widgets.style import current_colour, with_role
-from gematlas.app.window.widgets.wording import definitions_in, plain_message
+from gematlas.app.window.widgets.wording import definitions_in
 from gematlas.engine.probes.catalogue import PROBES
 
 _NAME, _PROGRESS = range(2)

@@ -6,6 +6,7 @@ from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QTextCursor, QTextFormat
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QSplitter, QTableView, QTextEdit
 
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.views.theme import font
 from gematlas.app.window.simulator.config_field import ConfigField
 from gematlas.app.window.state.context import WindowContext
@@ -14,7 +15,6 @@ from gematlas.app.window.widgets.layouts import AtlasPage, form, page_column, ro
 from gematlas.app.window.widgets.plain import Label, narrow_list, primary_button
 from gematlas.app.window.widgets.style import with_role
 from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_columns, row_table
-from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data.accel_sim.check import Dialect, Problem, Report, Severity, check_files
 from gematlas.atlas_data.formats import FORMATS
 from gematlas.atlas_data.util.text import one_line

@@ -20,7 +20,6 @@ from gematlas.app.window.views.save_dialog import SaveFigureDialog
 from gematlas.app.window.widgets.choice_bar import ChoiceBar
 from gematlas.app.window.widgets.details_pane import DetailsPane
 from gematlas.app.window.widgets.plain import Label
-from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data import GemAtlasError
 
 _WIDE_PAGE = 900
@@ -193,7 +192,7 @@ class ViewPage(QWidget):
 
     def _explain(self, explanation: Explanation, title: str) -> None:
         leads = explanation.leads or [Lead(title)]
-        self.lead.setText(plain_message(" ".join(lead.text for lead in leads if not lead.warning)))
+        self.lead.setText(" ".join(lead.text for lead in leads if not lead.warning))
         self.lead.setVisible(bool(self.lead.text()))
         self.warning.say(
             " ".join(explanation.marks + [lead.text for lead in leads if lead.warning]), warning=True

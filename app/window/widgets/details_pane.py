@@ -20,7 +20,6 @@ from gematlas.app.views.explanation import DetailTable, Explanation, Listing
 from gematlas.app.views.theme import Theme, font
 from gematlas.app.window.widgets.detail_table import DetailTableView
 from gematlas.app.window.widgets.plain import Label
-from gematlas.app.window.widgets.wording import plain_message
 
 _NOTES = "Notes"
 _SELECTABLE = Qt.TextInteractionFlag.TextSelectableByMouse | Qt.TextInteractionFlag.TextSelectableByKeyboard
@@ -121,7 +120,7 @@ class DetailsPane(QWidget):
             elif isinstance(content, Listing) and isinstance(panel, _ListingPanel):
                 panel.show_listing(content, theme)
         self._offer_copies(next(iter(explanation.listings), None))
-        paragraphs = [f"<p>{html.escape(plain_message(note))}</p>" for note in explanation.notes]
+        paragraphs = [f"<p>{html.escape(note)}</p>" for note in explanation.notes]
         paragraphs += [
             f'<p style="color: {theme.faint_ink}">{html.escape(hint)}</p>' for hint in explanation.hints
         ]

@@ -5,8 +5,9 @@ import html
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QLabel, QMessageBox, QPushButton, QToolButton, QWidget
 
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.window.widgets.style import icon, with_role
-from gematlas.app.window.widgets.wording import definitions_in, plain_message
+from gematlas.app.window.widgets.wording import definitions_in
 
 NARROW_LIST_CHARACTERS = 12
 

@@ -144,9 +144,9 @@ def _slice_steps(
         constant = (rotation.constant + (0 if y else int(shifts[0]))) % period
         steps += [
             Step("n", Sum({**weights, **rotation.weights}, constant), "Dividend"),
-            Step("column", Division("n", period, remainder=True), "Column of the table: the remainder"),
+            Step("j", Division("n", period, remainder=True), "Column of the table: the remainder"),
         ]
-        cell = Lookup("table", table, ("r", "column"))
+        cell = Lookup("table", table, ("r", "j"))
     return [
         *steps,
         Step("slice", cell, "Slice, counted over the whole L2"),

@@ -188,7 +188,7 @@ def test_a_walk_shows_the_working_of_each_step():
     walk = equations_of(atlas)["l2-slice"].walk(int(physical_address_of(atlas, 0x21000000)))
     dividend, row = walk["n"].value, walk["r"].value
     assert walk["slice"].value == atlas.l2.locate(0x21000000).slice
-    assert walk["column"].working == f"{dividend} ÷ 5 is {dividend // 5}, remainder {dividend % 5}"
+    assert walk["j"].working == f"{dividend} ÷ 5 is {dividend // 5}, remainder {dividend % 5}"
     assert walk["slice"].working == f"table[{row}][{dividend % 5}]"
     assert all(eval(walk[name].working) == walk[name].value for name in ("r0", "x2", "w", "n", "r"))
 
