@@ -1,5 +1,6 @@
 """`gematlas explain`: predicts the memory traffic of a trace, a pattern or an array of addresses."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from gematlas.engine.traffic.options import Control, Options, Order, TrafficErro
 
 if TYPE_CHECKING:
     from gematlas.atlas_data.traces.kernel import Kernel
+    from gematlas.engine.traffic.patterns.pattern import Pattern
     from gematlas.engine.traffic.results import Traffic
 
 _HDF5_SIGNATURE = b"\x89HDF"
@@ -60,20 +62,43 @@ def explain(
             "--rows", parser=whole_number(1, 100_000), metavar="N", help="The most rows of a table."
         ),
     ] = 8,
+    advice: Annotated[
+        bool | None,
+        typer.Option(
+            "--advice/--no-advice",
+            help="Try changes, at one run of the model each. It is on, except with --json or --sweep.",
+            show_default=False,
+        ),
+    ] = None,
+    swept: Annotated[
+        str,
+        typer.Option(
+            "--sweep",
+            metavar="NAME",
+            help="Compare the values of `group`, `pad`, `placement` or another parameter.",
+        ),
+    ] = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Predict a kernel's traffic in L1, L2 and DRAM, and say what causes it. It needs no GPU."""
+    """Predict a kernel's memory traffic, and say what causes it and what to change. It needs no GPU."""
     from gematlas.app.cli.traffic_report import print_traffic
 
+    if order is Order.TRACED and (advice or swept):
+        raise typer.BadParameter("A changed kernel has no traced order.", param_hint="--order")
     atlas, options = load(source), Options(order=order, control=control)
+    advises = advice if advice is not None else not (as_json or swept or order is Order.TRACED)
     notes: list[str] = []
     documents: list[dict[str, Any]] = []
-    for traffic, launch in _results(atlas, accesses, kernel, size, options, notes):
+    for traffic, launch, subject in _results(atlas, accesses, kernel, size, options, notes):
         if not as_json:
             if documents:
                 say("")
             print_traffic(traffic, launch.instructions if launch else (), rows)
         documents.append(traffic.to_json())
+        if subject is None and (advice or swept):
+            raise typer.BadParameter("--advice and --sweep need a trace or a pattern, which have blocks.")
+        if subject is not None and (advises or swept):
+            documents[-1] |= _try_changes(atlas, subject, traffic, options, advises, swept, as_json)
     if as_json:
         card = atlas.card
         marks = {"simulated": card.simulated, "hypothetical": card.hypothetical}
@@ -83,12 +108,53 @@ def explain(
             say(one_line(note), "yellow")
 
 
+def _try_changes(
+    atlas: Atlas,
+    subject: "Pattern | Kernel",
+    traffic: "Traffic",
+    options: Options,
+    advises: bool,
+    swept: str,
+    quiet: bool,
+) -> dict[str, Any]:
+    """Prints the sweep and the advice, and returns them for the JSON document."""
+    from gematlas.app.cli.traffic_report import SWEPT_FIELDS, print_advice, print_sweep
+    from gematlas.engine.traffic.advice.changes import changes_of, sweep
+    from gematlas.engine.traffic.advice.search import advise
+
+    changes, document = {each.name: each for each in changes_of(atlas, subject, traffic)}, {}
+    if swept:
+        if (change := changes.get(swept.lower())) is None:
+            raise typer.BadParameter(
+                f"For this kernel it can be: {', '.join(changes) or 'nothing'}.", param_hint="--sweep"
+            )
+        with _progress_bar(change.title) as progress:
+            points = list(sweep(atlas, change, options, progress))
+        document["sweep"] = [
+            {
+                "value": variant.value,
+                **{name: getattr(counts, name) for name in (*SWEPT_FIELDS, "least_seconds")},
+            }
+            for variant, counts in points
+        ]
+        if not quiet:
+            print_sweep(change, points)
+    if advises:
+        with _progress_bar("Trying changes") as progress:
+            advice = advise(atlas, traffic, list(changes.values()), options, progress)
+        document["advice"] = [suggestion.to_json() for suggestion in advice.suggestions]
+        if not quiet:
+            print_advice(advice)
+    return document
+
+
 def _results(
     atlas: Atlas, accesses: str, wanted: str, size: int | None, options: Options, notes: list[str]
-) -> Iterator[tuple["Traffic", "Kernel | None"]]:
-    """Yields each result with its kernel, and adds the notes of a whole trace to `notes`."""
+) -> Iterator[tuple["Traffic", "Kernel | None", "Pattern | Kernel | None"]]:
+    """Yields each result, its kernel and what advice can change. A whole trace's notes go to `notes`."""
     from gematlas.engine.traffic.address_files import read_accesses
     from gematlas.engine.traffic.model import explain_addresses, explain_kernel
+    from gematlas.engine.traffic.patterns import is_pattern, parse_pattern
 
     if _holds_addresses(Path(accesses)):
         if wanted or options.order is Order.TRACED:
@@ -104,15 +170,22 @@ def _results(
             traffic = explain_addresses(
                 atlas, Path(accesses).name, addresses, sms, sizes, stores, options, progress
             )
-        yield traffic, None
+        yield traffic, None, None
         return
     if size:
         raise typer.BadParameter("It is only for a file of addresses.", param_hint="--size")
+    if not os.path.isfile(accesses) and (is_pattern(accesses) or "=" in accesses):  # noqa: PTH113
+        pattern = parse_pattern(accesses)
+        kernel = pattern.kernel(atlas.card)
+        with _progress_bar(pattern.title) as progress:
+            traffic = explain_kernel(atlas, kernel, options, progress)
+        yield traffic, kernel, pattern
+        return
     with _kernels(atlas, accesses, notes) as kernels:
         for kernel in _chosen(kernels, wanted, notes):
             with _progress_bar(kernel.name) as progress:
                 traffic = explain_kernel(atlas, kernel, options, progress)
-            yield traffic, kernel
+            yield traffic, kernel, kernel
 
 
 def _holds_addresses(path: Path) -> bool:

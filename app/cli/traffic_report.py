@@ -3,14 +3,26 @@
 from collections.abc import Sequence
 
 from gematlas.app.cli.terminal import print_table, say
-from gematlas.app.support.traffic_text import CAUSES, QUANTITIES, format_field, format_seconds, marks, verdict
+from gematlas.app.support.traffic_text import (
+    CAUSES,
+    QUANTITIES,
+    advice_summary,
+    format_field,
+    format_seconds,
+    marks,
+    saving,
+    verdict,
+)
 from gematlas.atlas_data.traces.kernel import Instruction
 from gematlas.atlas_data.util.text import one_line
 from gematlas.atlas_data.util.units import SECTOR, format_bytes
-from gematlas.engine.traffic.results import NSIGHT_COUNTERS, Share, Traffic
+from gematlas.engine.traffic.advice.change import Change, Variant
+from gematlas.engine.traffic.advice.search import Advice
+from gematlas.engine.traffic.results import NSIGHT_COUNTERS, Counts, Share, Traffic
 
 _MAX_NAME = 200
 """The demangled name of a library's kernel can run to thousands of characters."""
+SWEPT_FIELDS = ("dram_read_bytes", "dram_write_bytes", "l2_read_bytes", "far_bytes", "l2_hit_rate")
 _MAX_LIMITS = 4
 _SHOWN_IF_NOT_ZERO = ("l2_atomic_bytes", "dirty_bytes")
 
@@ -42,6 +54,30 @@ def print_traffic(traffic: Traffic, instructions: Sequence[Instruction], rows: i
         *traffic.assumptions,
     ):
         say(sentence, "dim")
+
+
+def print_advice(advice: Advice) -> None:
+    say("")
+    say("Advice", "bold")
+    for rank, suggestion in enumerate(advice.suggestions, 1):
+        say(f"{rank}. {one_line(suggestion.variant.action)}")
+        say(f"   {saving(suggestion)}")
+    say(advice_summary(advice), "dim" if advice.suggestions else "")
+
+
+def print_sweep(change: Change, points: Sequence[tuple[Variant, Counts]]) -> None:
+    say("")
+    print_table(
+        (change.title, *(QUANTITIES[field] for field in SWEPT_FIELDS), "Least time"),
+        [
+            (
+                variant.value + " (now)" * (variant is change.variants[change.current]),
+                *(format_field(counts, field) for field in SWEPT_FIELDS),
+                format_seconds(counts.least_seconds) if counts.least_seconds else "-",
+            )
+            for variant, counts in points
+        ],
+    )
 
 
 def _print_levels(traffic: Traffic) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gematlas.atlas_data.util.units import format_bytes
+from gematlas.engine.traffic.advice.search import MIN_SAVING, Advice, Suggestion
 from gematlas.engine.traffic.results import Counts, Traffic
 
 NEGLIGIBLE_SHARE = 0.02
@@ -74,6 +75,36 @@ def verdict(traffic: Traffic) -> str:
         f"It reads {format_bytes(total)} from DRAM, of which {format_bytes(causes.compulsory_bytes)} "
         "is compulsory. "
         f"It reads data again{where}, mainly because {reasons[field]}."
+    )
+
+
+def saving(suggestion: Suggestion) -> str:
+    """Says what the model predicts for a suggestion."""
+    before, after = suggestion.before, suggestion.after
+    sentence = (
+        f"DRAM traffic goes from {format_bytes(before.dram_bytes)} to {format_bytes(after.dram_bytes)} "
+        f"({-suggestion.dram_saving:+.0%})"
+    )
+    if before.least_seconds and after.least_seconds:
+        sentence += (
+            f", and the least time from {format_seconds(before.least_seconds)} to "
+            f"{format_seconds(after.least_seconds)} ({-suggestion.time_saving:+.0%})"
+        )
+    return sentence + "."
+
+
+def advice_summary(advice: Advice) -> str:
+    """Says how to read the suggestions, or why there are none."""
+    tried = ", ".join(title.lower() for title in advice.tried_in_vain)
+    if advice.suggestions:
+        return (
+            "Each change was run through the model alone, so the savings do not add up. A kernel that is "
+            "bound by arithmetic gains less." + f" These did not help: {tried}." * bool(tried)
+        )
+    if tried:
+        return f"Nothing helps. These changes were tried, and none saves {MIN_SAVING:.0%}: {tried}."
+    return (
+        "Nothing helps: no order, tile, padding or placement that the model can try would cut this traffic."
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Operator
+from gematlas.atlas_data.util.units import LINE
 
 Numbers = NDArray[np.int64]
 
@@ -67,6 +68,9 @@ class Allocation:
     pitch: int = 0
     """Bytes from one row to the next, if it is known to hold an array with rows."""
 
+    def holds(self, lines: Numbers) -> NDArray[np.bool_]:
+        return (lines >= self.start // LINE) & (lines * LINE < self.start + self.size)
+
 
 class Requests(NamedTuple):
     """Arrays of one length, with an entry for each request."""
@@ -74,7 +78,7 @@ class Requests(NamedTuple):
     line: Numbers
     """The virtual address divided by 128."""
     sectors: NDArray[np.uint8]
-    """Bit i is set if the request touches the line's 32 B sector i."""
+    """Bit i is set if the request touches the line's 32 B sector i. A pattern's idle turn has none."""
     used: NDArray[np.uint8]
     """How many bytes of the line it reads or writes, from 1 to 128."""
     instruction: NDArray[np.uint16]
@@ -135,6 +139,8 @@ class Kernel(Launch):
     source: RequestSource
     block_sm: Numbers | None = None
     """In a trace, the SM that ran each block, or -1 if it made no request."""
+    block_partition: Numbers | None = None
+    """The L2 partition on whose SMs each block must run. Only advice sets it, and not for clusters."""
 
 
 def joined_ranges(starts: Numbers, counts: Numbers) -> Numbers:

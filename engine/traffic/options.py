@@ -10,6 +10,11 @@ Progress = Callable[[float], object]
 """It is called in the caller's thread with the fraction done. To cancel, raise an exception from it."""
 
 
+def part_of(progress: Progress | None, index: int, parts: int) -> Progress | None:
+    """Returns the progress of one among several equal parts of a job."""
+    return (lambda fraction: progress((index + fraction) / parts)) if progress else None
+
+
 class TrafficError(GemAtlasError):
     """The model cannot run these accesses on this atlas."""
 

@@ -41,6 +41,7 @@ class Replay:
         self._merger = ReadMerger(hierarchy.gpcs) if workload.merges_reads else None
         self.l2, self.tally = hierarchy.empty_l2(GROUPS), Tally(hierarchy, launch, by_allocation=causes)
         self.classifier = MissClassifier(hierarchy, launch) if causes else None
+        self.requests = 0
 
     def run(
         self, threads: int | None, progress: Progress | None, watch: Callable[[Routed], None] | None = None
@@ -49,17 +50,17 @@ class Replay:
         threads = min(max(threads or _processors(), 1), MAX_THREADS)
         stages: list[Stage] = [(self._run_gpc, self.hierarchy.gpcs), (self._run_sets, GROUPS)]
         stages += [(self._run_lines, GROUPS)] if self.classifier else []
-        pool, done = ThreadPoolExecutor(threads, "traffic"), 0
+        pool = ThreadPoolExecutor(threads, "traffic")
         try:
             for batch in _pipelined(
                 pool, threads, stages, self._routed(pool, threads, self.workload.batches)
             ):
-                done += len(batch.requests)
+                self.requests += len(batch.requests)
                 if watch:
                     watch(batch)
                 self.router.recycle(batch)
                 if progress:
-                    progress(done / self.workload.requests)
+                    progress(self.requests / max(self.workload.requests, 1))
         finally:
             pool.shutdown(cancel_futures=True)
 

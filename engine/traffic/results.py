@@ -122,6 +122,11 @@ class Counts:
         return self.limits[0].seconds if self.limits else None
 
     @property
+    def dram_bytes(self) -> int:
+        """All DRAM traffic, with the writes that follow after the kernel's end."""
+        return self.dram_read_bytes + self.dram_write_bytes + self.dirty_bytes
+
+    @property
     def busiest_slice(self) -> int:
         return int(self.slice_bytes.argmax())
 

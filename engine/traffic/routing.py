@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.cache_rules import L1Effect
 from gematlas.atlas_data.cache.operations import Op, Operator
 from gematlas.atlas_data.traces.kernel import Access, EvictionPriority, Instruction, Launch
-from gematlas.atlas_data.util.units import LINE, PAGE
-from gematlas.engine.caches.compiled import loop, step
+from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.caches.compiled import loop
 from gematlas.engine.caches.records import Records, Request, aligned_zeros, dtype_of
+from gematlas.engine.caches.search import last_not_above
 from gematlas.engine.traffic.hierarchy import Hierarchy
+from gematlas.engine.traffic.page_table import PageTable
 from gematlas.engine.traffic.results import Numbers
 from gematlas.engine.traffic.workload import Batch
 
 GROUPS = 16
 """L2's sets form this many groups for threads to run, and so do the lines whose misses are classified."""
-PAGE_LINES = PAGE // LINE
 
 Labels = NDArray[np.int16]
 
@@ -94,15 +95,8 @@ class Router:
         self._allocation_stops = np.array(
             [-(-(each.start + each.size) // LINE) for each in launch.allocations], np.int64
         )
-        card, pages = hierarchy.atlas.card, launch.pages
-        self._frames = max(card.memory_bytes // PAGE, 1)
-        self._virtual = self._physical = np.empty(0, np.int64)
-        if pages is not None and pages.card_identity == card.identity:
-            known = (pages.physical >= 0) & (pages.physical < self._frames)
-            self._virtual, self._physical = pages.virtual[known], pages.physical[known]
+        self.pages = PageTable(hierarchy.atlas.card, launch.pages)
         self._spare: list[Records] = []
-        self.assumed_pages = False
-        """Whether some page so far had no recorded place."""
 
     def route(self, batch: Batch) -> Routed:
         hierarchy, l2, count = self._hierarchy, self._hierarchy.l2, len(batch.line)
@@ -111,9 +105,8 @@ class Router:
         visits_l1 = self.fills_l1 and bool(_any_flagged(self._l1_effects, batch.instruction))
         slices, sets, l1_sets = np.zeros((3, count), np.int16)
         for start in range(0, count, _CHUNK):
-            part, physical = slice(start, start + _CHUNK), np.empty(min(_CHUNK, count - start), np.int64)
-            if _translate(batch.line[part], self._virtual, self._physical, self._frames, physical):
-                self.assumed_pages = True
+            part = slice(start, start + _CHUNK)
+            physical = self.pages.physical(batch.line[part])
             slices[part], sets[part] = l2.route(physical), l2.set_index(physical)
             if visits_l1:
                 l1_sets[part] = hierarchy.l1.index(batch.line[part] * LINE)
@@ -196,38 +189,6 @@ def _any_flagged(flags: Numbers, indices: NDArray[np.uint16]) -> bool:
     return found != 0
 
 
-@step
-def _last_not_above(ascending: Numbers, value: int) -> int:
-    """Returns the index of the last entry that is at most this value, or -1."""
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) >> 1
-        if ascending[middle] <= value:
-            low = middle + 1
-        else:
-            high = middle
-    return low - 1
-
-
-@loop
-def _translate(lines: Numbers, virtual: Numbers, physical: Numbers, frames: int, addresses: Numbers) -> bool:
-    """Writes physical addresses, and returns whether any was assumed.
-
-    Pages without a recorded place follow one another in physical memory as they do in virtual memory.
-    """
-    page, frame, assumed = -1, 0, False
-    for at in range(len(lines)):
-        if lines[at] // PAGE_LINES != page:
-            page = lines[at] // PAGE_LINES
-            known = _last_not_above(virtual, page)
-            if known >= 0 and virtual[known] == page:
-                frame = physical[known]
-            else:
-                frame, assumed = page % frames, True
-        addresses[at] = frame * PAGE + (lines[at] & PAGE_LINES - 1) * LINE
-    return assumed
-
-
 class _Places(NamedTuple):
     slice: Labels
     set: Labels
@@ -275,7 +236,7 @@ def _write_requests(
         holder = reader if request.far else (reader + 1 if reader + 1 < partitions else 0)
         copy = tables.copy_slice[holder, home]
         request.copy_set = copy * sets + number if copy >= 0 else -1
-        allocation = _last_not_above(tables.allocation_start, line)
+        allocation = last_not_above(tables.allocation_start, line)
         request.allocation = (
             allocation if allocation >= 0 and line < tables.allocation_stop[allocation] else -1
         )

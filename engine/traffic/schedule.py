@@ -37,12 +37,26 @@ def schedule_of(kernel: Kernel, hierarchy: Hierarchy) -> Schedule:
     counts, size = np.asarray(kernel.block_requests, np.int64), kernel.cluster
     places = _cluster_places(hierarchy, size, kernel.resident)
     durations = -(-np.pad(counts, (0, -len(counts) % size)).reshape(-1, size).max(axis=1) // STEP_REQUESTS)
-    place, start = np.empty_like(durations), np.empty_like(durations)
-    _dispatch(durations, np.arange(len(places)), place, start)
+    sms, start = np.empty((len(durations), size), np.int16), np.empty_like(durations)
+    for clusters, own in _queues(kernel, hierarchy, places, len(durations)):
+        place, begins = np.empty((2, len(clusters)), np.int64)
+        _dispatch(durations[clusters], np.arange(len(own)), place, begins)
+        sms[clusters], start[clusters] = own[place], begins
     blocks = np.flatnonzero(counts)
-    return Schedule(
-        blocks, places[place[blocks // size], blocks % size], start[blocks // size], counts[blocks]
-    )
+    blocks = blocks[np.argsort(start[blocks // size], kind="stable")]
+    return Schedule(blocks, sms.reshape(-1)[blocks].astype(np.int64), start[blocks // size], counts[blocks])
+
+
+def _queues(
+    kernel: Kernel, hierarchy: Hierarchy, places: Numbers, clusters: int
+) -> list[tuple[Numbers, Numbers]]:
+    """Returns the clusters that wait in each queue, and the places that serve it."""
+    if kernel.block_partition is None:
+        return [(np.arange(clusters), places)]
+    partitions = hierarchy.sm_partition[places[:, 0]]
+    served = np.unique(partitions)
+    queue = np.minimum(np.searchsorted(served, kernel.block_partition), len(served) - 1)
+    return [(np.flatnonzero(queue == at), places[partitions == each]) for at, each in enumerate(served)]
 
 
 def _cluster_places(hierarchy: Hierarchy, size: int, resident: int) -> Numbers:
@@ -111,4 +125,5 @@ def _batch_borders(schedule: Schedule) -> list[int]:
 def _read(kernel: Kernel, schedule: Schedule, running: Numbers, first: Numbers, stop: Numbers) -> Batch:
     requests, counts = kernel.source.read(schedule.block[running], first, stop), stop - first
     steps = joined_ranges(schedule.start[running] * STEP_REQUESTS + first, counts) // STEP_REQUESTS
-    return Batch(*requests[:4], np.repeat(schedule.sm[running].astype(np.int16), counts), steps)
+    batch = Batch(*requests[:4], np.repeat(schedule.sm[running].astype(np.int16), counts), steps)
+    return batch if batch.sectors.all() else Batch._make(column[batch.sectors != 0] for column in batch)

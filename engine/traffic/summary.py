@@ -41,9 +41,9 @@ def counts_of(replay: Replay) -> Counts:
         assumptions=(
             *hierarchy.assumptions,
             *replay.workload.assumptions,
-            *[_ASSUMED_PAGES] * replay.router.assumed_pages,
+            *[_ASSUMED_PAGES] * replay.router.pages.assumed,
         ),
-        requests=replay.workload.requests,
+        requests=replay.requests,
         load_bytes=_bytes(flows["requested"][~writes]),
         store_bytes=_bytes(flows["requested"][writes]),
         l1_hit_rate=int(in_l1["l1_hits"]) / max(int(in_l1["requested"]), 1),
