@@ -50,9 +50,8 @@ def profile(command, *options):
     return lines, launches
 
 
-def collect_cases(folder, atlas, part):
-    program = python(HERE / "cases.py", part)
-    lines, launches = profile(program)
+def count_cases(folder, part):
+    lines, launches = profile(python(HERE / "cases.py", part))
     names, cases = iter(line.split()[1] for line in lines if line.startswith("case ")), {}
     for number, launch in enumerate(launches):
         if MARKER in launch["kernel"]:
@@ -60,6 +59,10 @@ def collect_cases(folder, atlas, part):
         else:
             current.append({"launch": number, **launch})
     (folder / f"{part}.json").write_text(json.dumps(cases, indent=1))
+
+
+def trace_cases(folder, atlas, part):
+    program = python(HERE / "cases.py", part)
     options = ("-o", folder / f"{part}.h5", "--force", "--atlas", atlas)
     subprocess.run(python("-m", "gematlas.app", "trace", *options, "--", *program), check=True)
 
@@ -74,4 +77,8 @@ def collect_gemm(folder):
 if __name__ == "__main__":
     folder, atlas = Path(sys.argv[1]), sys.argv[2]
     for part in sys.argv[3:]:
-        collect_gemm(folder) if part == "gemm" else collect_cases(folder, atlas, part)
+        if part == "gemm":
+            collect_gemm(folder)
+        else:
+            count_cases(folder, part)
+            trace_cases(folder, atlas, part)
