@@ -59,7 +59,7 @@ def wrong_findings(idle: Atlas, record: Record) -> list[str]:
 
 def main(idle_atlas: Path, unguarded: bool = False, seconds: float = 40, device: str = "cuda:0") -> None:
     os.environ[guard.OVERRIDE] = str(int(unguarded))
-    guard.PATIENCE = 2  # these loads never end, so waiting would only use up the time
+    guard.MAX_FAILED_WAITS = 2  # these loads never end, so waiting would only use up the time
     end, idle, failed = time.perf_counter() + seconds, load(idle_atlas), False
     took = {name: float(idle.records[name].conditions["seconds"]) for name in PROBES if name in idle.records}
     names = cycle(name for name in took if took[name] <= _LONGEST_PROBE_SECONDS)

@@ -2,10 +2,12 @@
 
 import functools
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
 
+from tests.support.shared import FOLDER_VARIABLE
 from tests.support.slow import is_slow
 
 pytest_plugins = ["tests.support.sshd"]
@@ -22,10 +24,14 @@ settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_configure():
+def pytest_configure(config):
     """Explains a missing system library before pytest-qt imports Qt and ends in a traceback."""
     from gematlas.app.support.qt_check import QtError, require_drawing
 
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="gematlas-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ[FOLDER_VARIABLE] = folder.name
     try:
         require_drawing()
     except QtError as error:

@@ -46,9 +46,6 @@ def null_space(vectors: Iterable[int], width: int) -> list[int]:
     ]
 
 
-annihilator = null_space
-
-
 def solve(equations: Iterable[tuple[int, int]], unknowns: int) -> list[int] | None:
     """Solves a linear system. Each equation is a mask of unknowns and the value that their XOR must have.
 

@@ -47,3 +47,7 @@ class PlainSets:
         self._settings["rng"] = seed
         _load_all(self._settings, self._tags, self._states, sets, lines, hits)
         return hits
+
+    def drop_below(self, line: int) -> None:
+        """Empties the ways that hold lines with lower numbers."""
+        self._tags[self._tags < line] = EMPTY

@@ -1,4 +1,4 @@
-"""Walks through constant memory and code, which a card and a twin run alike."""
+"""A walk is a list of timed accesses to constants and code. A card and a twin run it alike."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -16,8 +16,8 @@ CODE_BYTES = 384 * KIB
 CODE_BLOCK = KIB
 """Code is laid out in blocks of straight-line arithmetic, each ending in a return."""
 INSTRUCTION_BYTES = 16
-LONGEST_TURN = 16_000
-"""A card stages a turn in shared memory."""
+MAX_TURN_ACCESSES = 16_000
+"""A card keeps a turn in shared memory, four bytes to an access, and the smallest has 64 KiB."""
 WARPS = 16
 
 
@@ -37,7 +37,7 @@ class Path(IntEnum):
 
 
 Accesses = NDArray[np.int64]
-"""One row an access: its path and its offset."""
+"""Each row is an access, with its path and its offset."""
 
 
 class Turn(NamedTuple):
@@ -59,7 +59,7 @@ class ConstantCaches(Protocol):
         """Announces accesses of several calls to come, so that their code is generated in one go."""
 
     def walk(self, walks: Sequence[Walk]) -> list[NDArray[np.uint16]]:
-        """The raw cycles of every access of each walk.
+        """Returns the raw cycles of every access of each walk.
 
         A walk starts with none of the bank cached. Other lines may be, such as code that earlier walks ran.
         Within a turn, no constant is read but those asked for. One call cannot mix code
@@ -67,22 +67,24 @@ class ConstantCaches(Protocol):
         """
 
 
-def through(path: Path, offsets: ArrayLike) -> Accesses:
+def accesses_by(path: Path, offsets: ArrayLike) -> Accesses:
     flat = np.ravel(np.asarray(offsets, np.int64))
     return np.stack([np.full_like(flat, path), flat], axis=1)
 
 
-def alone(*parts: Accesses, sm: int = 0) -> Walk:
-    """A walk by one warp, in as few turns as it fits."""
+def one_warp(*parts: Accesses, sm: int = 0) -> Walk:
+    """Returns a walk by one warp, in as few turns as it fits."""
     accesses = np.concatenate(parts)
-    return [Turn(accesses[at : at + LONGEST_TURN], sm) for at in range(0, len(accesses), LONGEST_TURN)]
+    return [
+        Turn(accesses[at : at + MAX_TURN_ACCESSES], sm) for at in range(0, len(accesses), MAX_TURN_ACCESSES)
+    ]
 
 
 def checked_accesses(caches: ConstantCaches, walks: Sequence[Walk], sms: int) -> Accesses:
-    """The accesses of all these walks, joined, once it is clear that they can run."""
+    """Returns the accesses of all these walks, joined, after checking that they can run."""
     turns = [turn for walk in walks for turn in walk]
     for turn in turns:
-        if not (0 <= turn.sm < sms and 0 <= turn.warp < WARPS and len(turn.accesses) <= LONGEST_TURN):
+        if not (0 <= turn.sm < sms and 0 <= turn.warp < WARPS and len(turn.accesses) <= MAX_TURN_ACCESSES):
             raise ValueError(f"no turn has {len(turn.accesses)} accesses by warp {turn.warp} of SM {turn.sm}")
     accesses = np.concatenate([turn.accesses for turn in turns])
     paths, offsets = accesses.T
@@ -91,7 +93,7 @@ def checked_accesses(caches: ConstantCaches, walks: Sequence[Walk], sms: int) ->
         raise ValueError("an offset lies outside the bank or the code")
     if np.any(offsets % np.where(code, INSTRUCTION_BYTES, WORD)):
         raise ValueError("an offset is not that of a word of the bank or of an instruction")
-    used = {Path(path) for path in np.unique(paths)}
+    used = {Path(path) for path in np.flatnonzero(np.bincount(paths))}
     if code.any() and used & {Path.IMMEDIATE, Path.UNIFORM}:
         raise ValueError("one batch mixes code with accesses that need instructions of their own")
     for path in used:

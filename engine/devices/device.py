@@ -1,4 +1,4 @@
-"""What a probe can ask of a card. The CUDA device and the twin both answer it."""
+"""The interface between probes and a card. The CUDA device and the twin both implement it."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -8,18 +8,21 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.cache.operations import Op, Operator
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.record import Scalar
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.units import KIB, PAGE, format_bytes
+from gematlas.engine.devices.batch import Batch
 from gematlas.engine.devices.constant_walk import ConstantCaches
 from gematlas.engine.devices.program import Program
 
 STREAM_BLOCK = 16 * KIB
-"""What one SM's threads move in one access each."""
+"""The bytes that one SM moves when each of its threads makes one access."""
 STREAM_ROUND = 8 * STREAM_BLOCK
-"""What they have in flight. A card rounds a stream up to whole rounds."""
+"""The bytes that one SM has in flight. A card extends a stream to a multiple of this for each SM."""
+
+_OPERATIONS: dict[int, Op | Operator] = {int(op): op for kind in (Op, Operator) for op in kind}
 
 
 class DeviceError(GemAtlasError):
@@ -40,7 +43,7 @@ class LaunchError(DeviceError):
 
 
 class FaultError(DeviceError):
-    """CUDA has failed for good: this process can do no more with the card."""
+    """CUDA has failed permanently, and this process can do no more with the card."""
 
 
 class MemoryShortError(DeviceError):
@@ -56,7 +59,7 @@ class MemoryShortError(DeviceError):
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Device memory. What `allocate` returns holds noise and starts on a page boundary."""
+    """Device memory. A new allocation holds random data and starts on a page boundary."""
 
     address: int
     """Virtual address of offset 0."""
@@ -86,7 +89,7 @@ class Stream:
 
 
 class Transfer(NamedTuple):
-    """What a stream achieved, from the start of all its SMs to the end of the last."""
+    """The bytes and the time of a stream, from the start of all its SMs to the end of the last."""
 
     moved_bytes: int
     cycles: int
@@ -110,67 +113,67 @@ class Device(Protocol):
     def supports(self, op: Op) -> bool: ...
 
     def conditions(self) -> dict[str, Scalar]:
-        """Driver, compiler, present clocks, sharing, and any throttling seen since the last call."""
+        """Returns the versions, clocks and sharing of the card, and any throttling since the last call."""
 
     def disturbance(self) -> str:
-        """What else has used the card since the last call, as a clause; empty if nothing has."""
+        """Says, as a clause, what else has used the card since the last call. It is empty if nothing has."""
 
     def take_sass(self) -> dict[str, str]:
-        """The disassembly of each kernel launched since the last call."""
+        """Returns the disassembly of each kernel launched since the last call."""
 
     def allocate(self, size: int) -> Buffer:
-        """Raises MemoryShortError if so much is not free."""
+        """Raises MemoryShortError if that much memory is not free."""
 
     def clocks(self) -> NDArray[np.int64]:
-        """Each SM's cycle counter, read just after a common barrier."""
+        """Returns each SM's cycle counter, read just after a common barrier."""
 
     def latency_map(
         self, buffer: Buffer, offsets: NDArray[np.int64], sms: NDArray[np.int64], op: Op, repeats: int
     ) -> NDArray[np.float32]:
-        """SM × offset: mean latency of a warm LOAD or ATOMIC, with outliers clipped. Changes no data."""
+        """Returns, as SM × offset, the mean latency of a warm LOAD or ATOMIC, with outliers clipped."""
 
     def run(
         self, buffer: Buffer, programs: Sequence[Program], *, concurrent: bool = False
     ) -> list[NDArray[np.uint16]]:
-        """Each program's timed latencies, in order.
+        """Returns each program's timed latencies, in order.
 
         Programs run one after another. With `concurrent`, neighbours in the list that use different SMs
         may run at once, so they must not disturb each other's lines.
         """
 
     def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
-        """For each pair of offsets, the cycles that all SMs take to hammer both with atomics.
+        """Returns, for each pair of offsets, the cycles that all SMs take for a burst of atomics on both.
 
-        Two lines of one slice take about twice as long as two of different slices. Changes no data.
+        Two lines of one slice take about twice as long as two of different slices. No data changes.
         """
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         """Runs the streams one after another."""
 
-    def chain(self, op: Op, length: int) -> int:
-        """Cycles for `length` SHARED or LOAD_L1 hits, each taking its address from the one before."""
+    def pointer_chase(self, op: Op, length: int) -> int:
+        """Returns the cycles for `length` SHARED or LOAD_L1 hits, each at the address that the last gave."""
 
-    def lap(
-        self, buffer: Buffer, basis: Sequence[int], counts: Sequence[int], carve_out: int | None
-    ) -> NDArray[np.int32]:
-        """For each count, how much longer a warm lap through L1 takes than as many hits on one line.
+    def working_set_excess(
+        self, buffer: Buffer, basis: Sequence[int], lines: int, carve_out: int | None
+    ) -> int:
+        """Returns how much longer a warm pass over some lines in L1 takes than as many hits on one line.
 
-        A lap goes over the first XORs of up to 16 offsets in `basis`, in Gray-code order. With no carve-out,
+        The lines are the first XORs of up to 16 offsets in `basis`, in Gray-code order. With no carve-out,
         the kernel asks for no shared memory at all.
         """
 
     def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
-        """A virtual range in which only a `chunk` at each of `starts` may be touched: all the same memory."""
+        """Reserves a virtual range, and maps the same `chunk` bytes of memory at each of `starts`."""
 
     def cluster_loads(self) -> NDArray[np.int32]:
-        """Rows of a reading SM, the SM whose shared memory it read, and the cycles that this took."""
+        """Returns rows of a reading SM, the SM whose shared memory it read, and the cycles taken."""
 
     def set_aside(self, size: int) -> AbstractContextManager[int]:
-        """Reserves L2 for persisting lines while the context lasts; gives the bytes granted."""
+        """Reserves L2 for persisting lines during the context, and yields the bytes granted."""
 
 
 def check_offsets(buffer: Buffer, offsets: ArrayLike) -> None:
-    """A stray access would fault the card, or worse, not."""
+    """Refuses offsets outside the buffer, which would fault the card or silently read other memory."""
     values = np.asarray(offsets)
     if values.size and not (0 <= values.min() <= values.max() < buffer.size):
         raise DeviceError(
@@ -178,14 +181,17 @@ def check_offsets(buffer: Buffer, offsets: ArrayLike) -> None:
         )
 
 
-def check_programs(device: Device, buffer: Buffer, programs: Sequence[Program]) -> None:
-    for table in {id(program.table): program.table for program in programs}.values():
-        check_offsets(buffer, table)
-    for program in programs:
-        for op, sm, _, first, count, stride in program.steps:
-            limit = buffer.size if stride else len(program.table)
-            if not (0 <= first <= first + (count - 1) * (stride or 1) < limit and 0 <= sm < device.card.sms):
-                raise DeviceError(f"A {op.name} step on SM {sm} leaves its table, the buffer or the card.")
-    for op in {step.op for program in programs for step in program.steps}:
-        if isinstance(op, Op) and not device.supports(op):
+def checked_batch(device: Device, buffer: Buffer, programs: Sequence[Program]) -> Batch:
+    """Returns the programs as a batch, after checking their offsets, SMs and operations."""
+    batch = Batch(programs)
+    check_offsets(buffer, batch.entries)
+    table_lengths = np.diff(batch.table_starts)[batch.table[batch.program]]
+    last = batch.first + (batch.count - 1) * np.where(batch.stride, batch.stride, 1)
+    valid = (batch.first >= 0) & (last >= batch.first) & (batch.sm >= 0) & (batch.sm < device.card.sms)
+    for at in np.flatnonzero(~valid | (last >= np.where(batch.stride, buffer.size, table_lengths))):
+        name = _OPERATIONS[batch.op[at]].name
+        raise DeviceError(f"A {name} step on SM {batch.sm[at]} leaves its table, the buffer or the card.")
+    for code in np.flatnonzero(np.bincount(batch.op)):
+        if isinstance(op := _OPERATIONS[code], Op) and not device.supports(op):
             raise UnsupportedError(f"this card has no {op.name.lower()} instruction")
+    return batch

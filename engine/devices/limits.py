@@ -7,22 +7,31 @@ empty L1 and constant caches. One that could take too long is therefore refused 
 A program also keeps its steps and its results in shared memory, so that they take no line of L2.
 """
 
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.util.units import format_bytes
+from gematlas.engine.devices.batch import Batch, Ints
 from gematlas.engine.devices.constant_walk import Walk
 from gematlas.engine.devices.device import Stream, UnsupportedError
 from gematlas.engine.devices.program import Pace, Program
+
+N = TypeVar("N", int, Ints)
 
 MAX_LAUNCH_SECONDS = 0.9
 
 # These are worst cases in SM cycles, in which every access misses in a far partition.
 _MISS_CYCLES = 1500
-_ACCESS_CYCLES = {
+_PACE_CYCLES = {
     Pace.TIMED: _MISS_CYCLES,
     Pace.SERIAL: _MISS_CYCLES,
     Pace.TIMED_BULK: _MISS_CYCLES // 8,
     Pace.BULK: 16,
 }
+_ACCESS_CYCLES = np.array([_PACE_CYCLES[pace] for pace in Pace])
 _HANDOVER_CYCLES = 4000
 _SM_BYTES_PER_CYCLE, _SLICE_BYTES_PER_CYCLE = 4, 16
 
@@ -39,31 +48,46 @@ def shared_room(card: Card, carve_out: int | None) -> int:
     return max(0, min(carve_out, card.shared_bytes_per_sm) - reserved)
 
 
-def shared_needed(steps: int, timed_accesses: int, table_entries: int = 0) -> int:
+def shared_needed(steps: N, timed_accesses: N, table_entries: N | int = 0) -> N:
     """Returns the shared memory that a program takes. A table that does not fit is read through L2."""
     fixed = _SINK_BYTES + _STEP_BYTES * steps + _RESULT_BYTES * timed_accesses
     return fixed + _TABLE_ENTRY_BYTES * table_entries
 
 
+def table_words(batch: Batch) -> Ints:
+    """Returns the size of each table in words. One with an offset of 16 GiB or more takes two an entry."""
+    wide = np.diff(np.searchsorted(np.flatnonzero(batch.entries >> 34), batch.table_starts)) > 0
+    return np.diff(batch.table_starts) * (1 + wide)
+
+
+def shared_use(card: Card, batch: Batch) -> tuple[Ints, NDArray[np.bool_]]:
+    """Returns the shared memory that each program takes, and whether its table fits there."""
+    steps, words = np.diff(batch.step_starts), table_words(batch)[batch.table]
+    staged = shared_needed(steps, batch.timed_accesses, words) <= _rooms(card, batch)
+    return shared_needed(steps, batch.timed_accesses, words * staged), staged
+
+
 def table_fits(card: Card, program: Program) -> bool:
     """Tells whether the program's table fits in shared memory, where reading it disturbs no cache."""
-    # Offsets of 16 GiB and more take two entries each.
-    entries = len(program.table) * (1 + bool(program.table.max(initial=0) >> 34))
-    needed = shared_needed(len(program.steps), program.timed_accesses, entries)
-    return needed <= shared_room(card, program.carve_out)
+    return bool(shared_use(card, Batch([program]))[1][0])
 
 
-def check_program(card: Card, program: Program) -> None:
-    """Raises UnsupportedError if the program needs too much shared memory or could run for too long."""
-    steps, timed = len(program.steps), program.timed_accesses
-    needed, room = shared_needed(steps, timed), shared_room(card, program.carve_out)
-    if needed > room:
+def check_batch(card: Card, batch: Batch) -> None:
+    """Raises UnsupportedError if a program needs too much shared memory or could run for too long."""
+    steps, timed = np.diff(batch.step_starts), batch.timed_accesses
+    needed, room = shared_needed(steps, timed), _rooms(card, batch)
+    for at in np.flatnonzero(needed > room):
         raise UnsupportedError(
-            f"a program of {steps} steps and {timed} timed accesses needs {format_bytes(needed)} "
-            f"of shared memory, and there is {format_bytes(room)}"
+            f"a program of {steps[at]} steps and {timed[at]} timed accesses needs "
+            f"{format_bytes(int(needed[at]))} of shared memory, and there is {format_bytes(int(room[at]))}"
         )
-    accesses = sum(step.count * _ACCESS_CYCLES[step.pace] for step in program.steps)
-    _check_duration(card, steps * _HANDOVER_CYCLES + accesses)
+    cycles = batch.total(_HANDOVER_CYCLES + batch.count * _ACCESS_CYCLES[batch.pace])
+    _check_duration(card, int(cycles.max(initial=0)))
+
+
+def _rooms(card: Card, batch: Batch) -> Ints:
+    rooms = {carve_out: shared_room(card, carve_out) for carve_out in set(batch.carve_outs)}
+    return np.array([rooms[carve_out] for carve_out in batch.carve_outs], np.int64)
 
 
 def check_walk(card: Card, walk: Walk) -> None:

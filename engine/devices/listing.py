@@ -1,4 +1,4 @@
-"""What this machine can probe."""
+"""Lists the cards and twins that can be probed."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from gematlas.atlas_data.util.errors import GemAtlasError
 
 class Listed(NamedTuple):
     device: str
-    """As `--device` takes it."""
+    """The name that `--device` takes."""
     name: str
     simulated: bool
     sms: int
@@ -18,7 +18,7 @@ class Listed(NamedTuple):
 
 
 def list_devices() -> tuple[list[Listed], str]:
-    """The cards and the twins of the bundled atlases; and, if there is no card, why."""
+    """Returns the cards and the twins of the bundled atlases and, if there is no card, the reason."""
     from gematlas.engine.devices.opening import cuda_cards, cuda_cautions
 
     try:

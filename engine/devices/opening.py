@@ -6,11 +6,12 @@ from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.conditions import cautions
 from gematlas.atlas_data.store.atlas_files import load
 from gematlas.engine.devices.cuda.compiler import INSTALL_HINT
+from gematlas.engine.devices.cuda.kernels import require_supported
 from gematlas.engine.devices.device import Device, DeviceError
 
 
 def open_device(name: str) -> Device:
-    """`cuda:N` is a card, and `twin:ATLAS` a simulation of the card that the atlas describes."""
+    """Opens `cuda:N`, a card, or `twin:ATLAS`, a simulation of the card that the atlas describes."""
     kind, _, which = name.strip().partition(":")
     if kind.lower() == "twin" and which:
         from gematlas.engine.devices.twin import Twin
@@ -28,7 +29,7 @@ def open_device(name: str) -> Device:
 
 
 def cuda_cards() -> list[Card]:
-    """The visible cards. If there is none, the error says why and what to do."""
+    """Returns the visible cards. If there is none, the error says why and what to do."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # CuPy's own advice would bury ours
@@ -39,7 +40,11 @@ def cuda_cards() -> list[Card]:
 
 
 def cuda_cautions(index: int) -> list[str]:
-    """Whether a card of `cuda_cards` is shared, throttled or a part of one. The card is not opened."""
+    """Says if a card is too old, shared, throttled or a MIG instance. The card is not opened."""
     from gematlas.engine.devices.cuda import driver
 
+    try:
+        require_supported(driver.describe(index))
+    except DeviceError as error:
+        return [str(error)]
     return cautions(driver.conditions(index))

@@ -74,11 +74,6 @@ class Program:
             self.steps.append(Step(op, int(sm), pace, int(offset), int(count), int(stride)))
         return self
 
-    def offsets(self, step: Step) -> NDArray[np.int64]:
-        if step.stride:
-            return step.first + step.stride * np.arange(step.count, dtype=np.int64)
-        return self.table[step.first : step.first + step.count]
-
     @property
     def sms(self) -> set[int]:
         return {step.sm for step in self.steps}

@@ -1,4 +1,4 @@
-"""What a check is."""
+"""A check tests the findings of an atlas on fresh data from a device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,16 +38,16 @@ class Subject:
     context: ProbeContext
     path: Path
     device_name: str
-    """As `--device` gave it, for a check that opens the device in a process of its own."""
+    """The value of `--device`, for a check that opens the device in a process of its own."""
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    """The finding that it tests, as a rule."""
+    """This is usually the key of the finding that it tests."""
     needs: tuple[str, ...]
     """It is skipped unless these findings are conclusive."""
     run: Callable[[Subject], Verdict]
-    """UnsupportedError skips the check. InconclusiveError fails it: the atlas did not find its way around."""
+    """UnsupportedError skips the check. InconclusiveError fails it, since the atlas misled it."""
     guarded: bool = True
     """False if it counts and times nothing, so that other processes on the card do not matter."""

@@ -1,4 +1,4 @@
-"""Group elimination: from a pool that evicts a target down to a minimal set that does. It knows no cache."""
+"""Group elimination reduces a pool of lines that evicts a target to a minimal eviction set, in any cache."""
 
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 Lines = NDArray[np.int64]
 
 _FIRST_PARTS = 8
-_SETBACKS = 4
+_MAX_BACKTRACKS = 4
+"""A wrong answer is rare, so more backtracks than this mean that the pool does not evict reliably."""
 
 
 class Trial(NamedTuple):
-    """Does `group` evict the target of search number `search`?"""
+    """Asks whether `group` evicts the target of search number `search`."""
 
     search: int
     group: Lines
@@ -26,10 +27,10 @@ _Search = Generator[list[Lines], NDArray[np.bool_], Lines | None]
 def minimal_eviction_sets(
     oracle: Oracle, pools: Sequence[Lines], rng: np.random.Generator
 ) -> list[Lines | None]:
-    """For each pool, a subset that evicts its target and can spare no line, or None if none was found.
+    """Returns, for each pool, a minimal subset that evicts its target, or None if none was found.
 
     The searches advance in step, so the oracle gets all their questions of one round in one batch. It may
-    err now and then: a search that has dropped a line it needed goes back.
+    be wrong now and then, so a search that has dropped a line it needed backtracks.
     """
     searches = {number: _search(pool, rng) for number, pool in enumerate(pools)}
     questions = {number: next(search) for number, search in searches.items()}
@@ -48,29 +49,29 @@ def minimal_eviction_sets(
 
 def _search(pool: Lines, rng: np.random.Generator) -> _Search:
     """Yields groups to try and is sent which of them evict."""
-    history, parts, setbacks = [pool], _FIRST_PARTS, 0
-    while history and setbacks <= _SETBACKS:
+    history, parts, backtracks = [pool], _FIRST_PARTS, 0
+    while history and backtracks <= _MAX_BACKTRACKS:
         group = rng.permutation(history[-1])
         part = np.arange(len(group)) % parts
         count = min(parts, len(group))
         answers = yield [group, *(group[part != left_out] for left_out in range(count))]
-        spare = np.flatnonzero(answers[1:])
+        removable = np.flatnonzero(answers[1:])
         if not answers.any():
             history.pop()
-            setbacks += 1
+            backtracks += 1
             continue
-        if not len(spare) and count == len(group):
+        if not len(removable) and count == len(group):
             return np.sort(group) if len(group) else None
-        if len(spare):
-            # Parts that are spare one by one need not be spare together, so try ever longer runs of them.
-            rests = [group[~np.isin(part, spare[: run + 1])] for run in range(len(spare))]
+        if len(removable):
+            # Parts that can go one by one may be needed together, so longer and longer runs are tried.
+            rests = [group[~np.isin(part, removable[: run + 1])] for run in range(len(removable))]
             evict = yield rests
             longest = int(np.argmin(np.append(evict, False)))
             if longest:
                 history.append(rests[longest - 1])
             else:
-                setbacks += 1
-        if 2 * len(spare) < count:
+                backtracks += 1
+        if 2 * len(removable) < count:
             # Most parts hold a needed line: the set has about as many ways as there are parts.
             parts = 2 * count
     return None

@@ -1,4 +1,4 @@
-"""How inference declines to guess."""
+"""The error by which inference declines to guess."""
 
 
 class InconclusiveError(Exception):

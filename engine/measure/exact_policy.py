@@ -1,4 +1,4 @@
-"""Holds a policy to the strictest standard: every fresh sequence right from its first access."""
+"""Accepts a policy only if it predicts every access of every fresh sequence."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,10 +7,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.finding import Finding, inconclusive
 from gematlas.atlas_data.model.policy_trials import PolicyTrials
 from gematlas.atlas_data.util.array import Array
-from gematlas.engine.measure.narrowing import infer_policy
+from gematlas.engine.measure.policy_fit import infer_policy
 from gematlas.engine.measure.policy_runs import outcomes
 
 
@@ -19,7 +20,7 @@ def infer_exact_policy(
 ) -> tuple[dict[str, Finding], dict[str, Array]]:
     """A set that does not start empty must be reset by the unscored accesses that open each sequence."""
     findings, maps = infer_policy(evidence, cache)
-    key, trials = f"{cache}.policy", PolicyTrials.read(evidence, cache)
+    key, trials = schema.CACHES[cache].policy, PolicyTrials.read(evidence, cache)
     best = findings[key]
     if not best.conclusive:
         return findings, maps

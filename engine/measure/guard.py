@@ -1,4 +1,4 @@
-"""Lets a result stand only if nothing else used the card while it was measured."""
+"""Accepts a result only if nothing else used the card while it was measured."""
 
 import os
 import time
@@ -12,14 +12,14 @@ from gematlas.engine.devices.device import Device, FaultError
 T = TypeVar("T")
 
 OVERRIDE = "GEMATLAS_ALLOW_DISTURBED"
-"""With this variable set to 1, disturbed results stand, and are marked."""
-ATTEMPTS = 3
-GLANCE_SECONDS = 0.1
-"""Between two looks at the card while work is under way."""
+"""With this variable set to 1, disturbed results are kept, and are marked."""
+MAX_ATTEMPTS = 3
+POLL_SECONDS = 0.1
+"""A poll takes a few milliseconds, so at this interval it costs a few per cent of the time."""
 QUIET_SECONDS = 0.2
-"""A disturbed card must rest this long before work starts."""
-PATIENCE = 15
-"""So many waits for such a rest may fail, in all, before a guard waits no more."""
+"""A disturbed card must stay idle this long, which is several frames of a display, before work starts."""
+MAX_FAILED_WAITS = 15
+"""A command waits about 3 s in all for a busy card. After that, every probe gives up at once."""
 
 
 class DisturbedError(GemAtlasError):
@@ -33,34 +33,34 @@ class Guard:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._lenient = os.environ.get(OVERRIDE) == "1"
-        self._patience = PATIENCE
+        self._allows_disturbance = os.environ.get(OVERRIDE) == "1"
+        self._waits_left = MAX_FAILED_WAITS
         self._working = False
         self._attempts = 0
-        self._seen = ""
-        self._looked = 0.0
+        self._disturbance = ""
+        self._polled_at = 0.0
 
     def run(self, work: Callable[[], T], undo: Callable[[], None] = lambda: None) -> T:
-        """The result of an undisturbed attempt at `work`, or DisturbedError. `undo` follows a spoilt one."""
+        """Returns the result of an undisturbed attempt at `work`. `undo` runs after a disturbed one."""
         if self._working:
             return work()
         self._attempts = 0
-        while self._attempts < ATTEMPTS and self._await_quiet():
+        while self._attempts < MAX_ATTEMPTS and self._await_quiet():
             self._attempts += 1
             try:
                 return self._attempt(work)
             except DisturbedError:
                 undo()
-        raise DisturbedError(self._seen)
+        raise DisturbedError(self._disturbance)
 
-    def glance(self) -> None:
-        """Long work calls this often, so that a spoilt attempt ends early."""
-        if self._working and (self._seen or time.monotonic() - self._looked >= GLANCE_SECONDS):
-            self._insist()
+    def poll(self) -> None:
+        """Long work calls this often, so that a disturbed attempt ends early."""
+        if self._working and (self._disturbance or time.monotonic() - self._polled_at >= POLL_SECONDS):
+            self._require_undisturbed()
 
     def conditions(self) -> dict[str, Scalar]:
-        """The device's, and how the latest work went."""
-        return {**self._device.conditions(), "attempts": self._attempts, "disturbed": self._seen}
+        """Returns the device's conditions, with the attempts and the disturbance of the latest work."""
+        return {**self._device.conditions(), "attempts": self._attempts, "disturbed": self._disturbance}
 
     def _attempt(self, work: Callable[[], T]) -> T:
         self._working = True
@@ -69,32 +69,34 @@ class Guard:
         except (DisturbedError, FaultError):
             raise
         except Exception:
-            # Spoilt timings can fail a search in any way, and that failure says nothing about the card.
-            self._insist()
+            # Disturbed timings can fail a search in any way, and that failure says nothing about the card.
+            self._require_undisturbed()
             raise
         finally:
             self._working = False
-        self._insist()
+        self._require_undisturbed()
         return result
 
-    def _insist(self) -> None:
-        self._seen = self._seen or self._look()
-        if self._seen and not self._lenient:
-            raise DisturbedError(self._seen)
+    def _require_undisturbed(self) -> None:
+        self._disturbance = self._disturbance or self._ask_device()
+        if self._disturbance and not self._allows_disturbance:
+            raise DisturbedError(self._disturbance)
 
     def _await_quiet(self) -> bool:
-        # The first look also reports what happened before this work, so it alone refuses nothing.
-        self._seen = (self._look() and self._look()) or (self._seen if self._attempts else "")
-        while self._seen and not self._lenient:
-            if self._patience:
+        # The first poll also reports what happened before this work, so it alone refuses nothing.
+        self._disturbance = (self._ask_device() and self._ask_device()) or (
+            self._disturbance if self._attempts else ""
+        )
+        while self._disturbance and not self._allows_disturbance:
+            if self._waits_left:
                 time.sleep(QUIET_SECONDS)
-            self._seen = self._look()
-            if self._seen and not self._patience:
+            self._disturbance = self._ask_device()
+            if self._disturbance and not self._waits_left:
                 return False
-            self._patience -= bool(self._seen)
+            self._waits_left -= bool(self._disturbance)
         return True
 
-    def _look(self) -> str:
+    def _ask_device(self) -> str:
         found = self._device.disturbance()
-        self._looked = time.monotonic()
+        self._polled_at = time.monotonic()
         return found

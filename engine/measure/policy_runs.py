@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.engine.caches.plain_sets import PlainSets
 
 Hits = NDArray[np.bool_]
+Ints = NDArray[np.int64]
 PADDING = -1
 """An entry of a sequence that is no access."""
 

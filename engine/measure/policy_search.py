@@ -1,4 +1,4 @@
-"""Asks a cache what `inference.narrowing` needs to know. The cache's own probe says how to run a sequence."""
+"""Measures the evidence that `policy_fit` needs. The cache's own probe says how to run a sequence."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,18 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.atlas_data.model.policy_trials import PolicyTrials
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.narrowing import ranking
-from gematlas.engine.measure.policy_runs import PADDING, counterexample, random_sequences
+from gematlas.engine.measure.policy_fit import ranking
+from gematlas.engine.measure.policy_runs import PADDING, Ints, counterexample, random_sequences
 
-_NARROWING_SEQUENCES = 45
-_AGAIN_SEQUENCES = 10
+_FITTING_SEQUENCES = 45
+_REPEATED_SEQUENCES = 10
 _CONFIRMATIONS = 3
 _LENGTH_PER_WAY = 16
-_SHORTEST = 100
+_MIN_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -38,28 +37,28 @@ class CacheSet:
 
     @property
     def length(self) -> int:
-        return max(_SHORTEST, _LENGTH_PER_WAY * self.ways)
+        return max(_MIN_LENGTH, _LENGTH_PER_WAY * self.ways)
 
     @property
     def settle(self) -> int:
         return 0 if self.starts_empty else self.length // 2
 
     def sample(self, rng: np.random.Generator, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Random sequences, and the cycles that they took."""
+        """Returns random sequences, and the cycles that they took."""
         sequences = random_sequences(rng, self.ways, self.lines, count, self.length)
         return sequences.astype(np.min_scalar_type(self.lines)), np.array(self.run(list(sequences)))
 
     def sample_accesses(self, rng: np.random.Generator, accesses: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Enough random sequences for this many scored accesses."""
+        """Runs enough random sequences for this many scored accesses."""
         return self.sample(rng, -(-accesses // (self.length - self.settle)))
 
 
 def measure_policy(cache: str, target: CacheSet, rng: np.random.Generator, fresh: int) -> dict[str, Array]:
-    """Evidence for `infer_policy`, named after `cache`, with `fresh` accesses to score the winner on."""
+    """Returns the evidence for `infer_policy`, with `fresh` accesses on which to score the best policy."""
     if target.lines <= target.ways:
         raise InconclusiveError(f"{target.lines} congruent lines cannot overflow {target.ways} ways")
-    sequences, cycles = target.sample(rng, _NARROWING_SEQUENCES)
-    again = np.array(target.run(list(sequences[:_AGAIN_SEQUENCES].astype(np.int64))))
+    sequences, cycles = target.sample(rng, _FITTING_SEQUENCES)
+    again = np.array(target.run(list(sequences[:_REPEATED_SEQUENCES].astype(np.int64))))
     ranked = ranking(target.ways, sequences, cycles <= target.threshold, target.settle)
     best, *others = ranked
     found = _counterexamples(best, others if ranked[best].fits else [], target.lines)

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, fields
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding, inconclusive
-from gematlas.atlas_data.model.schema import allow_extension_keys
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.typed_numbers import parse_count, parse_size
+from gematlas.engine.devices.device import LaunchError, UnsupportedError
 from gematlas.engine.measure.check import Check
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
@@ -56,6 +58,9 @@ class Result:
     findings: dict[str, Finding]
     maps: dict[str, Array] = field(default_factory=dict)
 
+    def add(self, findings: Mapping[str, Finding]) -> None:
+        self.findings.update(findings)
+
     @contextmanager
     def attempt(self, *keys: str, evidence: str = "") -> Iterator[None]:
         """If the block raises InconclusiveError, marks these findings inconclusive and keeps the others."""
@@ -63,6 +68,24 @@ class Result:
             yield
         except InconclusiveError as error:
             self.findings.update(dict.fromkeys(keys, inconclusive(str(error), evidence)))
+
+
+@contextmanager
+def optional_part(evidence: dict[str, Array]) -> Iterator[None]:
+    """If the block cannot run, keeps the evidence so far, and stores the reason in it as `obstacle`."""
+    try:
+        yield
+    except (InconclusiveError, UnsupportedError, LaunchError) as error:
+        if not evidence:
+            raise
+        reason = error.reason if isinstance(error, LaunchError) else str(error)
+        evidence["obstacle"] = Array(np.array(reason), (), "", "Why the probe went no further")
+
+
+def declared_findings(probe: str) -> tuple[schema.Key[Any], ...]:
+    """Returns the findings that the schema declares for a probe, without those that only detail another."""
+    keys = [key for key in schema.KEYS.values() if key.probe == probe]
+    return tuple(key for key in keys if key.rpartition(".")[0] not in keys)
 
 
 class Seconds(NamedTuple):
@@ -117,7 +140,7 @@ class Probe(Generic[P]):
     """Whether it maps addresses to slices or sets, so that its findings hold only for the probed card."""
 
     def __post_init__(self) -> None:
-        allow_extension_keys(self.finds)
+        schema.allow_extension_keys(self.finds)
 
     @property
     def parameters(self) -> list[Parameter]:

@@ -1,4 +1,4 @@
-"""From repeated samples to one number and its spread."""
+"""Reduces repeated samples to one number and its spread."""
 
 from typing import Any, NamedTuple
 
@@ -10,8 +10,10 @@ from gematlas.engine.measure.errors import InconclusiveError
 
 _SIGMAS_PER_MEDIAN_DEVIATION = 1.4826
 _OUTLIER_SIGMAS = 5
-_FEWEST_SAMPLES = 3
-_LEVELS_APART_SIGMAS = 6
+"""Fewer than one normal sample in a million lies further from the median."""
+_MIN_SAMPLES = 3
+_MIN_GAP_SIGMAS = 6
+"""Halfway between two levels this far apart, a threshold misjudges about one sample in a thousand."""
 
 
 class Estimate(NamedTuple):
@@ -19,24 +21,34 @@ class Estimate(NamedTuple):
     spread: float
 
 
-def _sigma(values: NDArray[Any]) -> float:
+def robust_sigma(values: NDArray[Any]) -> float:
+    """Estimates the standard deviation from the median absolute deviation, which outliers do not move."""
     return _SIGMAS_PER_MEDIAN_DEVIATION * float(np.median(np.abs(values - np.median(values))))
 
 
 def estimate(samples: ArrayLike) -> Estimate:
-    """The mean and standard deviation of the samples that are not outliers."""
+    """Returns the mean and standard deviation of the samples that are not outliers."""
     values = np.asarray(samples, np.float64).ravel()
     values = values[np.isfinite(values) & (values > 0)]
-    if len(values) < _FEWEST_SAMPLES:
+    if len(values) < _MIN_SAMPLES:
         raise InconclusiveError(f"there are only {len(values)} valid samples")
-    kept = values[np.abs(values - np.median(values)) <= _OUTLIER_SIGMAS * _sigma(values)]
+    kept = values[np.abs(values - np.median(values)) <= _OUTLIER_SIGMAS * robust_sigma(values)]
     return Estimate(float(kept.mean()), float(kept.std()))
 
 
-def corrected(samples: ArrayLike, overhead: ArrayLike, method: str, evidence: str) -> Finding:
-    """A latency with the control window's time taken off, and kept as timed beside it."""
+def _pooled(samples: ArrayLike, groups: NDArray[Any]) -> Estimate:
+    labels, weights = np.unique(groups, return_counts=True)
+    means, spreads = np.transpose([estimate(np.asarray(samples)[groups == label]) for label in labels])
+    mean = float(np.average(means, weights=weights))
+    return Estimate(mean, float(np.sqrt(np.average(spreads**2 + (means - mean) ** 2, weights=weights))))
+
+
+def corrected(
+    samples: ArrayLike, overhead: ArrayLike, method: str, evidence: str, groups: NDArray[Any] | None = None
+) -> Finding:
+    """Returns a latency less the timing overhead. With `groups`, outliers are judged within each group."""
     try:
-        raw, cost = estimate(samples), estimate(overhead)
+        raw, cost = estimate(samples) if groups is None else _pooled(samples, groups), estimate(overhead)
     except InconclusiveError as error:
         return inconclusive(str(error), evidence)
     trust = {"uncertainty": round(raw.spread, 1), "raw": round(raw.mean, 1)}
@@ -44,7 +56,7 @@ def corrected(samples: ArrayLike, overhead: ArrayLike, method: str, evidence: st
 
 
 def rates(transfers: NDArray[np.int64], unit: str) -> NDArray[np.float64]:
-    """The last axis of `ProbeContext.transfers` as GB/s, or as bytes a cycle for any other unit."""
+    """Returns the last axis of `ProbeContext.transfers` as GB/s, or as bytes a cycle for any other unit."""
     time = transfers[..., 2 if unit == "GB/s" else 1]
     return np.asarray(transfers[..., 0] / np.where(time > 0, time, np.nan))
 
@@ -58,15 +70,15 @@ def rate(transfers: NDArray[np.int64], unit: str, method: str, evidence: str) ->
 
 
 def two_levels(samples: ArrayLike, apart: float) -> float | None:
-    """The threshold between the samples' two levels, or None unless they lie clearly `apart`."""
+    """Returns the threshold between the samples' two levels, or None unless they lie clearly `apart`."""
     values = np.sort(np.asarray(samples, np.float64).ravel())
     values = np.clip(values, *np.quantile(values, [0.01, 0.99]))
     below = np.arange(1, len(values))
     sums = np.cumsum(values)[:-1]
-    # Otsu's cut: the one that leaves most variance between the two sides.
+    # Otsu's method takes the cut that leaves the most variance between the two classes.
     gaps = (values.sum() - sums) / (len(values) - below) - sums / below
     low, high = np.split(values, [1 + int(np.argmax(below * (len(values) - below) * gaps**2))])
     distance = np.median(high) - np.median(low)
-    if distance < max(apart, _LEVELS_APART_SIGMAS * (_sigma(low) + _sigma(high)) / 2):
+    if distance < max(apart, _MIN_GAP_SIGMAS * (robust_sigma(low) + robust_sigma(high)) / 2):
         return None
     return float(np.median(low) + distance / 2)

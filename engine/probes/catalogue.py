@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from gematlas.engine.measure.probe import ParameterError, Probe
-from gematlas.engine.probes.constant import constants, gcc, icache
-from gematlas.engine.probes.l1 import l1_capacity, l1_index, l1_operators, l1_policy
+from gematlas.engine.probes.constant import gcc, icache, sm_caches
+from gematlas.engine.probes.l1 import capacity as l1_capacity
+from gematlas.engine.probes.l1 import index as l1_index
+from gematlas.engine.probes.l1 import operators as l1_operators
+from gematlas.engine.probes.l1 import policy as l1_policy
 from gematlas.engine.probes.l2.policy import coherence, copy_sets, replacement
 from gematlas.engine.probes.l2.sets import geometry, set_index, sets
 from gematlas.engine.probes.l2.slices import slice_hash
@@ -28,7 +31,7 @@ _IN_ORDER: list[Probe[Any]] = [
     l1_operators.PROBE,
     # The probes that call compiled loops come late, so that a first run does not wait for the compiler.
     l1_policy.PROBE,
-    constants.PROBE,
+    sm_caches.PROBE,
     icache.PROBE,
     gcc.PROBE,
     replacement.PROBE,

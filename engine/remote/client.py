@@ -50,4 +50,4 @@ def probe_remotely(
                     for record in atlas_files.from_bytes(session.expect("record"), sent).records.values():
                         journal.keep(record, json.loads(content))
                 else:
-                    report(journal.told(Event.from_json(content.decode())))
+                    report(journal.annotated(Event.from_json(content.decode())))

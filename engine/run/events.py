@@ -1,4 +1,4 @@
-"""What a run reports as it goes: one JSON object a line, for the window and for scripts."""
+"""A run reports its progress as one JSON object a line, for the window and for scripts."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -11,11 +11,11 @@ class Kind(StrEnum):
     STARTED = "started"
     PROGRESS = "progress"
     FINISHED = "finished"
-    """The probe's record is in the file; `message` tells what stayed inconclusive."""
+    """The probe's record is in the file; `message` says what stayed inconclusive."""
     POSTPONED = "postponed"
-    """The probe was disturbed, as `message` tells, and the file keeps what it had."""
+    """The probe was disturbed, as `message` says, and the file keeps what it had."""
     CAUTION = "caution"
-    """`message` tells that the card is shared, throttled or a part of one."""
+    """`message` says that the card is shared, throttled or a MIG instance."""
     FAILED = "failed"
     CANCELLED = "cancelled"
     DONE = "done"

@@ -1,4 +1,4 @@
-"""The atlas file of a run of probes. Each is saved as it ends, so a run that is cut off can resume."""
+"""Saves each probe of a run as it ends, so that an interrupted run can resume."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,12 +25,12 @@ class Journal:
             run = Unfinished(request, [], names)
         self._run = run
         self.atlas = Contents(contents.atlas, run).latest
-        """What the probes start from."""
+        """The atlas that the probes start from."""
         self.to_do = list(run.remaining)
         self._resumed = list(run.finished)
 
-    def told(self, event: Event) -> Event:
-        """A plan also names the probes that an earlier start of this run finished."""
+    def annotated(self, event: Event) -> Event:
+        """Adds to a plan the probes that an earlier start of this run finished."""
         if event.kind is not Kind.PLANNED:
             return event
         return replace(event, kept=[name for name in self._resumed if name not in event.probes])
@@ -55,7 +55,7 @@ class Journal:
 def open_journal(
     output: Path, card: Card, names: Iterable[str], settings: Settings, seed: int, *, fresh: bool
 ) -> Iterator[Journal]:
-    """Unless `fresh`, it takes up a run of the same probes, parameters and seed that was cut off."""
+    """Unless `fresh`, it resumes an interrupted run of the same probes, parameters and seed."""
     asked = {catalogue.probe_named(name).name for name in names} or set(catalogue.PROBES)
     in_order = [name for name in catalogue.PROBES if name in asked]
     request = " ".join([*in_order, *sorted(_changed(settings)), f"seed={seed}"])

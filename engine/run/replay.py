@@ -10,6 +10,7 @@ from gematlas.atlas_data.cache.cache_rules import Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import Policy
 from gematlas.atlas_data.cache.sequences import Access, SequenceError, Side, Table, as_table, is_far
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.engine.devices.device import UnsupportedError
@@ -59,9 +60,9 @@ class Replay:
                 f"Operations, @ and ' are for L2. A sequence for {cache} has plain loads only."
             )
         if self._crosses:
-            if atlas.value("l2.partitions") == 1:
+            if atlas.value(schema.L2_PARTITIONS) == 1:
                 raise SequenceError("This card has one partition, so nothing is far.")
-            atlas.value("l2.copy.slices")
+            atlas.value(schema.L2_COPY_SLICES)
 
     @property
     def starts_empty(self) -> bool:
@@ -111,7 +112,7 @@ class Replay:
         return [Result.HIT if taken <= target.threshold else Result.MISS for taken in cycles], cycles
 
     def _observe_l2(self, context: ProbeContext) -> tuple[list[Result], list[int]]:
-        last = context.atlas.value("l2.slices") - 1
+        last = context.atlas.value(schema.L2_SLICES) - 1
         pair = known_pair(context, self._lines) if self._crosses else home_set(context, last, self._lines)
         sms = np.unique(self._table[2]).tolist()
         cycles = np.median(pair.run(np.repeat(self._table, _REPEATS, axis=1)), axis=0, keepdims=True)
@@ -122,10 +123,10 @@ class Replay:
         table = self._table.copy()
         numbered = table[2] >= 0
         if numbered.any() and self._cache == "l2":
-            partitions = self._atlas.map("topology", "sm_partition")
+            partitions = self._atlas.map(schema.SM_PARTITION)
             if table[2].max() >= len(partitions):
                 raise SequenceError(f"There is no SM {table[2].max()}: they go up to {len(partitions) - 1}.")
-            near = partitions[table[2][numbered]] == self._atlas.map("slices", "slice_partition")[-1]
+            near = partitions[table[2][numbered]] == self._atlas.map(schema.SLICE_PARTITION)[-1]
             table[2][numbered] = np.where(near, Side.NEAR, Side.FAR)
         return table
 
@@ -133,11 +134,11 @@ class Replay:
         """A rule that was not measured is not predicted from."""
         ops = set(self._table[1].ravel().tolist())
         needs = {
-            "l2.copy.ways": self._crosses,
+            schema.L2_COPY_WAYS: self._crosses,
             **{f"l2.coherence.near_{op.name.lower()}.copy": self._crosses and op in ops for op in _WRITES},
-            "l2.dirty.reprieve": bool(ops & {Op.STORE, Op.ATOMIC}),
-            "l2.evict_first.obeyed": Op.EVICT_FIRST in ops,
-            "l2.evict_last.ways": Op.EVICT_LAST in ops,
+            schema.L2_CLEAN_FIRST: bool(ops & {Op.STORE, Op.ATOMIC}),
+            schema.L2_EVICT_FIRST_OBEYED: Op.EVICT_FIRST in ops,
+            schema.L2_EVICT_LAST_WAYS: Op.EVICT_LAST in ops,
         }
         return [key for key, needed in needs.items() if needed]
 

@@ -29,7 +29,7 @@ from gematlas.engine.run.preparing import compiling_ahead
 
 
 def plan(names: Iterable[str], atlas: Atlas) -> list[Probe[Any]]:
-    """The probes named (all, if none), those they need and lack, and those they would outdate."""
+    """Returns the probes named, or all, with those that they depend on and those that they would outdate."""
     chosen = {probe_named(name).name for name in names} or set(PROBES)
     disturbed = {name for name, record in atlas.records.items() if disturbance(record)}
     while True:
@@ -57,17 +57,17 @@ def run_probes(
 ) -> Atlas:
     """Probes a device, adding to the atlas at `output` if there is one. `report` may raise to cancel.
 
-    If the same request was cut off there, it goes on from where that stopped, unless `fresh`.
+    If the same request was interrupted there, it resumes, unless `fresh`.
     """
     names, settings = list(names), settings or {}
     if output is None:
         return run_plan(device, names, Atlas(device.card), settings, seed, report, lambda *_: None)
     with open_journal(output, device.card, names, settings, seed, fresh=fresh) as journal:
 
-        def tell(event: Event) -> None:
-            report(journal.told(event))
+        def report_annotated(event: Event) -> None:
+            report(journal.annotated(event))
 
-        return run_plan(device, journal.to_do, journal.atlas, settings, seed, tell, journal.keep)
+        return run_plan(device, journal.to_do, journal.atlas, settings, seed, report_annotated, journal.keep)
 
 
 def run_plan(
@@ -79,7 +79,7 @@ def run_plan(
     report: Callable[[Event], None],
     keep: Callable[[Record, list[str]], None],
 ) -> Atlas:
-    """`keep` gets each record before it is reported as finished, with the probes that remain to be run.
+    """Runs the probes. `keep` gets each record before it is reported, with the probes that remain.
 
     Disturbed probes remain, and raise DisturbedError once the others have had their turn.
     """
@@ -89,19 +89,19 @@ def run_plan(
     report(Event(Kind.PLANNED, message=device.card.title, probes=[probe.name for probe in probes]))
     with compiling_ahead(device.card, probes):
         context.warm_up()
-        said: set[str] = set()
+        reported: set[str] = set()
         to_redo: dict[str, str] = {}
         unsaved: set[str] = set()
         for place, probe in enumerate(probes, 1):
             report(Event(Kind.STARTED, probe.name))
             record = run_probe(context, probe, chosen.get(probe.name, probe.settings()), seed, report)
-            for caution in sorted(set(cautions(record.conditions)) - said):
+            for caution in sorted(set(cautions(record.conditions)) - reported):
                 report(Event(Kind.CAUTION, message=caution))
-                said.add(caution)
+                reported.add(caution)
             if reason := disturbance(record):
                 earlier = atlas.records.get(probe.name)
                 if (earlier and not disturbance(earlier)) or unsaved & record.inputs.keys():
-                    # Later probes build on the good record while it holds, and else share this one's fate.
+                    # Later probes build on the good record while it is current, or else are postponed too.
                     if not context.atlas.is_current(probe.name):
                         context.atlas = context.atlas.with_record(record)
                         unsaved.add(probe.name)
@@ -113,7 +113,7 @@ def run_plan(
             context.atlas = context.atlas.with_record(record)
             keep(record, [*to_redo, *(later.name for later in probes[place:])])
             seconds = float(record.conditions["seconds"])
-            report(Event(Kind.FINISHED, probe.name, _doubts(record), 1.0, seconds))
+            report(Event(Kind.FINISHED, probe.name, _inconclusive_summary(record), 1.0, seconds))
         if to_redo:
             raise DisturbedError(next(iter(to_redo.values())), f"Not measured ({', '.join(to_redo)})")
     return context.atlas
@@ -122,7 +122,7 @@ def run_plan(
 def run_probe(
     context: ProbeContext, probe: Probe[Any], settings: Any, seed: int, report: Callable[[Event], None]
 ) -> Record:
-    """If it cannot run undisturbed, its findings are inconclusive, and its conditions say why."""
+    """Runs one probe. If it is disturbed, its findings are inconclusive, and its conditions say why."""
     context.progress = lambda fraction, doing: report(
         Event(Kind.PROGRESS, probe.name, doing, float(fraction))
     )
@@ -141,7 +141,7 @@ def run_probe(
         result = _no_result(probe, f"it needs {lacking[0]}, which is inconclusive")
         seen = context.device.conditions()
     else:
-        short = ""
+        obstacle = ""
         try:
             evidence = context.undisturbed(measure)
         except (InconclusiveError, UnsupportedError) as error:
@@ -149,11 +149,11 @@ def run_probe(
         except LaunchError as error:
             result = _no_result(probe, error.reason)
         except (DisturbedError, MemoryShortError) as error:
-            result, short = _no_result(probe, error.reason), error.reason
+            result, obstacle = _no_result(probe, error.reason), error.reason
         else:
             result = infer(probe, evidence, context.atlas)
-        seen = context.guard.conditions() | ({"disturbed": short} if short else {})
-    # What builds on a disturbed record is no better than it.
+        seen = context.guard.conditions() | ({"disturbed": obstacle} if obstacle else {})
+    # A record that builds on a disturbed one counts as disturbed too.
     disturbed = str(seen.get("disturbed") or next(filter(None, map(disturbance, sources)), ""))
     conditions = {
         **seen,
@@ -186,7 +186,7 @@ def _no_result(probe: Probe[Any], reason: str) -> Result:
 
 
 def _marked(findings: Mapping[str, Finding], disturbed: str) -> dict[str, Finding]:
-    """Only a guard that was told to allow disturbance lets such a finding have a value."""
+    """Adds a warning to each value. Only a guard that allows disturbance lets such findings have one."""
     return {
         key: replace(found, method=f"May be wrong, since {disturbed}. {found.method}")
         if found.conclusive
@@ -195,7 +195,7 @@ def _marked(findings: Mapping[str, Finding], disturbed: str) -> dict[str, Findin
     }
 
 
-def _doubts(record: Record) -> str:
+def _inconclusive_summary(record: Record) -> str:
     keys_by_reason: dict[str, list[str]] = {}
     for key, finding in record.findings.items():
         if not finding.conclusive:

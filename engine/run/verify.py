@@ -1,4 +1,4 @@
-"""Every check, and how they are run."""
+"""Lists the checks of all probes, and runs them."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.engine.devices.device import LaunchError, UnsupportedError
@@ -26,7 +27,7 @@ def _checks_of(probe: Probe[Any]) -> Iterator[Check]:
 
 
 CHECKS = [check for probe in PROBES.values() for check in _checks_of(probe)]
-_OF_THE_MODEL = ("topology.sms", "l2.partitions", "l2.slices", "l2.partition_mask")
+_LAYOUT_KEYS = (schema.SMS, schema.L2_PARTITIONS, schema.L2_SLICES, schema.L2_PARTITION_MASK)
 
 
 class CheckError(GemAtlasError):
@@ -49,17 +50,17 @@ def checks_named(names: Iterable[str]) -> list[Check]:
 
 
 def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator[tuple[str, Verdict]]:
-    atlas, bound = subject.context.atlas, set[str]()
+    atlas, card_specific = subject.context.atlas, set[str]()
     subject.context.warm_up()
     if not is_own_card(atlas, subject.context.device.card):
         subject.context.undisturbed(lambda: transplant(subject.context))
-        bound = placement_findings(atlas)
+        card_specific = placement_findings(atlas)
         yield "layout", _same_layout(atlas, subject.context.atlas)
     for check in checks:
-        if bound.intersection(check.needs):
+        if card_specific.intersection(check.needs):
             yield (
                 check.name,
-                Verdict(Outcome.SKIPPED, "where addresses live holds for the atlas's own card only"),
+                Verdict(Outcome.SKIPPED, "address mappings hold only for the atlas's own card"),
             )
             continue
         subject.context.rng = np.random.default_rng([seed, zlib.crc32(f"verify {check.name}".encode())])
@@ -67,7 +68,7 @@ def run_checks(subject: Subject, checks: Iterable[Check], seed: int) -> Iterator
 
 
 def _same_layout(atlas: Atlas, found: Atlas) -> Verdict:
-    keys = [key for key in _OF_THE_MODEL if atlas.knows(key) and found.knows(key)]
+    keys = [key for key in _LAYOUT_KEYS if atlas.knows(key) and found.knows(key)]
     if not keys:
         return Verdict(Outcome.SKIPPED, "no layout is known of both cards")
     for key in keys:

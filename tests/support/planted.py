@@ -7,6 +7,7 @@ import numpy as np
 from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.util.units import GIB, KIB, LINE
+from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import (
     Blueprint,
     L1Blueprint,
@@ -16,6 +17,8 @@ from gematlas.engine.devices.twin.blueprint import (
     Rates,
     scrambled,
 )
+from gematlas.engine.run.runner import run_probes
+from tests.support.shared import shared
 
 OVERHEAD = 8
 SECOND_PARTITION_MASK = 0x1A4200
@@ -188,6 +191,12 @@ def planted(
         first_frame=int(rng.integers(1, 500)),
     )
     return replace(blueprint, **changes)
+
+
+@shared
+def small_atlas(*probes):
+    """Returns these probes of the default planted card."""
+    return run_probes(Twin(planted()), probes)
 
 
 def a800_like(**changes):

@@ -24,8 +24,8 @@ def level(line_bytes, sets, ways, policy, miss_cycles, **rest):
 def planted_constants(**changes):
     """Unlike any card in every figure."""
     plan = ConstantBlueprint(
-        l0=level(32, 4, 2, "lru", 50, per_sm=2),
-        l1=level(128, 4, 4, "tree-plru", 60, masks=(0x4480, 0x8900)),
+        l0=level(32, 4, 2, "lru", 50, per_sm=2, kernel_constants=(0,)),
+        l1=level(128, 4, 4, "tree-plru", 60, masks=(0x4480, 0x8900), kernel_constants=(0,)),
         gcc=level(512, 32, 6, "fifo", 180, shared_by="GPC"),
         instructions=level(128, 16, 4, "lru", 70, shared_by="TPC"),
         instruction_queue=Queue(lines=11, miss_cycles=9, per_sm=2),
@@ -34,7 +34,6 @@ def planted_constants(**changes):
         uniform_cycles=11,
         indexed_cycles=21,
         code_offset=5 * KIB + 512,
-        own_constants=(0,),
     )
     return replace(plan, **changes)
 

@@ -8,6 +8,7 @@ from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import scrambled
 from gematlas.engine.run.runner import run_probes
 from tests.support.planted import planted, xor_bits
+from tests.support.shared import shared
 
 SMALL = {"checks": 4000, "span": 64, "shown": 1}
 
@@ -74,11 +75,19 @@ def probed(blueprint, seed=0, **settings):
     return run_probes(Twin(blueprint, seed), ["slice_hash"], settings={"slice_hash": SMALL | settings})
 
 
-@functools.cache
 def small_card():
     """A blueprint with scattered pages and look-alike slices, and its atlas."""
-    blueprint = planted(route=rings(5, 4), fbps=5, slices=2, shuffled_pages=True)
-    return blueprint, probed(blueprint)
+    return _small_blueprint(), _small_atlas()
+
+
+@functools.cache
+def _small_blueprint():
+    return planted(route=rings(5, 4), fbps=5, slices=2, shuffled_pages=True)
+
+
+@shared
+def _small_atlas():
+    return probed(_small_blueprint())
 
 
 def same_grouping(found, truth):

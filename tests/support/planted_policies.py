@@ -1,7 +1,5 @@
 """Small twins with planted policies and rules, probed as far as coherence."""
 
-from functools import cache
-
 from gematlas.atlas_data.cache.cache_rules import Case, Effect, Rules
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.units import PAGE
@@ -10,6 +8,7 @@ from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probe, run_probes
 from tests.support.planted import planted
+from tests.support.shared import shared
 
 QUICK = {
     "slice_hash": {"checks": 2000, "span": 16},
@@ -42,7 +41,7 @@ def small(**changes):
     return planted(**{"fbps": 2, "slices": 2, "sets": 16, "lookalikes": 0} | changes)
 
 
-@cache
+@shared
 def _layout(partitions):
     return run_probes(Twin(small(partitions=partitions)), ["slice_hash"], settings=QUICK).records
 
@@ -60,11 +59,11 @@ def probe(blueprint, last="coherence"):
     return context.atlas
 
 
-@cache
+@shared
 def plain_atlas():
     return probe(small())
 
 
-@cache
+@shared
 def odd_atlas():
     return probe(small(rules=ODD_RULES))

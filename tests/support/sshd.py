@@ -173,10 +173,9 @@ def server(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def small_twin(tmp_path_factory):
     """An atlas whose twin is quick to probe."""
-    from gematlas.engine.devices.twin import Twin
-    from gematlas.engine.run.runner import run_probes
-    from tests.support.planted import planted
+    from gematlas.atlas_data.store.atlas_files import save
+    from tests.support.planted import small_atlas
 
     path = tmp_path_factory.mktemp("twin") / "small.h5"
-    run_probes(Twin(planted(gpc_sizes=(4, 4, 6, 4), fbps=3, slices=4)), ["latency"], path)
+    save(small_atlas("latency"), path)
     return path

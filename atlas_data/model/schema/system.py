@@ -31,6 +31,13 @@ L1_LATENCY_CHAINED = _latency.key(
     "L1 latency in a pointer chase",
     "The time that each dependent L1 hit adds.",
 )
+L1_MISS_LATENCY = _latency.key(
+    "l1.miss_latency",
+    TIMING,
+    "cycles",
+    "L1 miss latency",
+    "The time of a load that misses L1 and hits in the nearest quarter of L2.",
+)
 L2_LATENCY_NEAR = _latency.key(
     "l2.latency.near",
     TIMING,
@@ -50,7 +57,7 @@ L2_LATENCY_FAR = _latency.key(
     TIMING,
     "cycles",
     "L2 far hit latency",
-    "The mean time of a hit in the other partition, when there is no local copy.",
+    "The mean time of a hit in another partition, when there is no local copy.",
 )
 DRAM_LATENCY_NEAR = _latency.key(
     "dram.latency.near",
@@ -64,7 +71,7 @@ DRAM_LATENCY_FAR = _latency.key(
     TIMING,
     "cycles",
     "DRAM far latency",
-    "The mean time of an L2 miss in the other partition.",
+    "The mean time of an L2 miss in another partition.",
 )
 
 _bandwidth = Section("bandwidth", Group.BANDWIDTH)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 from cuda.bindings import driver
 
 from gematlas.atlas_data.util.units import PAGE, format_bytes
@@ -45,10 +46,13 @@ def alias(index: int, span: int, starts: Sequence[int], chunk: int) -> Buffer:
         undo.callback(driver.cuMemAddressFree, base, span)
         memory = call("cuMemCreate", chunk, _device_memory(index), 0)
         undo.callback(driver.cuMemRelease, memory)
-        for start in map(int, starts):
-            call("cuMemMap", base + start, chunk, 0, memory, 0)
-            undo.callback(driver.cuMemUnmap, base + start, chunk)
-            call("cuMemSetAccess", base + start, chunk, [access], 1)
-        buffer = Buffer(base, span)
+        # Setting the access of many adjacent mappings takes little longer than that of one.
+        ordered = np.sort(starts)
+        for run in np.split(ordered, 1 + np.flatnonzero(np.diff(ordered) != chunk)):
+            for start in run.tolist():
+                call("cuMemMap", base + start, chunk, 0, memory, 0)
+                undo.callback(driver.cuMemUnmap, base + start, chunk)
+            call("cuMemSetAccess", base + int(run[0]), len(run) * chunk, [access], 1)
+        buffer = Buffer(base, span, page_bytes=page_bytes(index))
         weakref.finalize(buffer, undo.pop_all().close)
     return buffer

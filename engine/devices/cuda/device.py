@@ -1,4 +1,4 @@
-"""The Device that a real card answers."""
+"""The Device interface on a real card."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,11 +16,12 @@ from gematlas.engine.devices.cuda import aliasing, driver
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
 from gematlas.engine.devices.cuda.kernels import (
+    BASIS_VECTORS,
     CACHE_CONTROL_FROM,
-    CHAIN_LINKS,
+    CHASE_UNROLL,
     CLUSTER_MEMBERS,
     CLUSTERS_FROM,
-    LAP_VECTORS,
+    require_supported,
 )
 from gematlas.engine.devices.cuda.launcher import Launcher, address, upload, zeros
 from gematlas.engine.devices.cuda.packing import pack
@@ -33,7 +34,7 @@ from gematlas.engine.devices.device import (
     Transfer,
     UnsupportedError,
     check_offsets,
-    check_programs,
+    checked_batch,
 )
 from gematlas.engine.devices.program import Program
 
@@ -41,7 +42,7 @@ _THREADS = 1024
 _VECTOR = 16
 _WARP_PAIR = 64
 _CONTENDING_WARP_PAIRS = 256
-"""Over the whole card. Their atomics take ten times as long as one, which is enough to tell."""
+"""This counts the whole card. So many atomics take ten times as long as one, which shows contention."""
 _STREAM_SHARED_BYTES = 32 * KIB
 # These keep a launch near a tenth of a second, far from a display watchdog's limit.
 _ACCESSES_PER_LAUNCH = 300_000
@@ -53,6 +54,7 @@ _PERSISTING_L2_LIMIT = 6
 class CudaDevice:
     def __init__(self, index: int) -> None:
         self.card = driver.describe(index)
+        require_supported(self.card)
         self.launcher = Launcher(index, self.card)
         self._watch = Watch(self.launcher)
 
@@ -116,16 +118,14 @@ class CudaDevice:
     ) -> list[NDArray[np.uint16]]:
         if not programs:
             return []
-        check_programs(self, buffer, programs)
-        for program in programs:
-            limits.check_program(self.card, program)
-        rooms = [limits.shared_room(self.card, program.carve_out) for program in programs]
-        packed = pack(programs, rooms, self.card.sms, concurrent)
+        batch = checked_batch(self, buffer, programs)
+        limits.check_batch(self.card, batch)
+        packed = pack(batch, self.card, concurrent)
         with self.launcher.active():
             kernel = self.launcher.kernel("program")
             words = upload(packed.words, np.uint32)
             jobs = upload([wave.jobs for wave in packed.waves], np.uint32)
-            out = zeros(packed.result_ends[-1] + 1, np.uint16)
+            out = zeros(int(packed.result_ends[-1]) + 1, np.uint16)
             with self.launcher.controls(len(packed.waves)) as controls:
                 for row, (wave, control) in enumerate(zip(packed.waves, controls, strict=True)):
                     arguments = (
@@ -157,7 +157,7 @@ class CudaDevice:
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         if self._watch.sealing and len(streams) > 1:
-            # Repeats follow each other, so one burst inside a call could spoil most of them unseen.
+            # Repeats follow each other, so one burst inside a call could disturb most of them unseen.
             return [done for stream in streams for done in self.stream(buffer, [stream])]
         moved = []
         with self.launcher.active(), self.launcher.controls(len(streams)) as controls:
@@ -189,29 +189,27 @@ class CudaDevice:
             slowest = out.get().max(axis=1).tolist()
         return [Transfer(count, *times) for count, times in zip(moved, slowest, strict=True)]
 
-    def chain(self, op: Op, length: int) -> int:
-        if length % CHAIN_LINKS:
-            raise ValueError(f"a chain's length is a multiple of {CHAIN_LINKS}")
+    def pointer_chase(self, op: Op, length: int) -> int:
+        if length % CHASE_UNROLL:
+            raise ValueError(f"the length of a pointer chase must be a multiple of {CHASE_UNROLL}")
         with self.launcher.active():
-            link, out = zeros(1, np.uint64), zeros(1, np.uint32)
-            link.set(np.array([address(link)]))
-            self.launcher.kernel("chain").launch(
-                1, 1, (link, *_words(op, length // CHAIN_LINKS), out), _VECTOR
-            )
+            pointer, out = zeros(1, np.uint64), zeros(1, np.uint32)
+            pointer.set(np.array([address(pointer)]))
+            arguments = (pointer, *_words(op, length // CHASE_UNROLL), out)
+            self.launcher.kernel("pointer_chase").launch(1, 1, arguments, _VECTOR)
             return int(out.get()[0])
 
-    def lap(
-        self, buffer: Buffer, basis: Sequence[int], counts: Sequence[int], carve_out: int | None
-    ) -> NDArray[np.int32]:
+    def working_set_excess(
+        self, buffer: Buffer, basis: Sequence[int], lines: int, carve_out: int | None
+    ) -> int:
         check_offsets(buffer, np.bitwise_or.reduce(basis))
-        vectors = np.zeros(1, [("vectors", np.uint32, LAP_VECTORS)])
+        vectors = np.zeros(1, [("vectors", np.uint32, BASIS_VECTORS)])
         vectors["vectors"][0, : len(basis)] = basis
         with self.launcher.active():
-            out = zeros(len(counts), np.int32)
-            for row, count in enumerate(counts):
-                arguments = (np.uint64(buffer.address), vectors, *_words(count, 0), address(out, row))
-                self.launcher.kernel("lap").launch(1, 1, arguments, 0, carve_out)
-            return np.asarray(out.get())
+            out = zeros(1, np.int32)
+            arguments = (np.uint64(buffer.address), vectors, *_words(lines, 0), out)
+            self.launcher.kernel("working_set").launch(1, 1, arguments, 0, carve_out)
+            return int(out.get()[0])
 
     def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
         with self.launcher.active():
@@ -252,7 +250,7 @@ class CudaDevice:
         return ranks
 
     def _launch_alone(self, name: str, threads: int, arguments: Sequence[object]) -> None:
-        """Asks for so much shared memory that no SM can take two blocks."""
+        """Launches with so much shared memory that no SM can take two blocks."""
         self.launcher.kernel(name).launch(self.card.sms, threads, arguments, self.card.shared_bytes_per_block)
 
 

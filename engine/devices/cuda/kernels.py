@@ -1,13 +1,16 @@
-"""The fixed kernels: where each one's source is, and what it must be found to time."""
+"""The fixed kernels: the source file of each, and the accesses that its audit must find it timing."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
+from gematlas.atlas_data.model.card import Card
 from gematlas.engine.devices.cuda.audit import Burst, SingleAccesses, Untimed
 from gematlas.engine.devices.cuda.compiler import Binary, build, read_source
 from gematlas.engine.devices.cuda.sass import Instruction
-from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND
+from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, DeviceError
 
+MIN_COMPUTE_CAPABILITY = (7, 5)
+"""Current releases of NVRTC and nvdisasm support nothing older."""
 CACHE_CONTROL_FROM = 80
 """The first architecture with `discard` and eviction hints."""
 CLUSTERS_FROM = 90
@@ -19,9 +22,9 @@ _SHARED = r"LDS(\.U)?"
 _CONTROL = f"{_SHARED} {_SHARED}"
 _VECTOR_LOAD = r"LDG\.E\.128\.STRONG\.GPU"
 
-CHAIN_LINKS = 32
+CHASE_UNROLL = 32
 CLUSTER_MEMBERS = 8
-LAP_VECTORS = 16
+BASIS_VECTORS = 16
 _IN_FLIGHT = STREAM_ROUND // STREAM_BLOCK
 
 
@@ -30,20 +33,30 @@ class Rule(Protocol):
         """Raises AuditError."""
 
 
+def require_supported(card: Card) -> None:
+    if card.compute_capability < MIN_COMPUTE_CAPABILITY:
+        raise DeviceError(
+            "{} has compute capability {}.{}, and probing needs {}.{} (Turing) or later. ".format(
+                card.name, *card.compute_capability, *MIN_COMPUTE_CAPABILITY
+            )
+            + "The bundled atlases and their twins work without a card."
+        )
+
+
 def rules(architecture: int) -> dict[str, dict[str, Rule]]:
-    """For each file of kernels/, its kernels and their audits."""
+    """Returns, for each file of kernels/, its kernels and their audits."""
     hinted = (_LOAD, _LOAD) if architecture >= CACHE_CONTROL_FROM else ()
     clustered: dict[str, dict[str, Rule]] = {"cluster": {"cluster": SingleAccesses((r"LD\.E\.STRONG\.GPU",))}}
     return {
         **(clustered if architecture >= CLUSTERS_FROM else {}),
-        "lap": {"lap": Burst((_LOAD_L1,), 1, also=())},
+        "working_set": {"working_set": Burst((_LOAD_L1,), 1, also=())},
         "clocks": {"clocks": Untimed(clock_reads=1)},
         "fill": {"fill": Untimed()},
         "watch": {"watch": Untimed(), "seal": Untimed()},
         "latency_map": {"latency_map": SingleAccesses((_LOAD, _ATOMIC))},
         "program": {"program": SingleAccesses((_LOAD, _LOAD_L1, _ATOMIC, _SHARED, _CONTROL, *hinted))},
         "contention": {"contention": Burst((_ATOMIC,), 4)},
-        "chain": {"chain": Burst((_SHARED, r"LDG\.E\.64\.STRONG\.(SM|CTA)"), CHAIN_LINKS)},
+        "pointer_chase": {"pointer_chase": Burst((_SHARED, r"LDG\.E\.64\.STRONG\.(SM|CTA)"), CHASE_UNROLL)},
         "stream": {
             "stream_load": Burst((_VECTOR_LOAD,), _IN_FLIGHT),
             "stream_load_lines": Burst((_VECTOR_LOAD,), _IN_FLIGHT, ("STS", r"LDG\.E(\.SYS)?")),

@@ -1,16 +1,17 @@
 """Lays access programs out as kernels/program.cu reads them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.engine.devices.limits import shared_needed
-from gematlas.engine.devices.program import Program
+from gematlas.atlas_data.model.card import Card
+from gematlas.engine.devices import limits
+from gematlas.engine.devices.batch import Batch, Ints, starts_of
 
-_WORD = 4
-_JOB_WORDS = 12
+_WORD_BYTES = 4
+_JOB_WORDS, _STEP_WORDS = 12, 4
 
 
 @dataclass
@@ -18,68 +19,62 @@ class Wave:
     """The programs of one launch, each on SMs of its own."""
 
     jobs: NDArray[np.uint32]
+    """For each SM, the position of its job among the words, or 0 if it has none."""
     carve_out: int | None
     shared_bytes: int = 0
 
 
-@dataclass
-class Packed:
-    waves: list[Wave] = field(default_factory=list)
-    result_ends: list[int] = field(default_factory=list)
-    _pieces: list[NDArray[np.uint32]] = field(default_factory=lambda: [np.zeros(_JOB_WORDS, np.uint32)])
-    _length: int = _JOB_WORDS
-    _tables: dict[int, tuple[int, int, bool]] = field(default_factory=dict)
-
-    @property
-    def words(self) -> NDArray[np.uint32]:
-        return np.concatenate(self._pieces)
-
-    def _append(self, words: NDArray[np.uint32]) -> int:
-        position = self._length
-        padding = -len(words) % 4  # jobs are read 16 bytes at a time
-        self._pieces += [words, np.zeros(padding, np.uint32)]
-        self._length += len(words) + padding
-        return position
-
-    def _table(self, table: NDArray[np.int64]) -> tuple[int, int, bool]:
-        if id(table) not in self._tables:
-            entries = np.asarray(table, np.int64) // _WORD
-            wide = bool((entries >> 32).any())
-            words = entries.view(np.uint32) if wide else entries.astype(np.uint32)
-            self._tables[id(table)] = (self._append(words), len(words), wide)
-        return self._tables[id(table)]
-
-    def add(self, program: Program, room: int) -> tuple[int, int]:
-        """Gives the position of the program's job and the shared memory that it takes."""
-        table, table_words, wide = self._table(program.table)
-        timed = program.timed_accesses
-        needed = shared_needed(len(program.steps), timed)
-        staged = needed + 4 * table_words <= room
-        op, sm, pace, first, count, stride = np.array(program.steps, np.int64).reshape(-1, 6).T
-        columns = (
-            np.where(stride, first // _WORD, first),
-            count,
-            stride // _WORD,
-            sm | op << 16 | pace << 24,
-        )
-        steps = self._append(np.stack(columns, 1).astype(np.uint32).ravel())
-        results = self.result_ends[-1] if self.result_ends else 0
-        self.result_ends.append(results + timed)
-        job = np.zeros(_JOB_WORDS, np.uint32)
-        job[:7] = (steps, len(program.steps), table, table_words, wide, staged, results)
-        return self._append(job), needed + 4 * table_words * staged
+class Packed(NamedTuple):
+    words: NDArray[np.uint32]
+    """An empty job, then every program's job, then all steps, and then all tables."""
+    waves: list[Wave]
+    result_ends: Ints
 
 
-def pack(programs: Sequence[Program], rooms: Sequence[int], sms: int, concurrent: bool) -> Packed:
-    """`rooms` holds the shared memory that each program may take."""
-    packed = Packed()
-    for program, room in zip(programs, rooms, strict=True):
-        position, shared_bytes = packed.add(program, room)
-        actors = list(program.sms)
-        last = packed.waves[-1] if concurrent and packed.waves else None
-        if last is None or last.carve_out != program.carve_out or last.jobs[actors].any():
-            last = Wave(np.zeros(sms, np.uint32), program.carve_out)
-            packed.waves.append(last)
-        last.jobs[actors] = position
-        last.shared_bytes = max(last.shared_bytes, shared_bytes)
-    return packed
+def pack(batch: Batch, card: Card, concurrent: bool) -> Packed:
+    table_words = limits.table_words(batch)
+    wide = table_words > np.diff(batch.table_starts)
+    # The kernel reads 16 bytes at a time, so every table starts on such a boundary.
+    table_places = starts_of(table_words + -table_words % 4)
+    steps_start = _JOB_WORDS * (1 + len(batch))
+    tables_start = steps_start + _STEP_WORDS * len(batch.op)
+    words = np.zeros(tables_start + table_places[-1], np.uint32)
+
+    shared_bytes, staged = limits.shared_use(card, batch)
+    result_starts = starts_of(batch.timed_accesses)
+    job_fields = (
+        steps_start + _STEP_WORDS * batch.step_starts[:-1],
+        np.diff(batch.step_starts),
+        tables_start + table_places[batch.table],
+        table_words[batch.table],
+        wide[batch.table],
+        staged,
+        result_starts[:-1],
+    )
+    words[_JOB_WORDS:steps_start].reshape(-1, _JOB_WORDS)[:, : len(job_fields)] = np.stack(job_fields, 1)
+    step_fields = (
+        np.where(batch.stride, batch.first // _WORD_BYTES, batch.first),
+        batch.count,
+        batch.stride // _WORD_BYTES,
+        batch.sm | batch.op << 16 | batch.pace << 24,
+    )
+    words[steps_start:tables_start] = np.stack(step_fields, 1).ravel()
+
+    entries, starts = batch.entries // _WORD_BYTES, batch.table_starts.tolist()
+    for number, place in enumerate((tables_start + table_places[:-1]).tolist()):
+        table = entries[starts[number] : starts[number + 1]]
+        words[place : place + table_words[number]] = table.view(np.uint32) if wide[number] else table
+    return Packed(words, _waves(batch, card.sms, shared_bytes.tolist(), concurrent), result_starts[1:])
+
+
+def _waves(batch: Batch, sms: int, shared_bytes: list[int], concurrent: bool) -> list[Wave]:
+    waves: list[Wave] = []
+    busy: set[int] = set()
+    for number, (used, carve_out) in enumerate(zip(batch.sms_by_program(), batch.carve_outs, strict=True)):
+        if not (concurrent and waves and waves[-1].carve_out == carve_out and busy.isdisjoint(used)):
+            waves.append(Wave(np.zeros(sms, np.uint32), carve_out))
+            busy.clear()
+        busy.update(used)
+        waves[-1].jobs[list(set(used))] = _JOB_WORDS * (1 + number)
+        waves[-1].shared_bytes = max(waves[-1].shared_bytes, shared_bytes[number])
+    return waves

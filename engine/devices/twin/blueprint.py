@@ -1,4 +1,4 @@
-"""Everything that decides how a twin behaves. An atlas gives one, and tests plant their own."""
+"""A blueprint decides how a twin behaves. An atlas gives one, and tests build their own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ AddressFunction = Callable[[Ints], NDArray[np.integer]]
 
 
 def scrambled(count: int) -> AddressFunction:
-    """A stand-in index that spreads lines evenly over `count` places, with no structure to find."""
+    """Returns a stand-in index that spreads lines evenly over `count` places, with no structure to find."""
 
     def index(addresses: Ints) -> Ints:
         mixed = (addresses // LINE).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -88,7 +88,7 @@ class Latencies:
     load: NDArray[np.floating]
     """SM × slice: a hit in the reader's partition, on the home line or its copy."""
     far_load_extra: float
-    """What a far load that finds no copy takes beyond a far atomic."""
+    """How much longer a far load that finds no copy takes than a far atomic."""
     near_miss_extra: float
     far_miss_extra: float
     remote_shared: NDArray[np.floating] | None = None
@@ -111,7 +111,11 @@ class Rates:
     gpc_read: float = np.inf
     slice_read: float = np.inf
     partition_read: float = np.inf
-    """One way over the link between the partitions."""
+    """The rate in one direction over the link between the partitions."""
+    l2_stream_bytes: float | None = None
+    """The largest footprint that all SMs read at L2's rate. By default the geometry decides."""
+    sm_dram_read: float | None = None
+    """The rate at which one SM reads DRAM. By default it falls below `sm_read` as the latency rises."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,8 @@ class Tlb:
     entries: int
     entry_bytes: int
     miss_cycles: float
+    sets: int = 1
+    """Consecutive entries go to the sets in turn."""
 
 
 @dataclass(frozen=True)

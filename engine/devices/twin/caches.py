@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.cache_rules import L1Effect, Rules, Served
 from gematlas.atlas_data.cache.operations import Op, Operator
-from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.engine.caches.levels import CacheShape, L1Caches, L2Cache
 from gematlas.engine.caches.records import Request, dtype_of
 
@@ -87,7 +86,7 @@ class Caches:
         self._l2.run(requests, order)
         return np.array(requests["served"], np.uint8)
 
-    def l2_tags(self) -> Ints:
+    def l2_tags(self) -> NDArray[np.int64]:
         """Returns, as set × way, the number of the line that is held, or EMPTY."""
         return self._l2.tags.copy()
 

@@ -11,13 +11,15 @@ class Level:
     sets: int
     policy: Policy
     miss_cycles: float
-    """What an access takes longer if the next level serves it."""
+    """How much longer an access takes if the next level serves it."""
     shared_by: str = "SM"
     """SM, TPC, GPC or card."""
     per_sm: int = 1
     """Caches in an SM, to which its warps go in turn."""
     masks: tuple[int, ...] | None = None
     """An XOR index; by default the line's number modulo the sets."""
+    kernel_constants: tuple[int, ...] = ()
+    """Offsets in another bank that the kernel has read into this cache before its walk starts."""
 
 
 @dataclass(frozen=True)
@@ -51,5 +53,3 @@ class ConstantBlueprint:
     """Where the code starts, counted from the end of the bank."""
     prefetch_bytes: int = 0
     """Code that is fetched beyond the last instruction run."""
-    own_constants: tuple[int, ...] = ()
-    """Offsets in another bank that the kernel reads, by every path, before its walk."""

@@ -1,4 +1,4 @@
-"""The Device that a twin answers."""
+"""The Device interface on a twin."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,20 +9,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache.cache_rules import Served
+from gematlas.atlas_data.cache.cache_rules import L1Effect, Served
 from gematlas.atlas_data.cache.gf2 import span
 from gematlas.atlas_data.cache.operations import Op, Operator
 from gematlas.atlas_data.model.record import Scalar
-from gematlas.atlas_data.util.batches import batches
+from gematlas.atlas_data.util.batches import BATCH, batches
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices import limits
+from gematlas.engine.devices.batch import Batch, starts_of
 from gematlas.engine.devices.device import (
     Buffer,
     Stream,
     Transfer,
     UnsupportedError,
     check_offsets,
-    check_programs,
+    checked_batch,
 )
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.devices.twin import throughput
@@ -35,12 +36,12 @@ from gematlas.engine.devices.twin.translation import translation_cycles
 
 _BARRIER_SKEW = 20
 _GPC_CLOCK_GAP = 300_000
-_HAMMERING_CYCLES = 20_000
+_CONTENTION_CYCLES = 20_000
 _OUTLIER_CYCLES = 400
 
 
-class _Played(NamedTuple):
-    """One entry for each access of a program."""
+class _Accesses(NamedTuple):
+    """Each array has one entry for each access of some programs."""
 
     ops: NDArray[np.int16]
     sms: NDArray[np.int16]
@@ -50,18 +51,19 @@ class _Played(NamedTuple):
     timed: NDArray[np.bool_]
 
 
-def _peeked(played: _Played, start: int, memory: dict[int, int]) -> list[int]:
-    """The value that each PEEK read: an L1 hit gives what that SM last saw."""
+def _peeked_values(accesses: _Accesses, start: int, memory: dict[int, int]) -> list[int]:
+    """Returns the value that each PEEK read. An L1 hit gives the value that the SM saw last."""
     seen: dict[tuple[int, int], int] = {}
     values = []
-    addresses = start + played.offsets
-    for op, sm, address, served in zip(played.ops, played.sms, addresses, played.served, strict=True):
-        if op in (Op.STORE, Operator.MARK):
+    relevant = np.isin(accesses.ops, (Op.STORE, Operator.MARK, Operator.PEEK))
+    columns = (accesses.ops, accesses.sms, start + accesses.offsets, accesses.served)
+    for op, sm, address, served in zip(*(column[relevant].tolist() for column in columns), strict=True):
+        if op != Operator.PEEK:
             memory[address] = int(op == Operator.MARK)
-        if op == Operator.PEEK:
-            if served != Served.L1 or (sm, address) not in seen:
-                seen[sm, address] = memory.get(address, 0)
-            values.append(seen[sm, address])
+            continue
+        if served != Served.L1 or (sm, address) not in seen:
+            seen[sm, address] = memory.get(address, 0)
+        values.append(seen[sm, address])
     return values
 
 
@@ -120,47 +122,53 @@ class Twin:
     def run(
         self, buffer: Buffer, programs: Sequence[Program], *, concurrent: bool = False
     ) -> list[NDArray[np.uint16]]:
-        check_programs(self, buffer, programs)
-        for program in programs:
-            limits.check_program(self.card, program)
-            self.unstaged_programs += not limits.table_fits(self.card, program)
-        return [self._run(buffer, program) for program in programs]
+        if not programs:
+            return []
+        batch = checked_batch(self, buffer, programs)
+        limits.check_batch(self.card, batch)
+        shared_bytes, staged = limits.shared_use(self.card, batch)
+        self.unstaged_programs += int((~staged).sum())
+        # Without a request, the driver takes the smallest carve-out that the program fits in.
+        needed = (shared_bytes + self.card.shared_bytes_per_sm - self.card.shared_bytes_per_block).tolist()
+        carve_outs = [
+            own if asked is None else asked for asked, own in zip(batch.carve_outs, needed, strict=True)
+        ]
+        cycles = self._run(buffer, batch, carve_outs)
+        return np.split(cycles, np.cumsum(batch.timed_accesses)[:-1])
 
     def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
         check_offsets(buffer, pairs)
         slices = self._slices(buffer, np.ravel(pairs)).reshape(-1, 2)
-        cycles = _HAMMERING_CYCLES * np.where(slices[:, 0] == slices[:, 1], 1.9, 1.0)
-        return np.asarray(cycles * self._stretch(len(cycles)), np.int32)
+        cycles = _CONTENTION_CYCLES * np.where(slices[:, 0] == slices[:, 1], 1.9, 1.0)
+        return np.asarray(cycles * self._time_factors(len(cycles)), np.int32)
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         transfers = []
-        for stream, stretch in zip(streams, self._stretch(len(streams)), strict=True):
+        for stream, factor in zip(streams, self._time_factors(len(streams)), strict=True):
             check_offsets(buffer, [stream.footprint - 1] if stream.lines is None else stream.lines)
             limits.check_stream(self.card, stream)
             slices = None if stream.lines is None else np.unique(self._slices(buffer, stream.lines))
             moved = stream.footprint * stream.passes
-            cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, slices) * stretch
+            cycles = moved / throughput.bytes_per_cycle(self.blueprint, stream, slices) * factor
             transfers.append(Transfer(moved, round(cycles), round(1000 * cycles / self.card.sm_clock_mhz)))
-            # Streams are not played line by line: one that overflows L2 just empties it.
+            # Streams are not simulated line by line. One that overflows L2 empties it.
             if stream.op is not Op.SHARED and throughput.l2_load(self.blueprint, stream) > 1:
                 self._live_caches = None
         return transfers
 
-    def chain(self, op: Op, length: int) -> int:
+    def pointer_chase(self, op: Op, length: int) -> int:
         latencies = self.blueprint.latencies
-        link = (latencies.shared if op is Op.SHARED else latencies.l1) - latencies.overhead
-        return round(latencies.overhead + length * link)
+        hit = (latencies.shared if op is Op.SHARED else latencies.l1) - latencies.overhead
+        return round(latencies.overhead + length * hit)
 
-    def lap(
-        self, buffer: Buffer, basis: Sequence[int], counts: Sequence[int], carve_out: int | None
-    ) -> NDArray[np.int32]:
-        excess = []
-        for count in counts:
-            order = np.arange(count)
-            program = Program(span(basis)[order ^ order >> 1], carve_out=carve_out)
-            program.over(Op.LOAD_L1, 0, Pace.SERIAL).over(Op.LOAD_L1, 0, Pace.TIMED)
-            excess.append((self._run(buffer, program) - round(self.blueprint.latencies.l1)).sum())
-        return np.array(excess, np.int32)
+    def working_set_excess(
+        self, buffer: Buffer, basis: Sequence[int], lines: int, carve_out: int | None
+    ) -> int:
+        order = np.arange(lines)
+        program = Program(span(basis[: int(lines).bit_length()])[order ^ order >> 1])
+        program.over(Op.LOAD_L1, 0, Pace.SERIAL).over(Op.LOAD_L1, 0, Pace.TIMED)
+        cycles = self._run(buffer, Batch([program]), [carve_out])
+        return int(cycles.sum()) - lines * round(self.blueprint.latencies.l1)
 
     def alias(self, span: int, starts: Sequence[int], chunk: int) -> Buffer:
         return self._memory.alias(span, starts, chunk)
@@ -183,45 +191,83 @@ class Twin:
         finally:
             self._set_aside = None
 
-    def _run(self, buffer: Buffer, program: Program) -> NDArray[np.uint16]:
-        played, noise = self._play(buffer, program), self.blueprint.noise
-        if not played.timed.any():
-            return np.empty(0, np.uint16)
-        timed = slice(None) if played.timed.all() else played.timed
-        ops, sms, slices = played.ops[timed], played.sms[timed], played.slices[timed]
-        delays = self._rng.normal(0, noise.cycles, len(ops))
-        delays[self._rng.random(len(ops)) < noise.outliers] += _OUTLIER_CYCLES
-        delays += translation_cycles(self.blueprint.tlbs, buffer.address, played.offsets)[timed]
-        cycles = self._timing.cycles(ops, sms, slices, played.served[timed], delays)
-        if (peeks := ops == Operator.PEEK).any():
-            values = np.array(_peeked(played, buffer.address, self._words))
-            cycles[peeks] = values[played.timed[played.ops == Operator.PEEK]]
-        return cycles
+    def _run(self, buffer: Buffer, batch: Batch, carve_outs: Sequence[int | None]) -> NDArray[np.uint16]:
+        """Returns the timed latencies of all programs, joined."""
+        l1, cycles = self.blueprint.l1, [np.empty(0, np.uint16)]
+        capacities = {size: l1.data_bytes(size) // LINE // l1.slices for size in set(carve_outs)}
+        for programs, capacity in self._groups(batch, [capacities[size] for size in carve_outs]):
+            steps = slice(batch.step_starts[programs.start], batch.step_starts[programs.stop])
+            accesses = self._simulate(buffer, batch, steps, capacity)
+            if accesses.timed.any():
+                lengths = np.bincount(batch.program[steps] - programs.start, batch.count[steps])
+                cycles.append(self._time(buffer, accesses, starts_of(lengths.astype(np.int64))))
+        return np.concatenate(cycles)
 
-    def _play(self, buffer: Buffer, program: Program) -> _Played:
+    def _groups(self, batch: Batch, capacities: Sequence[int]) -> Iterator[tuple[slice, int | None]]:
+        """Yields runs of programs that cannot see each other's lines in L1, and so can be simulated as one.
+
+        With each comes the capacity of an L1 slice, or None if no program of the run fills L1.
+        """
+        fills = batch.total(self._fills_l1[batch.op]).tolist()
+        peeks = batch.total(batch.op == Operator.PEEK).tolist()
+        lengths = batch.total(batch.count).tolist()
+        start, length, capacity, filled = 0, 0, None, set[int]()
+        for at, sms in enumerate(batch.sms_by_program()):
+            resized = fills[at] and capacity not in (None, capacities[at])
+            if at and (length >= BATCH or resized or peeks[at] or not filled.isdisjoint(sms)):
+                yield slice(start, at), capacity
+                start, length, capacity, filled = at, 0, None, set()
+            length += lengths[at]
+            if fills[at]:
+                capacity = capacities[at]
+                filled.update(sms)
+        yield slice(start, len(batch)), capacity
+
+    def _simulate(self, buffer: Buffer, batch: Batch, steps: slice, l1_capacity: int | None) -> _Accesses:
         l1, l2, caches = self.blueprint.l1, self.blueprint.l2, self._caches()
-        steps = np.array([(s.op, s.sm, s.timed, s.count) for s in program.steps], np.int64).reshape(-1, 4)
-        ops, sms, timed = np.repeat(steps[:, :3].T.astype(np.int16), steps[:, 3], axis=1)
-        offsets = np.concatenate([program.table[:0], *map(program.offsets, program.steps)])
+        counts, offsets = batch.count[steps], batch.offsets(steps)
+        ops, sms = (column[steps].astype(np.int16).repeat(counts) for column in (batch.op, batch.sm))
         slices, served = np.empty(len(ops), np.int16), np.empty(len(ops), np.uint8)
-        uses_l1 = any(step.op in (Op.LOAD_L1, Operator.PEEK) for step in program.steps)
-        caches.start_launch(l1.data_bytes(program.carve_out) // LINE // l1.slices)
-        for batch in batches(len(ops)):
-            addresses = physical(buffer, offsets[batch])
-            homes = slices[batch] = l2.route(addresses).astype(np.int64)
+        caches.start_launch(l1_capacity or 0)
+        for part in batches(len(ops)):
+            addresses = physical(buffer, offsets[part])
+            homes = slices[part] = l2.route(addresses).astype(np.int64)
             sets = l2.set_index(addresses)
             copy_sets = l2.copy_set_index(addresses) if l2.copy_set_index else sets
-            readers = self.blueprint.sm_partition.take(sms[batch])
-            served[batch] = caches.access(
-                ops[batch],
-                sms[batch],
+            readers = self.blueprint.sm_partition.take(sms[part])
+            served[part] = caches.access(
+                ops[part],
+                sms[part],
                 addresses,
-                l1.index(buffer.address + offsets[batch]) if uses_l1 else 0,
+                0 if l1_capacity is None else l1.index(buffer.address + offsets[part]),
                 homes * l2.sets + sets,
                 np.maximum(l2.copy_table.take(readers * len(l2.slice_fbp) + homes) * l2.sets + copy_sets, -1),
                 readers != l2.slice_partition.take(homes),
             )
-        return _Played(ops, sms, offsets, slices, served, timed.astype(bool))
+        return _Accesses(ops, sms, offsets, slices, served, batch.timed[steps].repeat(counts))
+
+    def _time(self, buffer: Buffer, accesses: _Accesses, program_starts: Ints) -> NDArray[np.uint16]:
+        noise, timed = self.blueprint.noise, slice(None) if accesses.timed.all() else accesses.timed
+        ops, sms, slices = accesses.ops[timed], accesses.sms[timed], accesses.slices[timed]
+        delays = self._rng.normal(0, noise.cycles, len(ops))
+        delays[self._rng.random(len(ops)) < noise.outliers] += _OUTLIER_CYCLES
+        if tlbs := self.blueprint.tlbs:
+            penalties, addresses = np.zeros(len(accesses.ops)), buffer.address + accesses.offsets
+            for at in np.flatnonzero(np.diff(program_starts) > min(tlb.entries // tlb.sets for tlb in tlbs)):
+                own = slice(program_starts[at], program_starts[at + 1])
+                penalties[own] = translation_cycles(tlbs, addresses[own])
+            delays += penalties[timed]
+        cycles = self._timing.cycles(ops, sms, slices, accesses.served[timed], delays)
+        if (peeks := ops == Operator.PEEK).any():
+            values = np.array(_peeked_values(accesses, buffer.address, self._words))
+            cycles[peeks] = values[accesses.timed[accesses.ops == Operator.PEEK]]
+        return cycles
+
+    @cached_property
+    def _fills_l1(self) -> NDArray[np.bool_]:
+        """For each operation, whether it brings its line into L1."""
+        filling = [int(op) for op, effect in self.blueprint.rules.l1_effects if effect & L1Effect.FILLS]
+        return np.isin(np.arange(max(Operator) + 1), filling)
 
     @cached_property
     def _timing(self) -> Timing:
@@ -244,7 +290,7 @@ class Twin:
     def _slices(self, buffer: Buffer, offsets: Ints) -> NDArray[np.integer]:
         return self.blueprint.l2.route(physical(buffer, offsets))
 
-    def _stretch(self, count: int) -> NDArray[np.float64]:
-        """What noise makes of whole kernels' times: an outlier doubles one."""
+    def _time_factors(self, count: int) -> NDArray[np.float64]:
+        """Returns the factors by which noise changes the times of whole kernels. An outlier doubles one."""
         noise = self.blueprint.noise
         return self._rng.normal(1, noise.share, count) + (self._rng.random(count) < noise.outliers)

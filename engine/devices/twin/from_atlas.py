@@ -1,4 +1,4 @@
-"""The blueprint of the card that an atlas describes.
+"""Builds the blueprint of the card that an atlas describes.
 
 What the atlas lacks gets a plain stand-in, so that the twin runs. Whatever is probed from a twin is marked
 simulated, stand-ins included.
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.policies import policy_named
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.copy_slices import copy_slices
 from gematlas.atlas_data.model.known_rules import known_rules
@@ -27,7 +28,7 @@ from gematlas.engine.devices.twin.blueprint import (
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.devices.twin.l1_from_atlas import l1_of, tlbs_of, with_l1_rules
 
-_NEEDS = ("topology.gpcs", "l2.partitions", "l2.slices", "l2.fbps")
+_NEEDS = (schema.GPCS, schema.L2_PARTITIONS, schema.L2_SLICES, schema.L2_FBPS)
 _STAND_IN_WAYS = 8
 
 
@@ -37,42 +38,42 @@ def blueprint_of(atlas: Atlas) -> Blueprint:
     card, sms = atlas.card, np.arange(atlas.card.sms)
     return Blueprint(
         card=replace(card, identity=f"twin-{card.identity.removeprefix('twin-')}", simulated=True),
-        sm_tpc=_ints(atlas, "topology", "sm_tpc") if atlas.knows("topology.tpcs") else sms // 2,
-        sm_gpc=_ints(atlas, "topology", "sm_gpc"),
-        sm_partition=_ints(atlas, "topology", "sm_partition"),
+        sm_tpc=_ints(atlas, schema.SM_TPC) if atlas.knows(schema.TPCS) else sms // 2,
+        sm_gpc=_ints(atlas, schema.SM_GPC),
+        sm_partition=_ints(atlas, schema.SM_PARTITION),
         l1=l1_of(atlas),
         tlbs=tlbs_of(atlas),
         l2=_l2(atlas),
         latencies=_latencies(atlas),
         rates=_rates(atlas),
-        assumed=() if atlas.l2.sets.index else ("l2.set_index",),
+        assumed=() if atlas.l2.sets.index else (schema.L2_SET_INDEX,),
         rules=with_l1_rules(known_rules(atlas), atlas),
         constants=constants_of(atlas),
         cache_control=card.compute_capability >= (8, 0),
     )
 
 
-def _ints(atlas: Atlas, probe: str, name: str) -> Ints:
-    return atlas.map(probe, name).astype(np.int64)
+def _ints(atlas: Atlas, key: schema.MapKey) -> Ints:
+    return atlas.map(key).astype(np.int64)
 
 
 def _l2(atlas: Atlas) -> L2Blueprint:
-    slice_fbp = _ints(atlas, "slices", "slice_fbp")
-    ways = atlas.value_or("l2.ways", _STAND_IN_WAYS)
-    sets = atlas.value_or("l2.sets", max(1, atlas.card.l2_bytes // LINE // len(slice_fbp) // ways))
+    slice_fbp = _ints(atlas, schema.SLICE_FBP)
+    ways = atlas.value_or(schema.L2_WAYS, _STAND_IN_WAYS)
+    sets = atlas.value_or(schema.L2_SETS, max(1, atlas.card.l2_bytes // LINE // len(slice_fbp) // ways))
     return L2Blueprint(
-        slice_partition=_ints(atlas, "slices", "slice_partition"),
+        slice_partition=_ints(atlas, schema.SLICE_PARTITION),
         slice_fbp=slice_fbp,
         copy_slice=copy_slices(atlas)[0],
         sets=sets,
-        policy=policy_named(atlas.value_or("l2.policy", "lru"), ways),
+        policy=policy_named(atlas.value_or(schema.L2_POLICY, "lru"), ways),
         route=_route(atlas),
         set_index=_set_index(atlas, sets),
     )
 
 
 def _set_index(atlas: Atlas, sets: int) -> AddressFunction:
-    """The closed form. Without one, an even spread over the sets that the known XORs leave open stands in."""
+    """Returns the set index. Without one, lines spread over the sets that the known XORs leave open."""
     index, xors = atlas.l2.sets.index, atlas.l2.sets.xors
     if index is not None:
         return index.sets
@@ -83,47 +84,45 @@ def _set_index(atlas: Atlas, sets: int) -> AddressFunction:
 
 
 def _route(atlas: Atlas) -> AddressFunction:
-    """The slice hash. Without one, the page that was mapped stands in for all."""
+    """Returns the slice hash. Without one, every page is given the slices of the page that was mapped."""
     if frames := atlas.l2.sets.frames:
         return frames.pages(np.arange(atlas.card.memory_bytes // PAGE)).slices
     if atlas.l2.hash is not None:
         return atlas.l2.hash.slices
-    page = np.maximum(atlas.map("slices", "line_slice"), 0)
+    page = np.maximum(atlas.map(schema.LINE_SLICE), 0)
     return lambda addresses: page[addresses % PAGE // LINE]
 
 
 def _latencies(atlas: Atlas) -> Latencies:
-    atomic, load = (
-        atlas.map("slices", name).astype(np.float64) for name in ("slice_latency", "load_latency")
-    )
-    if atlas.knows("topology.tpcs"):
+    atomic, load = (atlas.map(key).astype(np.float64) for key in (schema.SLICE_LATENCY, schema.LOAD_LATENCY))
+    if atlas.knows(schema.TPCS):
         # What differs within a TPC is the measurement's noise, and the twin adds its own.
-        tpc = atlas.map("topology", "sm_tpc")
+        tpc = atlas.map(schema.SM_TPC)
         together = (tpc[:, None] == tpc) / np.bincount(tpc)[tpc]
         atomic, load = together @ atomic, together @ load
-    far = atlas.map("topology", "sm_partition")[:, None] != atlas.map("slices", "slice_partition")
-    overhead = atlas.value_or("timing.overhead", 10.0)
+    far = atlas.map(schema.SM_PARTITION)[:, None] != atlas.map(schema.SLICE_PARTITION)
+    overhead = atlas.value_or(schema.TIMING_OVERHEAD, 10.0)
     near_hit = load[~far].mean() - overhead
     far_atomic = atomic[far].mean() - overhead if far.any() else near_hit
-    far_hit = atlas.value_or("l2.latency.far", far_atomic)
-    near_miss_extra = atlas.value_or("dram.latency.near", 2 * near_hit) - near_hit
+    far_hit = atlas.value_or(schema.L2_LATENCY_FAR, far_atomic)
+    near_miss_extra = atlas.value_or(schema.DRAM_LATENCY_NEAR, 2 * near_hit) - near_hit
     return Latencies(
         overhead=overhead,
-        shared=overhead + atlas.value_or("shared.latency", near_hit / 10),
-        l1=overhead + atlas.value_or("l1.latency", near_hit / 8),
+        shared=overhead + atlas.value_or(schema.SHARED_LATENCY, near_hit / 10),
+        l1=overhead + atlas.value_or(schema.L1_LATENCY, near_hit / 8),
         atomic=atomic,
         load=load,
         far_load_extra=far_hit - far_atomic,
         near_miss_extra=near_miss_extra,
-        far_miss_extra=atlas.value_or("dram.latency.far", far_hit + near_miss_extra) - far_hit,
+        far_miss_extra=atlas.value_or(schema.DRAM_LATENCY_FAR, far_hit + near_miss_extra) - far_hit,
         remote_shared=_remote_shared(atlas),
     )
 
 
 def _remote_shared(atlas: Atlas) -> NDArray[np.float64] | None:
-    if not atlas.knows("link.sm_to_sm.latency"):
+    if not atlas.knows(schema.SM_TO_SM_LATENCY):
         return None
-    finding = atlas.findings["link.sm_to_sm.latency"]
+    finding = atlas.findings[schema.SM_TO_SM_LATENCY]
     cycles = atlas.evidence(finding.evidence).data.astype(np.float64)
     return np.where(cycles > 0, cycles, finding.raw or finding.value)
 
@@ -131,21 +130,24 @@ def _remote_shared(atlas: Atlas) -> NDArray[np.float64] | None:
 def _rates(atlas: Atlas) -> Rates:
     card = atlas.card
 
-    def per_cycle(key: str, stand_in: float) -> float:
+    def per_cycle(key: schema.Key[float], stand_in: float) -> float:
         return float(1000 * atlas.value(key) / card.sm_clock_mhz) if atlas.knows(key) else stand_in
 
+    curve = schema.SM_BANDWIDTH_CURVE
     pins = card.memory_bus_bits / 4 * card.memory_clock_mhz / card.sm_clock_mhz
     return Rates(
-        shared_read=atlas.value_or("shared.bandwidth.read", LINE),
-        shared_write=atlas.value_or("shared.bandwidth.write", LINE),
-        l1_read=atlas.value_or("l1.bandwidth.read", LINE),
-        sm_read=per_cycle("link.sm.bandwidth", LINE / 2),
-        sm_write=atlas.value_or("l1.bandwidth.write", LINE / 4),
-        l2_read=per_cycle("l2.bandwidth.read", 2 * pins),
-        l2_write=per_cycle("l2.bandwidth.write", 2 * pins),
-        dram_read=per_cycle("dram.bandwidth.read", pins),
-        dram_write=per_cycle("dram.bandwidth.write", pins),
-        gpc_read=per_cycle("link.gpc.bandwidth", np.inf),
-        slice_read=per_cycle("link.slice.bandwidth", np.inf),
-        partition_read=per_cycle("link.partition.bandwidth", np.inf),
+        shared_read=atlas.value_or(schema.SHARED_READ_BANDWIDTH, LINE),
+        shared_write=atlas.value_or(schema.SHARED_WRITE_BANDWIDTH, LINE),
+        l1_read=atlas.value_or(schema.L1_READ_BANDWIDTH, LINE),
+        sm_read=per_cycle(schema.LINK_SM_BANDWIDTH, LINE / 2),
+        sm_write=atlas.value_or(schema.L1_WRITE_BANDWIDTH, LINE / 4),
+        l2_read=per_cycle(schema.L2_READ_BANDWIDTH, 2 * pins),
+        l2_write=per_cycle(schema.L2_WRITE_BANDWIDTH, 2 * pins),
+        dram_read=per_cycle(schema.DRAM_READ_BANDWIDTH, pins),
+        dram_write=per_cycle(schema.DRAM_WRITE_BANDWIDTH, pins),
+        gpc_read=per_cycle(schema.LINK_GPC_BANDWIDTH, np.inf),
+        slice_read=per_cycle(schema.LINK_SLICE_BANDWIDTH, np.inf),
+        partition_read=per_cycle(schema.LINK_PARTITION_BANDWIDTH, np.inf),
+        l2_stream_bytes=atlas.value_or(schema.CARD_BANDWIDTH_KNEE("l2"), None),
+        sm_dram_read=float(atlas.map(curve)[-1]) if atlas.has_map(curve) else None,
     )

@@ -1,4 +1,4 @@
-"""What address translation adds to the twin's latencies."""
+"""The time that address translation adds to the twin's accesses."""
 
 from collections.abc import Sequence
 
@@ -10,29 +10,33 @@ from gematlas.engine.devices.twin.blueprint import Ints, Tlb
 
 
 @loop
-def _add_misses(
-    regions: Ints, last_use: Ints, entries: int, cost: float, cycles: NDArray[np.float64]
-) -> None:
-    """Charges each return to a region after at least `entries` others. A first touch counts as warm."""
-    held, horizon = 0, 0
+def _find_misses(regions: Ints, last_use: Ints, ways: int, missed: NDArray[np.bool_]) -> None:
+    """Marks each return to a region after at least `ways` others. A first touch counts as a hit."""
+    held, oldest = 0, 0
     for at in range(len(regions)):
-        if last_use[regions[at]] < horizon:
-            cycles[at] += cost * (last_use[regions[at]] >= 0)
+        if last_use[regions[at]] < oldest:
+            missed[at] = last_use[regions[at]] >= 0
             held += 1
         last_use[regions[at]] = at
-        while held > entries:
-            held -= last_use[regions[horizon]] == horizon
-            horizon += 1
+        while held > ways:
+            held -= last_use[regions[oldest]] == oldest
+            oldest += 1
 
 
-def translation_cycles(tlbs: Sequence[Tlb], start: int, offsets: Ints) -> NDArray[np.float64]:
-    """For one program's offsets from a virtual address, in order. Each level is fully associative and LRU."""
-    cycles, (low, high) = np.zeros(len(offsets)), (int(offsets.min()), int(offsets.max()))
+def translation_cycles(tlbs: Sequence[Tlb], addresses: Ints) -> NDArray[np.float64]:
+    """Returns the miss penalties of one program's virtual addresses. Every set of a TLB is LRU."""
+    cycles, (low, high) = np.zeros(len(addresses)), (int(addresses.min()), int(addresses.max()))
     for tlb in tlbs:
-        if len(offsets) > tlb.entries and high - low >= tlb.entries * tlb.entry_bytes:
-            regions = (offsets + ((start + low) % tlb.entry_bytes - low)) // tlb.entry_bytes
-            count = (high - low) // tlb.entry_bytes + 2
-            if count > len(offsets):
-                regions, count = np.unique(regions, return_inverse=True)[1], len(offsets)
-            _add_misses(regions, np.full(count, -1), tlb.entries, float(tlb.miss_cycles), cycles)
+        ways = tlb.entries // tlb.sets
+        if len(addresses) <= ways or high - low < tlb.entries * tlb.entry_bytes:
+            continue
+        regions = addresses // tlb.entry_bytes - low // tlb.entry_bytes
+        for number in range(tlb.sets):
+            in_set = slice(None) if tlb.sets == 1 else regions % tlb.sets == number
+            own, count = regions[in_set], (high - low) // tlb.entry_bytes + 2
+            if count > len(own):
+                own, count = np.unique(own, return_inverse=True)[1], len(own)
+            missed = np.zeros(len(own), np.bool_)
+            _find_misses(own, np.full(count, -1), ways, missed)
+            cycles[in_set] += tlb.miss_cycles * missed
     return cycles

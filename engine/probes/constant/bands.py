@@ -1,4 +1,4 @@
-"""Reads sets and ways off the constants that instructions evict.
+"""Finds sets and ways from the constants that instructions evict.
 
 Instructions a stride apart overflow a few neighbouring sets, since lines are fetched ahead. So they evict a
 band of constants, which repeats along the bank.
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache.policy_steps import Ints
+from gematlas.engine.devices.batch import Ints
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.probes.constant.constant_geometry import overflows
+from gematlas.engine.probes.constant.geometry import overflows
 
 
 class Band(NamedTuple):
-    """In lines of the bank."""
+    """All fields count lines of the bank."""
 
     period: int
     first: int
@@ -24,14 +24,14 @@ class Band(NamedTuple):
 
 
 def _evicted(cycles: NDArray[Any], threshold: float, period: int) -> NDArray[np.bool_]:
-    """Lap × line of the bank, folded: the places in a period at which a line missed in most laps."""
+    """Returns the places in a period at which a line of the bank missed in most passes."""
     return np.asarray(((cycles > threshold).mean(axis=0) > 0.5).reshape(-1, period).any(axis=0))
 
 
 def widest_period(cycles: NDArray[Any], threshold: float, strides: Ints) -> Band:
-    """Past one way's worth of lines, a longer stride brings no longer period, but several bands in each."""
-    for laps, stride in reversed(list(zip(cycles, strides.tolist(), strict=True))):
-        evicted = _evicted(laps, threshold, max(stride, 1))
+    """Returns the band at the longest stride that has only one. That stride is the size of a way."""
+    for passes, stride in reversed(list(zip(cycles, strides.tolist(), strict=True))):
+        evicted = _evicted(passes, threshold, max(stride, 1))
         starts = np.flatnonzero(evicted & ~np.roll(evicted, 1))
         if len(starts) == 1:
             return Band(stride, int(starts[0]), int(evicted.sum()))
@@ -39,10 +39,10 @@ def widest_period(cycles: NDArray[Any], threshold: float, strides: Ints) -> Band
 
 
 def follows(band: Band, cycles: NDArray[Any], threshold: float, step: int) -> NDArray[np.bool_]:
-    """Shift × set: whether it is as predicted, when the instructions move by 1, 2, 3… steps of lines."""
+    """Tells, as shift × set, whether the band follows instructions that move by 1, 2, 3… steps."""
     firsts = band.first + step * np.arange(1, len(cycles) + 1)
     predicted = (np.arange(band.period) - firsts[:, None]) % band.period < band.width
-    return np.asarray(predicted == [_evicted(laps, threshold, band.period) for laps in cycles])
+    return np.asarray(predicted == [_evicted(passes, threshold, band.period) for passes in cycles])
 
 
 def padded(groups: Sequence[Ints]) -> NDArray[np.int16]:
@@ -52,8 +52,8 @@ def padded(groups: Sequence[Ints]) -> NDArray[np.int16]:
     return table
 
 
-def ways(groups: NDArray[Any], laps: NDArray[Any], threshold: float) -> int:
-    sizes, overflowed = (groups >= 0).sum(axis=1), overflows(laps, threshold)
+def ways(groups: NDArray[Any], passes: NDArray[Any], threshold: float) -> int:
+    sizes, overflowed = (groups >= 0).sum(axis=1), overflows(passes, threshold)
     if not overflowed.any():
         raise InconclusiveError(f"all {sizes.max()} lines that there are for one set stay cached")
     most = int(sizes[overflowed].min()) - 1

@@ -1,9 +1,9 @@
 """The caches that hold instructions.
 
-One warp runs a loop over ever more straight-line code. The time of a block holds a level while the loop fits
-a cache, and the last footprint on a level is that cache's size. Fetching ahead hides the nearest cache from
-that curve, so there a single instruction is timed after ever more other code has run. Last, one warp fetches
-an instruction and other warps and SMs time it: those that share a cache get it as fast as the first would.
+One warp runs a loop over more and more straight-line code. The time of a block stays level while the loop
+fits a cache, and the last footprint on a level is that cache's size. Prefetching hides the nearest cache from
+that curve, so a single instruction is timed after more and more other code has run. Last, one warp fetches
+an instruction and other warps and SMs time it. Those that share a cache get it as fast as the first would.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,12 @@ from itertools import product
 
 import numpy as np
 
-from gematlas.atlas_data.cache.policy_steps import Ints
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.finding import inferred, measured
+from gematlas.atlas_data.model.finding import inferred
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.devices.batch import Ints
 from gematlas.engine.devices.constant_walk import (
     CODE_BLOCK,
     CODE_BYTES,
@@ -23,22 +24,24 @@ from gematlas.engine.devices.constant_walk import (
     WARPS,
     Path,
     Turn,
-    alone,
+    one_warp,
 )
 from gematlas.engine.devices.cuda.constant_code import generate_code_blocks
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, declared_findings, parameter
 from gematlas.engine.probes.constant import sharing
 from gematlas.engine.probes.constant.checks import CODE_SIZES_CHECK
 from gematlas.engine.probes.constant.code_walks import block_ends, blocks, loop_cycles, steps_of, straight
 
-_NAMES = ("l1", "gcc")
+_LEVELS = {"l1": schema.ICACHE_L1_BYTES, "gcc": schema.ICACHE_GCC_BYTES}
 """The last two caches before L2."""
-_L0_APART = 5
-_L1_APART = 25
-"""Cycles by which a fetch that misses the cache must exceed one that hits."""
-_FEWEST_SLOW = 4
+_MIN_L0_MISS_CYCLES = 5
+"""The fastest of several calls repeats to a cycle or two, so a larger delay is a miss."""
+_MIN_L1_MISS_CYCLES = 25
+"""A fetch from the GCC, which lies outside the TPC, is slower by well over this."""
+_MIN_SLOW_POINTS = 4
+"""The instruction must stay slow for this many sizes of code, or the step could be noise."""
 _REPEATS = 5
 """A call is now and then a few cycles late, but never early, so the fastest repeat counts."""
 
@@ -46,7 +49,7 @@ _REPEATS = 5
 @dataclass(frozen=True)
 class Settings:
     steps: int = parameter(8, 4, 16, "Evenly spaced footprints in each doubling")
-    laps: int = parameter(5, 3, 20, "Timed laps at each footprint")
+    laps: int = parameter(5, 3, 20, "Timed passes at each footprint")
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
@@ -56,10 +59,10 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     cycles = loop_cycles(caches, footprints, settings.laps)
     evidence = {
         "footprints": Array(footprints, ("footprint",), "B", "Bytes of code in the loop"),
-        "laps": Array(cycles, ("footprint", "lap"), "cycles", "Mean time of a block of code with its call"),
+        "laps": Array(cycles, ("footprint", "pass"), "cycles", "Mean time of a block of code with its call"),
     }
     context.progress(0.8, "timing single instructions")
-    if len(sizes := footprints[steps_of(cycles)]) >= len(_NAMES):
+    if len(sizes := footprints[steps_of(cycles)]) >= len(_LEVELS):
         evidence |= _single_instructions(context, int(sizes[-2]))
     return evidence
 
@@ -79,7 +82,9 @@ def _single_instructions(context: ProbeContext, l1_bytes: int) -> dict[str, Arra
         return [Turn(flush, *second), Turn(np.vstack([flush, fetch]), *first), Turn(fetch, *second)]
 
     between = np.arange(0, l1_bytes // 2 + 1, LINE)
-    walks = [alone(flush, fetch, straight(size), fetch) for size in between.tolist() for _ in range(_REPEATS)]
+    walks = [
+        one_warp(flush, fetch, straight(size), fetch) for size in between.tolist() for _ in range(_REPEATS)
+    ]
     again = np.array([cycles[-1] for cycles in walk(walks)]).reshape(-1, _REPEATS)
     first = sharing.first_readers(len(context.sms))
     sms = np.array(walk([passed((one, 0), (other, 0)) for one, other in product(first, context.sms)]))
@@ -104,75 +109,66 @@ def _single_instructions(context: ProbeContext, l1_bytes: int) -> dict[str, Arra
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
-    footprints, laps = evidence["footprints"], evidence["laps"]
-    pace = np.median(laps, axis=1) / (CODE_BLOCK // INSTRUCTION_BYTES)
-    maps = {
-        "footprints": Array(footprints, ("footprint",), "B", "Footprint of code"),
-        "instructions": Array(pace, ("footprint",), "cycles", "Time of an instruction, calls included"),
-    }
+    footprints, passes = evidence["footprints"], evidence["laps"]
+    per_instruction = np.median(passes, axis=1) / (CODE_BLOCK // INSTRUCTION_BYTES)
+    maps = schema.ICACHE_FOOTPRINTS.of(footprints) | schema.ICACHE_CURVE.of(per_instruction)
     result = Result({}, maps)
     with result.attempt(*PROBE.finds, evidence="laps"):
-        last = steps_of(laps)
-        if len(last) < len(_NAMES):
+        last = steps_of(passes)
+        if len(last) < len(_LEVELS):
             raise InconclusiveError(
                 f"the curve has steps after {footprints[last].tolist()} B, too few to say which cache each is"
             )
         method = "The largest loops tried that hold each level of the curve."
-        result.findings["icache.sizes"] = inferred(footprints[last], "B", method, "laps")
-        for name, index in zip(_NAMES, last[-len(_NAMES) :], strict=True):
+        result.add(schema.ICACHE_SIZES.inferred(footprints[last], method, "laps"))
+        for name, index in zip(_LEVELS, last[-len(_LEVELS) :], strict=True):
             method = f"The largest loop tried that holds the curve's {name.upper()} level."
             step = footprints[index + 1] - footprints[index]
             size = inferred(footprints[index], "B", method, "laps", uncertainty=step)
-            result.findings[f"icache.{name}.bytes"] = result.findings[f"knee.instructions.{name}"] = size
+            result.findings[_LEVELS[name]] = result.findings[schema.INSTRUCTION_KNEE(name)] = size
         _infer_l0(result, evidence)
-        with result.attempt("icache.l1.shared_by", evidence="sms"):
-            finds = evidence["sms"] < np.median(evidence["again"][-1]) + _L1_APART
+        with result.attempt(schema.ICACHE_L1_SHARED_BY, evidence="sms"):
+            finds = evidence["sms"] < np.median(evidence["again"][-1]) + _MIN_L1_MISS_CYCLES
             scope = sharing.sm_scope(sharing.first_readers(finds.shape[1]), finds, known)
             method = (
                 "The SMs that get an instruction which one has just fetched about as fast as that one does."
             )
-            result.findings["icache.l1.shared_by"] = inferred(scope, "", method, "sms")
+            result.add(schema.ICACHE_L1_SHARED_BY.inferred(scope, method, "sms"))
     return result
 
 
 def _infer_l0(result: Result, evidence: Evidence) -> None:
     again = evidence["again"].min(axis=1)
-    threshold = again.min() + _L0_APART
+    threshold = again.min() + _MIN_L0_MISS_CYCLES
     with result.attempt(
-        "icache.l0.usable_bytes", "icache.l0.miss_cycles", "icache.l0.per_sm", evidence="again"
+        schema.ICACHE_L0_USABLE_BYTES, schema.ICACHE_L0_MISS_CYCLES, schema.ICACHE_L0_PER_SM, evidence="again"
     ):
         evicted = int(np.flatnonzero(again <= threshold)[-1]) + 1
-        if evicted > len(again) - _FEWEST_SLOW or np.median(again[:evicted]) > threshold:
-            raise InconclusiveError("no amount of code up to half of L1 makes an instruction slower for good")
+        if evicted > len(again) - _MIN_SLOW_POINTS or np.median(again[:evicted]) > threshold:
+            raise InconclusiveError("no amount of code up to half of L1 makes an instruction stay slower")
         method = (
             "The most code that can run without evicting an instruction. The cache is larger: the calling "
             "loop and lines fetched ahead take room too."
         )
         usable = inferred(evidence["between"][evicted - 1], "B", method, "again", uncertainty=LINE)
-        result.findings["icache.l0.usable_bytes"] = usable
-        method = "What the evicted instruction takes longer."
-        result.findings["icache.l0.miss_cycles"] = measured(
-            np.median(again[evicted:]) - again.min(), "cycles", method, "again"
+        result.findings[schema.ICACHE_L0_USABLE_BYTES] = usable
+        method = "How much longer the evicted instruction takes."
+        result.add(
+            schema.ICACHE_L0_MISS_CYCLES.measured(np.median(again[evicted:]) - again.min(), method, "again")
         )
-        with result.attempt("icache.l0.per_sm", evidence="warps"):
+        with result.attempt(schema.ICACHE_L0_PER_SM, evidence="warps"):
             method = "Groups of an SM's warps that get each other's instructions without that delay."
             per_sm = sharing.caches_per_sm(evidence["warps"].min(axis=0) <= threshold)
-            result.findings["icache.l0.per_sm"] = inferred(per_sm, "", method, "warps")
+            result.add(schema.ICACHE_L0_PER_SM.inferred(per_sm, method, "warps"))
 
 
 PROBE = Probe(
     name="icache",
     title="Instruction caches",
     summary="How much code each instruction cache holds, with the curve, and which warps and SMs share it.",
-    needs=("topology.sms",),
-    finds=(
-        "icache.sizes",
-        "icache.l0.usable_bytes",
-        "icache.l0.per_sm",
-        "icache.l1.bytes",
-        "icache.l1.shared_by",
-        "icache.gcc.bytes",
-    ),
+    needs=(),
+    uses=(schema.SMS,),
+    finds=declared_findings("icache"),
     settings=Settings,
     measure=measure,
     infer=infer,

@@ -1,77 +1,96 @@
-"""Experiments in L1, which every SM has to itself and which each program finds empty."""
+"""Experiments in L1. Every SM has its own L1, and each program finds it empty."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.l1 import XorIndex
 from gematlas.atlas_data.util.units import KIB, LINE, PAGE
 from gematlas.engine.devices.device import Buffer, UnsupportedError
-from gematlas.engine.devices.program import Pace, Program
+from gematlas.engine.devices.program import Pace, Program, Step
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.policy_search import CacheSet
 
 Ints = NDArray[np.int64]
 
-THRESHOLD_NEEDS = ("l1.latency", "l2.latency.near")
 CARVE_OUT = 16 * KIB
-"""Room for a program, and nearly the largest L1."""
-_WIDEST_RANGE_BITS = 46
-_NARROWEST_RANGE_BITS = 30
+"""This has room for a program, and leaves nearly the largest L1."""
+MIN_AGREEMENT = 0.999
+"""An index must predict this share of fresh conflict tests. One wrong bit would fail far more."""
+_MAX_RANGE_BITS = 46
+_MIN_RANGE_BITS = 30
 _RANDOM_PAGES = 40
 _LINES_PER_WAY = 8
-_MOST_LINES = 1 << 14
-_MOST_SEARCHES = 4
+_MAX_LINES = 1 << 14
+"""This is 2 MiB, eight times the largest known L1."""
+_MAX_SEARCHES = 4
+_MAX_EXCESS_PER_PENALTY = 1 / 8
+"""A pass without a miss takes exactly as long as the control. One miss adds much less than the miss penalty,
+because the loop's own work overlaps it and the fastest pass is the one that misses to the nearest slice."""
+
+
+def _miss_latency(atlas: Atlas) -> float:
+    # Atlases of the first release have only the second key.
+    return atlas.value(
+        schema.L1_MISS_LATENCY if atlas.knows(schema.L1_MISS_LATENCY) else schema.L2_LATENCY_NEAR
+    )
 
 
 def threshold(atlas: Atlas) -> float:
-    """A load that takes longer, as timed, has missed L1."""
-    return float(np.mean([atlas.value(key) for key in THRESHOLD_NEEDS]))
+    """Returns the time, overhead included, above which a load has missed L1."""
+    return (atlas.value(schema.L1_LATENCY) + _miss_latency(atlas)) / 2
+
+
+def max_excess(atlas: Atlas) -> float:
+    """Returns the time by which a pass may exceed the control and still count as free of misses."""
+    return _MAX_EXCESS_PER_PENALTY * (_miss_latency(atlas) - atlas.value(schema.L1_LATENCY))
 
 
 def loads(prepare: Ints, timed: Ints, carve_out: int = CARVE_OUT) -> Program:
     program = Program(np.concatenate([prepare, timed]).astype(np.int64), carve_out=carve_out)
-    return program.over(Op.LOAD_L1, 0, Pace.SERIAL, 0, len(prepare)).over(
-        Op.LOAD_L1, 0, Pace.TIMED, len(prepare)
-    )
+    program.over(Op.LOAD_L1, 0, Pace.SERIAL, 0, len(prepare))
+    return program.over(Op.LOAD_L1, 0, Pace.TIMED, len(prepare))
 
 
 def run_spread(
     context: ProbeContext, buffer: Buffer, programs: Sequence[Program]
 ) -> list[NDArray[np.uint16]]:
-    """Deals one-SM programs out to all SMs."""
+    """Spreads one-SM programs over all SMs, and runs them."""
     sms = context.device.card.sms
-    dealt = [
-        replace(program, steps=[step._replace(sm=number % sms) for step in program.steps])
-        for number, program in enumerate(programs)
+    moved = [
+        Program(one.table, [Step(step.op, at % sms, *step[2:]) for step in one.steps], one.carve_out)
+        for at, one in enumerate(programs)
     ]
-    return context.device.run(buffer, dealt, concurrent=True)
+    return context.device.run(buffer, moved, concurrent=True)
 
 
 def scattered_pages(context: ProbeContext) -> tuple[Buffer, Ints]:
-    """The widest virtual range to be had, with a page at each power of two, at its end, and at random."""
-    for bits in range(_WIDEST_RANGE_BITS, _NARROWEST_RANGE_BITS, -1):
-        pages = (1 << bits) // PAGE
+    """Maps a page at each power of two, at the end and at random in the widest virtual range available."""
+    page = max(PAGE, context.device.page_bytes)
+    for bits in range(_MAX_RANGE_BITS, _MIN_RANGE_BITS, -1):
+        pages = (1 << bits) // page
         powers = 1 << np.arange(pages.bit_length() - 1)
-        starts = PAGE * np.unique([0, *powers, pages - 1, *context.rng.integers(pages, size=_RANDOM_PAGES)])
+        starts = page * np.unique([0, *powers, pages - 1, *context.rng.integers(pages, size=_RANDOM_PAGES)])
         try:
-            return context.device.alias(1 << bits, starts.tolist(), PAGE), starts
+            buffer = context.device.alias(1 << bits, starts.tolist(), page)
         except UnsupportedError:
             continue
+        return buffer, np.union1d(starts, PAGE << np.arange((page // PAGE).bit_length() - 1))
     return context.buffer, np.arange(0, context.buffer.size, PAGE)
 
 
 def conflict_tests(
     context: ProbeContext, buffer: Buffer, pages: Ints, index: XorIndex, ways: int, count: int
 ) -> tuple[Ints, NDArray[np.uint16]]:
-    """Rows of a target and `ways` more addresses, each in another page, and the target's time after them.
+    """Loads rows of a target and `ways` lines of other pages. Returns them and the target's next latency.
 
-    In even rows the index puts all in one set. In odd rows one lies elsewhere, in half of them by one bit.
+    In even rows the index puts all lines in one set. In odd rows one line lies in another set, which in half
+    of them differs by a single index bit.
     """
     rng = context.rng
     chosen = rng.permuted(np.tile(pages, (count, 1)), axis=1)[:, : ways + 1]
@@ -93,34 +112,33 @@ def predicted_conflicts(index: XorIndex, addresses: Ints) -> NDArray[np.bool_]:
 
 
 def lines_at(context: ProbeContext, index: XorIndex, places: Ints, ranks: Ints) -> Ints:
-    """Offsets in the context's buffer of lines with these indices. Lines of different rank differ."""
+    """Returns offsets in the context's buffer of lines with these indices. Lines of different rank differ."""
     return index.moved(context.buffer.address + index.period * ranks, places) - context.buffer.address
 
 
 def balanced_basis(index: XorIndex, first: Sequence[int]) -> list[int]:
-    """For `Device.lap`: offsets that make these changes of index, and then offsets that make none."""
+    """Returns a working set's basis: offsets that make these changes of index, then some that make none."""
     span = index.period
     same_set = [int(index.moved(np.array(span << bit), 0)) for bit in range((PAGE // span).bit_length() - 1)]
-    return [*index.toggles[list(first)].tolist(), *same_set][: _MOST_LINES.bit_length() + 1]
+    return [*index.toggles[list(first)].tolist(), *same_set][: _MAX_LINES.bit_length() + 1]
 
 
 def slices_first_basis(index: XorIndex) -> list[int]:
-    """A lap that takes the slices, which are the index's top bits, in turn."""
+    """Returns the basis of a pass that takes the slices, which are the index's top bits, in turn."""
     return balanced_basis(index, [1 << bit for bit in reversed(range(len(index.masks)))])
 
 
 def capacity(
     context: ProbeContext, basis: Sequence[int], carve_out: int | None, guess: int = 0
 ) -> tuple[int, Ints]:
-    """The most lines that a lap keeps in L1, by bisection; and rows of each count tried and its excess."""
-    miss = threshold(context.atlas) - context.atlas.value("l1.latency")
-    tried = []
+    """Finds by bisection how many lines stay in L1. Also returns each count tried, with its excess."""
+    limit, tried = max_excess(context.atlas), []
 
     def fits(count: int) -> bool:
-        tried.append((count, context.device.lap(context.buffer, basis, [count], carve_out)[0]))
-        return bool(tried[-1][1] < miss)
+        tried.append((count, context.device.working_set_excess(context.buffer, basis, count, carve_out)))
+        return bool(tried[-1][1] < limit)
 
-    low, high = 0, min(1 << len(basis), _MOST_LINES)
+    low, high = 0, min(1 << len(basis), _MAX_LINES)
     for count in (guess, guess + 1) if guess else ():
         low, high = (max(low, count), high) if fits(count) else (low, min(high, count))
     while high - low > 1:
@@ -132,9 +150,9 @@ def capacity(
 def exact_capacity(
     context: ProbeContext, basis: Sequence[int], carve_out: int | None, guess: int
 ) -> tuple[int, Ints]:
-    """A rare lap misleads, so searches go on until two in a row agree."""
+    """Repeats the search until two in a row agree, since a stall can make one pass misleading."""
     held, tried = capacity(context, basis, carve_out, guess)
-    for _ in range(_MOST_SEARCHES - 1):
+    for _ in range(_MAX_SEARCHES - 1):
         again, retried = capacity(context, basis, carve_out, held)
         if again == held:
             return held, np.concatenate([tried, retried])
@@ -143,8 +161,8 @@ def exact_capacity(
 
 
 def l1_set(context: ProbeContext) -> CacheSet:
-    """For the policy search: sequences take turns among random sets, and among all SMs."""
-    index, ways = context.atlas.l1.index, context.atlas.value("l1.ways")
+    """Returns a set for the policy search. Each sequence runs in a random set, and the SMs take turns."""
+    index, ways = context.atlas.l1.index, context.atlas.value(schema.L1_WAYS)
 
     def run(sequences: Sequence[Ints]) -> list[NDArray[np.uint16]]:
         places = context.rng.integers(len(index), size=len(sequences))

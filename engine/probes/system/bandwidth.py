@@ -1,7 +1,7 @@
 """Read and write bandwidth of each level.
 
-One SM alone gives shared memory and L1. All SMs, each over lines of its own, give L2 on a footprint that fits
-beside its copies, and DRAM on one many times too large.
+One SM alone measures shared memory and L1. For L2 and DRAM, every SM streams over lines of its own. The L2
+footprint fits together with its copies, and the DRAM footprint is many times too large for L2.
 """
 
 from dataclasses import dataclass, replace
@@ -9,24 +9,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gematlas.atlas_data.cache.operations import Op
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import PAGE
 from gematlas.engine.devices.device import STREAM_BLOCK, STREAM_ROUND, Stream
 from gematlas.engine.measure.context import ProbeContext, transfer_table
-from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, declared_findings, parameter
 from gematlas.engine.measure.samples import rate
 
-_PER_SM, _PER_CARD = "B/cycle/SM", "GB/s"
-_FINDINGS = {
-    "shared.bandwidth.read": (_PER_SM, "One SM's 16-byte loads from shared memory, free of bank conflicts."),
-    "shared.bandwidth.write": (_PER_SM, "One SM's 16-byte stores to shared memory, free of bank conflicts."),
-    "l1.bandwidth.read": (_PER_SM, "One SM's 16-byte loads that hit L1."),
-    "l1.bandwidth.write": (_PER_SM, "One SM's 16-byte stores, which go through L1 on to L2."),
-    "l2.bandwidth.read": (_PER_CARD, "All SMs' loads past L1, over up to a third of L2, in several places."),
-    "l2.bandwidth.write": (_PER_CARD, "All SMs' stores, over up to a third of L2, in several places."),
-    "dram.bandwidth.read": (_PER_CARD, "All SMs' loads, over many times L2."),
-    "dram.bandwidth.write": (_PER_CARD, "All SMs' stores, over many times L2."),
+_METHODS = {
+    schema.SHARED_READ_BANDWIDTH: "One SM's 16-byte loads from shared memory, free of bank conflicts.",
+    schema.SHARED_WRITE_BANDWIDTH: "One SM's 16-byte stores to shared memory, free of bank conflicts.",
+    schema.L1_READ_BANDWIDTH: "One SM's 16-byte loads that hit L1.",
+    schema.L1_WRITE_BANDWIDTH: "One SM's 16-byte stores, which go through L1 on to L2.",
+    schema.L2_READ_BANDWIDTH: "All SMs' loads past L1, over up to a third of L2, in several places.",
+    schema.L2_WRITE_BANDWIDTH: "All SMs' stores, over up to a third of L2, in several places.",
+    schema.DRAM_READ_BANDWIDTH: "All SMs' loads, over many times L2.",
+    schema.DRAM_WRITE_BANDWIDTH: "All SMs' stores, over many times L2.",
 }
 
 
@@ -37,31 +37,31 @@ class Settings:
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     one, l2_bytes = context.sms[:1], context.device.card.l2_bytes
-    # Whole rounds where they fit, lest an SM have one line in flight twice and L2 answer both at once.
+    # With whole rounds, no SM has the same line in flight twice, which L2 would answer in one reply.
     fitting = l2_bytes // 3 - l2_bytes // 3 % (STREAM_ROUND * len(context.sms)) or l2_bytes // 3
     shared = context.sustained(Op.SHARED, one, STREAM_BLOCK)
     streams = {
-        "shared.bandwidth.read": shared,
-        "shared.bandwidth.write": replace(shared, writes_shared=True),
-        "l1.bandwidth.read": context.sustained(Op.LOAD_L1, one, STREAM_BLOCK),
-        "l1.bandwidth.write": context.sustained(Op.STORE, one, 16 * STREAM_BLOCK),
-        "l2.bandwidth.read": context.sustained(Op.LOAD, context.sms, fitting),
-        "l2.bandwidth.write": context.sustained(Op.STORE, context.sms, fitting),
-        "dram.bandwidth.read": context.sustained(Op.LOAD, context.sms, context.buffer.size),
-        "dram.bandwidth.write": context.sustained(Op.STORE, context.sms, context.buffer.size),
+        schema.SHARED_READ_BANDWIDTH: shared,
+        schema.SHARED_WRITE_BANDWIDTH: replace(shared, writes_shared=True),
+        schema.L1_READ_BANDWIDTH: context.sustained(Op.LOAD_L1, one, STREAM_BLOCK),
+        schema.L1_WRITE_BANDWIDTH: context.sustained(Op.STORE, one, 16 * STREAM_BLOCK),
+        schema.L2_READ_BANDWIDTH: context.sustained(Op.LOAD, context.sms, fitting),
+        schema.L2_WRITE_BANDWIDTH: context.sustained(Op.STORE, context.sms, fitting),
+        schema.DRAM_READ_BANDWIDTH: context.sustained(Op.LOAD, context.sms, context.buffer.size),
+        schema.DRAM_WRITE_BANDWIDTH: context.sustained(Op.STORE, context.sms, context.buffer.size),
     }
-    evidence = {}
+    evidence: dict[str, Array] = {}
     for done, (key, stream) in enumerate(streams.items()):
-        context.progress(done / len(streams), key)
-        if key.startswith("l2."):
-            evidence[key] = _at_several_places(context, stream, settings.repeats, _FINDINGS[key][1])
+        context.progress(done / len(streams), key.label)
+        if key in (schema.L2_READ_BANDWIDTH, schema.L2_WRITE_BANDWIDTH):
+            evidence[key] = _at_several_places(context, stream, settings.repeats, _METHODS[key])
         else:
-            evidence[key] = context.transfers([stream], settings.repeats, _FINDINGS[key][1])
+            evidence[key] = context.transfers([stream], settings.repeats, _METHODS[key])
     return evidence
 
 
 def _at_several_places(context: ProbeContext, stream: Stream, repeats: int, description: str) -> Array:
-    """L2's rate depends by some per cent on the pages used, and the spread should show that."""
+    """Repeats a stream across the buffer, since L2's rate depends on the pages by a few per cent."""
     whole = context.buffer
     starts = PAGE * np.linspace(0, (whole.size - stream.footprint) // PAGE, repeats).astype(int)
     places = [replace(whole, address=whole.address + at, size=whole.size - at) for at in starts.tolist()]
@@ -70,7 +70,7 @@ def _at_several_places(context: ProbeContext, stream: Stream, repeats: int, desc
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
-    return Result({key: rate(evidence[key], unit, method, key) for key, (unit, method) in _FINDINGS.items()})
+    return Result({key: rate(evidence[key], key.unit, method, str(key)) for key, method in _METHODS.items()})
 
 
 PROBE = Probe(
@@ -78,7 +78,7 @@ PROBE = Probe(
     title="Bandwidth",
     summary="Read and write bandwidth of shared memory, L1, L2 and DRAM.",
     needs=(),
-    finds=tuple(_FINDINGS),
+    finds=declared_findings("bandwidth"),
     settings=Settings,
     measure=measure,
     infer=infer,

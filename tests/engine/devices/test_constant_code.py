@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gematlas.engine.devices.constant_walk import CODE_BLOCK, Path, through
+from gematlas.engine.devices.constant_walk import CODE_BLOCK, Path, accesses_by
 from gematlas.engine.devices.cuda import constant_code
 from gematlas.engine.devices.cuda.audit import AuditError
 from gematlas.engine.devices.cuda.constant_audit import audit, calling_loop, split
@@ -46,7 +46,7 @@ def test_each_step_calls_the_instruction_that_makes_its_access(generated):
     (code,) = generated.binary.kernels.values()
     first = len(split(code)[0])
     accesses = [(Path.IMMEDIATE, 0x1A44), (Path.INDEXED, 0xFFFC), (Path.CODE, 2 * CODE_BLOCK - 16)]
-    steps = generated.steps(np.vstack([through(*access) for access in accesses]))
+    steps = generated.steps(np.vstack([accesses_by(*access) for access in accesses]))
     immediate, indexed, block_end = (first + int(step >> 16) for step in steps)
     assert code[immediate - 1].mnemonic == code[indexed - 1].mnemonic == "RET"
     assert any("c[0x3][0x1a44]" in item.operands for item in code[immediate : immediate + 4])

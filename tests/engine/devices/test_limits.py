@@ -5,9 +5,10 @@ import pytest
 
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.util.units import GIB, LINE
-from gematlas.engine.devices.constant_walk import Path, alone, through
+from gematlas.engine.devices.batch import Batch
+from gematlas.engine.devices.constant_walk import Path, accesses_by, one_warp
 from gematlas.engine.devices.device import Stream, UnsupportedError
-from gematlas.engine.devices.limits import check_program, check_stream, check_walk
+from gematlas.engine.devices.limits import check_batch, check_stream, check_walk
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.devices.twin import Twin
 from tests.support.atlases import CARD
@@ -18,8 +19,12 @@ def sweep(pace, count):
     return Program().sweep(Op.LOAD, 0, pace, 0, count, LINE)
 
 
+def check_program(card, program):
+    check_batch(card, Batch([sweep(Pace.TIMED, 1), program]))
+
+
 def walk(count):
-    return alone(through(Path.CODE, np.zeros(count)))
+    return one_warp(accesses_by(Path.CODE, np.zeros(count)))
 
 
 @pytest.mark.parametrize(

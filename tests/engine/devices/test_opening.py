@@ -1,9 +1,11 @@
 import sys
+from dataclasses import replace
 
 import pytest
 
 from gematlas.engine.devices.device import DeviceError
-from gematlas.engine.devices.opening import cuda_cards, open_device
+from gematlas.engine.devices.opening import cuda_cards, cuda_cautions, open_device
+from tests.support.atlases import CARD
 
 
 @pytest.mark.parametrize("name", ["", "gpu", "cuda:x", "cuda:-1", "twin", "twin:"])
@@ -20,7 +22,20 @@ def test_a_twin_is_marked_and_is_not_its_card():
     assert twin.identity != card.identity
 
 
-def test_without_cupy_the_cure_is_named(monkeypatch):
+def test_a_card_older_than_turing_is_told_so(monkeypatch):
+    pytest.importorskip("cupy")
+    from gematlas.engine.devices.cuda import driver
+
+    card = replace(CARD, name="Tesla V100", compute_capability=(7, 0))
+    monkeypatch.setattr(driver, "cards", lambda: [card])
+    monkeypatch.setattr(driver, "describe", lambda index: card)
+    message = "Tesla V100 has compute capability 7.0, and probing needs 7.5"
+    with pytest.raises(DeviceError, match=message):
+        open_device("cuda:0")
+    assert message in cuda_cautions(0)[0]
+
+
+def test_without_cupy_the_fix_is_named(monkeypatch):
     import gematlas.engine.devices.cuda as package
 
     monkeypatch.delattr(package, "driver", raising=False)

@@ -83,7 +83,7 @@ def test_bursts_in_every_attempt_leave_no_number(path):
     with pytest.raises(DisturbedError, match=rf"bandwidth.*{INTRUSION}"):
         run_probes(twin, ["bandwidth"], path)
     assert load(path).findings[DRAM].reason == INTRUSION
-    assert load(path).records["bandwidth"].conditions["attempts"] == guard.ATTEMPTS
+    assert load(path).records["bandwidth"].conditions["attempts"] == guard.MAX_ATTEMPTS
 
 
 def test_the_override_lets_a_wrong_number_stand_but_marks_it(idle, monkeypatch):
@@ -111,7 +111,7 @@ def test_a_steady_load_leaves_only_the_drivers_facts_after_a_bounded_wait(twin, 
     known = {key for key, finding in atlas.findings.items() if finding.conclusive}
     assert known == set(atlas.card.findings())
     assert all(disturbance(record) == INTRUSION for record in atlas.records.values())
-    assert len(waits) == guard.PATIENCE
+    assert len(waits) == guard.MAX_FAILED_WAITS
 
 
 def test_a_rerun_redoes_just_what_was_disturbed(twin, path):
@@ -140,7 +140,7 @@ def test_a_load_that_starts_at_any_probe_costs_a_good_atlas_nothing(twin, path, 
 
 
 def test_a_spoilt_attempt_ends_at_its_next_report_and_is_forgotten(twin, idle, monkeypatch):
-    monkeypatch.setattr(guard, "GLANCE_SECONDS", 0)
+    monkeypatch.setattr(guard, "POLL_SECONDS", 0)
     context, reached = ProbeContext(twin, idle), []
 
     def work():

@@ -32,6 +32,30 @@ BOTH = {
     "const.l1.ways": 4,
     "const.gcc.bytes": 128 * KIB,
 }
+FIRST_RELEASE = {
+    "topology",
+    "slices",
+    "latency",
+    "bandwidth",
+    "footprint",
+    "slice_hash",
+    "geometry",
+    "sets",
+    "links",
+    "tlb",
+    "l1_index",
+    "l1_capacity",
+    "l1_operators",
+    "l1_policy",
+    "constants",
+    "icache",
+    "gcc",
+    "replacement",
+    "coherence",
+    "set_index",
+    "copy_sets",
+}
+"""A bundled atlas must hold at least these probes. A later one is tested once the atlas has its record."""
 KNOWN = {
     "h100": BOTH | {"l2.slices": 80, "l2.fbps": 10, "l2.partition_mask": 0xB3000, "l2.slice_hash.period": 5},
     "h200": BOTH | {"l2.slices": 94, "l2.fbps": 12, "l2.partition_mask": 0xAB000, "l2.slice_hash.period": 47},
@@ -50,6 +74,8 @@ def atlas(name):
 
 @pytest.mark.parametrize("probe", PROBES)
 def test_inference_gives_the_stored_results_again(atlas, probe):
+    if probe not in atlas.records:
+        pytest.skip("the probe is newer than the bundled atlas")
     record = atlas.records[probe]
     result = infer(PROBES[probe], record.evidence, atlas)
     assert result.findings.keys() == record.findings.keys()
@@ -78,7 +104,8 @@ def test_the_l1_index_agrees_with_the_papers_eviction_set(atlas):
 def test_it_is_a_small_and_whole_record_of_a_real_card(name, atlas):
     assert resolve(name).stat().st_size <= 8_000_000
     assert not atlas.card.simulated and name.upper() in atlas.card.name
-    for probe in PROBES:
+    assert atlas.records.keys() >= FIRST_RELEASE
+    for probe in PROBES.keys() & atlas.records.keys():
         record = atlas.records[probe]
         assert atlas.is_current(probe) and not record.conditions["disturbed"]
         assert record.sass, probe

@@ -98,7 +98,7 @@ def test_bandwidths_and_knees_are_as_planted():
             for way in ("read", "write")
         }
     assert {key: atlas.value(key) for key in expected} == pytest.approx(expected, rel=0.02)
-    l1, l2 = blueprint.l1.data_bytes(None), blueprint.card.l2_bytes
+    l1, l2 = blueprint.l1.data_bytes(0), blueprint.card.l2_bytes
     for key, capacity in {
         "latency.l1": l1,
         "sm_bandwidth.l1": l1,

@@ -1,7 +1,6 @@
 """Twins to hold the plug-in against: their atlases, and what their caches do."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from gematlas.engine.simulator.microbenchmarks import physical
 from gematlas.engine.simulator.traces import GLOBAL_BASE
 from tests.support import planted_constants, planted_policies, planted_sets
 from tests.support.planted import a800_like, planted, random_geometry, rtx4090_like
+from tests.support.shared import shared
 
 _PROBES = ["latency", "bandwidth", "replacement", "coherence", "l1_capacity", "l1_policy", "l1_operators"]
 _QUICK = {
@@ -38,7 +38,7 @@ _TWINS = {
 TWINS = tuple(_TWINS)
 
 
-@cache
+@shared
 def twin_atlas(name):
     blueprint, further = _TWINS[name]()
     return run_probes(Twin(blueprint), [*_PROBES, *further], settings=_QUICK)

@@ -9,9 +9,9 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.sequences import Side
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.known_rules import known_rules
+from gematlas.engine.measure import policy_fit
 from gematlas.engine.measure.check import Check, Subject, Verdict, predicted
 from gematlas.engine.measure.context import ProbeContext
-from gematlas.engine.measure.narrowing import FITS
 from gematlas.engine.probes.l2.policy.copies import known_pair
 from gematlas.engine.probes.l2.policy.rule_fit import MIN_AGREEMENT
 from gematlas.engine.probes.l2.policy.rule_trials import (
@@ -53,7 +53,7 @@ def _check_operations(ops: tuple[Op, ...], subject: Subject) -> Verdict:
     arrays = run_sequences(pair, "marked", table, "") | {"calibration": pair.calibrate([Side.NEAR])}
     evidence = {name: array.data for name, array in arrays.items()}
     correct = scorer(evidence, "marked", policy)(known_rules(context.atlas))
-    return predicted(int(correct.sum()), correct.size, FITS, "loads")
+    return predicted(int(correct.sum()), correct.size, policy_fit.MIN_AGREEMENT, "loads")
 
 
 REPLACEMENT_CHECKS = (

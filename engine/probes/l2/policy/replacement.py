@@ -22,7 +22,7 @@ from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.narrowing import infer_policy
+from gematlas.engine.measure.policy_fit import infer_policy
 from gematlas.engine.measure.policy_search import measure_policy
 from gematlas.engine.measure.probe import Evidence, Loop, Probe, Result, Seconds, parameter
 from gematlas.engine.probes.l2.policy.checks import REPLACEMENT_CHECKS

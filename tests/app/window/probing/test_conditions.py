@@ -15,7 +15,7 @@ from gematlas.engine.measure import guard
 from gematlas.engine.devices import opening
 from tests.support.intruders import SharedTwin
 from tests.support.planted import planted
-twin, guard.PATIENCE = SharedTwin(planted()), 0
+twin, guard.MAX_FAILED_WAITS = SharedTwin(planted()), 0
 twin.busy, twin.reported = True, dict(other_processes=2)
 opening.open_device = lambda name: twin
 main(sys.argv[1:])

@@ -10,7 +10,7 @@ from gematlas.atlas_data.cache.policies import recency
 from gematlas.atlas_data.cache.sequences import parse
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.util.units import KIB
-from gematlas.engine.devices.constant_walk import BANK_BYTES, Path, Turn, alone, through
+from gematlas.engine.devices.constant_walk import BANK_BYTES, Path, Turn, accesses_by, one_warp
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.measure.check import Outcome, Subject
 from gematlas.engine.measure.context import ProbeContext
@@ -98,7 +98,7 @@ def test_late_calls_do_not_shrink_the_nearest_instruction_cache(atlas):
 def test_the_policy_is_taken_from_a_set_that_the_kernel_leaves_empty():
     last_set = 7 * 64
     found = probed(
-        planted_constants(l1=level(64, 8, 4, "tree-plru", 60), own_constants=(last_set,)), "constants"
+        planted_constants(l1=level(64, 8, 4, "tree-plru", 60, kernel_constants=(last_set,))), "constants"
     )
     assert values(found, "const.l1", "policy", "policy.whole_sequences", "occupied_sets") == [
         "tree-plru",
@@ -117,7 +117,7 @@ def test_the_policy_is_taken_from_a_set_that_the_kernel_leaves_empty():
     ids=["one set", "hashed", "large"],
 )
 def test_other_shapes_and_policies_come_back(planted):
-    found = probed(planted_constants(l0=planted, uniform_shares_l0=False, own_constants=()), "constants")
+    found = probed(planted_constants(l0=planted, uniform_shares_l0=False), "constants")
     assert_found(found, "const.l0", planted)
     assert found.value("const.l0.paths") == ["immediate"]
     assert found.value("const.l0.shared_by") == ("sub-partition" if planted.per_sm > 1 else planted.shared_by)
@@ -138,7 +138,7 @@ def test_without_immediate_operands_l0_is_reached_by_the_uniform_path():
     ],
 )
 def test_a_policy_that_is_not_exact_is_inconclusive(policy, reason):
-    found = probed(planted_constants(l1=replace(PLAN.l1, policy=policy), own_constants=()), "constants")
+    found = probed(planted_constants(l1=replace(PLAN.l1, policy=policy, kernel_constants=())), "constants")
     assert values(found, "const.l1", "sets", "ways") == [4, 4]
     assert reason in found.findings["const.l1.policy"].reason
 
@@ -182,7 +182,11 @@ def test_the_twin_of_an_atlas_gives_that_atlas_back(atlas):
     again = probed(constants_of(atlas), *NAMES)
     for name in NAMES:
         for key in PROBES[name].finds:
-            assert again.value(key) == atlas.value(key), key
+            # Only a miss to L2 has noise.
+            noisy = key == "const.gcc.miss_latency"
+            assert again.value(key) == (
+                pytest.approx(atlas.value(key), abs=1) if noisy else atlas.value(key)
+            ), key
 
 
 def verdicts(atlas, plan, *names):
@@ -226,11 +230,11 @@ def test_replay_in_the_gcc_agrees_with_a_device_whose_set_holds_earlier_code(tre
 @pytest.mark.parametrize(
     "walk",
     [
-        alone(through(Path.INDEXED, BANK_BYTES)),
-        alone(through(Path.INDEXED, 2)),
-        alone(through(Path.CODE, 8)),
-        alone(through(Path.CODE, 0), through(Path.UNIFORM, 0)),
-        [Turn(through(Path.INDEXED, 0), sm=99)],
+        one_warp(accesses_by(Path.INDEXED, BANK_BYTES)),
+        one_warp(accesses_by(Path.INDEXED, 2)),
+        one_warp(accesses_by(Path.CODE, 8)),
+        one_warp(accesses_by(Path.CODE, 0), accesses_by(Path.UNIFORM, 0)),
+        [Turn(accesses_by(Path.INDEXED, 0), sm=99)],
     ],
 )
 def test_walks_that_would_fault_on_a_card_are_refused(walk):

@@ -13,7 +13,7 @@ from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.l1.experiments import exact_capacity, slices_first_basis
-from gematlas.engine.run.runner import run_probes
+from gematlas.engine.run.runner import infer, run_probes
 from tests.support.cli import gematlas
 from tests.support.planted import planted, planted_l1
 
@@ -64,17 +64,36 @@ def test_capacities_are_exact(case):
     assert atlas.value("l1.victims.other_set") == 100
 
 
-def test_one_misleading_lap_does_not_move_a_capacity(case, monkeypatch):
+def test_one_misleading_pass_does_not_move_a_capacity(case, monkeypatch):
     l1, atlas = case
     context = ProbeContext(Twin(planted(l1=l1)), atlas)
-    lines, honest, flukes = l1.data_bytes(None) // 128, context.device.lap, [np.zeros(1)]
+    lines, honest, flukes = l1.data_bytes(None) // 128, context.device.working_set_excess, [0]
 
-    def lap(buffer, basis, counts, carve_out):
-        return flukes.pop() if flukes and counts == [lines + 1] else honest(buffer, basis, counts, carve_out)
+    def excess(buffer, basis, count, carve_out):
+        return flukes.pop() if flukes and count == lines + 1 else honest(buffer, basis, count, carve_out)
 
-    monkeypatch.setattr(context.device, "lap", lap)
+    monkeypatch.setattr(context.device, "working_set_excess", excess)
     assert exact_capacity(context, slices_first_basis(atlas.l1.index), None, lines)[0] == lines
     assert not flukes
+
+
+def test_a_miss_to_a_very_near_slice_still_counts():
+    """On the bundled H100, the one miss of a pass adds 177 cycles. An SM beside a slice can see under 120."""
+    atlas = load("h100")
+    evidence = {name: array.data.copy() for name, array in atlas.records["l1_capacity"].evidence.items()}
+    evidence["laps"][:, 2] = np.minimum(evidence["laps"][:, 2], 90)
+    found = PROBES["l1_capacity"].infer(evidence, atlas).findings
+    assert found["l1.data_bytes"].value == atlas.value("l1.data_bytes")
+
+
+def test_a_capacity_that_is_a_line_too_large_is_not_reported():
+    atlas = load("h100")
+    evidence = dict(atlas.records["l1_capacity"].evidence)
+    passes = evidence["laps"].data.copy()
+    passes[(passes[:, 1] == 936) | (passes[:, 1] == 937), 1] += 1
+    evidence["laps"] = replace(evidence["laps"], data=passes)
+    found = infer(PROBES["l1_capacity"], evidence, atlas).findings
+    assert "divide evenly" in found["l1.data_bytes"].reason
 
 
 @pytest.mark.parametrize(("tilt", "favoured"), [(1, False), (1.5, True), (0.5, False)])

@@ -1,9 +1,9 @@
 """What stores and cache operators do to L1, and when another SM's write becomes visible.
 
-Each operation is tried on an absent line, on a present one and beside a bystander, and a timed load then
-tells what L1 holds. New lines in the set tell how long what it brought survives. For visibility an SM reads
-a word, another overwrites it, and the first does one thing and reads the word again: the value tells, not
-the time.
+Each operation is tried on an absent line, on a present one and beside an unrelated line. A timed load then
+shows what L1 holds, and new lines in the set show how long the line survives. To test visibility, an SM reads
+a word and another overwrites it. The first then does one operation and reads the word again, and the value
+that it gets is the result.
 """
 
 from dataclasses import dataclass
@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.cache_rules import L1Effect
 from gematlas.atlas_data.cache.operations import Op, Operator
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
-from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, parameter
-from gematlas.engine.probes.l1 import experiments as trials
+from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, declared_findings, parameter
+from gematlas.engine.probes.l1 import experiments
 from gematlas.engine.probes.l1.experiments import Ints
 
 _OPERATIONS: dict[str, Op | Operator] = {
@@ -50,11 +50,14 @@ _OPERATIONS: dict[str, Op | Operator] = {
 _WAITING, _NEXT_LAUNCH = "waiting", "a new launch"
 _WAIT_ACCESSES = 20_000
 _LISTS = {
-    "l1.operators.allocate": (L1Effect.FILLS, "Operations after which an absent line hits."),
-    "l1.operators.invalidate": (L1Effect.DROPS, "Operations after which a present line misses."),
-    "l1.operators.clear": (L1Effect.CLEARS, "Operations after which other lines miss too."),
-    "l1.operators.evict_first": (L1Effect.FIRST, "Operations whose line goes sooner than a plain load's."),
-    "l1.operators.evict_last": (L1Effect.LAST, "Operations whose line outlives a plain load's."),
+    schema.L1_OPERATORS("allocate"): (L1Effect.FILLS, "Operations after which an absent line hits."),
+    schema.L1_OPERATORS("invalidate"): (L1Effect.DROPS, "Operations after which a present line misses."),
+    schema.L1_OPERATORS("clear"): (L1Effect.CLEARS, "Operations after which other lines miss too."),
+    schema.L1_OPERATORS("evict_first"): (
+        L1Effect.FIRST,
+        "Operations whose line goes sooner than a plain load's.",
+    ),
+    schema.L1_OPERATORS("evict_last"): (L1Effect.LAST, "Operations whose line outlives a plain load's."),
 }
 
 
@@ -64,17 +67,17 @@ class Settings:
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
-    index, ways = context.atlas.l1.index, context.atlas.value("l1.ways")
+    index, ways = context.atlas.l1.index, context.atlas.value(schema.L1_WAYS)
     programs = []
     for op in _OPERATIONS.values():
         for place in context.rng.integers(len(index), size=settings.repeats):
-            lines = trials.lines_at(context, index, place, np.arange(4 * ways))
+            lines = experiments.lines_at(context, index, place, np.arange(4 * ways))
             line, old, new = np.split(lines, [1, ways])
             cases = [(old[:0], new[:0], line), (line, new[:0], line), (line ^ LINE, new[:0], line ^ LINE)]
             cases += [(old, new[:count], line) for count in range(1, len(new) + 1)]
             programs += [_case(op, line, *case) for case in cases]
     cycles = np.reshape(
-        trials.run_spread(context, context.buffer, programs), (len(_OPERATIONS), settings.repeats, -1)
+        experiments.run_spread(context, context.buffer, programs), (len(_OPERATIONS), settings.repeats, -1)
     )
     context.progress(0.5, "visibility")
     actions = [_WAITING, *(name for name in _OPERATIONS if not name.startswith("st.")), _NEXT_LAUNCH]
@@ -86,7 +89,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
             cycles,
             ("operation", "repeat", "case"),
             "cycles",
-            "A load after the operation: of its line, absent before; present before; of a bystander; "
+            "A load after the operation: of its line, absent before; present before; of an unrelated line; "
             "then of its line after 1, 2, ... new lines in the full set",
         ),
         "actions": Array(
@@ -99,7 +102,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
 
 
 def _case(op: Op | Operator, line: Ints, before: Ints, after: Ints, timed: Ints) -> Program:
-    program = Program(carve_out=trials.CARVE_OUT).then(Op.LOAD_L1, 0, Pace.SERIAL, before)
+    program = Program(carve_out=experiments.CARVE_OUT).then(Op.LOAD_L1, 0, Pace.SERIAL, before)
     program.then(op, 0, Pace.SERIAL, line).then(Op.LOAD_L1, 0, Pace.SERIAL, after)
     return program.then(Op.LOAD_L1, 0, Pace.TIMED, timed)
 
@@ -122,24 +125,22 @@ def _reads_around_a_write(context: ProbeContext, action: str) -> Ints:
 def infer(evidence: Evidence, known: Atlas) -> Result:
     result, names = Result({}), evidence["operations"]
     with result.attempt(*_LISTS, evidence="afterwards"):
-        effects = _effects(evidence["afterwards"] <= trials.threshold(known), names.tolist())
-        about = "Sum of: 1 fills, 2 keeps, 4 drops, 8 clears L1, 16 evicted first, 32 evicted last"
-        result.maps["codes"] = Array(evidence["codes"], ("operation",), "", "As programs number them")
-        result.maps["effects"] = Array(effects, ("operation",), "", about)
+        effects = _effects(evidence["afterwards"] <= experiments.threshold(known), names.tolist())
+        result.maps.update(
+            schema.L1_OPERATOR_CODES.of(evidence["codes"]) | schema.L1_OPERATOR_EFFECTS.of(effects)
+        )
         for key, (effect, method) in _LISTS.items():
-            result.findings[key] = measured(
-                ", ".join(names[effects & effect != 0]) or "none", "", method, "afterwards"
-            )
-    with result.attempt("l1.coherent", "l1.write_visible_after", evidence="values"):
+            result.add(key.measured(", ".join(names[effects & effect != 0]) or "none", method, "afterwards"))
+    with result.attempt(schema.L1_COHERENT, schema.L1_WRITE_VISIBLE_AFTER, evidence="values"):
         before, after = np.moveaxis(evidence["values"], -1, 0)
         if before.any() or (after != after[:, :1]).any() or after.max() > 1:
             raise InconclusiveError("repeats of one case read different values")
         seen = evidence["actions"][after[:, 0] == 1].tolist()
         method = "Whether a plain load sees another SM's write after waiting, with the old word in L1."
-        result.findings["l1.coherent"] = measured(_WAITING in seen, "", method, "values")
+        result.add(schema.L1_COHERENT.measured(_WAITING in seen, method, "values"))
         method = "What makes a plain load see another SM's write, with the old word in L1."
-        result.findings["l1.write_visible_after"] = measured(
-            ", ".join(seen) or "nothing tried", "", method, "values"
+        result.add(
+            schema.L1_WRITE_VISIBLE_AFTER.measured(", ".join(seen) or "nothing tried", method, "values")
         )
     return result
 
@@ -163,8 +164,8 @@ PROBE = Probe(
     name="l1_operators",
     title="L1 operators",
     summary="What stores, fences and cache operators do to L1, and when another SM's write shows.",
-    needs=(*trials.THRESHOLD_NEEDS, "l1.index_bits"),
-    finds=("l1.operators.allocate", "l1.operators.invalidate", "l1.coherent"),
+    needs=(schema.L1_LATENCY, schema.L1_INDEX_BITS),
+    finds=(*_LISTS, *declared_findings("l1_operators")),
     settings=Settings,
     measure=measure,
     infer=infer,

@@ -1,6 +1,6 @@
-// Hits that each take their address from the one before: the time from a load to the first use of its result.
+// A pointer chase through hits in shared memory or L1, which gives the load-to-use latency.
 
-constexpr int LINKS = 32;
+constexpr int UNROLL = 32;
 
 template <Op op>
 __device__ __forceinline__ u32 chase(u64 address, u32 rounds) {
@@ -9,7 +9,7 @@ __device__ __forceinline__ u32 chase(u64 address, u32 rounds) {
 #pragma unroll 1
   for (u32 round = 0; round < rounds; round++) {
 #pragma unroll
-    for (int link = 0; link < LINKS; link++)
+    for (int load = 0; load < UNROLL; load++)
       if (op == SHARED)
         asm volatile("ld.volatile.shared.u32 %0, [%0];" : "+r"(shared));
       else
@@ -20,7 +20,7 @@ __device__ __forceinline__ u32 chase(u64 address, u32 rounds) {
 }
 
 // `self` holds its own address.
-extern "C" __global__ void chain(const u64* self, u32 op, u32 rounds, u32* out) {
+extern "C" __global__ void pointer_chase(const u64* self, u32 op, u32 rounds, u32* out) {
   scratch[0] = shared_address(scratch);
 #pragma unroll 1
   for (int pass = 0; pass < 2; pass++)

@@ -6,7 +6,7 @@ import pytest
 
 from gematlas.atlas_data.cache.policies import library, policy_named, recency
 from gematlas.atlas_data.model.policy_trials import PolicyTrials
-from gematlas.engine.measure.narrowing import infer_policy, ranking
+from gematlas.engine.measure.policy_fit import infer_policy, ranking
 from gematlas.engine.measure.policy_runs import counterexample, outcomes
 from gematlas.engine.measure.policy_search import CacheSet, measure_policy
 

@@ -1,14 +1,15 @@
-"""L1's replacement policy: random sequences in a set narrow the library, and fresh ones score the rest."""
+"""L1's replacement policy. Random sequences in one set pick the best policy, and fresh ones score it."""
 
 from dataclasses import dataclass
 
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.measure.context import ProbeContext
-from gematlas.engine.measure.narrowing import infer_policy
+from gematlas.engine.measure.policy_fit import infer_policy
 from gematlas.engine.measure.policy_search import measure_policy
-from gematlas.engine.measure.probe import Evidence, Loop, Probe, Result, Seconds, parameter
-from gematlas.engine.probes.l1 import experiments as trials
+from gematlas.engine.measure.probe import Evidence, Loop, Probe, Result, Seconds, declared_findings, parameter
+from gematlas.engine.probes.l1 import experiments
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Settings:
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
-    return measure_policy("l1", trials.l1_set(context), context.rng, settings.fresh)
+    return measure_policy("l1", experiments.l1_set(context), context.rng, settings.fresh)
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
@@ -28,12 +29,12 @@ PROBE = Probe(
     name="l1_policy",
     title="L1 replacement",
     summary="L1's exact replacement policy, with a counterexample to every other.",
-    needs=(*trials.THRESHOLD_NEEDS, "l1.index_bits"),
-    finds=("l1.policy",),
+    needs=(schema.L1_LATENCY, schema.L1_INDEX_BITS),
+    finds=declared_findings("l1_policy"),
     settings=Settings,
     measure=measure,
     infer=infer,
     seconds=Seconds(card=0.6, twin=0.7),
     loops=(Loop.POLICIES,),
-    cache_sets={"l1": trials.l1_set},
+    cache_sets={"l1": experiments.l1_set},
 )

@@ -1,4 +1,4 @@
-"""Narrows the library of policies to the one that a cache follows. Nothing here knows which cache it is."""
+"""Finds the policy of the library that predicts a cache's hits and misses. It works for any cache."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,19 +9,23 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.policies import Policy, library
 from gematlas.atlas_data.cache.sequences import spell
-from gematlas.atlas_data.model.finding import Finding, inconclusive, inferred, measured
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.finding import Finding, inferred
 from gematlas.atlas_data.model.policy_trials import PolicyTrials
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.policy_runs import Hits, outcomes, outcomes_from_any_start
 
-FITS = 0.998
-"""The share of accesses that a policy must predict. The rest is left to stray traffic and slow hits."""
-_FITS_WHOLE = 0.8
-_REPEATS_ITSELF = 0.99
+MIN_AGREEMENT = 0.998
+"""The share of accesses that a policy must predict. The rest allows for stray traffic and slow hits."""
+_MIN_EXACT_SEQUENCES = 0.8
+"""Noise spoils a few sequences, whereas a nearly right policy makes an error in most of them."""
+_MIN_REPEATABILITY = 0.99
+"""If a second run repeats fewer outcomes than this, the policy is taken to be random."""
 _SIMULATIONS = 8
 _THREADS = 4
-_STANDARD_ERRORS = 5.0
+_MAX_STANDARD_ERRORS = 5.0
+"""Dozens of hit rates are compared, and chance alone must put none of them beyond this."""
 
 
 class Score(NamedTuple):
@@ -32,18 +36,18 @@ class Score(NamedTuple):
 
     @property
     def fits(self) -> bool:
-        return self.agreement >= FITS and self.whole_sequences >= _FITS_WHOLE
+        return self.agreement >= MIN_AGREEMENT and self.whole_sequences >= _MIN_EXACT_SEQUENCES
 
 
 def score(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int = 0) -> Score:
-    """With `settle`, the set starts in an unknown state, and that many accesses go to finding it."""
+    """Scores a policy. With `settle`, the start state is unknown, and that many accesses are not scored."""
     predicted = outcomes_from_any_start(policy, sequences, hits) if settle else outcomes(policy, sequences)
     right = (predicted == hits)[:, settle:]
     return Score(float(right.mean()), right.size, float(right.all(axis=1).mean()))
 
 
 def ranking(ways: int, sequences: NDArray[Any], hits: Hits, settle: int) -> dict[Policy, Score]:
-    """The deterministic policies, best first. Of equals, the plainer leads."""
+    """Returns the deterministic policies, best first. Among equals, the simpler comes first."""
     policies = [policy for policy in library(ways) if policy.deterministic]
     with ThreadPoolExecutor(_THREADS) as pool:
         scores = pool.map(lambda policy: score(policy, sequences, hits, settle), policies)
@@ -53,26 +57,22 @@ def ranking(ways: int, sequences: NDArray[Any], hits: Hits, settle: int) -> dict
 def infer_policy(
     evidence: Mapping[str, NDArray[Any]], cache: str
 ) -> tuple[dict[str, Finding], dict[str, Array]]:
-    """The findings `<cache>.policy` and `<cache>.policy.*`, and the maps that rank the candidates."""
+    """Returns the findings about the cache's policy, and the maps that rank the candidates."""
     trials = PolicyTrials.read(evidence, cache)
     ranked = ranking(trials.ways, trials.sequences, trials.cycles <= trials.threshold, trials.settle)
-    maps = {
-        f"{cache}.candidates": Array(np.array([p.name for p in ranked]), ("policy",), "", "Best first"),
-        f"{cache}.agreement": Array(
-            np.array([s.agreement for s in ranked.values()]), ("policy",), "", "Share of accesses predicted"
-        ),
-    }
-    key, source = f"{cache}.policy", f"{cache}.fresh_cycles"
+    keys, source = schema.CACHES[cache].search, f"{cache}.fresh_cycles"
+    maps = keys.candidates.of([policy.name for policy in ranked])
+    maps |= keys.agreement.of([result.agreement for result in ranked.values()])
     try:
         if next(iter(ranked.values())).fits:
-            return _deterministic(trials, ranked, key, source), maps
-        return {key: _random(trials, ranked, source)}, maps
+            return _deterministic(trials, ranked, keys, source), maps
+        return {keys.best: _random(trials, ranked, source)}, maps
     except InconclusiveError as error:
-        return {key: inconclusive(str(error), source)}, maps
+        return keys.best.inconclusive(str(error), source), maps
 
 
 def _deterministic(
-    trials: PolicyTrials, ranked: dict[Policy, Score], key: str, source: str
+    trials: PolicyTrials, ranked: dict[Policy, Score], keys: schema.PolicyKeys, source: str
 ) -> dict[str, Finding]:
     best, refutations = next(iter(ranked)), trials.refutations()
     for trace in refutations.values():
@@ -83,24 +83,22 @@ def _deterministic(
             )
     fresh = score(best, trials.fresh_sequences, trials.fresh_cycles <= trials.threshold, trials.settle)
     if not fresh.fits:
-        raise InconclusiveError(f"{best.name} fitted, but then predicted only {_shares(fresh)} afresh")
+        raise InconclusiveError(
+            f"{best.name} fitted, but then predicted only {_shares(fresh)} on fresh sequences"
+        )
     start = (
         f"after {trials.settle} accesses to find the start state" if trials.settle else "from an empty set"
     )
     method = f"{best.summary}: the best of {len(library(trials.ways))} policies on random sequences, {start}."
-    findings = {
-        key: inferred(best.name, "", method, source, agreement=fresh.agreement, held_out=fresh.accesses),
-        f"{key}.whole_sequences": measured(
-            100 * fresh.whole_sequences,
-            "%",
-            f"Of {len(trials.fresh_sequences)} fresh sequences, those predicted without one error.",
-            source,
-        ),
-    }
+    findings = keys.best.inferred(
+        best.name, method, source, agreement=fresh.agreement, held_out=fresh.accesses
+    )
+    method = f"Of {len(trials.fresh_sequences)} fresh sequences, those predicted without one error."
+    findings |= keys.whole_sequences.measured(100 * fresh.whole_sequences, method, source)
     refuted = {name for name, trace in refutations.items() if trace.hits is not None}
     if alike := [p.name for p, s in ranked.items() if p is not best and s.fits and p.name not in refuted]:
         method = f"No sequence that could be run tells these policies from {best.name}."
-        findings[f"{key}.alike"] = inferred(alike, "", method, source)
+        findings |= keys.alike.inferred(alike, method, source)
     return findings
 
 
@@ -108,32 +106,33 @@ def _random(trials: PolicyTrials, ranked: dict[Policy, Score], source: str) -> F
     hits = trials.cycles <= trials.threshold
     again = trials.again_cycles <= trials.threshold
     repeated = float((again == hits[: len(again)])[:, trials.settle :].mean())
-    if repeated < _REPEATS_ITSELF:
-        chances = [policy for policy in library(trials.ways) if not policy.deterministic]
+    if repeated < _MIN_REPEATABILITY:
+        random_policies = [policy for policy in library(trials.ways) if not policy.deterministic]
         best = min(
-            chances, key=lambda policy: np.sum(deviations(policy, trials.sequences, hits, trials.settle) ** 2)
+            random_policies,
+            key=lambda policy: np.sum(deviations(policy, trials.sequences, hits, trials.settle) ** 2),
         )
         fresh = trials.fresh_cycles <= trials.threshold
-        if fits_by_chance(best, trials.fresh_sequences, fresh, trials.settle):
+        if fits_random_policy(best, trials.fresh_sequences, fresh, trials.settle):
             method = (
                 f"{best.summary}: a sequence run again ends differently, and on fresh sequences lines "
                 "survive each number of misses as often as this policy says."
             )
             return inferred(best.name, "", method, source)
-    nearest, reached = next(iter(ranked.items()))
+    nearest, result = next(iter(ranked.items()))
     raise InconclusiveError(
-        f"no policy in the library fits: the nearest, {nearest.name}, predicts {_shares(reached)}, while a "
+        f"no policy in the library fits: the nearest, {nearest.name}, predicts {_shares(result)}, while a "
         f"second run of the same sequences repeats {repeated:.1%} of the outcomes"
     )
 
 
-def fits_by_chance(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int = 0) -> bool:
-    """Whether the outcomes are ones that a random policy could give."""
-    return bool(np.abs(deviations(policy, sequences, hits, settle)).max() < _STANDARD_ERRORS)
+def fits_random_policy(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int = 0) -> bool:
+    """Tells whether the outcomes are ones that a random policy could give."""
+    return bool(np.abs(deviations(policy, sequences, hits, settle)).max() < _MAX_STANDARD_ERRORS)
 
 
 def deviations(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int) -> NDArray[np.float64]:
-    """How far the device's hit rates are from a random policy's, in standard errors, by kind of reuse."""
+    """Returns how far the hit rates are from a random policy's, in standard errors, by kind of reuse."""
     many = np.tile(sequences, (_SIMULATIONS, 1))
     seen, seen_hits = _reuses(sequences, hits, policy.ways, settle)
     simulated, simulated_hits = _reuses(many, outcomes(policy, many), policy.ways, settle)
@@ -147,7 +146,7 @@ def deviations(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int)
 
 
 def _reuses(sequences: NDArray[Any], hits: Hits, ways: int, settle: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Accesses and hits, by the misses since the line's last use, and by whether one came at once."""
+    """Counts accesses and hits by the misses since the line's last use, and by whether one came first."""
     rows, length = np.arange(len(sequences)), sequences.shape[1]
     last_use, previous = (
         np.full((len(rows), int(sequences.max()) + 1), -1),
@@ -165,5 +164,5 @@ def _reuses(sequences: NDArray[Any], hits: Hits, ways: int, settle: int) -> tupl
     return np.bincount(kinds, minlength=4 * ways + 2), np.bincount(kinds, hits[counted], 4 * ways + 2)
 
 
-def _shares(reached: Score) -> str:
-    return f"{reached.agreement:.2%} of accesses and {reached.whole_sequences:.0%} of whole sequences"
+def _shares(result: Score) -> str:
+    return f"{result.agreement:.2%} of accesses and {result.whole_sequences:.0%} of whole sequences"
