@@ -11,6 +11,7 @@ from gematlas.atlas_data.util.units import KIB, LINE
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.elimination import Lines, Trial, minimal_eviction_sets
 from gematlas.engine.measure.errors import InconclusiveError
+from gematlas.engine.probes.l2.sets.scans import scan_for_target
 from gematlas.engine.probes.l2.sets.tester import (
     POOL_PER_CAPACITY,
     TRAVERSALS,
@@ -24,6 +25,7 @@ __all__ = ["CongruentLines", "SliceTester", "congruent_lines", "eviction_set"]
 
 MAX_LINE_BYTES = KIB
 """Addresses closer than this may share a cache line, until the line size is known."""
+_STRATEGY = "L2 eviction strategy"
 _ATTEMPTS = 3
 _MINIMALITY_TRIALS = 48
 _MIN_RELIABILITY = 0.93
@@ -54,6 +56,11 @@ class EvictionStrategy(NamedTuple):
 
     ways: int
     traversal: Traversal
+
+    @property
+    def is_one_pass(self) -> bool:
+        """Tells whether one pass evicts a line, as under LRU. Scans can then find sets."""
+        return self.traversal == TRAVERSALS[0]
 
 
 def eviction_set(context: ProbeContext, offset: int) -> Lines:
@@ -94,16 +101,25 @@ def whole_set(tester: SliceTester, which: int) -> Lines:
 
 def strategy(tester: SliceTester) -> EvictionStrategy:
     """Finds what evicts a line of this L2. It does so once for each run, in the first slice that needs it."""
-    return tester.context.kept("L2 eviction strategy", lambda: _find_strategy(tester))
+    return tester.context.kept(_STRATEGY, lambda: _find_strategy(tester))
+
+
+def use_strategy(context: ProbeContext, known: EvictionStrategy) -> None:
+    """Hands a strategy to a context with another buffer. It depends on the cache, and not on the buffer."""
+    context.kept(_STRATEGY, lambda: known)
 
 
 def find_eviction_set(
     tester: SliceTester, target: int, lines: Lines, capacity: int | None = None
 ) -> Lines | None:
     """Searches `lines` for a minimal eviction set. The slice holds `capacity` of these lines at a time."""
-    ways, traversal = strategy(tester)
+    (ways, traversal), capacity = strategy(tester), capacity or tester.capacity
+    if strategy(tester).is_one_pass:
+        scanned = scan_for_target(tester, target, _apart_from(target, lines), capacity)
+        if len(scanned) == ways and tester.evicts(np.array([target]), [scanned], traversal).all():
+            return scanned
     for attempt in range(1, _ATTEMPTS + 1):
-        size = _pool_size(tester, traversal, capacity or tester.capacity, attempt)
+        size = _pool_size(tester, traversal, capacity, attempt)
         found = _eliminate(tester, target, _pool(tester, lines, size, attempt), traversal)
         if found is not None and (len(found) == ways or _is_minimal(tester, target, found, traversal)):
             return found
@@ -150,9 +166,12 @@ def _eliminate(tester: SliceTester, target: int, pool: Lines, traversal: Travers
     def oracle(trials: list[Trial]) -> NDArray[np.bool_]:
         return tester.evicts(np.full(len(trials), target), [trial.group for trial in trials], traversal)
 
-    # A close neighbour may be part of the target's own cache line, and would keep it resident.
-    pool = pool[pool // MAX_LINE_BYTES != target // MAX_LINE_BYTES]
-    return minimal_eviction_sets(oracle, [pool], tester.context.rng)[0]
+    return minimal_eviction_sets(oracle, [_apart_from(target, pool)], tester.context.rng)[0]
+
+
+def _apart_from(target: int, lines: Lines) -> Lines:
+    """Leaves out close neighbours, which may share the target's cache line and would keep it resident."""
+    return np.asarray(lines[lines // MAX_LINE_BYTES != target // MAX_LINE_BYTES])
 
 
 def _find_strategy(tester: SliceTester) -> EvictionStrategy:

@@ -32,6 +32,7 @@ from gematlas.engine.measure.probe import Evidence, Probe, Result, Seconds, para
 from gematlas.engine.probes.l2.sets.checks import CHECKS
 from gematlas.engine.probes.l2.sets.conflict_score import score_conflicts
 from gematlas.engine.probes.l2.sets.conflicts import conflict_evidence
+from gematlas.engine.probes.l2.sets.eviction_sets import strategy, use_strategy
 from gematlas.engine.probes.l2.sets.frame_fit import decided, placements, sample_pages
 from gematlas.engine.probes.l2.sets.predictions import (
     lines_of_pages,
@@ -47,8 +48,8 @@ from gematlas.engine.probes.l2.sets.set_fit import (
     screening_score,
     share_constant,
 )
-from gematlas.engine.probes.l2.sets.sorting import sort_with, whole_lines
-from gematlas.engine.probes.l2.sets.tester import calibrated
+from gematlas.engine.probes.l2.sets.sorting import label_sample, whole_lines
+from gematlas.engine.probes.l2.sets.tester import SliceTester, calibrated
 from gematlas.engine.probes.l2.slices.labelling import Labeller
 from gematlas.engine.probes.l2.slices.mapping import known_hash
 from gematlas.engine.probes.l2.slices.page_fit import anchor_lines, fit_pages
@@ -97,7 +98,10 @@ class Fit:
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    known_strategy = strategy(SliceTester.of(context, 0))
     large = with_buffer(context, _allocate_large(context, settings.memory * MIB))
+    use_strategy(context, known_strategy)
+    use_strategy(large, known_strategy)
     context.progress(0.0, "finding the physical address")
     allocated = large.buffer.size // PAGE
     numbers = sample_pages(allocated, pages_to_fill_sets(context))
@@ -165,7 +169,7 @@ def _sort_samples(
         tester = calibrated(large, slice_, own[np.argsort(np.abs(own - large.buffer.size // 2))])
         dense = whole_lines(large.atlas, np.sort(tester.lines[: _DENSE_PER_CAPACITY * tester.capacity]))
         drawn = np.sort(large.rng.permutation(whole_lines(large.atlas, own))[:wanted])
-        _, sets = sort_with(tester, dense, drawn)
+        sets = label_sample(tester, dense, drawn)
         rows.append(np.stack([drawn // LINE, np.full(len(drawn), slice_), sets]))
     lines, line_slice, evicted_by = np.concatenate(rows, axis=1)
     return {
@@ -319,8 +323,8 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    presets={"full": {"memory": ALL_MEMORY}},
-    seconds=Seconds(card=3.0, twin=5.0),
+    presets={"full": {"memory": ALL_MEMORY, "trials": 10_000}},
+    seconds=Seconds(card=2.5, twin=2.5),
     checks=CHECKS,
     finds_placement=True,
 )

@@ -6,18 +6,15 @@ tests label a whole batch of lines.
 """
 
 from collections.abc import Sequence
-from itertools import combinations, count, pairwise
+from itertools import combinations, count
 from math import comb
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 
-from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.elimination import Lines
 from gematlas.engine.probes.l2.sets.eviction_sets import (
     batch_size,
@@ -25,7 +22,8 @@ from gematlas.engine.probes.l2.sets.eviction_sets import (
     find_eviction_set,
     strategy,
 )
-from gematlas.engine.probes.l2.sets.tester import TRAVERSALS, SliceTester, Test, run_in_parts, table_room
+from gematlas.engine.probes.l2.sets.scans import scan_for_all_sets
+from gematlas.engine.probes.l2.sets.tester import SliceTester, Test
 
 Labels = NDArray[np.int16]
 
@@ -37,15 +35,8 @@ _MAX_LABEL_ROUNDS = 5
 """A label needs two rounds that agree, so this allows three rounds to be spoilt by noise."""
 _MIN_CODE_BITS = 6
 """With shorter codes, stray misses would too often spell a valid code."""
-_SCANS = 48
-"""Two sets miss in nearly the same 48 scans with a probability below 1e-8."""
-_MAX_SCAN_ERRORS = 5
-"""Lines of one set may differ in this many scans, because of stray traffic."""
-_SCANS_PER_PROGRAM = 3
-_SCAN_POOL_PER_CAPACITY = 2
-"""Twice the capacity fills nearly every set."""
-_NEW_LINES_PER_SET = np.log(2)
-"""This many random lines for each set reach half of the sets, which makes a scan most informative."""
+_MIN_LABELLED_SHARE = 0.95
+"""A sample may leave this few lines unlabelled. A fit does not need the few sets that a scan overlooks."""
 
 
 class SortedSets(NamedTuple):
@@ -66,18 +57,26 @@ def sort_with(tester: SliceTester, dense: Lines, drawn: Lines) -> tuple[Labels, 
     return labels[: len(dense)], labels[order[np.searchsorted(lines, drawn, sorter=order)]]
 
 
+def label_sample(tester: SliceTester, dense: Lines, drawn: Lines) -> Labels:
+    """Returns the sets of nearly all `drawn` lines. The `dense` lines are labelled only if that is needed."""
+    if strategy(tester).is_one_pass:
+        labels = _sets_by_scanning(tester, dense, drawn, tester.capacity).labels
+        if (labels >= 0).mean() >= _MIN_LABELLED_SHARE:
+            return labels
+    return sort_with(tester, dense, drawn)[1]
+
+
 def sort_lines(tester: SliceTester, lines: Lines) -> SortedSets:
     """Finds the sets that these lines overflow, and the set of each line."""
     eviction_sets: list[Lines] = []
     labels = np.full(len(lines), -1, np.int16)
     resident_share = tester.capacity / len(lines)
-    ways, traversal = strategy(tester)
-    use_scans, failures = traversal == TRAVERSALS[0], 0
+    ways, use_scans, failures = strategy(tester).ways, strategy(tester).is_one_pass, 0
     while (labels < 0).sum() > ways and failures < _MAX_FAILED_SEARCHES:
         unlabelled = np.flatnonzero(labels < 0)
         capacity = max(round(resident_share * len(unlabelled)), ways)
         if use_scans:
-            new_sets, new_labels = _sets_by_scanning(tester, lines[unlabelled], capacity)
+            new_sets, new_labels = _sets_by_scanning(tester, lines[unlabelled], lines[unlabelled], capacity)
             use_scans = bool(new_sets)
         else:
             new_sets, new_labels = _set_by_elimination(tester, lines[unlabelled], capacity)
@@ -140,9 +139,9 @@ def _set_by_elimination(tester: SliceTester, lines: Lines, capacity: int) -> Sor
     return SortedSets([found], np.where(congruent, 0, -1).astype(np.int16))
 
 
-def _sets_by_scanning(tester: SliceTester, lines: Lines, capacity: int) -> SortedSets:
-    """Finds many sets at once in a cache that acts like LRU. Each candidate is confirmed by an eviction."""
-    candidates = _candidate_eviction_sets(tester, lines, capacity)
+def _sets_by_scanning(tester: SliceTester, pool: Lines, lines: Lines, capacity: int) -> SortedSets:
+    """Finds many sets of the `pool` at once, and labels the `lines`. An eviction confirms each set."""
+    candidates = scan_for_all_sets(tester, pool, capacity, strategy(tester).ways)
     labels = label_lines(tester, candidates, lines, capacity)
     testable = (labels >= 0) & ~np.isin(lines, np.concatenate([lines[:0], *candidates]))
     tested, first = np.unique(labels[testable], return_index=True)
@@ -151,51 +150,3 @@ def _sets_by_scanning(tester: SliceTester, lines: Lines, capacity: int) -> Sorte
     renumbered = np.full(len(candidates) + 1, -1, np.int16)
     renumbered[confirmed] = np.arange(len(confirmed))
     return SortedSets([candidates[number] for number in confirmed], renumbered[labels])
-
-
-def _candidate_eviction_sets(tester: SliceTester, lines: Lines, capacity: int) -> list[Lines]:
-    """Groups the lines of a full slice by the scans in which they miss.
-
-    A few non-resident lines are loaded, and then all resident lines are scanned in order. Under LRU, a set
-    that received a new line misses on every one of its lines. Lines that always miss together are one set.
-    """
-    context, ways = tester.context, strategy(tester).ways
-    pool, non_resident = np.split(lines, [min(_SCAN_POOL_PER_CAPACITY * capacity, len(lines) - 1)])
-    pool = context.rng.permutation(pool)
-    # Reading the pool backwards hits all resident lines before any miss can evict them.
-    fill = [(Op.LOAD, Pace.SERIAL, pool), (Op.LOAD, Pace.TIMED, pool[::-1])]
-    resident = pool[::-1][run_in_parts(context, tester.sm, fill) <= tester.threshold]
-    if len(resident) < ways:
-        return []
-    counts = context.rng.poisson(_NEW_LINES_PER_SET * len(resident) / ways, _SCANS)
-    new_lines = [context.rng.choice(non_resident, count) for count in counts]
-    missed = _scan(tester, resident, new_lines) > tester.threshold
-    patterns, pattern = np.unique((1 << np.arange(_SCANS)) @ missed, return_inverse=True)
-    similar = np.bitwise_count(patterns[:, None] ^ patterns) <= _MAX_SCAN_ERRORS
-    cluster = connected_components(similar, directed=False)[1][pattern]
-    return [resident[cluster == number] for number in np.flatnonzero(np.bincount(cluster) == ways)]
-
-
-def _scan(tester: SliceTester, resident: Lines, new_lines: list[Lines]) -> NDArray[np.uint16]:
-    """Returns scan × resident line: its latency after that scan's new lines have been loaded.
-
-    A large slice's table leaves no room in shared memory for all latencies. The same scans then run several
-    times, and each run times another part of the lines.
-    """
-    context, sm, size = tester.context, tester.sm, len(resident)
-    room = table_room(context, 1 + 4 * _SCANS_PER_PROGRAM, timed=0)
-    spare = room - size - _SCANS_PER_PROGRAM * max(map(len, new_lines))
-    # Two latencies take the room of one offset. A table that hardly fits even alone is left in global memory.
-    max_timed = 2 * (spare if spare >= room // 8 else room)
-    bounds = np.linspace(0, size, 1 + -(-_SCANS_PER_PROGRAM * size // max_timed)).astype(int)
-    parts = []
-    for start, stop in pairwise(bounds):
-        programs = []
-        for first in range(0, len(new_lines), _SCANS_PER_PROGRAM):
-            # The launch itself reads through L2, so an untimed scan first evicts the lines that it brought.
-            programs.append(program := Program(resident).over(Op.LOAD, sm, Pace.SERIAL))
-            for lines in new_lines[first : first + _SCANS_PER_PROGRAM]:
-                program.then(Op.LOAD, sm, Pace.BULK, lines).over(Op.LOAD, sm, Pace.SERIAL, 0, start)
-                program.over(Op.LOAD, sm, Pace.TIMED, start, stop).over(Op.LOAD, sm, Pace.SERIAL, stop, size)
-        parts.append(np.reshape(context.device.run(context.buffer, programs), (len(new_lines), -1)))
-    return np.hstack(parts)

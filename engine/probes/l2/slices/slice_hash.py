@@ -52,7 +52,7 @@ class Settings:
     pages: int = parameter(64, 4, 256, "Most pages to label in full for the fit")
     shown: int = parameter(4, 1, 8, "Pages of the probed buffer to label in full for the views")
     repeats: int = parameter(REPEATS, 2, 256, "Timed atomics to each line from each SM")
-    checks: int = parameter(100_000, 2000, 1_000_000, "Fresh lines on which the hash is scored")
+    checks: int = parameter(50_000, 2000, 1_000_000, "Fresh lines on which the hash is scored")
     # The driver can leave a page in use above this allocation, and `set_index` needs its run to start low.
     span: int = parameter(
         256, 16, 16384, "MiB of the second allocation, over which those lines are spread", MIB
@@ -216,7 +216,8 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=2.5, twin=1.0),
+    presets={"full": {"checks": 100_000}},
+    seconds=Seconds(card=1.8, twin=1.0),
     checks=CHECKS,
     finds_layout=True,
     finds_placement=True,
