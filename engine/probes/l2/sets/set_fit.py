@@ -8,6 +8,7 @@ a remainder, the *digit*.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from heapq import nlargest
 from itertools import islice
 from typing import NamedTuple
 
@@ -28,8 +29,10 @@ _SPARE_EQUATIONS = 160
 """This many extra equations rule out chance, and are few enough to avoid wrong labels."""
 _DRAWS = 4
 """One mislabelled line spoils a draw of equations, so up to this many draws are tried."""
-_SCREENING_SETS = 24
-"""Sets of each slice that the quick screening of a placement looks at."""
+_SCREENING_PAIRS = 128
+"""Twice as many differences as an address has bits reach their full rank, almost surely."""
+_MAX_FITTED_ADDRESSES = 16
+"""Only the local addresses that do best in the screening get a full fit. An H100 has four in all."""
 _MAX_LOCAL_ADDRESSES = 256
 """This bounds the search for hashes whose terms can be ordered in very many ways."""
 _MAX_BASIS_SEARCHED = 12
@@ -79,8 +82,9 @@ def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
     def physical(index: SetIndex) -> list[int]:
         return [parity.physical for parity in index.bits + index.digit_bits]
 
-    fits = []
-    for local in islice(local_addresses(frames), _MAX_LOCAL_ADDRESSES):
+    fits, scores = [], _screen(frames, lines)
+    best = nlargest(_MAX_FITTED_ADDRESSES, scores, scores.__getitem__)
+    for local in (local for local in scores if local in best):
         fits.append(_fit_with(local, lines, sets))
         if fits[-1].count == sets and max(physical(fits[-1]), default=0) < PAGE:
             break
@@ -88,15 +92,42 @@ def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
 
 
 def screening_score(frames: Frames, lines: SortedLines) -> int:
-    """Counts the XORs that tell a few of the sets apart, as a quick test of the physical addresses."""
-    chosen, rng = lines.sets < _SCREENING_SETS, np.random.default_rng(0)
-    few = SortedLines(lines.addresses[chosen], lines.slices[chosen], lines.sets[chosen])
-    return max(
-        len(_constant_masks(features, few.groups, rng, 1))
-        - len(_constant_masks(features, few.slices, rng, 1))
-        for local in islice(local_addresses(frames), _MAX_LOCAL_ADDRESSES)
-        for features in [_Features(local, few.addresses)]
-    )
+    """Counts the XORs that tell sets apart under the best local address, as a quick test of a placement."""
+    return max(_screen(frames, lines).values())
+
+
+def _screen(frames: Frames, lines: SortedLines) -> dict[LocalAddress, int]:
+    """Counts for each local address the XORs that are constant within sets but not within slices.
+
+    That count is the rank of the address differences within slices, less their rank within sets.
+    """
+    rng = np.random.default_rng(0)
+    physical_bits = (int(lines.addresses.max()) >> _LINE_BITS).bit_length()
+    candidates = list(islice(local_addresses(frames), _MAX_LOCAL_ADDRESSES))
+    ranks = []
+    for groups in (lines.slices, lines.groups):
+        pairs = _pairs_within(groups, rng)
+        addresses = lines.addresses[pairs[:, rng.permutation(pairs.shape[1])[:_SCREENING_PAIRS]]]
+        vectors = np.array([local.of(addresses) for local in candidates]) << physical_bits
+        vectors |= addresses >> _LINE_BITS
+        ranks.append(_ranks(vectors[:, 0] ^ vectors[:, 1]))
+    return dict(zip(candidates, (ranks[0] - ranks[1]).tolist(), strict=True))
+
+
+def _ranks(vectors: Numbers) -> Numbers:
+    """Returns the rank over GF(2) of each row of bit vectors, by Gaussian elimination on all rows at once."""
+    rest, ranks = vectors.astype(np.uint64), np.zeros(len(vectors), np.int64)
+    while (pivots := rest.max(axis=1, keepdims=True, initial=0)).any():
+        ranks += pivots[:, 0] > 0
+        np.minimum(rest, rest ^ pivots, out=rest)
+    return ranks
+
+
+def _pairs_within(groups: Numbers, rng: np.random.Generator) -> Numbers:
+    """Pairs the lines of each group at random, and returns two rows of indices."""
+    order = np.lexsort((rng.random(len(groups)), groups))
+    paired = groups[order[1:]] == groups[order[:-1]]
+    return np.stack([order[1:][paired], order[:-1][paired]])
 
 
 def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
@@ -173,15 +204,11 @@ def matches_majority(values: NDArray[np.integer], lines: SortedLines) -> NDArray
     return np.asarray(values == value[np.searchsorted(group, groups)])
 
 
-def _constant_masks(
-    features: _Features, groups: Numbers, rng: np.random.Generator, draws: int = _DRAWS
-) -> list[int]:
+def _constant_masks(features: _Features, groups: Numbers, rng: np.random.Generator) -> list[int]:
     """Returns a basis of the XORs that are constant within each group, on all but a few lines."""
-    order = np.lexsort((rng.random(len(groups)), groups))
-    paired = groups[order[1:]] == groups[order[:-1]]
-    left, right = order[1:][paired], order[:-1][paired]
+    left, right = _pairs_within(groups, rng)
     best: list[int] = []
-    for _ in range(draws):
+    for _ in range(_DRAWS):
         draw = rng.permutation(len(left))[: features.width + _SPARE_EQUATIONS]
         differences = map(int.__xor__, features.vectors(left[draw]), features.vectors(right[draw]))
         masks = null_space(differences, features.width)

@@ -29,6 +29,8 @@ _MIN_AGREEMENT = 0.9
 """The share of conflict tests that must hold. Under random replacement, a full set spares a line at times."""
 _DRAWN_PER_CAPACITY = 2
 """Lines drawn from the whole buffer, enough to overflow any set that its start does not reach."""
+_MIN_DRAWN = 512
+"""In a slice with few ways, twice the capacity would by chance leave some sets short of lines."""
 _TRIALS_PER_SET = 2
 _MIN_TRIALS = 64
 
@@ -49,7 +51,9 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
         tester = SliceTester.of(context, slice_)
         in_span = int(np.searchsorted(tester.lines, settings.span * MIB))
         lines.append(whole_lines(atlas, tester.lines[: max(in_span, LINES_PER_CAPACITY * tester.capacity)]))
-        drawn = rng.permutation(whole_lines(atlas, tester.lines))[: _DRAWN_PER_CAPACITY * tester.capacity]
+        drawn = rng.permutation(whole_lines(atlas, tester.lines))[
+            : max(_DRAWN_PER_CAPACITY * tester.capacity, _MIN_DRAWN)
+        ]
         sets, drawn_sets = sort_with(tester, lines[-1], drawn)
         labels.append(sets)
         drawn_labels.append(drawn_sets)
