@@ -10,7 +10,7 @@ _SLOW = (
     "engine/devices/test_device_contract.py",
     "engine/devices/test_limits.py",
     "engine/measure/test_guard.py",
-    "engine/measure/test_narrowing.py",
+    "engine/measure/test_policy_fit.py",
     "atlas_data/accel_sim/export/test_accel_sim_2_and_overlay.py",
     "examples/",
     # These compile kernels.

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.engine.devices.batch import Ints
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.probes.constant.geometry import overflows
 
@@ -28,7 +27,7 @@ def _evicted(cycles: NDArray[Any], threshold: float, period: int) -> NDArray[np.
     return np.asarray(((cycles > threshold).mean(axis=0) > 0.5).reshape(-1, period).any(axis=0))
 
 
-def widest_period(cycles: NDArray[Any], threshold: float, strides: Ints) -> Band:
+def widest_period(cycles: NDArray[Any], threshold: float, strides: NDArray[np.int64]) -> Band:
     """Returns the band at the longest stride that has only one. That stride is the size of a way."""
     for passes, stride in reversed(list(zip(cycles, strides.tolist(), strict=True))):
         evicted = _evicted(passes, threshold, max(stride, 1))
@@ -45,7 +44,7 @@ def follows(band: Band, cycles: NDArray[Any], threshold: float, step: int) -> ND
     return np.asarray(predicted == [_evicted(passes, threshold, band.period) for passes in cycles])
 
 
-def padded(groups: Sequence[Ints]) -> NDArray[np.int16]:
+def padded(groups: Sequence[NDArray[np.int64]]) -> NDArray[np.int16]:
     table = np.full((len(groups), max(map(len, groups))), -1, np.int16)
     for row, group in zip(table, groups, strict=True):
         row[: len(group)] = group

@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.gf2 import null_space
 from gematlas.atlas_data.cache.xors import xor_bits
-from gematlas.engine.devices.batch import Ints
 from gematlas.engine.measure.errors import InconclusiveError
 
 MIN_MISS_CYCLES = 10
 """Hits have a fixed latency, and no cache level is nearer than this to the next."""
 
 
-def line_and_threshold(flipped: Ints, cycles: NDArray[Any]) -> tuple[int, float]:
+def line_and_threshold(flipped: NDArray[np.int64], cycles: NDArray[Any]) -> tuple[int, float]:
     """Returns the line size and the miss threshold, from reads of the `flipped` offsets after offset 0."""
     typical = np.median(cycles, axis=1)
     slower = typical > typical[0] + max(MIN_MISS_CYCLES, typical[0] / 2)
@@ -43,7 +42,7 @@ def capacity(overflowed: NDArray[np.bool_]) -> int:
     return fits
 
 
-def one_set(still_overflows: NDArray[np.bool_]) -> Ints:
+def one_set(still_overflows: NDArray[np.bool_]) -> NDArray[np.int64]:
     """Returns the members of the set that overflows first: the lines without which the rest fit."""
     members = np.flatnonzero(~still_overflows)
     if len(members) < 2 or (len(still_overflows) - 1) % (len(members) - 1):
@@ -60,7 +59,7 @@ def index_masks(congruent: ArrayLike, line_bytes: int, sets: int, width: int) ->
     return masks
 
 
-def predict_overflows(groups: Ints, masks: list[int], ways: int) -> NDArray[np.bool_]:
+def predict_overflows(groups: NDArray[np.int64], masks: list[int], ways: int) -> NDArray[np.bool_]:
     return np.array([np.bincount(row).max() > ways for row in xor_bits(groups, masks)])
 
 

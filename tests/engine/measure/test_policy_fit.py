@@ -24,15 +24,15 @@ def narrowed(policy, *, noise=0.0, starts_empty=True, tamper=lambda lines, hits:
             yield np.where(tamper(lines, hits[len(before) :]) & (rng.random(len(lines)) >= noise), 30, 300)
 
     target = CacheSet(lambda sequences: list(run(sequences)), 100, policy.ways, 2 * policy.ways, starts_empty)
-    evidence = {name: array.data for name, array in measure_policy("c", target, rng, 5000).items()}
-    return infer_policy(evidence, "c")[0], PolicyTrials.read(evidence, "c")
+    evidence = {name: array.data for name, array in measure_policy("l2", target, rng, 5000).items()}
+    return infer_policy(evidence, "l2")[0], PolicyTrials.read(evidence, "l2")
 
 
 @pytest.mark.parametrize("policy", library(4), ids=lambda policy: policy.name)
 def test_every_policy_of_the_library_comes_back(policy):
     findings, _ = narrowed(policy)
-    alike = findings["c.policy.alike"].value if "c.policy.alike" in findings else []
-    assert policy.name in [findings["c.policy"].value, *alike]
+    alike = findings["l2.policy.alike"].value if "l2.policy.alike" in findings else []
+    assert policy.name in [findings["l2.policy"].value, *alike]
     # A line that only ever has age 0 or the greatest needs but one bit.
     assert alike in ([], ["rrip2-hp-0", "rrip3-hp-0"], ["rrip3-hp-7"])
 
@@ -41,15 +41,15 @@ def test_every_policy_of_the_library_comes_back(policy):
     ("name", "ways"), [("fifo", 5), ("tree-plru", 6), ("random-not-mru", 16), ("lru", 20)]
 )
 def test_other_way_counts_come_back(name, ways):
-    assert narrowed(policy_named(name, ways))[0]["c.policy"].value == name
+    assert narrowed(policy_named(name, ways))[0]["l2.policy"].value == name
 
 
 def test_the_winner_is_scored_on_fresh_sequences_despite_noise():
     findings, trials = narrowed(policy_named("lru", 8), noise=8e-4)
     wrong = outcomes(policy_named("lru", 8), trials.fresh_sequences) != (trials.fresh_cycles < 100)
     assert wrong.any()
-    assert (findings["c.policy"].held_out, findings["c.policy"].agreement) == (wrong.size, (~wrong).mean())
-    assert findings["c.policy.whole_sequences"].value == pytest.approx(100 * (~wrong.any(axis=1)).mean())
+    assert (findings["l2.policy"].held_out, findings["l2.policy"].agreement) == (wrong.size, (~wrong).mean())
+    assert findings["l2.policy.whole_sequences"].value == pytest.approx(100 * (~wrong.any(axis=1)).mean())
 
 
 def test_each_loser_has_a_counterexample_that_the_device_confirmed():
@@ -70,15 +70,15 @@ def test_no_counterexample_is_shorter_than_the_one_given(name):
 
 def test_policies_that_behave_alike_are_named_together():
     findings, _ = narrowed(policy_named("tree-plru", 2))
-    assert findings["c.policy"].value == "lru"
-    assert {"tree-plru", "mru-bits"} <= set(findings["c.policy.alike"].value)
-    assert "fifo" not in findings["c.policy.alike"].value
+    assert findings["l2.policy"].value == "lru"
+    assert {"tree-plru", "mru-bits"} <= set(findings["l2.policy.alike"].value)
+    assert "fifo" not in findings["l2.policy.alike"].value
 
 
 def test_a_set_that_cannot_be_emptied_still_gives_its_policy():
     findings, trials = narrowed(policy_named("tree-plru", 4), starts_empty=False)
-    assert (findings["c.policy"].value, findings["c.policy"].agreement) == ("tree-plru", 1)
-    assert findings["c.policy.alike"].value == ["tree-plru-blind"]
+    assert (findings["l2.policy"].value, findings["l2.policy"].agreement) == ("tree-plru", 1)
+    assert findings["l2.policy.alike"].value == ["tree-plru-blind"]
     assert all(trace.hits is None for trace in trials.refutations().values())
 
 
@@ -87,17 +87,17 @@ def test_a_set_that_cannot_be_emptied_still_gives_its_policy():
 def test_a_policy_outside_the_library_is_inconclusive(enters, climbs, leaves, starts_empty):
     policy = recency("odd", 4, enters=enters, climbs=climbs, leaves=leaves)
     findings, _ = narrowed(policy, starts_empty=starts_empty)
-    assert list(findings) == ["c.policy"]
-    assert "no policy in the library fits" in findings["c.policy"].reason
+    assert list(findings) == ["l2.policy"]
+    assert "no policy in the library fits" in findings["l2.policy"].reason
 
 
 def test_a_noisy_device_is_not_taken_for_a_random_policy():
-    assert not narrowed(policy_named("lru", 4), noise=0.05)[0]["c.policy"].conclusive
+    assert not narrowed(policy_named("lru", 4), noise=0.05)[0]["l2.policy"].conclusive
 
 
 def test_a_winner_that_fails_a_short_sequence_is_not_reported():
     findings, _ = narrowed(policy_named("lru", 4), tamper=lambda lines, hits: hits ^ (len(lines) == 6))
-    assert "not the last access of" in findings["c.policy"].reason
+    assert "not the last access of" in findings["l2.policy"].reason
 
 
 @pytest.mark.parametrize(
