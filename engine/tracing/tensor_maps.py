@@ -122,10 +122,9 @@ def maps_in(parameters: Iterable[bytes], allocations: Iterable[range]) -> list[T
     found: dict[int, TensorMap] = {}
     allocations = list(allocations)
     for parameter in parameters:
-        for at in range(0, len(parameter) - 2 * MAP_BYTES + 1, MAP_BYTES):
-            # A structure that merely starts with a pointer is not followed by the map's unused half.
-            unused = parameter[at + MAP_BYTES + 16 : at + 2 * MAP_BYTES]
-            tensor = None if any(unused) else TensorMap.decode(parameter[at : at + MAP_BYTES])
+        # Libraries pass only the half of a map that says anything, at any multiple of 16 B.
+        for at in range(0, len(parameter) - MAP_BYTES + 1, 16):
+            tensor = TensorMap.decode(parameter[at : at + MAP_BYTES])
             if tensor and any(
                 tensor.address in a and tensor.address + tensor.size <= a.stop for a in allocations
             ):

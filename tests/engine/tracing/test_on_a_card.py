@@ -163,15 +163,15 @@ def test_a_cublas_gemm_loads_both_operands_and_writes_its_result_once(trace):
 def test_attention_reads_all_of_its_inputs_and_writes_its_output(trace, backend):
     program = f"""
         from torch.nn.attention import SDPBackend, sdpa_kernel
-        q, k, v = noise(1, 8, 1024, 128), noise(1, 8, 1024, 128), noise(1, 8, 1024, 128)
+        q, k, v = noise(1, 32, 1024, 128), noise(1, 32, 1024, 128), noise(1, 32, 1024, 128)
         with sdpa_kernel(SDPBackend.{backend}):
             show(F.scaled_dot_product_attention(q, k, v))
     """
     _, kernels = trace(TORCH, program, same=True)
     kernel = max(kernels, key=lambda kernel: kernel.block_requests.sum())
     loads = bytes_by(kernel, Access.LOAD, Access.ASYNC_COPY, Access.TMA_LOAD)
-    assert loads["q"] == 2 * MIB and loads["k"] == loads["v"] > 2 * MIB
-    assert sum(bytes_by(kernel, Access.STORE, Access.TMA_STORE).values()) >= 2 * MIB
+    assert loads["q"] == 8 * MIB and loads["k"] == loads["v"] > 8 * MIB
+    assert sum(bytes_by(kernel, Access.STORE, Access.TMA_STORE).values()) >= 8 * MIB
 
 
 def test_a_compiled_function_in_a_cuda_graph_has_source_lines(trace):
