@@ -1,59 +1,62 @@
 """Fills the report's template. Every value is escaped, and the page allows no script and no request."""
 
 import base64
-from collections.abc import Callable
 from importlib import resources
 from typing import NamedTuple
 
 from gematlas.app.report.pictures import SIZE, Pictures
 from gematlas.app.support.formatting import format_quantity, format_trust, format_value
+from gematlas.app.support.plain_words import plain_message, probe_title
 from gematlas.atlas_data import Atlas, AtlasError
+from gematlas.atlas_data.cache.equations.printing import NOTATION
 from gematlas.atlas_data.formats.as_csv import findings_table
-from gematlas.atlas_data.model.conditions import cautions_of
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.conditions import cautions_of, hypothetical_notice
+from gematlas.atlas_data.model.hash_equations import equations_of
 from gematlas.atlas_data.study.origin import origin
 from gematlas.atlas_data.util.text import one_line
 from gematlas.atlas_data.util.version import installed_version
 
-_AT_A_GLANCE = {
+_AT_A_GLANCE: dict[str, dict[str, str]] = {
     "Chip": {
-        "topology.sms": "SMs",
-        "topology.gpcs": "GPCs",
-        "card.sm_clock": "SM clock",
-        "card.memory_bytes": "Memory",
-        "dram.bandwidth.read": "DRAM reads",
-        "l2.bandwidth.read": "L2 reads",
+        schema.SMS: "SMs",
+        schema.GPCS: "GPCs",
+        schema.CARD_SM_CLOCK: "SM clock",
+        schema.CARD_MEMORY_BYTES: "Memory",
+        schema.DRAM_READ_BANDWIDTH: "DRAM reads",
+        schema.L2_READ_BANDWIDTH: "L2 reads",
     },
     "L2": {
-        "card.l2_bytes": "Size",
-        "l2.partitions": "Partitions",
-        "l2.slices": "Slices",
-        "l2.sets": "Sets in a slice",
-        "l2.ways": "Ways",
-        "l2.policy": "Policy",
+        schema.CARD_L2_BYTES: "Size",
+        schema.L2_PARTITIONS: "Partitions",
+        schema.L2_SLICES: "Slices",
+        schema.L2_SETS: "Sets in a slice",
+        schema.L2_WAYS: "Ways",
+        schema.L2_POLICY: "Policy",
     },
     "L1": {
-        "l1.unified_bytes": "Size, with shared",
-        "l1.slices": "Slices",
-        "l1.sets": "Sets in a slice",
-        "l1.ways": "Ways",
-        "l1.line_bytes": "Line",
-        "l1.policy": "Policy",
+        schema.L1_UNIFIED_BYTES: "Size, with shared memory",
+        schema.L1_SLICES: "Slices",
+        schema.L1_SETS: "Sets in a slice",
+        schema.L1_WAYS: "Ways",
+        schema.L1_LINE_BYTES: "Line",
+        schema.L1_POLICY: "Policy",
     },
     "Latency": {
-        "shared.latency": "Shared memory",
-        "l1.latency": "L1",
-        "l2.latency.near": "L2, near",
-        "l2.latency.far": "L2, far",
-        "dram.latency.near": "DRAM, near",
-        "dram.latency.far": "DRAM, far",
+        schema.SHARED_LATENCY: "Shared memory",
+        schema.L1_LATENCY: "L1",
+        schema.L2_LATENCY_NEAR: "L2, near",
+        schema.L2_LATENCY_FAR: "L2, far",
+        schema.DRAM_LATENCY_NEAR: "DRAM, near",
+        schema.DRAM_LATENCY_FAR: "DRAM, far",
     },
     "Error in the simulator": {
-        "simulation.mape.held_out": "Held out",
-        "simulation.baseline.mape.held_out": "Held out, baseline",
-        "simulation.bandwidth.mape.held_out": "Held out, bytes / rate",
-        "simulation.mape.all": "All workloads",
-        "simulation.mape.llm": "LLM operators",
-        "simulation.mape.traces": "Traces",
+        schema.SIMULATION_MAPE("held_out"): "Held out",
+        schema.SIMULATION_STEP_MAPE("baseline"): "Held out, baseline",
+        schema.SIMULATION_STEP_MAPE("bandwidth"): "Held out, bytes over bandwidth",
+        schema.SIMULATION_MAPE("all"): "All workloads",
+        schema.SIMULATION_MAPE("llm"): "LLM operators",
+        schema.SIMULATION_MAPE("traces"): "Traces",
     },
 }
 _CONDITIONS = {
@@ -66,10 +69,16 @@ _CONDITIONS = {
 
 class _Row(NamedTuple):
     key: str
+    title: str
     value: str
     status: str
     trust: str
     method: str
+
+
+class _Hash(NamedTuple):
+    scope: str
+    lines: list[str]
 
 
 def report(atlas: Atlas, pictures: Pictures) -> str:
@@ -83,6 +92,8 @@ def report(atlas: Atlas, pictures: Pictures) -> str:
     source = (resources.files("gematlas.resources") / "report" / "report.html.jinja").read_text("utf-8")
     page = environment.from_string(source).render(
         card=atlas.card,
+        hypothetical=hypothetical_notice(atlas),
+        notation=NOTATION,
         version=installed_version(),
         glance=_glance(atlas),
         study=origin(atlas),
@@ -93,7 +104,9 @@ def report(atlas: Atlas, pictures: Pictures) -> str:
         csv=findings_table(atlas, atlas.findings).csv().encode(),
         conditions=_CONDITIONS,
         cautions=cautions_of(atlas),
-        records=[(record, atlas.is_current(name)) for name, record in atlas.records.items()],
+        records=[
+            (probe_title(name), record, atlas.is_current(name)) for name, record in atlas.records.items()
+        ],
     )
     return page + "\n"
 
@@ -109,30 +122,22 @@ def _glance(atlas: Atlas) -> dict[str, dict[str, str]]:
     return {title: box for title, box in boxes.items() if box}
 
 
-def _equations(atlas: Atlas) -> dict[str, list[str]]:
-    sources: dict[str, Callable[[], list[str]]] = {
-        "L2 slice of an offset in a page": lambda: atlas.l2.hash.equations() if atlas.l2.hash else [],
-        "L2 set of a physical address": lambda: index.equations() if (index := atlas.l2.sets.index) else [],
-        "L1 slice and set of a virtual address": lambda: (
-            atlas.l1.equations() if atlas.knows("l1.index_bits") else []
-        ),
-    }
-    found = {}
-    for title, source in sources.items():
-        try:
-            found[title] = source()
-        except AtlasError as error:
-            found[title] = [str(error)]
-    return {title: lines for title, lines in found.items() if lines}
+def _equations(atlas: Atlas) -> dict[str, _Hash]:
+    """Returns the same equations that the hash inspector shows, or the reason why they cannot be read."""
+    try:
+        hashes = equations_of(atlas).values()
+    except AtlasError as error:
+        return {"Damaged": _Hash(str(error), [])}
+    return {equations.title: _Hash(equations.scope, equations.text()) for equations in hashes}
 
 
 def _groups(atlas: Atlas) -> dict[str, list[_Row]]:
-    """The findings of each probe, and last those of the driver."""
-    probes = {key: name for name, record in atlas.records.items() for key in record.findings}
-    groups: dict[str, list[_Row]] = {}
-    for key, finding in sorted(atlas.findings.items(), key=lambda item: item[0] not in probes):
+    """Returns the findings under the headings of the schema."""
+    groups: dict[str, list[_Row]] = {group.value: [] for group in schema.Group}
+    for key, finding in atlas.findings.items():
         raw = "" if finding.raw is None else f"{format_quantity(finding.raw, finding.unit)} as timed"
         trust = ", ".join(part for part in (format_trust(finding), raw) if part)
-        row = _Row(key, format_value(finding), finding.status.value, trust, finding.reason or finding.method)
-        groups.setdefault(probes.get(key, "driver"), []).append(row)
-    return groups
+        method = plain_message(finding.reason or finding.method)
+        row = _Row(key, schema.label_of(key), format_value(finding), finding.status.value, trust, method)
+        groups[schema.group_of(key).value].append(row)
+    return {title: rows for title, rows in groups.items() if rows}

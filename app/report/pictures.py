@@ -1,20 +1,22 @@
-"""The report's pictures. Qt is loaded only once it is known to start."""
+"""The report's figures. Qt is loaded only once it is known to start."""
 
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from gematlas.app.support.qt_check import QtError, require_drawing
+from gematlas.app.views.explanation import Explanation
 from gematlas.atlas_data import Atlas, GemAtlasError
 
-SIZE = (1400, 900)
-_PICTURES = {
+SIZE = (1200, 720)
+_VIEWS = {
     "topology": "Topology",
     "matrix": "Latency from each SM to each L2 slice",
-    "slices": "L2 slice of each line",
     "curves:footprint": "Latency and bandwidth against footprint",
     "curves:tlb": "TLBs",
+    "hashes:l2-slice": "An address through the L2 slice hash",
+    "slices": "L2 slice of each line",
+    "slices:folded": "L2 slice hash, folded by its period",
     "sets:l2": "L2 sets",
     "sets:l1": "L1 sets",
     "evictions:l2": "L2 replacement",
@@ -23,14 +25,20 @@ _PICTURES = {
 }
 
 
+class Picture(NamedTuple):
+    png: bytes
+    explanation: Explanation
+    """The page sets this as text, so that it can be searched and copied."""
+
+
 @dataclass(frozen=True)
 class Pictures:
-    drawn: dict[str, bytes] = field(default_factory=dict)
-    """Each PNG by its title."""
+    drawn: dict[str, Picture] = field(default_factory=dict)
+    """Each picture by its title."""
     left_out: list[str] = field(default_factory=list)
     """The titles of those for which the atlas has no results."""
     problem: str = ""
-    """Why there can be none on this machine."""
+    """Why this machine cannot draw any."""
 
 
 def pictures(atlas: Atlas) -> Pictures:
@@ -44,21 +52,15 @@ def pictures(atlas: Atlas) -> Pictures:
 
 
 def drawn_pictures(atlas: Atlas) -> Pictures:
-    """Where Qt can start."""
-    from gematlas.app.views.render import render, start_drawing
+    """Draws the pictures without checking that Qt can start."""
+    from gematlas.app.views.figure_files import encode
+    from gematlas.app.views.render import figure_of
 
     found = Pictures()
-    try:
-        start_drawing()
-    except GemAtlasError as error:
-        return Pictures(problem=str(error))
-    with TemporaryDirectory(prefix="gematlas-") as folder:
-        path = Path(folder) / "picture.png"
-        for view, title in _PICTURES.items():
-            try:
-                render(atlas, view, path, SIZE)
-            except GemAtlasError:
-                found.left_out.append(title)
-            else:
-                found.drawn[title] = path.read_bytes()
+    for view, title in _VIEWS.items():
+        try:
+            with figure_of(atlas, view, SIZE, title=False, notes=False) as figure:
+                found.drawn[title] = Picture(encode(figure, ".png", SIZE), figure.explanation)
+        except GemAtlasError:
+            found.left_out.append(title)
     return found

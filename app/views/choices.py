@@ -1,7 +1,7 @@
 """What a view lets the user choose. One declaration gives the window's fields and the words of `render`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.util.typed_numbers import parse_count
@@ -54,6 +54,12 @@ class Choices:
         picked = next(word for word in (*reversed(self._wanted), default, *options) if word in options)
         self.offered.append(Choice(label, options, picked))
         return picked
+
+    def show_instead(self, label: str, word: str, title: str) -> None:
+        """Makes a list show an extra entry, because another choice has overridden the one that was picked."""
+        for index, choice in enumerate(self.offered):
+            if choice.label == label:
+                self.offered[index] = replace(choice, options={word: title, **choice.options}, picked=word)
 
     def value(self, key: str, default: str = "") -> str:
         """Returns a value that has no field in this view: a shared one, or one that a click sets."""

@@ -49,12 +49,15 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     grid = values.astype(float).reshape(-1, values.shape[-1] if values.ndim else 1)
     finite = grid[np.isfinite(grid)]
     low, high = np.quantile(finite, _TAILS, method="lower"), np.quantile(finite, 1 - _TAILS, method="higher")
-    _cells(figure, grid, values.shape, axes, unit, Scale(float(low), float(high)))
+    # A map of equal values would be one block of colour.
+    if finite.min() < finite.max() or finite.size < grid.size:
+        _cells(figure, grid, values.shape, axes, unit, Scale(float(low), float(high)))
     _histogram(figure, finite, float(low), float(high), unit, finding if name == own else None)
     least, middle, most = (format_quantity(float(x), unit) for x in np.quantile(finite, [0, 0.5, 1]))
     beyond = int(((finite < low) | (finite > high)).sum())
-    spread = f"{finite.size:,} values from {least} to {most}, with a median of {middle}"
-    figure.lead(f"{array.description.rstrip('.')}. {spread}.")
+    spread = f"are all {least}" if least == most else f"run from {least} to {most}, with a median of {middle}"
+    count = f"The {finite.size:,} values {spread}" if finite.size > 1 else f"The value is {least}"
+    figure.lead(f"{array.description.rstrip('.')}. {count}.")
     outliers = f"{beyond:,} of the values lie beyond the histogram. " * bool(beyond)
     pooled = "A pixel of the map shows the largest value under it." * (max(grid.shape) > MAX_SAMPLES)
     figure.note((outliers + pooled).strip(), strong=True)
@@ -93,6 +96,8 @@ def _cells(
     plot = figure.plot(
         axes[-1] if axes else "", " × ".join(axes[:-1]), bottom=count_axis("bottom"), left=count_axis("left")
     )
+    if len(grid) == 1:
+        plot.getAxis("left").setTicks([[]])
     add_raster(figure, plot, (len(grid), grid.shape[1]), painted, describe)
     figure.legend(ColourBar(scale, unit or "Value", "" if np.isfinite(grid).all() else "not measured"))
 
@@ -108,7 +113,7 @@ def _histogram(
     width = max(np.ceil((high - low) / _BINS), 1) if whole else (high - low) / _BINS or 1
     edges = low - 0.5 * (1 if whole else width) + width * np.arange(int((high - low) / width) + 3)
     counts = np.histogram(values, edges)[0]
-    plot = figure.plot(unit or "Value", "Count", column=1)
+    plot = figure.plot(unit or "Value", "Count", column=len(figure.plots))
     margin = 4 * width
     home = QRectF(edges[0] - margin, 0, np.ptp(edges) + 2 * margin, 1.18 * max(counts.max(), 1))
     from_bins = QTransform(width, 0, 0, 1, edges[0], 0)

@@ -19,9 +19,9 @@ from PySide6.QtWidgets import QWidget
 from gematlas.app.views.theme import font
 
 _LABEL_GAP = 5
-_MAX_ROUND_DOTS, _MAX_CELL_TEXTS = 600, 300
+_MAX_ROUND_DOTS, _MAX_CELL_TEXTS = 600, 700
 """With more of either, a frame would take over 33 ms."""
-_MIN_TEXT_CELL = 18
+_MIN_TEXT_CELL = 16
 """The side of a cell, in pixels, that holds two digits."""
 
 

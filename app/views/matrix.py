@@ -42,6 +42,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
 
     plot = figure.plot("L2 slices, by FBP", "SMs, by GPC", height=290)
     add_raster(figure, plot, cycles.shape, lambda rows, columns: pixels[rows, columns], describe)
+    figure.reserve_left(plot, "0")
     name_groups(plot.getAxis("left"), sms.gpc[order])
     name_groups(plot.getAxis("bottom"), slices.fbp)
     for side, groups, partitions in (
@@ -56,10 +57,13 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
             name_groups(figure.axis(plot, side), partitions, "partition " if side == "top" else "P")
     figure.on_click(plot, lambda _, y: {"unit": f"sm{order[int(y)]}"} if 0 <= y < len(order) else None)
     _mark_selection(atlas, figure, choices, order.tolist(), cycles.shape[1])
-    figure.legend(ColourBar(scale, "Cycles", "" if np.isfinite(cycles).all() else "not measured"))
-    figure.note(f"{remark} The cycles include the timing overhead.")
+    figure.legend(
+        ColourBar(scale, "Cycles with overhead", "" if np.isfinite(cycles).all() else "not measured")
+    )
+    figure.note(remark)
     figure.note(
-        "Rows are SMs and columns are L2 slices. Thin lines part GPCs and FBPs, and thick ones partitions."
+        "Rows are SMs and columns are L2 slices. Thin lines separate GPCs and FBPs, and thick lines "
+        "separate partitions."
     )
     figure.hint("Point at a cell to read its latency, and click it to select its SM.")
 
@@ -71,7 +75,9 @@ def _summary(access: str, cycles: NDArray[Any], is_near: NDArray[np.bool_]) -> s
 
     near, far = span(is_near), span(~is_near)
     spans = f"{near} within an SM's own partition, and {far} to the other" if near and far else near or far
-    return f"{access}s take {spans}." if spans else "No latency was measured."
+    return (
+        f"With the timing overhead, {access.lower()}s take {spans}." if spans else "No latency was measured."
+    )
 
 
 def _mark_selection(atlas: Atlas, figure: Figure, choices: Choices, order: list[int], slices: int) -> None:

@@ -65,13 +65,16 @@ def cache_title(cache: str) -> str:
     return " ".join("constant" if part == "const" else part.upper() for part in cache.split("."))
 
 
+def capitalised(text: str) -> str:
+    """Makes the first letter a capital, and leaves acronyms as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def name_in_words(name: str) -> str:
     """Turns a stored name, such as `const.l1.fresh_cycles`, into a title."""
     words = ["constant" if word == "const" else word for word in re.split("[._]", name)]
-    text = " ".join(word.upper() if _ACRONYM.fullmatch(word) else word for word in words).replace(
-        "SMS", "SMs"
-    )
-    return text[:1].upper() + text[1:]
+    text = " ".join(word.upper() if _ACRONYM.fullmatch(word) else word for word in words)
+    return capitalised(text.replace("SMS", "SMs"))
 
 
 def listed(items: Sequence[str]) -> str:

@@ -1,6 +1,8 @@
 """Draws a view into a file without a window."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from PySide6.QtWidgets import QApplication
@@ -8,6 +10,7 @@ from PySide6.QtWidgets import QApplication
 from gematlas.app.views.canvas import Size, canvas_for, figure_suffix
 from gematlas.app.views.choices import Choice, Choices
 from gematlas.app.views.drawing import draw
+from gematlas.app.views.figure import Figure
 from gematlas.app.views.figure_files import encode, laid_out, write_figure
 from gematlas.app.views.names import ViewError, view_named
 from gematlas.app.views.theme import LIGHT
@@ -27,6 +30,13 @@ def rendered(
     atlas: Atlas, view: str, suffix: str, size: Size, *, title: bool = True, notes: bool = True
 ) -> bytes:
     """Returns the content of the file that `render` writes."""
+    with figure_of(atlas, view, size, title=title, notes=notes) as figure:
+        return encode(figure, suffix, size)
+
+
+@contextmanager
+def figure_of(atlas: Atlas, view: str, size: Size, *, title: bool, notes: bool) -> Iterator[Figure]:
+    """Draws a view off the screen, and refuses a choice that it does not have."""
     name, *parts = (part.replace("::", ":") for part in re.split("(?<!:):(?!:)", view))
     entry, choices = view_named(name), Choices.parse(parts)
     canvas = canvas_for(size, title=title, notes=notes)
@@ -36,7 +46,7 @@ def rendered(
             lists = [choice for choice in choices.offered if choice.options and not choice.key]
             offered = "; ".join([*map(_describe, lists), *(f"{key}=" for key in choices.keys)]) or "none"
             raise ViewError(f"The {name} view has no choice {choices.unknown_words[0]!r}. It has: {offered}.")
-        return encode(figure, suffix, size)
+        yield figure
 
 
 def start_drawing() -> None:

@@ -46,7 +46,13 @@ def plot_cycles(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
     home, theme = QRectF(low, low, high - low, high - low), figure.theme
     axes = {side: DecadeAxis(side) for side in ("bottom", "left")}
     plot = figure.plot(
-        "Cycles on the card", "Cycles predicted", row=0, column=0, title="Cycles", height=260, **axes
+        "Cycles on the card",
+        "Cycles predicted",
+        row=0,
+        column=0,
+        title="Cycles of each workload",
+        height=260,
+        **axes,
     )
     plot.showGrid(x=True, y=True, alpha=0.15)
     diagonal = QLineF(low, low, high, high)
@@ -83,8 +89,8 @@ def plot_errors(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
         lambda row: _describe(study, rows[row], step),
         x_label="Error of the predicted cycles, %",
         title="Error of each workload",
-        column=1,
-        rows=2,
+        column=bool(figure.plots),
+        rows=max(len(figure.plots), 1),
     )
     for at in (-GUIDE, GUIDE):
         plot.addItem(Rule(at, home, dashes(theme.rule)))
@@ -109,8 +115,8 @@ def plot_steps(figure: Figure, study: Study, chosen: str, subset: str) -> None:
         (0, (1.5 if figure.narrow else 1.25) * (max(ends) or GUIDE)),
         lambda row: f"{STEPS[steps[row]]}: {_summary(scores[steps[row]])}",
         x_label="Mean absolute error, %",
-        title=f"The steps, over {subset_title(subset)}",
-        row=1,
+        title=f"Error of each step, over {subset_title(subset)}",
+        row=len(figure.plots),
     )
     for row, (step, scored) in enumerate(scores.items()):
         if not scored.complete:

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 
-from gematlas.app.support.formatting import format_quantity
+from gematlas.app.support.formatting import format_quantity, format_value
 from gematlas.app.views.axes import SizeAxis, count_axis
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.curves.knees import Knee, knees_of
 from gematlas.app.views.curves.sources import FOOTPRINT, Curve, curves_of
+from gematlas.app.views.explanation import DetailTable
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Dots, NamedRules, Rule, dashes
 from gematlas.app.views.reading import listed, missing, name_in_words
@@ -19,7 +20,7 @@ from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import format_bytes
 
-_HEADROOM = 1.25
+_HEADROOM, _HEADROOM_PER_KNEE = 1.12, 0.14
 _MAX_STACKED = 3
 """More curves than this stand in two columns."""
 _PRINT_HEIGHT = 135
@@ -48,10 +49,15 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         axes = {"bottom": SizeAxis() if curve.against == FOOTPRINT else count_axis("bottom")}
         height = _PRINT_HEIGHT + 25 * bool(x_label) + 40 * (len(curves) == 1 or not figure.narrow)
         place = {"row": row, "column": column, "height": height}
-        plot = figure.plot(x_label, curve.unit, title=curve.title, **place, **axes)
-        home = _plot_curve(figure, plot, curve, np.concatenate([_positions(other) for other in alongside]))
-        knees = knees_of(atlas, curve)
-        _mark_knees(figure, plot, knees, home, falling=curve.unit != "cycles")
+        plot = figure.plot(
+            x_label, "Cycles" if curve.unit == "cycles" else curve.unit, title=curve.title, **place, **axes
+        )
+        knees, is_falling = knees_of(atlas, curve), curve.unit != "cycles"
+        x_range = np.concatenate([_positions(other) for other in alongside])
+        # The names of a rising curve's knees stand above it, one below the other.
+        headroom = _HEADROOM + _HEADROOM_PER_KNEE * len(knees) * (not is_falling)
+        home = _plot_curve(figure, plot, curve, x_range, headroom)
+        _mark_knees(figure, plot, knees, home, falling=is_falling)
         all_knees += knees
     figure.lead(_summary(curves[0], knees_of(atlas, curves[0])))
     _explain(atlas, figure, all_knees)
@@ -75,10 +81,12 @@ def _summary(curve: Curve, knees: list[Knee]) -> str:
     known = np.flatnonzero(np.isfinite(curve.y.astype(float)))
     if not len(known):
         return f"{curve.title} was not measured."
-    first, last = (format_quantity(float(curve.y[at]), curve.unit) for at in known[[0, -1]])
+    ends = (float(curve.y[at]) for at in known[[0, -1]])
+    first, last = (format_quantity(round(y) if curve.unit == "cycles" else y, curve.unit) for y in ends)
     sizes = [format_bytes(knee.finding.value) for knee in knees if knee.finding.conclusive]
     steps = f", with {'steps' if len(sizes) > 1 else 'a step'} after {listed(sizes)}" if sizes else ""
-    return f"{curve.title}: it goes from {first} to {last}{steps}."
+    subject, _, condition = curve.title.partition(", ")
+    return f"{subject}{f' ({condition})' * bool(condition)} goes from {first} to {last}{steps}."
 
 
 def _explain(atlas: Atlas, figure: Figure, knees: list[Knee]) -> None:
@@ -91,19 +99,28 @@ def _explain(atlas: Atlas, figure: Figure, knees: list[Knee]) -> None:
             "that copies of far lines take."
         )
     for name, finding in knees:
-        size = f"{format_bytes(finding.value)}. {finding.method}" if finding.conclusive else ""
-        figure.note(f"{name}: {size or f'inconclusive, because {finding.reason}.'}")
+        if not finding.conclusive:
+            figure.note(f"The knee “{name}” is inconclusive, because {finding.reason}.")
+    if knees:
+        rows = [
+            (name, format_value(finding) if finding.conclusive else "inconclusive") for name, finding in knees
+        ]
+        tips = [finding.method or f"It is inconclusive: {finding.reason}." for _, finding in knees]
+        caption = "A knee is where a behaviour ends, which is not always the size of a cache."
+        figure.panel(DetailTable("Knees", ("Knee", "Footprint"), rows, caption, tips=tips))
 
 
 def _positions(curve: Curve) -> NDArray[np.float64]:
     return np.asarray(np.log2(curve.x) if curve.against == FOOTPRINT else curve.x, np.float64)
 
 
-def _plot_curve(figure: Figure, plot: Any, curve: Curve, reach: NDArray[np.float64]) -> QRectF:
+def _plot_curve(
+    figure: Figure, plot: Any, curve: Curve, reach: NDArray[np.float64], headroom: float
+) -> QRectF:
     x, y, colour = _positions(curve), curve.y.astype(float), figure.theme.accent
     finite = y[np.isfinite(y)]
-    top = _HEADROOM * (float(finite.max(initial=0)) or 1)
-    bottom = float(finite.min(initial=0)) - 0.03 * top
+    top = headroom * (float(finite.max(initial=0)) or 1)
+    bottom = float(finite.min(initial=0)) - 0.09 * top
     figure.reserve_left(plot, "0000")
     plot.getAxis("left").setStyle(maxTickLevel=1, maxTextLevel=1)
     plot.getAxis("left").setTickDensity(0.7)

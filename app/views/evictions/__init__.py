@@ -28,6 +28,8 @@ from gematlas.atlas_data.model.policy_trials import (
 )
 from gematlas.atlas_data.util.typed_numbers import parse_count
 
+TYPED = "typed"
+"""The entry that the list of sequences shows while an edited one is drawn."""
 _MIN_ROW, _MAX_ROW, _PRINT_ROW = 14, 26, 14
 _MAX_COLUMN, _MAX_LABEL_WIDTH = 30, 110
 _OVERVIEW_HEIGHT, _PANEL_GAP = 26, 14
@@ -59,7 +61,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.heading(f"one set of the {cache_title(cache)}, {trace.title[0].lower()}{trace.title[1:]}")
     if trace.simulated and not atlas.card.simulated:
         figure.mark("SIMULATED: this sequence ran on a software twin, not on a card.")
-    figure.lead(" ".join([_verdict(atlas, cache), *_scores(results)]))
+    figure.lead(" ".join(filter(None, [_verdict(atlas, cache), _comparison(results)])))
     if not figure.canvas.exported or choices.value("step"):
         explained = " ".join(each.explain(step) for each in results)
         figure.note(f"Access {step + 1}, {trace.accesses[step]}. {explained}", strong=True)
@@ -86,6 +88,8 @@ def _edited(trace: AccessTrace, cache: str, choices: Choices) -> AccessTrace:
     original = sequence_text(trace.accesses)
     text, observation = choices.text("Edit", "sequence", original, _HINT), choices.value("observation")
     typed = AccessTrace.typed(text, observation, cache) if text else trace
+    if text and text != original:
+        choices.show_instead("Sequence", TYPED, typed.title)
     return typed if typed.observed or text != original else trace
 
 
@@ -167,19 +171,24 @@ def _verdict(atlas: Atlas, cache: str) -> str:
     return f"The {name} replacement policy is {finding.value}."
 
 
-def _scores(results: list[ReplayResult]) -> list[str]:
-    trace, sentences = results[0].trace, []
-    count = f"{len(trace.accesses) - trace.warm_up}{' scored' * bool(trace.warm_up)} accesses"
-    if trace.cycles:
-        sentences.append(f"This sequence was run on {trace.device}.")
-    for result in results if trace.is_scored else []:
-        name, wrong = result.policy.name, result.mispredicted
-        verdict = f"is wrong on {len(wrong)} of {count}, first on access {wrong[0] + 1}" if wrong else ""
-        sentences.append(f"Here {name} {verdict or f'predicts all {count}'}.")
-    if len(results) > 1 and not trace.is_scored:
-        apart = results[1].differences(results[0].outcomes)
-        sentences.append(f"The two first disagree on access {apart[0] + 1}." if apart else "The two agree.")
-    return sentences
+def _comparison(results: list[ReplayResult]) -> str:
+    """Says how the policies do against the device or, if the trace was not run, against each other."""
+    trace = results[0].trace
+    ran = f"This sequence was run on {trace.device}. " * bool(trace.cycles)
+    if trace.is_scored:
+        count, clauses = (
+            f"{len(trace.accesses) - trace.warm_up}{' scored' * bool(trace.warm_up)} accesses",
+            [],
+        )
+        for result in results:
+            wrong = result.mispredicted
+            verdict = f"is wrong on {len(wrong)} of {count}, first on access {wrong[0] + 1}" if wrong else ""
+            clauses.append(f"{result.policy.name} {verdict or f'predicts all {count}'}")
+        return f"{ran}Here {', and '.join(clauses)}."
+    if len(results) == 1:
+        return ran.strip()
+    apart = results[1].differences(results[0].outcomes)
+    return ran + (f"The two first disagree on access {apart[0] + 1}." if apart else "The two agree.")
 
 
 def _explain(figure: Figure, trace: AccessTrace, *, has_marks: bool) -> None:

@@ -14,8 +14,8 @@ from gematlas.app.views.equations import equation_listing, held_out_score
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.hashes.sheet import WalkSheet, zero_colour
 from gematlas.app.views.hashes.tables import flips_table, steps_table
-from gematlas.app.views.hashes.walk import Walk
-from gematlas.app.views.reading import Slices, cache_title, missing, number
+from gematlas.app.views.hashes.walk import RESULTS, Walk, results_of
+from gematlas.app.views.reading import Slices, cache_title, capitalised, missing, number
 from gematlas.app.views.selection import Place, Space, selected_place, selected_space
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.cache.equations.steps import AddressKind
@@ -45,19 +45,23 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     place = selected or _example(atlas, hashes[word].address, hashes[word].known.start)
     walk = Walk.of(hashes[word], place, parse_address(choices.value("flip") or "0"))
     walks = [walk]
-    if word == "l2-slice" and "l2-set" in hashes and walk.equations.address is AddressKind.PHYSICAL:
-        walks.append(Walk(hashes["l2-set"], walk.start, walk.flips))
+    if walk.equations.address is AddressKind.PHYSICAL:
+        others = (each for each in hashes.values() if each is not walk.equations)
+        walks += [
+            Walk(each, walk.start, walk.flips) for each in others if each.address is AddressKind.PHYSICAL
+        ]
     # A printed figure shows the hash alone, unless an address was asked for.
     worked = selected is not None or bool(walk.flips) or not figure.canvas.printed
 
-    figure.heading(f"the {titles[word]} hash" if word.startswith("l2") else f"the {cache_title(word)} index")
+    is_index = word in schema.CACHES
+    figure.heading(f"the {cache_title(word)} index" if is_index else f"the {titles[word]} hash")
     figure.lead(_outcome(word, walks, place) if worked else walk.equations.scope, warning=not walk.is_known)
     _explain(atlas, figure, word, walk, worked=worked)
     figure.panel(steps_table(walks))
     figure.panel(equation_listing(walk.equations, saved=False))
     figure.panel(flips_table(walks))
-    slices = Slices.of(atlas) if word.startswith("l2") else None
-    links = _links(atlas, walks, place, slices) if worked else []
+    slices = None if is_index else Slices.of(atlas)
+    links = _links(walks, place, slices) if worked else []
     present_fitted(figure, partial(WalkSheet.draw, walk=walk, links=links, slices=slices), _MIN_WIDTH)
 
 
@@ -76,36 +80,34 @@ def _outcome(word: str, walks: list[Walk], place: Place) -> str:
         unplaced = place.l2["slice"] < 0
         reason = place.why_not_in_l2 if unplaced else "The physical address of its page is not known."
         return f"{place.name} cannot be taken through this hash. {reason}"
-    name = f"{kind} {address(walk.address)}".removeprefix("offset in the ")
-    if kind in (AddressKind.OFFSET, AddressKind.CONSTANT):
-        name = f"offset {address(walk.address)} {kind.removeprefix('offset ')}"
+    noun, preposition, origin = kind.partition(" in ")
+    name = f"{noun} {address(walk.address)}{preposition}{origin}"
     if not walk.is_known:
         known = walk.equations.known
         return f"The {name} is outside the known range, {address(known.start)} to {address(known.stop - 1)}."
-    results = [(part, each) for each in walks for part in ("slice", "set") if part in each.equations.results]
-    cache = "L2" if word.startswith("l2") else cache_title(word)
-    where = f"{cache} " + ", ".join(f"{part} {number(each.value(part))}" for part, each in results)
+    cache = cache_title(word) if word in schema.CACHES else "L2"
+    where = f"{cache} " + ", ".join(
+        f"{RESULTS[part]} {each.change(part)}" for part, each in results_of(walks)
+    )
     if walk.flips:
         bits = ", ".join(f"a{bit}" for bit in reversed(walk.bits) if walk.flips >> bit & 1) or "low bits"
-        moves = ", ".join(f"{part} {each.change(part)}" for part, each in results)
-        return f"Flipping {bits} gives the {name}: {cache} {moves}."
+        return f"Flipping {bits} gives the {name}: {where}."
     if walk.is_translated_from(place):
         return f"{place.name} in the probed buffer is the {name}, which goes to {where}."
     return f"The {name} goes to {where}."
 
 
-def _links(atlas: Atlas, walks: list[Walk], place: Place, slices: Slices | None) -> list[Link]:
+def _links(walks: list[Walk], place: Place, slices: Slices | None) -> list[Link]:
     walk, kind = walks[0], walks[0].equations.address
     links = [Link(f"{kind.capitalize()}, a", address(walk.address) if walk.start >= 0 else "?")]
     if walk.is_translated_from(place) and not walk.flips:
         links.insert(0, Link("Offset", address(place.address)))
-    if slices is None:
-        return links + [Link(name.capitalize(), number(walk.value(name))) for name in walk.equations.results]
-    if "slice" in walk.equations.results:
-        links += l2_links(slices, walk.value("slice"))
-    else:
-        links += l2_links(slices, Place(atlas, walk.address, Space.PHYSICAL).l2["slice"])
-    return links + [Link("Set", number(each.value("set"))) for each in walks if "set" in each.after]
+    for part, each in results_of(walks):
+        if slices and part == "slice":
+            links += l2_links(slices, each.value(part))
+        else:
+            links.append(Link(capitalised(RESULTS[part]), number(each.value(part))))
+    return links
 
 
 def _explain(atlas: Atlas, figure: Figure, word: str, walk: Walk, *, worked: bool) -> None:
@@ -119,8 +121,9 @@ def _explain(atlas: Atlas, figure: Figure, word: str, walk: Walk, *, worked: boo
     if worked:
         figure.note(walk.equations.scope)
     figure.note("Each row of cells is one XOR. It gives 1 if an odd number of its inputs are 1.")
-    key, observations = _SCORES[word]
-    figure.note(held_out_score(atlas, key, "The equations", observations))
+    if word in _SCORES:
+        key, observations = _SCORES[word]
+        figure.note(held_out_score(atlas, key, "The equations", observations))
     figure.note("Timing shows which lines share a slice or a set. The hardware may number them differently.")
     figure.hint(
         "Type an address in the address bar. Click a bit to flip it, or move to it with the arrow keys and "

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,6 +95,8 @@ class WalkSheet:
         count = sum(map(len, groups.values())) + has_constant
         gaps = _OPERAND_GAP * (len(groups) - 1 + has_constant)
         pitch = min((right - left - gaps) / count, _MAX_CELL)
+        if len(groups) > 1:
+            self._operand_names(groups, left, pitch)
         body = self.top + _ROW * (1 + self.worked) + 2 * self.worked
         self._label(self.top, "bit")
         if self.worked:
@@ -106,7 +108,7 @@ class WalkSheet:
             if self.worked:
                 self._result(body + row * _ROW, step, self._value_width)
         for operand, bits in groups.items():
-            self._bit_numbers(operand if len(groups) > 1 else "", bits, left, pitch)
+            self._bit_numbers(bits, left, pitch)
             for bit in bits:
                 self._column(QRectF(left, body, pitch, _ROW), operand, bit, xors)
                 left += pitch
@@ -126,16 +128,24 @@ class WalkSheet:
             return columns | {"q": range(columns["q"][0], -1, -1)}
         return {ADDRESS: self.walk.bits} | {name: bits for name, bits in columns.items() if name != ADDRESS}
 
-    def _bit_numbers(self, prefix: str, bits: Sequence[int], left: float, pitch: float) -> None:
+    def _operand_names(self, groups: Mapping[str, Sequence[int]], left: float, pitch: float) -> None:
+        """Writes each operand's name above its columns."""
+        for operand, bits in groups.items():
+            area = QRectF(left, self.top, len(bits) * pitch, _ROW - 3)
+            self.diagram.text(area, operand, 11, bold=True)
+            self.diagram.wire(area.bottomLeft(), area.bottomRight(), colour=self.diagram.theme.rule, width=1)
+            left = area.right() + _OPERAND_GAP
+        self.top += _ROW - 2
+
+    def _bit_numbers(self, bits: Sequence[int], left: float, pitch: float) -> None:
         """Numbers as many columns as have room for it. Columns that are not consecutive are all numbered."""
-        prefix *= text_width(f"{prefix}00", 10) <= pitch - 2
         every = next((step for step in _LABEL_STEPS if step * pitch >= text_width("00", 10) + 2), 16)
         for column, bit in enumerate(bits):
             area, colour = QRectF(left + column * pitch, self.top, pitch, _ROW), self.diagram.theme.faint_ink
             if every > 1 and not isinstance(bits, range):
                 self.diagram.text(area, str(bit), 10, colour=colour, upright=True)
             elif bit % every == 0:
-                self.diagram.text(area.adjusted(-8, 0, 8, 0), f"{prefix}{bit}", 10, colour=colour)
+                self.diagram.text(area.adjusted(-8, 0, 8, 0), str(bit), 10, colour=colour)
 
     def _column(self, first: QRectF, operand: str, bit: int, xors: Sequence[Xor]) -> None:
         """`first` is the column's cell in the first XOR."""
@@ -211,7 +221,7 @@ class WalkSheet:
             table, names = table.T, names[::-1]
         down, across = names
         chosen = [walk.value(name) if name else 0 for name in names] if self.worked else [-1, -1]
-        left = max(text_width(label, 11) for label in (f"{down} {len(table)}", across)) + 8
+        left = max(text_width(label, 11) for label in (f"{down} = {len(table)}", f"{across} =")) + 8
         min_pitch = text_width(str(max(table.max(), table.shape[1])), 10) + 4
         strips = math.ceil(table.shape[1] / max((self.width - left) // min_pitch, 1))
         per_strip = math.ceil(table.shape[1] / strips)
@@ -220,7 +230,9 @@ class WalkSheet:
         muted = faded(colours, theme.paper, 0.6) if min(chosen) >= 0 else colours
         outlined = None
         for first in range(0, table.shape[1], per_strip):
-            for row, label in enumerate([across, *(f"{down} {n}" * bool(down) for n in range(len(table)))]):
+            for row, label in enumerate(
+                [f"{across} =", *(f"{down} = {n}" * bool(down) for n in range(len(table)))]
+            ):
                 ink = theme.ink if row and row - 1 == chosen[0] else theme.faint_ink
                 diagram.text(
                     QRectF(0, self.top + row * _ROW, left - 6, _ROW), label, 11, colour=ink, align=RIGHT

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from gematlas.app.views.axes import address
 from gematlas.app.views.explanation import DetailTable
-from gematlas.app.views.hashes.walk import Walk
+from gematlas.app.views.hashes.walk import Walk, results_of
 from gematlas.app.views.reading import number
-from gematlas.atlas_data.cache.equations.steps import ADDRESS
-
-RESULT_TITLES = {"slice": "Slice", "fbp": "FBP", "partition": "Partition", "set": "Set"}
+from gematlas.atlas_data.cache.equations.steps import ADDRESS, Step, Xor
 
 
 def steps_table(walks: Sequence[Walk]) -> DetailTable:
@@ -22,15 +20,24 @@ def steps_table(walks: Sequence[Walk]) -> DetailTable:
         for name, (step, _, working) in walk.after.items():
             if walk.before[name].value != walk.after[name].value:
                 changed.add((len(rows), 2))
-            rows.append((name, working.replace(" ^ ", "^") or step.operation.text(), walk.change(name)))
-            tips.append(f"{step.meaning}.\n{step.text()}")
+            rows.append((name, _in_short(step, working), walk.change(name)))
+            tips.append(f"{step.meaning}.\n{step.text()}" + f"\n= {working}" * bool(working))
     return DetailTable("Steps", ("Name", "Working", "Value"), rows, highlighted=changed, tips=tips)
+
+
+def _in_short(step: Step, working: str) -> str:
+    """Counts the ones among an XOR's inputs, because a long row of bits would not fit the table."""
+    if working and isinstance(step.operation, Xor):
+        inputs = working.split(" ^ ")
+        ones = inputs.count("1")
+        return f"{ones} of {len(inputs)} inputs {'is' if ones == 1 else 'are'} 1"
+    return working or step.operation.text()
 
 
 def flips_table(walks: Sequence[Walk]) -> DetailTable:
     """Returns, for each address bit, where the address would go with that bit flipped."""
     first = walks[0]
-    results = [(name, walk) for walk in walks for name in ("slice", "set") if name in walk.equations.results]
+    results = results_of(walks)
     rows = [
         [
             f"{ADDRESS}{bit}",
@@ -42,7 +49,7 @@ def flips_table(walks: Sequence[Walk]) -> DetailTable:
     ]
     return DetailTable(
         "Bit flips",
-        ["Bit", "Value", "XORs", *(RESULT_TITLES[name] for name, _ in results)],
+        ["Bit", "Value", "XORs", *(name.capitalize() for name, _ in results)],
         rows,
         "Where the address goes if one more bit is flipped. Click a row to flip it.",
         [first.flip(bit) for bit in first.bits],

@@ -1,5 +1,6 @@
 """One address taken through the equations of a hash, before and after some of its bits are flipped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,8 @@ from gematlas.atlas_data.cache.equations.steps import ADDRESS, AddressKind, Equa
 from gematlas.atlas_data.model.hash_equations import offset_slice_equations
 from gematlas.atlas_data.util.units import LINE
 
+RESULTS = {"slice": "slice", "set": "set", "bank": "DRAM bank"}
+"""The steps that say where an address goes, with their names in a sentence."""
 _LINE_BITS = LINE.bit_length() - 1
 
 
@@ -94,3 +97,8 @@ class Walk:
 
     def is_translated_from(self, place: Place) -> bool:
         return self.equations.address is AddressKind.PHYSICAL and place.space is Space.OFFSET
+
+
+def results_of(walks: Sequence[Walk]) -> list[tuple[str, Walk]]:
+    """Returns each of the `RESULTS` that these walks give, with the walk that gives it."""
+    return [(name, walk) for name in RESULTS for walk in walks if name in walk.equations.results]

@@ -21,9 +21,10 @@ from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.util.units import PAGE
 
 _ROUNDS_IN_VIEW = 4
-"""The upper plot opens on this many lines for each set."""
+"""The plot of dots opens on this many lines for each set."""
 _FEW_SETS = 32
 _MAX_DOTS = 4096
+_PLOTS = {"both": "Both", "map": "Each line", "filling": "Filling"}
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
@@ -34,27 +35,30 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.heading(f"how lines fill the {lines.label}s of {lines.subject}, {lines.origin}")
     if lines.origin == sources.ASSUMED:
         figure.mark(f"{sources.ASSUMED}.")
-    _plot_lines(figure, lines)
-    filling = Filling.of(lines.bins, lines.bin_count, lines.ways)
+    filling, plots = Filling.of(lines.bins, lines.bin_count, lines.ways), choices.pick("Plot", _PLOTS)
     if len(filling.fullest):
         figure.lead(_conclusion(lines, filling))
-        _plot_filling(figure, lines, filling)
     else:
         figure.lead(f"The {lines.label}s of these lines are not known.", warning=True)
-    if place:
-        _mark(figure, lines, place)
+        plots = "map"
+    if plots != "filling":
+        _plot_lines(figure, lines)
+        figure.note(f"Each dot is a line in its {lines.label}, in address order.")
+        figure.hint("Drag the dots to see further lines, and click one to select its line.")
+        if place:
+            _mark(figure, lines, place)
+    if plots != "map":
+        _plot_filling(figure, lines, filling)
+        figure.note(
+            f"The curves count the lines in the fullest and the emptiest {lines.label} as they are loaded in "
+            f"address order. Random placement is computed, as the median of {RANDOM_DRAWS} draws."
+        )
     if lines.equations:
         figure.panel(equation_listing(lines.equations))
-    figure.note(
-        f"Above, each dot is a line in its {lines.label}, in address order. Below, the same lines are loaded "
-        f"one after another, and the curves count the lines in the fullest and the emptiest {lines.label}. "
-        f"Random placement is computed, as the median of {RANDOM_DRAWS} draws."
-    )
     figure.note(" ".join(filter(None, lines.notes)))
     if lines.missing_probe:
         figure.lacks(lines.missing_probe, "This atlas has no index function yet.")
     figure.note("Timing shows which lines share a set. The hardware may number its sets differently.")
-    figure.hint("Drag the upper plot to see further lines, and click a dot to select its line.")
 
 
 def _conclusion(lines: sources.Lines, filling: Filling) -> str:
@@ -118,7 +122,7 @@ def _plot_lines(figure: Figure, lines: sources.Lines) -> None:
 def _plot_filling(figure: Figure, lines: sources.Lines, filling: Filling) -> None:
     theme, length = figure.theme, len(filling.fullest)
     axes = {"bottom": count_axis("bottom"), "left": BinaryAxis("left", str, 18)}
-    plot = figure.plot("Consecutive lines loaded", f"Lines in a {lines.label}", row=1, **axes)
+    plot = figure.plot("Consecutive lines loaded", f"Lines in a {lines.label}", row=len(figure.plots), **axes)
     figure.reserve_left(plot, "000")
     top = 1.1 * max(filling.fullest[-1], filling.random_fullest[-1], lines.ways or 0)
     home = QRectF(0, 0, length, top)

@@ -215,7 +215,7 @@ class Sheet:
         """Draws the link between two bands with the figures for crossing it, and returns its height."""
         x, right = self.crossbar_x + self.sizes.bar / 2, self.wiring.figures(CROSSING)
         pixels = 10 if self.sizes.is_compact else 11
-        height = max(len(right), 1) * _LINE + 8
+        height = max(len(right), 1) * _LINE + (8 if self.sizes.is_compact else 14)
         self.diagram.wire(QPointF(x, top), QPointF(x, top + height), width=5)
         width = self.fbp_x + self.fbp_width - x - 4
         for row, line in enumerate(right):

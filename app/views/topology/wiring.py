@@ -18,23 +18,31 @@ _READ_RATES = {
 }
 LEVELS: dict[str, dict[str, str]] = {
     "Shared memory": {
+        "up to": schema.CARD_SHARED_BYTES,
         "load": schema.SHARED_LATENCY,
         "read": schema.SHARED_READ_BANDWIDTH,
         "write": schema.SHARED_WRITE_BANDWIDTH,
         "SM to SM": schema.SM_TO_SM_LATENCY,
     },
-    "L1": {"hit": schema.L1_LATENCY, "read": schema.L1_READ_BANDWIDTH, "write": schema.L1_WRITE_BANDWIDTH},
+    "L1": {
+        "default size": schema.L1_CACHE.bytes,
+        "hit": schema.L1_LATENCY,
+        "read": schema.L1_READ_BANDWIDTH,
+        "write": schema.L1_WRITE_BANDWIDTH,
+    },
     "Crossbar links": {
         "per SM": schema.LINK_SM_BANDWIDTH,
         "per GPC": schema.LINK_GPC_BANDWIDTH,
         "per slice": schema.LINK_SLICE_BANDWIDTH,
     },
     "L2": {
+        "size": schema.L2_CACHE.bytes,
         "near hit": schema.L2_LATENCY_NEAR,
         "read": schema.L2_READ_BANDWIDTH,
         "write": schema.L2_WRITE_BANDWIDTH,
     },
     "DRAM": {
+        "size": schema.CARD_MEMORY_BYTES,
         "near": schema.DRAM_LATENCY_NEAR,
         "read": schema.DRAM_READ_BANDWIDTH,
         "write": schema.DRAM_WRITE_BANDWIDTH,

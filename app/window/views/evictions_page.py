@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
+from gematlas.app.views.evictions import TYPED
 from gematlas.app.views.evictions.replays import sequence_text
 from gematlas.app.views.names import VIEWS
 from gematlas.app.window.state.child import Child
@@ -79,6 +80,8 @@ class EvictionsPage(ViewPage):
             self.values.pop(key, None)
 
     def _on_pick(self, label: str, word: str) -> None:
+        if word == TYPED:
+            return
         if label in ("Cache", "Sequence"):
             self.values.clear()
         super()._on_pick(label, word)

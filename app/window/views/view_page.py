@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
 from gematlas.app.views.canvas import Canvas
 from gematlas.app.views.choices import SHARED_KEYS, Choices
 from gematlas.app.views.drawing import draw
-from gematlas.app.views.explanation import Explanation, Lead
+from gematlas.app.views.explanation import DetailTable, Explanation, Lead
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import NothingToDrawError, ViewEntry
 from gematlas.app.views.theme import LIGHT, Theme, theme_of
@@ -25,7 +25,8 @@ from gematlas.atlas_data import GemAtlasError
 _WIDE_PAGE = 900
 """From this width in pixels the details stand beside the figure. On a narrower page they go below it."""
 _SHARES_BESIDE, _SHARES_BELOW = (0.2, 0.26, 0.33), (0.14, 0.3, 0.3)
-"""The details' share of the page if they hold only notes, also tables, or also equations."""
+"""The details' share of the page if they hold only notes, narrow tables, or wide tables or equations."""
+_NARROW_TABLE_COLUMNS = 4
 _SIZE_TOLERANCE = 24
 """A figure is scaled, and not laid out again, if its size changes by no more than this many pixels."""
 _RESIZE_DELAY_MS = 60
@@ -148,8 +149,12 @@ class ViewPage(QWidget):
 
     def _catch_up(self) -> None:
         if self._stale and self.isVisible():
-            self._stale = False
+            self._stale, content = False, self._content
             self._draw()
+            # The details got another share of the page, so the figure is fitted before anyone sees it.
+            if content != self._content:
+                self._column.activate()
+                self._fit_figure()
 
     def _choices(self) -> Choices:
         library = self._library
@@ -201,7 +206,9 @@ class ViewPage(QWidget):
         self.details.setVisible(bool(explanation.panels or explanation.notes or explanation.hints))
         # A view that is only a listing gets the whole page for it.
         self.area.setVisible(self.figure is None or bool(self.figure.plots))
-        content = bool(explanation.panels) + bool(explanation.listings)
+        tables = [panel for panel in explanation.panels if isinstance(panel, DetailTable)]
+        is_wide = explanation.listings or any(len(table.columns) > _NARROW_TABLE_COLUMNS for table in tables)
+        content = bool(explanation.panels) + bool(is_wide)
         if self.figure is not None and content != self._content:
             self._content = content
             self._divide()

@@ -62,6 +62,7 @@ class DetailTableView(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self._model = _Model()
+        self._was_wrapped = False
         self.setModel(self._model)
         self.setFont(font(12, fixed=True))
         self.setShowGrid(False)
@@ -99,8 +100,10 @@ class DetailTableView(QTableView):
         for column, width in enumerate(widths):
             self.setColumnWidth(column, width + max(spare, 0) // len(widths))
         self.verticalHeader().setDefaultSectionSize(self.verticalHeader().minimumSectionSize())
-        if wraps:
+        # Rows that were made taller for wrapped text keep that height until they are resized again.
+        if wraps or self._was_wrapped:
             self.resizeRowsToContents()
+        self._was_wrapped = wraps
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)

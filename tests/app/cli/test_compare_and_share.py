@@ -64,7 +64,12 @@ def test_compare_prints_the_differences_and_counts_the_rest():
 def test_compare_with_mt4g_as_text_and_as_json():
     assert "over 64 KiB" in gematlas("compare", "one.h5", MT4G, "--all").out
     document = json.loads(gematlas("compare", "other.h5", MT4G, "--json").out)
-    assert document["first"] == {"title": "Other (simulated)", "source": "atlas", "simulated": True}
+    assert document["first"] == {
+        "title": "Other (simulated)",
+        "source": "atlas",
+        "simulated": True,
+        "hypothetical": False,
+    }
     bound = document["findings"]["const.gcc.bytes"]["second"]
     assert (bound["value"], bound["lower_bound"]) == (65536, True)
     assert document["findings"]["card.l2_bytes"]["verdict"] == "same"

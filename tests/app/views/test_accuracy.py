@@ -29,9 +29,10 @@ def test_without_a_study_it_says_how_to_make_one(show):
 def test_it_leads_with_the_held_out_half_and_shows_every_workload(show):
     shown = show(with_study(ATLAS), "accuracy")
     assert shown.text.splitlines()[1] == (
-        "Held-out workloads (3): mean absolute error 20.0%, correlation 0.976. "
-        "Baseline: 50.0%. Bytes over bandwidth: 33.3%."
+        "Over held-out workloads (3), the mean absolute error with the full model is 20.0%, "
+        "against 50.0% for the baseline."
     )
+    assert ("rope", "2,000", "-20.0%") in shown.panel("Workloads").rows
     assert shown.read_out(math.log10(2000), math.log10(1600), CYCLES) == (
         "rope (llm, held out): 2,000 ± 20 cycles on the card. + constant: 1,600 (-20.0%). Baseline: +50.0%"
     )
@@ -58,6 +59,13 @@ def test_the_steps_are_those_of_the_chosen_subset(show):
     assert [shown.colour(5, row + 0.2, STEPS) for row in (2, 3)] == [LIGHT.accent, LIGHT.rule]
     assert shown.read_out(5, 3, STEPS).startswith("+ constant: 20.0% over 3, 95% interval 10.0 to 30.0")
     assert "no test of it" in show(with_study(ATLAS), "accuracy", "micro").text
+
+
+def test_one_plot_can_be_drawn_alone_beside_the_scores(show):
+    shown = show(with_study(ATLAS), "accuracy", "held-out", "steps")
+    assert len(shown.figure.plots) == 1
+    assert [row[1] for row in shown.panel("Steps").rows] == labels(shown, 0)
+    assert ("+ constant", "20.0%", "0.976") in shown.panel("Steps").rows
 
 
 def test_an_incomplete_study_says_what_it_lacks(show):

@@ -9,7 +9,7 @@ import pytest
 from gematlas.app.views.colours import HIGHLIGHT
 from gematlas.app.views.marks import Frames
 from gematlas.app.views.names import ViewError
-from gematlas.app.views.slices.folded import folded_slices, xor_order
+from gematlas.app.views.slices.folded import Fold
 from gematlas.app.views.theme import LIGHT
 from gematlas.atlas_data import load
 from gematlas.atlas_data.model.hash_equations import physical_address_of, slice_equations
@@ -42,7 +42,7 @@ def test_the_h100_sends_0x21000000_to_the_slice_that_its_equations_give(show):
 @pytest.mark.parametrize("card", CARDS)
 def test_the_displayed_equations_locate_random_offsets(show, card):
     atlas = bundled(card)
-    offsets = random_numbers(atlas.l2.size, 100)
+    offsets = random_numbers(atlas.l2.size, 2000)
     located, physical = atlas.l2.locate(offsets), physical_address_of(atlas, offsets).tolist()
     assert min(physical) >= 0
     for word, parts in (("l2-slice", ("partition", "fbp", "slice")), ("l2-set", ("set",))):
@@ -50,7 +50,7 @@ def test_the_displayed_equations_locate_random_offsets(show, card):
         by_hand = [evaluate(lines, address) for address in physical]
         for part in parts:
             assert [values[part] for values in by_hand] == getattr(located, part).tolist()
-    addresses, lines = random_numbers(1 << 47, 50), equations(show(atlas, "hashes", "l1"))
+    addresses, lines = random_numbers(1 << 47, 500), equations(show(atlas, "hashes", "l1"))
     by_hand = [(values["slice"], values["set"]) for values in (evaluate(lines, a) for a in addresses)]
     assert by_hand == list(zip(*atlas.l1.locate(addresses), strict=True))
 
@@ -146,11 +146,14 @@ def test_the_map_can_show_one_xor_of_the_hash(show):
 @pytest.mark.parametrize("card", CARDS)
 def test_every_line_folds_onto_the_cell_that_has_its_slice(card):
     atlas = bundled(card)
-    offsets, hash_ = random_numbers(atlas.l2.size, 500), slice_equations(atlas)
-    values = hash_.evaluate(physical_address_of(atlas, offsets))
-    columns = sum(values[name] << bit for bit, name in enumerate(xor_order(hash_)))
-    folded = folded_slices(hash_, values["w"] % atlas.l2.hash.period, columns)
-    assert folded.tolist() == atlas.l2.locate(offsets).slice.tolist()
+    offsets, fold = random_numbers(atlas.l2.size, 100), Fold(slice_equations(atlas), atlas.l2.hash.period)
+    rows, columns = np.transpose([*map(fold.cell_of, physical_address_of(atlas, offsets).tolist())])
+    assert fold.slices(rows, columns).tolist() == atlas.l2.locate(offsets).slice.tolist()
+
+
+def test_a_flip_in_the_set_index_also_says_that_the_slice_changes(show):
+    shown = show(bundled("h100"), "hashes", "l2-set", "address=0x42000000", "space=physical", "flip=0x100")
+    assert "Flipping a8 gives the physical address 0x42000100: L2 slice 52 → 46, set 59." in shown.text
 
 
 def test_a_flipped_bit_is_highlighted(show):

@@ -66,8 +66,8 @@ def test_markup_in_an_atlas_stays_text(tmp_path):
     curve = replace(record.maps["latency"], description=markup, unit=markup)
     findings = {f"knee.latency.{markup}": record.findings["knee.latency.l1"]}
     atlas = atlas.with_record(replace(record, findings=findings, maps={**record.maps, "latency": curve}))
-    # The title, the plot's title, its axis, its knee, the knee's note, and three times in the lead.
-    assert svg_text(atlas, "curves", tmp_path).count(markup) == 8
+    # The title, the plot's title, its axis, its knee, and three times in the lead.
+    assert svg_text(atlas, "curves", tmp_path).count(markup) == 7
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,8 @@ def test_curves_name_their_knees(show):
         {"L1 hits end: 64 KiB": 64 * KIB},
         {"Full L2 rate ends: 512 KiB": 512 * KIB},
     ]
-    assert "Near L2 hits end: inconclusive, because the curve shows no step" in shown.text
+    assert "“Near L2 hits end” is inconclusive, because the curve shows no step" in shown.text
+    assert ("L1 hits end", "64 KiB") in shown.panel("Knees").rows
     assert shown.read_out(17, 50) == "Load latency at 128 KiB: 200 cycles"
     assert shown.read_out(20, 50, plot=1) == "Read bandwidth at 1 MiB: not measured"
 
@@ -212,7 +213,7 @@ def test_the_set_map_covers_l1_and_the_constant_caches(show):
 def test_the_timeline_sets_a_counterexample_beside_both_policies(show):
     shown = show(wired(), "evictions", "against-fifo")
     assert (
-        "Here lru predicts all 5 accesses. Here fifo is wrong on 1 of 5 accesses, first on access 5"
+        "Here lru predicts all 5 accesses, and fifo is wrong on 1 of 5 accesses, first on access 5"
         in shown.text
     )
     outcomes = "".join(word for word in shown.words if word in ("+", "−"))

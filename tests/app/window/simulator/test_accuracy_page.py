@@ -37,7 +37,9 @@ def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_pat
     assert run(qtbot, page, page.simulate) == "Done."
     choose(page.view.lists["Step"], "Baseline")
     choose(page.view.lists["Workloads"], "LLM")
-    assert "LLM operators (3): mean absolute error 50.0%" in page.view.figure.text
+    assert (
+        "LLM operators (3), the mean absolute error at the step “Baseline” is 50.0%" in page.view.figure.text
+    )
 
 
 def test_a_run_shows_its_progress_and_can_be_cancelled(qtbot, page, child_script):

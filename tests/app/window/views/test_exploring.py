@@ -220,7 +220,7 @@ def test_why_was_this_line_evicted(qtbot, real):
     assert "Twin" in sheet_of(page).words
     assert "SIMULATED" in page.figure.text
     assert re.search(
-        r"run on .*\(simulated\)\. Here lru predicts all 9 accesses\. Here lip is wrong on 1",
+        r"run on .*\(simulated\)\. Here lru predicts all 9 accesses, and lip is wrong on 1",
         page.figure.text,
     )
     assert re.search(r"Twin: hit in \d+ cycles", spot(page, "Access 2:").tip)

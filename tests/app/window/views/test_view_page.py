@@ -130,3 +130,13 @@ def test_a_figure_is_previewed_and_saved_at_its_width(window, tmp_path):
     type_into(dialog.file, tmp_path / "map.png")
     click(dialog.save)
     assert QImage(str(tmp_path / "map.png")).width() == 3 * 600
+
+
+def test_the_list_of_sequences_says_when_an_edited_one_is_drawn(window):
+    page = open_page(window, "evictions")
+    stored = page.lists["Sequence"].currentText()
+    enter(page.bar.fields["Edit"], "A B C A")
+    assert page.lists["Sequence"].currentText() == "A typed sequence"
+    choose(page.lists["Sequence"], stored)
+    assert "A typed sequence" not in entries(page.lists["Sequence"])
+    assert len(rows_of(page.details.table("Accesses"))) == 400
