@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from gematlas.engine.tracing.records import (
     payloads,
 )
 from gematlas.engine.tracing.tensor_copies import Part, TensorCopies
-from gematlas.engine.tracing.tensor_maps import maps_in
+from gematlas.engine.tracing.tensor_maps import stored_tensors
 
 PACKING_THREADS = 8
 """Each holds about 150 MiB while it packs, and more of them gain little."""
@@ -55,8 +56,10 @@ class RecordedLaunch:
         self, report: Mapping[str, Any], code: MachineCode, arrays: list[Allocation], allocations: list[range]
     ) -> None:
         self._report, self._code = report, code
-        mapped = maps_in(map(bytes.fromhex, report["parameters"]), allocations)
-        self.copies = TensorCopies(code, mapped, report["proxy_fences"])
+        candidates = [[*map(bytes.fromhex, candidate)] for candidate in report["parameters"]]
+        self.copies = TensorCopies(
+            code, partial(stored_tensors, candidates, allocations), report["proxy_fences"]
+        )
         self.segments, self.position = Segments(), 0
         self._touched = TouchedAllocations(arrays)
         self._instructions: dict[int, int] = {}

@@ -23,6 +23,8 @@ from gematlas.engine.probes.l2.slices.mapping import map_extent
 
 _SAMPLE_OFFSETS = np.random.default_rng(0).integers(0, PAGE, 64)
 """Two pages that agree in the slices of this many random lines agree in all."""
+_MIN_EXACT_SHARE = 0.99
+"""A stray page or two, such as that of a few scalars, cannot change a result and gets no note."""
 
 
 class Places(NamedTuple):
@@ -77,7 +79,7 @@ class PageFinder:
         virtual, physical, exact = np.concatenate([nothing, *map(np.array, placed)], axis=1)
         if not len(virtual):
             return launch
-        if not exact.all():
+        if exact.mean() < _MIN_EXACT_SHARE:
             launch = _noted(
                 launch,
                 f"The slices of {len(virtual):,} pages were timed. For {(exact == 0).sum():,} of them, which "

@@ -44,8 +44,11 @@ class _Boxes(NamedTuple):
 
 
 class TensorCopies:
-    def __init__(self, code: MachineCode, mapped: list[TensorMap], fences: int) -> None:
-        self._store_pcs, self._mapped, self._fences = code.find(TENSOR_STORES), mapped, fences
+    def __init__(
+        self, code: MachineCode, targets: Callable[[set[int]], list[TensorMap]], fences: int
+    ) -> None:
+        """Given the addresses of the tensors that the launch loads, `targets` returns those that it stores."""
+        self._store_pcs, self._targets, self._fences = code.find(TENSOR_STORES), targets, fences
         self._loaded: set[int] = set()
         self._stored: list[TensorMap] | None = None
         self._fences_seen = self._skipped_loads = 0
@@ -80,7 +83,7 @@ class TensorCopies:
 
     def _stores(self, fences: Numbers) -> Iterator[_Boxes]:
         if self._stored is None and self._store_pcs and len(fences):
-            self._stored = [tensor for tensor in self._mapped if tensor.address not in self._loaded]
+            self._stored = self._targets(self._loaded)
         for tensor in self._stored or ():
             numbers = self._fences_seen + np.arange(len(fences) + 1)
             borders = numbers * math.prod(tensor.box_counts) // self._fences

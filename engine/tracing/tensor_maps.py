@@ -117,6 +117,21 @@ class TensorMap:
         return BoxLines(box, line, (1 << -(-high // SECTOR)) - (1 << low // SECTOR), high - low)
 
 
+def stored_tensors(
+    candidates: list[list[bytes]], allocations: list[range], loaded: set[int]
+) -> list[TensorMap]:
+    """The tensors that a launch has a map of and does not load. There are none if that is ambiguous.
+
+    For a graph's node there are several candidates for the parameters. Its own name the tensors it loads.
+    """
+    answers = {
+        tuple(tensor for tensor in maps_in(parameters, allocations) if tensor.address not in loaded)
+        for parameters in candidates
+        if len(candidates) == 1 or all(at.to_bytes(8, "little") in b"".join(parameters) for at in loaded)
+    }
+    return list(answers.pop()) if len(answers) == 1 else []
+
+
 def maps_in(parameters: Iterable[bytes], allocations: Iterable[range]) -> list[TensorMap]:
     """The tensor maps among a launch's parameters: one for each tensor that lies inside an allocation."""
     found: dict[int, TensorMap] = {}

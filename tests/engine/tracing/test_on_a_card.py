@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from textwrap import dedent
 
@@ -81,7 +82,10 @@ def bytes_by(kernel, *accesses):
         np.searchsorted([item.start for item in kernel.allocations], found.line[chosen] * 128, "right") - 1
     )
     totals = np.bincount(owner, found.used[chosen])
-    return {item.name.split()[0]: int(n) for item, n in zip(kernel.allocations, totals, strict=False) if n}
+    by_name = Counter()
+    for item, total in zip(kernel.allocations, totals, strict=False):
+        by_name[item.name.split()[0]] += int(total)
+    return dict(+by_name)
 
 
 def test_lines_sectors_operators_and_source_lines_are_exact(trace):

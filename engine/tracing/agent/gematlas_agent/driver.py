@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Iterator
+from contextlib import suppress
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
@@ -39,13 +40,12 @@ class _IpcHandle(Structure):
     _fields_ = (("bytes", ctypes.c_ubyte * 64),)
 
 
-class GraphKernel(NamedTuple):
-    node: int
+class Function(NamedTuple):
+    handle: int
     name: str
     context: int
     device: int
     module: int
-    parameters: list[bytes]
 
 
 @functools.cache
@@ -100,7 +100,8 @@ def parameters(function: int, pointers: int | None, extra: int | None) -> list[b
     return found
 
 
-def graph_kernels(graph: int) -> Iterator[GraphKernel]:
+def graph_kernels(graph: int) -> Iterator[tuple[Function, list[bytes]]]:
+    """Yields each kernel node's function and parameters."""
     count = c_size_t()
     _call("cuGraphGetNodes", c_void_p(graph), None, byref(count))
     nodes = (c_void_p * count.value)()
@@ -114,17 +115,21 @@ def graph_kernels(graph: int) -> Iterator[GraphKernel]:
             yield from graph_kernels(child.value or 0)
         elif kind.value == KERNEL_NODE:
             _call("cuGraphKernelNodeGetParams_v2", c_void_p(node), byref(kernel))
-            function = (
-                kernel.function or _query(c_void_p, "cuKernelGetFunction", c_void_p(kernel.kernel)).value
-            )
-            yield GraphKernel(
-                node or 0,
-                _query(c_char_p, "cuFuncGetName", c_void_p(function)).value.decode(),
-                kernel.context or _query(c_void_p, "cuCtxGetCurrent").value,
-                _query(c_int, "cuCtxGetDevice").value,
-                _query(c_void_p, "cuFuncGetModule", c_void_p(function)).value,
-                parameters(function, kernel.parameters, kernel.extra),
-            )
+            found = function_of(kernel.function or kernel.kernel, kernel.context)
+            yield found, parameters(found.handle, kernel.parameters, kernel.extra)
+
+
+def function_of(handle: int, context: int | None = None) -> Function:
+    """Takes a CUfunction or a CUkernel, as the launch calls do."""
+    with suppress(SanitizerError):
+        handle = _query(c_void_p, "cuKernelGetFunction", c_void_p(handle)).value
+    return Function(
+        handle,
+        _query(c_char_p, "cuFuncGetName", c_void_p(handle)).value.decode(),
+        context or _query(c_void_p, "cuCtxGetCurrent").value,
+        _query(c_int, "cuCtxGetDevice").value,
+        _query(c_void_p, "cuFuncGetModule", c_void_p(handle)).value,
+    )
 
 
 def share(address: int) -> str | None:

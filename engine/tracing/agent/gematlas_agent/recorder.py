@@ -44,7 +44,8 @@ class Recorder:
         self._patched: set[int] = set()
         self._sent: set[int] = set()
         self._staging: dict[int, Staging] = {}
-        self._node_parameters: dict[int, list[bytes]] = {}
+        self._node_parameters: dict[str, list[list[bytes]]] = {}
+        """By function, those of its nodes in all graphs. The driver does not say which node it launches."""
         self._allocations: dict[int, tuple[int, int]] = {}
         """By address: the size, and a number that tells it from an earlier one at the same address."""
         self._allocated = 0
@@ -114,6 +115,10 @@ class Recorder:
         arguments = layout.from_address(call.arguments)
         extra = None if b"Cooperative" in call.name else arguments.extra
         self._thread.arguments = (arguments.parameters, extra) if call.site == api.API_ENTER else (None, None)
+        if call.site == api.API_ENTER:
+            # Once the launch has begun, patching would deadlock on any stream but the default one.
+            with self._lock:
+                self._patch_if_wanted(driver.function_of(arguments.function))
 
     def _on_launch_begin(self, launch: api.Launch) -> None:
         self._begin(launch, launch.context, launch.stream_handle, None)
@@ -127,17 +132,19 @@ class Recorder:
         with self._lock:
             if graph.is_device_launch:
                 self._link.send("problem", text="graphs that are launched from the device are not traced")
-            for kernel in driver.graph_kernels(graph.graph):
-                if self._is_wanted(kernel.name):
-                    self._node_parameters[kernel.node] = kernel.parameters
-                    self._patch(kernel.context, kernel.device, kernel.module)
+            for function, parameters in driver.graph_kernels(graph.graph):
+                if self._patch_if_wanted(function):
+                    known = self._node_parameters.setdefault(function.name, [])
+                    known += [parameters] * (parameters not in known)
 
     def _on_graph_begin(self, graph: api.GraphLaunch) -> None:
         self._thread.graph = None if graph.is_upload else (graph.context, graph.stream_handle)
 
     def _on_node_begin(self, node: api.NodeLaunch) -> None:
         if node.type == api.KERNEL_NODE and self._thread.graph:
-            self._begin(node.launch, *self._thread.graph, self._node_parameters.get(node.node, []))
+            self._begin(
+                node.launch, *self._thread.graph, self._node_parameters.get(node.launch.name.decode(), [])
+            )
 
     def _on_graph_end(self, graph: api.GraphLaunch) -> None:
         self._thread.graph = None
@@ -147,6 +154,11 @@ class Recorder:
         if name not in self._wanted:
             self._wanted[name] = self._link.ask("matches", name=name)
         return self._wanted[name]
+
+    def _patch_if_wanted(self, function: driver.Function) -> bool:
+        if wanted := self._is_wanted(function.name):
+            self._patch(function.context, function.device, function.module)
+        return wanted
 
     def _patch(self, context: int, device: int, module: int) -> None:
         if context not in self._staging:
@@ -159,7 +171,10 @@ class Recorder:
             self._sanitizer.call("PatchModule", c_void_p(module))
             self._patched.add(module)
 
-    def _begin(self, launch: api.Launch, context: int, stream: int, parameters: list[bytes] | None) -> None:
+    def _begin(
+        self, launch: api.Launch, context: int, stream: int, parameters: list[list[bytes]] | None
+    ) -> None:
+        """`parameters` are those that a graph's node may have. It is None for a plain launch."""
         with self._lock:
             try:
                 name, room = launch.name.decode(), len(self._thread.launches) < MAX_LAUNCHES
@@ -175,7 +190,7 @@ class Recorder:
                     self._sanitizer.call("SetLaunchCallbackData", *handles)
 
     def _add_launch(
-        self, launch: api.Launch, number: int, context: int, stream: int, parameters: list[bytes] | None
+        self, launch: api.Launch, number: int, context: int, stream: int, parameters: list[list[bytes]] | None
     ) -> None:
         thread, first_pc, size = self._thread, c_uint64(), c_uint64()
         self._patch(launch.context, launch.device, launch.module)
@@ -187,14 +202,14 @@ class Recorder:
             self._link.connection.send_bytes(self._cubins.get(launch.module, b""))
             self._sent.add(launch.module)
         if parameters is None:
-            parameters = driver.parameters(launch.function, *thread.arguments)
+            parameters = [driver.parameters(launch.function, *thread.arguments)]
         description = {
             "number": number,
             "name": launch.name.decode(),
             "module": launch.module,
             "card": driver.card(launch.device),
             **{shape: list(getattr(launch, shape)) for shape in ("grid", "block", "cluster")},
-            "parameters": [parameter.hex() for parameter in parameters],
+            "parameters": [[value.hex() for value in candidate] for candidate in parameters],
         }
         if thread.buffer is None:
             staging = self._staging[launch.context]
