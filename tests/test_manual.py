@@ -63,6 +63,12 @@ def test_following_the_page_adds_a_probe_a_view_and_a_workload(tmp_path):
     assert "1 passed" in python("-m", "pytest", "-p", "no:cacheprovider", test, "-k", "saxpy")
 
 
+def test_the_index_links_to_every_page():
+    docs = ROOT / "docs"
+    linked = set(re.findall(r"\]\(([^)#]+)", (docs / "README.md").read_text("utf-8")))
+    assert {page.relative_to(docs).as_posix() for page in docs.rglob("*.md")} - linked == {"README.md"}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.atlas_data.cache.replacement.dispatch import EMPTY, load
 from gematlas.atlas_data.cache.replacement.stack import empty_set
 from gematlas.atlas_data.cache.replacement.state import Family, Parameters
@@ -67,14 +66,14 @@ class Policy(Parameters):
         return (*(int(getattr(self, name)) for name in _PARAMETER_ORDER[self.family]), 0, 0, 0)[:3]
 
     @property
-    def code(self) -> Ints:
+    def code(self) -> NDArray[np.int64]:
         """The family and its parameters, as the simulator plug-in reads them."""
         return np.array([self.family, *self.parameters], np.int64)
 
-    def empty_state(self) -> Ints:
+    def empty_state(self) -> NDArray[np.int64]:
         return np.stack([np.arange(self.ways), np.zeros(self.ways)]).astype(np.int64)
 
-    def trace(self, lines: Iterable[int], seed: int = 0) -> tuple[NDArray[np.bool_], Ints]:
+    def trace(self, lines: Iterable[int], seed: int = 0) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
         """From an empty set, returns whether each load hits, and each way's line after it (-1 for none)."""
         state, tags = empty_set(self.ways), [EMPTY] * self.ways
         rng = np.random.default_rng(seed)

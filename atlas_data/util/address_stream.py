@@ -13,6 +13,9 @@ _PLAIN_LINE = re.compile(rf'[\s"]*({_PLAIN})[\s",;]*')
 """Nearly every line of a long list has this form, which `int` reads far faster than the full parser."""
 _QUOTES_AND_COMMENTS = re.compile(r'"|#(?!N/A|[A-Z/0]+[!?]).*')
 """A spreadsheet's errors, such as `#REF!`, are not taken for comments."""
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
+"""Tools such as grep may colour their output, and the code `[32m` would otherwise be read as 32 MiB."""
+_HEADING = re.compile(r'(?i)[\s"\ufeff]*(?:address(?:es)?|offsets?)[\s",;]*')
 _UP_TO_LAST_GAP = re.compile(r"[^#]*\w\"?(?=[,;\s\"]+(?:0[xX]|[0-9]{4}))")
 """Matches up to a separator that is neither inside a sum nor between groups of thousands."""
 
@@ -22,9 +25,11 @@ def address_batches(text: TextStream) -> Iterator[list[int]]:
     first_line, found_any = 1, False
     for piece in _pieces(text):
         addresses: list[int] = []
-        for number, line in enumerate(piece.split("\n"), first_line):
+        for number, line in enumerate(_COLOUR_CODE.sub("", piece).split("\n"), first_line):
             if plain := _PLAIN_LINE.fullmatch(line):
                 addresses.append(int(plain[1], 0))
+            elif not (found_any or addresses) and _HEADING.fullmatch(line):
+                continue
             elif cells := _QUOTES_AND_COMMENTS.sub(" ", line).strip(",; \t\0\x1a\ufeff"):
                 try:
                     addresses += parse_addresses([cells])

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gematlas.atlas_data.cache import cache_rules, operations, policy_steps
+from gematlas.atlas_data.cache import cache_rules, operations
 from gematlas.atlas_data.cache.replacement import (
     dispatch,
     mru_bits,
@@ -27,18 +27,7 @@ from gematlas.engine.caches.intrinsics import register_intrinsics
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_POLICY_MODULES = (
-    state,
-    stack,
-    recency,
-    segmented,
-    tree_plru,
-    mru_bits,
-    rrip,
-    random_victim,
-    dispatch,
-    policy_steps,
-)
+_POLICY_MODULES = (state, stack, recency, segmented, tree_plru, mru_bits, rrip, random_victim, dispatch)
 _unregistered: list[Callable[..., Any]] = [
     function
     for module in _POLICY_MODULES

@@ -54,7 +54,7 @@ class Batch:
         stride, starts = stride + listed, starts_of(count)
         places = np.repeat(first - stride * starts[:-1], count)
         if listed.all():
-            return self.entries.take(places + np.arange(starts[-1]))
+            return np.asarray(self.entries.take(places + np.arange(starts[-1])))
         places += np.repeat(stride, count) * np.arange(starts[-1])
         in_table = np.repeat(listed, count)
         places[in_table] = self.entries.take(places[in_table])

@@ -57,7 +57,7 @@ def shared_needed(steps: N, timed_accesses: N, table_entries: N | int = 0) -> N:
 def table_words(batch: Batch) -> Ints:
     """Returns the size of each table in words. One with an offset of 16 GiB or more takes two an entry."""
     wide = np.diff(np.searchsorted(np.flatnonzero(batch.entries >> 34), batch.table_starts)) > 0
-    return np.diff(batch.table_starts) * (1 + wide)
+    return np.asarray(np.diff(batch.table_starts) * (1 + wide))
 
 
 def shared_use(card: Card, batch: Batch) -> tuple[Ints, NDArray[np.bool_]]:

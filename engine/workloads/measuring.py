@@ -67,7 +67,7 @@ def time_workloads(
     for name, (found, launches) in timed.items():
         cycles = found.work(launches) + launches * costs[LAUNCH_IN_STREAM].value
         evidence[name] = Array(cycles.astype(np.float32), ("run",), "cycles", "The cycles of each run")
-        findings[WORKLOAD_CYCLES(name)] = _median(cycles, _METHOD, name, raw=np.median(found.full))
+        findings[WORKLOAD_CYCLES(name)] = _median(cycles, _METHOD, name, raw=float(np.median(found.full)))
     conditions = {
         **timer.guard.conditions(),
         "disturbed": timer.disturbed,

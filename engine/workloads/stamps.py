@@ -32,7 +32,7 @@ def gaps(stamps: NDArray[np.int64], clock_mhz: int) -> Gaps:
     `stamps` is indexed by run, stamp, SM and (cycles, ns), and is 0 where an SM took none. Nothing lies
     between the first and second stamp of a run, and the workload lies between the second and third.
     """
-    stamps = np.ma.masked_equal(stamps, 0)[_WARM_UP_RUNS - 1 :]
+    stamps = np.ma.masked_equal(stamps, 0)[_WARM_UP_RUNS - 1 :]  # type: ignore[no-untyped-call, unused-ignore]
     empty, full = _over_sms(np.diff(stamps[1:, :, :, 0], axis=1), 2).T
     cycles, nanoseconds = _over_sms(np.diff(stamps[:, -1], axis=0), 1).T
     mhz = 1000 * cycles / nanoseconds

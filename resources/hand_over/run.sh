@@ -48,8 +48,9 @@ ln -s "$trace_folder" "$scratch/traces"
 } | tee "$scratch/log"
 
 status=$(cat "$scratch/status")
+grep -q '^gpu_sim_cycle = ' "$scratch/log" ||
+  fail "The simulator printed no gpu_sim_cycle line, so no kernel finished. Its exit status was $status."
 [ "$status" -eq 0 ] || fail "The simulator failed with status $status."
-grep -q '^gpu_sim_cycle = ' "$scratch/log" || fail "The simulator printed no gpu_sim_cycle line: no kernel ran."
 grep -q 'exit detected' "$scratch/log" || fail "The simulator stopped before its last kernel."
 if [ "$use_plugin" ]; then
   grep -q '^GemAtlas plug-in: parts on:' "$scratch/log" || fail "The simulator ran without the plug-in."

@@ -45,7 +45,7 @@ def _nearest_originals(old_fbp: Labels, old_partition: Labels, fbp: Labels) -> L
 
 
 def _spread(members: Labels, count: int) -> Labels:
-    return members[(2 * np.arange(count) + 1) * len(members) // (2 * count)]
+    return np.asarray(members[(2 * np.arange(count) + 1) * len(members) // (2 * count)])
 
 
 def _group_into_fbps(draft: Draft, slices: int, partitions: int) -> None:

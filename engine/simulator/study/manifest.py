@@ -88,7 +88,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _subject(row: Mapping[str, str], folder: Path) -> TraceSubject:
     name, cycles = row["name"], as_typed(row["cycles"])
     if not name.isprintable() or "/" in name:
-        raise ManifestError("a name is printable and has no /.")
+        raise ManifestError("a name cannot hold a slash or an unprintable character.")
     if re.fullmatch(r"\d{1,3}\.\d{3}", cycles):
         raise ManifestError(f"{cycles} may hold a thousands separator. Write whole cycles, without one.")
     listing = _listing(folder / typed_path(row["trace"]))

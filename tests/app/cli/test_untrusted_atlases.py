@@ -33,6 +33,8 @@ READERS = {
     "verify": "bad.h5",
     "locate": "bad.h5 0",
     "compare": "good.h5 bad.h5",
+    "edit": "bad.h5 l2.ways=8 -o new.h5",
+    "hand-over": "bad.h5 -o out",
     "bench": "bad.h5",
     "simulate": "bad.h5 --accel-sim .",
     "copy-study": "bad.h5 good.h5",
@@ -60,7 +62,7 @@ def is_plain(output):
     return not re.search(f"^{BAIT}", output, re.MULTILINE) and output.replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"devices", "build-plugin"}))
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"devices", "build-plugin", "trace"}))
 def test_every_command_names_the_cause(command, tmp_path, monkeypatch, qapp):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gematlas.app.cli.open.require_window", lambda: None)

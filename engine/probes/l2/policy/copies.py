@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import LINE
+from gematlas.engine.devices.batch import Ints
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError

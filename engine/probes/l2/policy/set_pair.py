@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.policy_steps import Ints
 from gematlas.atlas_data.cache.sequences import Access, Side, Table, as_table
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.array import Array
+from gematlas.engine.devices.batch import Ints
 from gematlas.engine.devices.program import Pace, Program, Step
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.policy_search import CacheSet

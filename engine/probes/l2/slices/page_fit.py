@@ -138,7 +138,7 @@ def _longest_run(pages: PageMap) -> Numbers:
     fixed = pages.keys >= 0
     follows = (np.diff(pages.phases) - PAGE // pages.hash.window) % pages.hash.period == 0
     breaks = np.flatnonzero(~(follows & fixed[1:] & fixed[:-1])) + 1
-    return max(np.split(np.arange(len(fixed)), breaks), key=len)
+    return np.asarray(max(np.split(np.arange(len(fixed)), breaks), key=len))
 
 
 def _candidates(hash: SliceHash) -> tuple[Numbers, Numbers]:
