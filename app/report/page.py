@@ -35,7 +35,7 @@ _AT_A_GLANCE: dict[str, dict[str, str]] = {
         schema.L2_POLICY: "Policy",
     },
     "L1": {
-        schema.L1_UNIFIED_BYTES: "Size, with shared memory",
+        schema.L1_UNIFIED_BYTES: "Unified size",
         schema.L1_SLICES: "Slices",
         schema.L1_SETS: "Sets in a slice",
         schema.L1_WAYS: "Ways",
@@ -92,7 +92,7 @@ def report(atlas: Atlas, pictures: Pictures) -> str:
     source = (resources.files("gematlas.resources") / "report" / "report.html.jinja").read_text("utf-8")
     page = environment.from_string(source).render(
         card=atlas.card,
-        hypothetical=hypothetical_notice(atlas),
+        hypothetical=plain_message(hypothetical_notice(atlas)),
         notation=NOTATION,
         version=installed_version(),
         glance=_glance(atlas),

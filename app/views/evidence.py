@@ -56,8 +56,9 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     least, middle, most = (format_quantity(float(x), unit) for x in np.quantile(finite, [0, 0.5, 1]))
     beyond = int(((finite < low) | (finite > high)).sum())
     spread = f"are all {least}" if least == most else f"run from {least} to {most}, with a median of {middle}"
-    count = f"The {finite.size:,} values {spread}" if finite.size > 1 else f"The value is {least}"
-    figure.lead(f"{array.description.rstrip('.')}. {count}.")
+    count = f"the {finite.size:,} values {spread}" if finite.size > 1 else f"the value is {least}"
+    figure.lead(f"In {figure.explanation.subject}, {count}.")
+    figure.note(f"What was stored: {array.description.rstrip('.')}.", strong=True)
     outliers = f"{beyond:,} of the values lie beyond the histogram. " * bool(beyond)
     pooled = "A pixel of the map shows the largest value under it." * (max(grid.shape) > MAX_SAMPLES)
     figure.note((outliers + pooled).strip(), strong=True)
@@ -93,8 +94,12 @@ def _cells(
         where = ", ".join(f"{axis} {index}" for axis, index in zip(axes, indices, strict=True))
         return f"{where or 'The value'}: {grid[row, column]:.12g} {unit}"
 
+    titles = [name_in_words(axis) for axis in axes]
     plot = figure.plot(
-        axes[-1] if axes else "", " × ".join(axes[:-1]), bottom=count_axis("bottom"), left=count_axis("left")
+        titles[-1] if axes else "",
+        " × ".join(titles[:-1]),
+        bottom=count_axis("bottom"),
+        left=count_axis("left"),
     )
     if len(grid) == 1:
         plot.getAxis("left").setTicks([[]])

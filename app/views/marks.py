@@ -6,7 +6,6 @@ not scale, which many SVG readers scale all the same.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,12 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QTransform
 from PySide6.QtWidgets import QWidget
 
+from gematlas.app.views.colours import Colours, ink_on, qcolor
+from gematlas.app.views.reading import number
 from gematlas.app.views.theme import font
+
+Grid = Callable[[NDArray[np.int64], NDArray[np.int64]], NDArray[Any]]
+"""Returns the labels of cells, given their rows as a column vector and their columns as a row vector."""
 
 _LABEL_GAP = 5
 _MAX_ROUND_DOTS, _MAX_CELL_TEXTS = 600, 700
@@ -199,26 +203,25 @@ class Frames(_Mark):
                 painter.drawRoundedRect(outline, 2, 2)
 
 
-class CellTexts(_Mark):
-    """Writes into the cells of a grid, once the view is so close that there is room."""
+class CellLabels(_Mark):
+    """Writes a number into each cell of a grid, once the view is so close that there is room."""
 
-    def __init__(self, text: Callable[[int, int], tuple[str, QColor]], area: QRectF) -> None:
+    def __init__(self, labels: Grid, colours: Colours, area: QRectF) -> None:
+        """`colours` has the colour of a cell for each label, and last that of an unknown one."""
         super().__init__(area, QPen())
-        self._text = text
+        self._labels, self._colours = labels, colours
 
     def _draw(self, painter: QPainter, to_pixels: QTransform, shown: QRectF) -> None:
-        rows, columns = (
-            range(int(a), math.ceil(b))
-            for a, b in ((shown.top(), shown.bottom()), (shown.left(), shown.right()))
-        )
-        if (
-            len(rows) * len(columns) <= _MAX_CELL_TEXTS
-            and min(abs(to_pixels.m11()), abs(to_pixels.m22())) >= _MIN_TEXT_CELL
-        ):
-            painter.setFont(font(11))
-            for row, column in product(rows, columns):
-                text, colour = self._text(row, column)
-                painter.setPen(colour)
-                painter.drawText(
-                    to_pixels.mapRect(QRectF(column, row, 1, 1)), Qt.AlignmentFlag.AlignCenter, text
-                )
+        shown = shown.intersected(self._area)
+        rows = np.arange(int(shown.top()), math.ceil(shown.bottom()))
+        columns = np.arange(int(shown.left()), math.ceil(shown.right()))
+        side = min(abs(to_pixels.m11()), abs(to_pixels.m22()))
+        if side < _MIN_TEXT_CELL or not 0 < len(rows) * len(columns) <= _MAX_CELL_TEXTS:
+            return
+        labels = self._labels(rows[:, None], columns[None, :])
+        painter.setFont(font(11))
+        for label in np.unique(labels).tolist():
+            painter.setPen(ink_on(qcolor(self._colours[label])))
+            for row, column in np.argwhere(labels == label).tolist():
+                cell = to_pixels.mapRect(QRectF(int(columns[column]), int(rows[row]), 1, 1))
+                painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, number(label))

@@ -24,17 +24,18 @@ _TALL_RATIO = 1.3
 """A grid with this many rows for each column zooms along its rows first."""
 
 
-def _samples(low: float, high: float, cells: int) -> tuple[int, int, NDArray[np.int64]]:
+def _samples(low: float, high: float, cells: int, limit: int) -> tuple[int, int, NDArray[np.int64]]:
     """Returns the range of cells in view along one axis, and evenly spaced samples of them."""
     first, last = max(math.floor(low), 0), min(math.ceil(high), cells)
-    count = max(min(last - first, MAX_SAMPLES), 0)
+    count = max(min(last - first, limit), 0)
     return first, last, first + np.arange(count) * (last - first) // max(count, 1)
 
 
 class Raster(pg.GraphicsObject):  # type: ignore[misc]
-    def __init__(self, rows: int, columns: int, painted: Painted) -> None:
+    def __init__(self, rows: int, columns: int, painted: Painted, max_samples: int) -> None:
         super().__init__()
         self._rows, self._columns, self._painted = rows, columns, painted
+        self._max_samples = max_samples
         self._covered = QRectF()
         self._image = QImage()
 
@@ -43,8 +44,8 @@ class Raster(pg.GraphicsObject):  # type: ignore[misc]
 
     def paint(self, painter: QPainter, *_: Any) -> None:
         shown = self.getViewBox().viewRect()
-        left, right, columns = _samples(shown.left(), shown.right(), self._columns)
-        top, bottom, rows = _samples(shown.top(), shown.bottom(), self._rows)
+        left, right, columns = _samples(shown.left(), shown.right(), self._columns, self._max_samples)
+        top, bottom, rows = _samples(shown.top(), shown.bottom(), self._rows, self._max_samples)
         if not (len(rows) and len(columns)):
             return
         covered = QRectF(left, top, right - left, bottom - top)
@@ -81,6 +82,7 @@ def add_raster(
     describe: Callable[[int, int], str],
     first_rows: int | None = None,
     top: int = 0,
+    max_samples: int = MAX_SAMPLES,
 ) -> None:
     """Fills a plot with cells, row 0 at the top. `describe` gives the read-out of a row and column.
 
@@ -88,7 +90,7 @@ def add_raster(
     """
     rows, columns = shape
     plot.invertY()
-    plot.addItem(Raster(rows, columns, painted))
+    plot.addItem(Raster(rows, columns, painted, max_samples))
     plot.setLimits(minXRange=1, minYRange=1)
     if first_rows and rows > _TALL_RATIO * columns:
         plot.vb.sigRangeChanged.connect(partial(_zoom_rows_first, columns=columns))

@@ -31,6 +31,7 @@ _GROUPS = {
     Group.TRACE: "Traces",
 }
 _PLOTS = {"every": "Every plot", "cycles": "Cycles", "steps": "Steps", "errors": "Error of each workload"}
+_NO_CARD = "A hypothetical atlas has no card to compare the simulator with."
 _HOW_TO = (
     "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, and then "
     "simulate them in Accel-Sim. The Accuracy page has buttons for both, and the commands are "
@@ -41,7 +42,7 @@ _HOW_TO = (
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     study = read_study(atlas)
     if study is None or not study.runs:
-        raise NothingToDrawError(_HOW_TO)
+        raise NothingToDrawError(_NO_CARD if atlas.card.hypothetical else _HOW_TO)
     subsets = attempted_subsets(study)
     ran = {run.step for run in study.runs}
     step = choices.pick("Step", STEPS, next(each for each in (FULL_MODEL, *STEPS) if each in ran))
@@ -108,7 +109,10 @@ def _conclusion(study: Study, step: str, subset: str) -> str:
 
 def _explain_workloads(figure: Figure, step: str, shown: list[Measurement]) -> None:
     groups = dict.fromkeys(one.group for one in shown)
-    figure.legend(Swatches([(_GROUPS[each], [QColor(group_colour(figure.theme, each))]) for each in groups]))
+    entries = [(_GROUPS[each], [QColor(group_colour(figure.theme, each))]) for each in groups]
+    if not all(one.held_out for one in shown):
+        entries.append(("Hollow: not held out", [QColor(figure.theme.paper)]))
+    figure.legend(Swatches(entries))
     figure.note(
         f"Solid marks are held out, and hollow ones are not. Dashed lines mark errors of {GUIDE}%."
         + " A tick beside a bar is the baseline's error." * (step != BASELINE)

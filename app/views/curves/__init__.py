@@ -23,7 +23,7 @@ from gematlas.atlas_data.util.units import format_bytes
 _HEADROOM, _HEADROOM_PER_KNEE = 1.12, 0.14
 _MAX_STACKED = 3
 """More curves than this stand in two columns."""
-_PRINT_HEIGHT = 135
+_PRINT_HEIGHT, _KNEE_NAME_HEIGHT = 135, 14
 _PROBE_TITLES = {
     schema.LATENCY_CURVE.probe: "Data caches and DRAM",
     schema.TLB_CURVE.probe: "TLBs",
@@ -48,11 +48,12 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         x_label = curve.against if curve is alongside[-1] or row == rows - 1 else ""
         axes = {"bottom": SizeAxis() if curve.against == FOOTPRINT else count_axis("bottom")}
         height = _PRINT_HEIGHT + 25 * bool(x_label) + 40 * (len(curves) == 1 or not figure.narrow)
+        knees, is_falling = knees_of(atlas, curve), curve.unit != "cycles"
+        height += _KNEE_NAME_HEIGHT * len(knees) * (not is_falling)
         place = {"row": row, "column": column, "height": height}
         plot = figure.plot(
             x_label, "Cycles" if curve.unit == "cycles" else curve.unit, title=curve.title, **place, **axes
         )
-        knees, is_falling = knees_of(atlas, curve), curve.unit != "cycles"
         x_range = np.concatenate([_positions(other) for other in alongside])
         # The names of a rising curve's knees stand above it, one below the other.
         headroom = _HEADROOM + _HEADROOM_PER_KNEE * len(knees) * (not is_falling)

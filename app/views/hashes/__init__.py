@@ -18,7 +18,7 @@ from gematlas.app.views.hashes.walk import RESULTS, Walk, results_of
 from gematlas.app.views.reading import Slices, cache_title, capitalised, missing, number
 from gematlas.app.views.selection import Place, Space, selected_place, selected_space
 from gematlas.atlas_data import Atlas
-from gematlas.atlas_data.cache.equations.steps import AddressKind
+from gematlas.atlas_data.cache.equations.steps import AddressKind, Equations
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.hash_equations import equations_of
 from gematlas.atlas_data.util.typed_numbers import parse_address
@@ -42,7 +42,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     space, selected = selected_space(choices), selected_place(atlas, choices)
     titles = {word: equations.title for word, equations in hashes.items()}
     word = choices.pick("Hash", titles, "l1" if space is Space.VIRTUAL else "")
-    place = selected or _example(atlas, hashes[word].address, hashes[word].known.start)
+    place = selected or _example(atlas, hashes[word])
     walk = Walk.of(hashes[word], place, parse_address(choices.value("flip") or "0"))
     walks = [walk]
     if walk.equations.address is AddressKind.PHYSICAL:
@@ -65,12 +65,12 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     present_fitted(figure, partial(WalkSheet.draw, walk=walk, links=links, slices=slices), _MIN_WIDTH)
 
 
-def _example(atlas: Atlas, kind: AddressKind, first: int) -> Place:
+def _example(atlas: Atlas, equations: Equations) -> Place:
     """Returns the address that is shown until one is selected: the start of the probed buffer, if it can."""
     start = Place(atlas, 0)
-    return (
-        Place(atlas, first, Space.PHYSICAL) if kind is AddressKind.PHYSICAL and start.physical < 0 else start
-    )
+    if equations.address is AddressKind.PHYSICAL and start.physical not in equations.known:
+        return Place(atlas, equations.known.start, Space.PHYSICAL)
+    return start
 
 
 def _outcome(word: str, walks: list[Walk], place: Place) -> str:
@@ -86,9 +86,8 @@ def _outcome(word: str, walks: list[Walk], place: Place) -> str:
         known = walk.equations.known
         return f"The {name} is outside the known range, {address(known.start)} to {address(known.stop - 1)}."
     cache = cache_title(word) if word in schema.CACHES else "L2"
-    where = f"{cache} " + ", ".join(
-        f"{RESULTS[part]} {each.change(part)}" for part, each in results_of(walks)
-    )
+    known_results = [(part, each) for part, each in results_of(walks) if each.is_known]
+    where = f"{cache} " + ", ".join(f"{RESULTS[part]} {each.change(part)}" for part, each in known_results)
     if walk.flips:
         bits = ", ".join(f"a{bit}" for bit in reversed(walk.bits) if walk.flips >> bit & 1) or "low bits"
         return f"Flipping {bits} gives the {name}: {where}."
@@ -124,7 +123,7 @@ def _explain(atlas: Atlas, figure: Figure, word: str, walk: Walk, *, worked: boo
     if word in _SCORES:
         key, observations = _SCORES[word]
         figure.note(held_out_score(atlas, key, "The equations", observations))
-    figure.note("Timing shows which lines share a slice or a set. The hardware may number them differently.")
+    figure.note("Timing shows which lines belong together. The hardware may use other numbers for them.")
     figure.hint(
         "Type an address in the address bar. Click a bit to flip it, or move to it with the arrow keys and "
         "press Space. Esc clears the flips."

@@ -10,7 +10,7 @@ from gematlas.atlas_data.cache.equations.steps import ADDRESS, AddressKind, Equa
 from gematlas.atlas_data.model.hash_equations import offset_slice_equations
 from gematlas.atlas_data.util.units import LINE
 
-RESULTS = {"slice": "slice", "set": "set", "bank": "DRAM bank"}
+RESULTS = {"slice": "slice", "set": "set", "bank": "DRAM bank", "row": "row"}
 """The steps that say where an address goes, with their names in a sentence."""
 _LINE_BITS = LINE.bit_length() - 1
 

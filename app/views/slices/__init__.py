@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
-from PySide6.QtGui import QColor
 
 from gematlas.app.support.formatting import format_value
 from gematlas.app.views.axes import address, address_axis, size_axis
 from gematlas.app.views.choices import Choices
-from gematlas.app.views.colours import HIGHLIGHT, ink_on, qcolor
+from gematlas.app.views.colours import HIGHLIGHT
 from gematlas.app.views.equations import equation_listing, held_out_score
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.marks import CellTexts, Frames
+from gematlas.app.views.marks import CellLabels, Frames
 from gematlas.app.views.raster import MAX_SAMPLES, add_raster
 from gematlas.app.views.reading import Slices, number
 from gematlas.app.views.selection import Place, Space, select_address, selected_place, selected_space
@@ -31,6 +30,8 @@ from gematlas.atlas_data.util.units import KIB, LINE, MIB, PAGE, format_bytes
 _SPANS = {"2m": (PAGE, 16 * KIB), "128k": (128 * KIB, 4 * KIB), "32m": (32 * MIB, 64 * KIB)}
 """The bytes that are in view at first, and the bytes in one row."""
 _MAX_OUTLINES = 500
+_MAX_TERM_SAMPLES = 256
+"""Fewer lines are sampled for a term of the hash, because its equations are slower than the slice table."""
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
@@ -88,12 +89,11 @@ def _draw_map(
             found += f"; the hash predicts slice {number(int(atlas.l2.pages.slices(at)[0]))}"
         return f"{source.space.label} {address(int(at[0]))}: {found}"
 
-    def lettered(row: int, column: int) -> tuple[str, QColor]:
-        label = int(labels_at(np.array([row * row_bytes + column * LINE]))[0])
-        return number(label), ink_on(qcolor(colouring.table[label]))
+    def labels(rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[Any]:
+        return labels_at(rows * row_bytes + columns * LINE)
 
     def painted(rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[np.uint8]:
-        return np.asarray(colouring.table.take(labels_at(rows * row_bytes + columns * LINE), axis=0))
+        return np.asarray(colouring.table.take(labels(rows, columns), axis=0))
 
     axes = {"bottom": size_axis("bottom", LINE), "left": address_axis("left", row_bytes)}
     y_label = "Physical address" if source.space is Space.PHYSICAL else "Offset in the buffer"
@@ -102,9 +102,10 @@ def _draw_map(
     is_fixed = figure.canvas.printed and place is None
     figure.reserve_left(plot, address(source.start + span if is_fixed else source.size))
     shape = (-(-source.size // row_bytes), row_bytes // LINE)
-    add_raster(figure, plot, shape, painted, describe, -(-span // row_bytes), source.start // row_bytes)
+    first_rows, samples = -(-span // row_bytes), _MAX_TERM_SAMPLES if colouring.term else MAX_SAMPLES
+    add_raster(figure, plot, shape, painted, describe, first_rows, source.start // row_bytes, samples)
     grid = _Grid(figure, plot, row_bytes, QRectF(0, 0, shape[1], shape[0]))
-    plot.addItem(CellTexts(lettered, grid.whole))
+    plot.addItem(CellLabels(labels, colouring.table, grid.whole))
     figure.on_click(
         plot, lambda x, y: select_address(max(int(y) * row_bytes + int(x) * LINE, 0), source.space)
     )
@@ -112,7 +113,7 @@ def _draw_map(
         _mark_differences(grid, source, atlas.l2.pages)
     if place:
         _mark_place(grid, place, source)
-    _explain(atlas, figure, source, is_sampled=max(shape[1], span // row_bytes) > MAX_SAMPLES)
+    _explain(atlas, figure, source, samples if max(shape[1], first_rows) > samples else None)
 
 
 def _up_to(equations: Equations, name: str) -> Equations:
@@ -158,7 +159,8 @@ def _block_bytes(lines: NDArray[np.intp], labels: NDArray[Any]) -> int:
     return min((LINE << bit for bit in highest_differing_bit), default=PAGE)
 
 
-def _explain(atlas: Atlas, figure: Figure, source: Source, *, is_sampled: bool) -> None:
+def _explain(atlas: Atlas, figure: Figure, source: Source, samples: int | None) -> None:
+    """`samples` is the number of cells that are drawn along an axis, if that is fewer than are in view."""
     figure.note(f"Each cell is a {LINE} B line. Addresses run along a row, and then down.")
     if source.space is Space.OFFSET and atlas.l2.hash:
         figure.note(
@@ -168,9 +170,9 @@ def _explain(atlas: Atlas, figure: Figure, source: Source, *, is_sampled: bool) 
     if atlas.l2.hash is None and atlas.knows(schema.L2_PARTITION_MASK):
         mask = format_value(atlas.findings[schema.L2_PARTITION_MASK])
         figure.note(f"Within a page, the partition is the XOR of the address bits in the mask {mask}.")
-    if is_sampled:
+    if samples:
         figure.note(
-            f"Beyond {MAX_SAMPLES} cells in a row or a column, a pixel shows one sampled line, so a "
+            f"Beyond {samples} cells in a row or a column, a pixel shows one sampled line, so a "
             "pattern at this scale can come from the sampling."
         )
     if atlas.l2.hash:

@@ -6,7 +6,7 @@ remaining XORs run across. The windows of one period run across too or, if that 
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,10 @@ from PySide6.QtGui import QColor, QPen
 
 from gematlas.app.views.axes import BinaryAxis
 from gematlas.app.views.choices import Choices
-from gematlas.app.views.colours import ink_on, qcolor
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.marks import CellTexts, Frames, Rule
+from gematlas.app.views.marks import CellLabels, Frames, Rule
 from gematlas.app.views.raster import add_raster
-from gematlas.app.views.reading import Slices, listed, number
+from gematlas.app.views.reading import Slices, listed
 from gematlas.app.views.selection import selected_place
 from gematlas.app.views.slices.colouring import choose_colouring
 from gematlas.app.views.theme import Theme
@@ -96,26 +95,18 @@ def draw_folded(
     figure.heading("the L2 slice hash, folded by its period")
     figure.lead(_summary(hash_, fold))
 
-    @cache
-    def slice_at(row: int, column: int) -> int:
-        return int(fold.slices(np.array(row), np.array(column)))
-
     def describe(row: int, column: int) -> str:
         inputs = fold.inputs(np.array(row), np.array(column)).items()
         parts = [name + f" mod {fold.period}" * (name == "w") + f" = {value}" for name, value in inputs]
-        index = slice_at(row, column)
+        index = int(fold.slices(np.array(row), np.array(column)))
         found = slices.describe(index) + colouring.remark(index) if index >= 0 else "not known"
         return f"{', '.join(parts)}: {found}"
-
-    @cache
-    def lettered(row: int, column: int) -> tuple[str, QColor]:
-        return number(slice_at(row, column)), ink_on(qcolor(colouring.table[slice_at(row, column)]))
 
     plot = _add_plot(figure, fold)
     add_raster(figure, plot, fold.shape, lambda y, x: colouring.table[fold.slices(y, x)], describe)
     whole = QRectF(0, 0, columns, rows)
     _separate_groups(plot, fold, whole, theme)
-    plot.addItem(CellTexts(lettered, whole))
+    plot.addItem(CellLabels(fold.slices, colouring.table, whole))
     place, is_physical = selected_place(atlas, choices), equations.address is AddressKind.PHYSICAL
     if place and is_physical and place.physical in equations.known:
         row, column = fold.cell_of(place.physical)
@@ -136,7 +127,7 @@ def _add_plot(figure: Figure, fold: Fold) -> Any:
         labels = f"Window {window}" + ", then the other XORs" * bool(fold.column_xors), "Table row r"
         group = fold.combinations
     axes = {"bottom": _CentredAxis("bottom", group), "left": _CentredAxis("left", fold.rows_per_table_row)}
-    plot = figure.plot(*labels, height=230, **axes)
+    plot = figure.plot(*labels, height=230 if figure.narrow else 330, **axes)
     figure.reserve_left(plot, str(1 << len(fold.row_xors)))
     return plot
 
