@@ -20,7 +20,7 @@ from gematlas.engine.devices.program import Pace, Program
 
 LOCATE_TARGET, TWIN_TARGET = 20e6, 5e6
 SIZES = {1_000_000: 5, 10_000_000: 2}
-"""With the runs at each."""
+"""The number of runs for each size."""
 LINEAR = 0.7
 """The least share of its rate that a case keeps at the larger size."""
 STEP = 1000
@@ -67,7 +67,7 @@ def cases(source: str) -> Iterator[tuple[str, float, Callable[[int], Work]]]:
 
 
 def rate(work: Work, count: int) -> float:
-    """Of the fastest run. The first also compiles, and fills the caches."""
+    """Returns the rate of the fastest run. The first run also compiles, and fills the caches."""
     seconds = []
     for _ in range(SIZES[count]):
         start = time.process_time()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class OutOfTime(BaseException):
-    """It passes every `except Exception`."""
+    """This is no `Exception`, so that no handler in a probe catches it."""
 
 
 @contextmanager

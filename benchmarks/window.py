@@ -19,7 +19,7 @@ from typing import Any
 
 STARTS = 5
 FRAMES = 60
-MOST_START_S, MOST_FRAME_MS, MOST_MEMORY_MB = 2.0, 33.0, 500.0
+MAX_START_S, MAX_FRAME_MS, MAX_MEMORY_MB = 2.0, 33.0, 500.0
 HARDEST = {"slices": {"Span": "whole"}, "curves": {"Probe": "all"}, "hashes": {"Hash": "l2-set"}}
 """Choices that are measured too, beside each view as it opens."""
 
@@ -123,17 +123,17 @@ def compare_with_limits(scratch: str) -> int:
         starts.append((answer["shown_at"] - began, answer["cpu"]))
     start, start_cpu = map(statistics.median, zip(*starts, strict=True))
     print(
-        f"First picture, median of {STARTS}: {start:.2f} s ({start_cpu:.2f} s of CPU); limit {MOST_START_S} s"
+        f"First picture, median of {STARTS}: {start:.2f} s ({start_cpu:.2f} s of CPU); limit {MAX_START_S} s"
     )
     answer, slowest = ask("frames", scratch), 0.0
     print("Frames in a {} x {} window, ms: median, 95th percentile".format(*answer["size"]), end="")
-    print(f" (the same in CPU time); limit {MOST_FRAME_MS:g}")
+    print(f" (the same in CPU time); limit {MAX_FRAME_MS:g}")
     for view, times in answer["frames"].items():
         wall, cpu = ((statistics.median(t), statistics.quantiles(t, n=20)[-1]) for t in times.values())
         slowest = max(slowest, wall[1])
         print(f"  {view:14} {wall[0]:5.1f} {wall[1]:5.1f}  ({cpu[0]:5.1f} {cpu[1]:5.1f})")
-    print(f"Peak memory after all views: {answer['memory']:.0f} MB; limit {MOST_MEMORY_MB:g}")
-    return int(start > MOST_START_S or slowest > MOST_FRAME_MS or answer["memory"] > MOST_MEMORY_MB)
+    print(f"Peak memory after all views: {answer['memory']:.0f} MB; limit {MAX_MEMORY_MB:g}")
+    return int(start > MAX_START_S or slowest > MAX_FRAME_MS or answer["memory"] > MAX_MEMORY_MB)
 
 
 if __name__ == "__main__":

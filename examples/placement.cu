@@ -34,7 +34,7 @@ extern "C" __global__ void __launch_bounds__(256, 1)
     if (number < kv_heads) attend<GROUP, 8>(number, queries, pool, tables, lengths, pages, out);
 }
 
-// Reads a buffer of zeros, which leaves L2 full of clean lines of no use.
+// Reads a buffer of zeros, which leaves L2 full of clean, unrelated lines.
 extern "C" __global__ void flush(uint4* zeros) {
     uint4* at = zeros + blockIdx.x * blockDim.x + threadIdx.x;
     const uint4 v = *at;

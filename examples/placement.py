@@ -115,7 +115,7 @@ def measure(pool: Pool, batch: Batch, rounds: int) -> dict[str, NDArray[np.float
             steered((sms,), (GROUPED.threads,), arguments + steering)
 
     def time(arm: str, warm: bool) -> float:
-        # All arms share the pool, so none can owe anything to where its allocation lies.
+        # All arms share the pool, so the place of the allocation favours none of them.
         pool.pages[tables[arm]] = contents
         out.fill(0)
         taken = microseconds(partial(run, arm), flush, warm)

@@ -44,6 +44,22 @@ def pytest_xdist_auto_num_workers(config):
     return 0 if all(name.partition("::")[0].endswith(".py") for name in config.args) else None
 
 
+@pytest.fixture(autouse=True, scope="session")
+def bundled_atlases_are_parsed_once():
+    """Parsing one takes most of a second, and an atlas is read-only, so all tests of a process share it."""
+    from gematlas.atlas_data.store import atlas_files
+
+    parse, parse_once = atlas_files.decode, functools.cache(atlas_files.decode)
+    bundled = {str(atlas_files.resolve(name)) for name in atlas_files.bundled_names()}
+
+    def decode(content, name, *known):
+        return parse_once(content, name) if name in bundled and not known else parse(content, name, *known)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(atlas_files, "decode", decode)
+        yield
+
+
 @functools.cache
 def _why_no_gpu():
     from gematlas.atlas_data import GemAtlasError

@@ -21,7 +21,7 @@ _NAMES_HELP = "Names, or `llm`, `classic`, `micro`, `tuning` or `held-out`. Defa
 
 class _Bars(ProgressBars):
     def _kept(self) -> str:
-        """A bench takes seconds, and does not resume."""
+        """Timing the workloads takes seconds, so a run is never resumed."""
         return "The atlas keeps the cycles." if self._finished else super()._kept()
 
 

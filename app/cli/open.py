@@ -36,7 +36,7 @@ def open_(
 def _lean_imports() -> Iterator[None]:
     # pyqtgraph loads CUDA's bindings if it can, and only the window's child processes need them.
     sys.modules.setdefault("cuda.bindings", None)  # type: ignore[arg-type]
-    # Imports make many objects and next to no garbage.
+    # Imports make many objects and almost no garbage.
     gc.disable()
     try:
         yield

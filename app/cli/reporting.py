@@ -23,7 +23,7 @@ class Reporter:
 
     def report(self, event: Event) -> None:
         self.display.show(event)
-        # What has finished is already saved, and may have been the last.
+        # Finished probes are already saved, and the last probe may be among them.
         if event.kind is not Kind.FINISHED:
             self.cancellation.check()
 

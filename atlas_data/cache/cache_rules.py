@@ -44,11 +44,11 @@ class L1Effect(IntFlag):
     """A present line stays, counts a hit, and serves a load."""
     DROPS = 4
     CLEARS = 8
-    """All other lines go too."""
+    """All other lines are invalidated too."""
     FIRST = 16
-    """The line that it brings is the next victim."""
+    """The line that it fetches is the next victim."""
     LAST = 32
-    """The line that it brings outlives plain ones."""
+    """The line that it fetches is evicted only after ordinary lines."""
     USES = 3
 
 
@@ -60,7 +60,7 @@ class Case(IntEnum):
 
     NEAR_LOAD = 0
     FAR_LOAD = 1
-    """One that finds no copy."""
+    """A far load that finds no copy."""
     NEAR_STORE = 2
     FAR_STORE = 3
     NEAR_ATOMIC = 4
@@ -92,9 +92,9 @@ _PLAIN_COHERENCE = {
 class Rules:
     l2_line_bytes: int = LINE
     l2_sector_bytes: int = SECTOR
-    """What a store makes valid."""
+    """The bytes that a store makes valid."""
     l2_fill_bytes: int = 2 * SECTOR
-    """What a miss brings."""
+    """The bytes that a miss fetches."""
     l1_line_bytes: int = LINE
     l1_sector_bytes: int = SECTOR
     l1_fill_bytes: int = SECTOR
@@ -105,7 +105,7 @@ class Rules:
     copy_ways: int | None = None
     """The most ways of a set that copies can hold; by default all."""
     copy_needs_home: bool = False
-    """Whether a copy goes when its home line is evicted."""
+    """Whether a copy is invalidated when its home line is evicted."""
     copy_needs_whole_fill: bool = False
     """Whether a far load misses unless the home line has every sector of a fill."""
     far_atomic_one_sector: bool = False
@@ -115,9 +115,9 @@ class Rules:
     evict_last_ways: int = 1
     """Ways of a set in which lines with this hint outlive all others, under the default set-aside."""
     dirty_reprieve: bool = False
-    """Whether a miss passes over dirty lines. Any look-up in a full set then cleans the next victim."""
+    """Whether clean lines are evicted first. A look-up in a full set then writes the next victim back."""
     dirty_ways: int | None = None
-    """With more dirty lines than this in a set, a look-up cleans the oldest. By default, no limit."""
+    """With more dirty lines than this in a set, a look-up writes the oldest back. By default, no limit."""
 
     def with_case(self, case: Case, home: Effect, copy: Effect) -> "Rules":
         table = list(self.coherence)

@@ -41,7 +41,7 @@ class Frames:
     known: range
     """The frames for which this was established."""
     whole_memory: bool
-    """Whether the card has no others."""
+    """Whether the known frames cover all of the card's memory."""
 
     def pages(self, frames: Numbers) -> PageMap:
         """Returns the keys and phases of pages with these frames."""

@@ -56,8 +56,8 @@ class SequenceError(GemAtlasError):
     """A sequence cannot be read, or asks for what its cache cannot do."""
 
 
-class Side(IntEnum):
-    """Replaces an SM's number to mean any SM of the lines' home partition, or any SM of the other one."""
+class AnySm(IntEnum):
+    """Stands in for an SM's number: any SM of the lines' home partition, or any SM of the other one."""
 
     NEAR = -1
     FAR = -2
@@ -66,7 +66,7 @@ class Side(IntEnum):
 class Access(NamedTuple):
     line: int
     op: Op = Op.LOAD
-    sm: int = Side.NEAR
+    sm: int = AnySm.NEAR
     mirrored: bool = False
     """Whether the line's home is the far set that holds the copies of the other lines."""
     timed: bool = False
@@ -79,7 +79,7 @@ class Access(NamedTuple):
 
     def __str__(self) -> str:
         op = "" if self.op is Op.LOAD else f"{self.op.name.lower()}:"
-        sm = {Side.NEAR.value: "", Side.FAR.value: "@far"}.get(self.sm, f"@{self.sm}")
+        sm = {AnySm.NEAR.value: "", AnySm.FAR.value: "@far"}.get(self.sm, f"@{self.sm}")
         outcome = {None: "?" * self.timed, True: "+", False: "-"}[self.expected]
         return op + line_name(self.line) + "'" * self.mirrored + sm + outcome
 
@@ -222,8 +222,8 @@ def _apply_marks(text: str, token: re.Match[str], found: list[Access]) -> list[A
 
 
 def _sm(text: str, place: int, name: str) -> int:
-    if name.upper() in Side.__members__:
-        return Side[name.upper()]
+    if name.upper() in AnySm.__members__:
+        return AnySm[name.upper()]
     number = re.fullmatch(r"(?:sm)?([0-9]{1,4})", name.lower())
     if number is None:
         _fail(text, place, "after @ comes near, far or the number of an SM")
@@ -242,7 +242,7 @@ def as_table(sequences: Iterable[Sequence[Access]]) -> Table:
     """Returns an array of `TABLE_FIELDS` × sequence × access. Short sequences are padded with CONTROL."""
     rows = [[access[: len(TABLE_FIELDS)] for access in sequence] for sequence in sequences]
     length = max(map(len, rows))
-    padded = [row + [(0, Op.CONTROL, Side.NEAR, False)] * (length - len(row)) for row in rows]
+    padded = [row + [(0, Op.CONTROL, AnySm.NEAR, False)] * (length - len(row)) for row in rows]
     return np.ascontiguousarray(np.moveaxis(np.array(padded, np.int32), 2, 0))
 
 
@@ -251,4 +251,4 @@ def is_far(table: Table) -> NDArray[np.bool_]:
 
     The SMs must be given as NEAR or FAR.
     """
-    return np.asarray((table[2] == Side.FAR) != table[3].astype(bool))
+    return np.asarray((table[2] == AnySm.FAR) != table[3].astype(bool))

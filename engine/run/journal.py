@@ -36,7 +36,7 @@ class Journal:
         return replace(event, kept=[name for name in self._resumed if name not in event.probes])
 
     def keep(self, record: Record, remaining: Sequence[str]) -> None:
-        """Saves a finished probe. If it would outdate earlier results, it waits beside them."""
+        """Saves a finished probe. If it would outdate earlier results, it is stored as unfinished."""
         finished = [name for name in self._run.finished if name != record.probe] + [record.probe]
         finished = [name for name in finished if name not in remaining]
         waiting = Atlas(self._card, self._run.waiting).with_record(record).records

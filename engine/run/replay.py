@@ -1,4 +1,4 @@
-"""Plays one written sequence through an atlas's model of a cache, and on a device."""
+"""Runs one written sequence through an atlas's model of a cache, and on a device."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.cache_rules import Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.sequences import Access, SequenceError, Side, Table, as_table, is_far
+from gematlas.atlas_data.cache.sequences import Access, AnySm, SequenceError, Table, as_table, is_far
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.known_rules import known_rules
@@ -40,22 +40,22 @@ class Result(StrEnum):
 
 
 class Replay:
-    """Line A of L2 is at home in the partition of the atlas's last slice: that decides an SM's side."""
+    """One sequence in one set. In L2 the set is in the atlas's last slice, which decides the near SMs."""
 
     def __init__(self, atlas: Atlas, cache: str, accesses: Sequence[Access]) -> None:
         self._atlas, self._cache, self._table = atlas, cache, as_table([accesses])
         lines, ops, sms, mirrored = self._table[:, 0]
         self._written = 2 * lines + mirrored
         # Only which accesses share a line matters, and a device has few congruent lines.
-        for side in (0, 1):
-            lines[mirrored == side] = np.unique(lines[mirrored == side], return_inverse=True)[1]
+        for of_one_home in (mirrored == 0, mirrored == 1):
+            lines[of_one_home] = np.unique(lines[of_one_home], return_inverse=True)[1]
         self._lines = int(lines.max()) + 1
         self._before: list[int] = []
-        """Loads that come first on a device that cannot empty the set, and so in the model too."""
-        self._sides = self._with_sides()
-        self._crosses = bool((self._sides[2] == Side.FAR).any() or mirrored.any())
+        """The loads that fill the set first, if the device cannot empty it. The model runs them too."""
+        self._near_far = self._with_any_sms()
+        self._crosses = bool((self._near_far[2] == AnySm.FAR).any() or mirrored.any())
         self._plain = not self._crosses and bool((ops == Op.LOAD).all())
-        if cache != "l2" and not (self._plain and (sms == Side.NEAR).all()):
+        if cache != "l2" and not (self._plain and (sms == AnySm.NEAR).all()):
             raise SequenceError(
                 f"Operations, @ and ' are for L2. A sequence for {cache} has plain loads only."
             )
@@ -74,29 +74,31 @@ class Replay:
             return [Result.HIT if hit else Result.MISS for hit in hits]
         for key in self._findings_needed():
             self._atlas.value(key)
-        return self._named(predict(policy, known_rules(self._atlas), self._sides)[0])
+        return self._named(predict(policy, known_rules(self._atlas), self._near_far)[0])
 
     def trace(self, policy: Policy) -> tuple[list[Result], NDArray[np.int64]]:
-        """L2's outcomes, and access × set × way: twice the written number of the line held, plus 1 if it is
-        mirrored, or -1. The far set is left out if nothing reaches it.
+        """Returns L2's outcomes, and the contents of the sets after each access, as access × set × way.
+
+        A way holds twice its line's written number, plus 1 if the line is mirrored, or -1 if it is empty.
+        The far set is left out if nothing reaches it.
         """
         for key in self._findings_needed():
             self._atlas.value(key)
-        places, tags = trace(policy, known_rules(self._atlas), self._sides)
+        places, tags = trace(policy, known_rules(self._atlas), self._near_far)
         lines, _, _, mirrored = self._table[:, 0]
         written = np.full(2 * self._lines + 1, -1)
         written[mirrored * self._lines + lines] = self._written
         return self._named(places), written[tags[:, : 1 + self._crosses]]
 
     def observe(self, context: ProbeContext) -> tuple[list[Result], list[int]]:
-        """The outcome and cycles of each access, as the median of a few runs."""
+        """Returns the outcome and cycles of each access, as the median of a few runs."""
         context.warm_up()
         return context.undisturbed(lambda: self._observe(context))
 
     def _observe(self, context: ProbeContext) -> tuple[list[Result], list[int]]:
         if self._cache == "l2" and not is_own_card(self._atlas, context.device.card):
             if (self._table[2] >= 0).any():
-                raise SequenceError("SMs are numbered otherwise on this card than on the atlas's: use @far.")
+                raise SequenceError("This card's SMs are not numbered like the atlas's. Use @far.")
             transplant(context)
         if self._cache == "l2" and (not self._plain or context.device.supports(Op.DISCARD)):
             return self._observe_l2(context)
@@ -119,7 +121,8 @@ class Replay:
         places = served(self._table, cycles, pair.calibrate(sms).data, sms)
         return self._named(places[0]), cycles[0].astype(int).tolist()
 
-    def _with_sides(self) -> Table:
+    def _with_any_sms(self) -> Table:
+        """Returns the sequence with each numbered SM replaced by near or far."""
         table = self._table.copy()
         numbered = table[2] >= 0
         if numbered.any() and self._cache == "l2":
@@ -127,11 +130,11 @@ class Replay:
             if table[2].max() >= len(partitions):
                 raise SequenceError(f"There is no SM {table[2].max()}: they go up to {len(partitions) - 1}.")
             near = partitions[table[2][numbered]] == self._atlas.map(schema.SLICE_PARTITION)[-1]
-            table[2][numbered] = np.where(near, Side.NEAR, Side.FAR)
+            table[2][numbered] = np.where(near, AnySm.NEAR, AnySm.FAR)
         return table
 
     def _findings_needed(self) -> list[str]:
-        """A rule that was not measured is not predicted from."""
+        """Lists the findings behind the rules that this sequence uses. None of them is ever assumed."""
         ops = set(self._table[1].ravel().tolist())
         needs = {
             schema.L2_COPY_WAYS: self._crosses,
@@ -146,5 +149,5 @@ class Replay:
         names = {Served.NOTHING: Result.NONE, Served.COPY: Result.COPY_HIT, Served.DRAM: Result.MISS}
         return [
             names.get(Served(place), Result.FAR_HIT if far else Result.HIT)
-            for place, far in zip(places, is_far(self._sides)[0], strict=True)
+            for place, far in zip(places, is_far(self._near_far)[0], strict=True)
         ]

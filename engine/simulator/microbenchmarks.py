@@ -51,15 +51,17 @@ class Microbenchmarks:
     def latencies_by_partition(self, opcode: str = traces.LOAD_PAST_L1) -> dict[str, float]:
         """Measures near and far latencies as the probe does. It needs the parts slice_hash and partitions."""
         twin, pool, sms = blueprint_of(self.atlas), self._pool(), self._sample()
-        sides, home = twin.sm_partition, twin.l2.slice_partition[twin.l2.route(physical(self.atlas, pool))]
-        pools = [iter(pool[home == side].tolist()) for side in (0, 1)]
+        partition = twin.sm_partition
+        home = twin.l2.slice_partition[twin.l2.route(physical(self.atlas, pool))]
+        pools = [iter(pool[home == one].tolist()) for one in (0, 1)]
         near, far, handed = (
-            {sm: list(islice(pools[sides[sm] ^ across], _CHASE_LOADS)) for sm in sms} for across in (0, 1, 1)
+            {sm: list(islice(pools[partition[sm] ^ across], _CHASE_LOADS)) for sm in sms}
+            for across in (0, 1, 1)
         )
         # A far read of a line that is near for its first reader finds it at home, and finds no copy.
         first: dict[int, list[int]] = {}
         for turn, (sm, lines) in enumerate(handed.items()):
-            others = np.flatnonzero(sides != sides[sm])
+            others = np.flatnonzero(partition != partition[sm])
             first.setdefault(int(others[turn % len(others)]), []).extend(lines)
         waits = (
             self._waits([(opcode, lines) for lines in (near, near, far, far, first, handed)]) / _CHASE_LOADS
@@ -89,16 +91,16 @@ class Microbenchmarks:
         return dict(zip(keys, np.delete(waits, 2), strict=True))
 
     def bandwidth(self, key: str, bytes_per_sm: int) -> float:
-        """From what a stream takes longer than one a third as long, which leaves out its start and end.
+        """Returns the bandwidth from two streams of different lengths, so that start and end cancel.
 
-        DRAM writes first fill L2 with written lines, so they want an atlas with a small one.
+        For DRAM writes, L2 is first filled with dirty lines, so use an atlas with a small L2.
         """
         level, _, direction = key.split(".")
         opcode, sms = traces.STORE if direction == "write" else traces.LOAD_PAST_L1, self.atlas.card.sms
         round_bytes = sms * _WARPS * traces.WIDE_BYTES
         short = max(bytes_per_sm * sms // round_bytes // 3, 1)
         if level == "l2":
-            # Like the probe, it keeps to a third of L2, where the lines fit beside their copies.
+            # Like the probe, it uses a third of L2, so that the lines and their copies all fit.
             held = min(max(self.atlas.card.l2_bytes // 3 // round_bytes, 1), 3 * short)
             lengths = [held * (direction == "read"), short, 3 * short]
             streams = [[turn % held for turn in range(length)] for length in lengths]

@@ -1,4 +1,4 @@
-"""Random inputs that are the same under every NumPy, so that stored cycles keep their case."""
+"""Random inputs that are the same under every version of NumPy, so that stored cycles stay valid."""
 
 import zlib
 from typing import Any

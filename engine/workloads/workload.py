@@ -47,7 +47,7 @@ class Workload:
 
     @property
     def use(self) -> str:
-        """What a study may do with its cycles."""
+        """Says whether a study may calibrate on this workload, tune with it or only score it."""
         return "calibration" if self.group is Group.MICRO else "held-out" if self.held_out else "tuning"
 
     @property

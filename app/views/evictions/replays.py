@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.sequences import Access, Side, line_name, parse
+from gematlas.atlas_data.cache.sequences import Access, AnySm, line_name, parse
 from gematlas.atlas_data.model.policy_trials import Trace
 
 HIT, MISS = "hit", "miss"
@@ -64,7 +64,7 @@ class AccessTrace:
 
     @cached_property
     def only_near_loads(self) -> bool:
-        return all(a.op is Op.LOAD and a.sm == Side.NEAR and not a.mirrored for a in self.accesses)
+        return all(a.op is Op.LOAD and a.sm == AnySm.NEAR and not a.mirrored for a in self.accesses)
 
     @cached_property
     def tags(self) -> NDArray[np.int64]:

@@ -11,7 +11,7 @@ from gematlas.app.views.colours import HIGHLIGHT, ink_on, pale_colour
 from gematlas.app.views.diagram import RIGHT, Diagram
 from gematlas.app.views.evictions.replays import HIT, MISS, ReplayResult, tag_name
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.sequences import Access, Side
+from gematlas.atlas_data.cache.sequences import Access, AnySm
 
 HIT_COLOUR, MISS_COLOUR, WRONG_COLOUR = QColor("#d3e6f7"), QColor("#4a5a6a"), QColor(HIGHLIGHT)
 
@@ -23,7 +23,7 @@ _NUMBER_EVERY = 8
 
 
 def _requester(access: Access) -> str:
-    return {Side.NEAR.value: "", Side.FAR.value: "far"}.get(access.sm, str(access.sm))
+    return {AnySm.NEAR.value: "", AnySm.FAR.value: "far"}.get(access.sm, str(access.sm))
 
 
 def _headings(result: ReplayResult) -> list[str]:

@@ -19,7 +19,7 @@ class Level(NamedTuple):
     name: str
     path: str
     keys: tuple[schema.Key[float], ...]
-    """A second key is the same access to a line of the other partition, where half of all lines are."""
+    """One latency, or a near and a far one. Those are averaged, since half of all lines are far."""
     default_cycles: int
     pointer_chase: schema.Key[float] | None = None
     """The wait of a dependent instruction. It is preferred, because that is what the simulator models."""

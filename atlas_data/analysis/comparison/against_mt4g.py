@@ -26,11 +26,11 @@ class _Pair(NamedTuple):
     """It is a key of the schema, or one that `_derived` adds."""
     path: str
     unlike: str = ""
-    """Why the two are not one quantity."""
+    """Why the two values are not the same quantity."""
     remark: str = ""
     """Why two cards of one model may differ in it."""
     other_vendor: str = ""
-    """Why they are not one quantity if MT4G's card is not NVIDIA's."""
+    """Why they are not the same quantity if MT4G's card is not NVIDIA's."""
 
 
 _RAW = "MT4G's includes its own timing overhead, which the atlas takes off."

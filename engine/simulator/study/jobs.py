@@ -88,7 +88,7 @@ class Job:
         """
         stop, lock = stop or threading.Event(), LockFile(self.log.with_suffix(".lock"))
         try:
-            # Another campaign may be at the same run.
+            # Another campaign may be running the same job.
             while not lock.acquire():
                 if stop.wait(1):
                     raise StoppedError("The simulator was stopped.")

@@ -37,7 +37,7 @@ def run_on_slurm(jobs: Sequence[Job], max_running: int | None) -> Generator[list
     for first in range(0, len(jobs), _MAX_ARRAY_SIZE):
         batch = jobs[first : first + _MAX_ARRAY_SIZE]
         folder = Path(mkdtemp(prefix="slurm-", dir=batch[0].folder))
-        # By name, so that no job is missed if we are killed while submitting.
+        # Jobs are cancelled by name, so that none is missed if this process is killed while submitting.
         name = f"gematlas-{folder.name}"
         with at_exit('scancel --name="$0"; rm -rf "$1"', name, str(folder)):
             yield from _watch(dict(zip(_submit(batch, folder, name, max_running), batch, strict=True)), name)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.sequences import Access, SequenceError, Side, parse, spell
+from gematlas.atlas_data.cache.sequences import Access, AnySm, SequenceError, parse, spell
 
 
 def written(text):
@@ -36,7 +36,7 @@ def test_sequences_are_read_as_people_type_them(typed, meant):
 
 
 def test_every_field_of_an_access_is_read():
-    assert parse("atomic:B1'@far+") == [Access(27, Op.ATOMIC, Side.FAR, True, True, True)]
+    assert parse("atomic:B1'@far+") == [Access(27, Op.ATOMIC, AnySm.FAR, True, True, True)]
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def partitions(facts: Facts) -> Section:
     shares = dict.fromkeys((schema.DRAM_READ_BANDWIDTH, schema.L2_WRITE_BANDWIDTH), crossing_share)
     _set_rate(section, facts, "partitions.link_rate", schema.LINK_PARTITION_BANDWIDTH, shares)
 
-    # The map has the pattern, and the findings have the level without the timing's own cost.
+    # The map gives the differences between pairs. The findings give the mean, without timing overhead.
     table, far = atlas.map(schema.LOAD_LATENCY).astype(np.float64), sm_partition[:, None] != slice_partition
     for chosen, key in zip((~far, far), _HITS, strict=True):
         table[chosen] += facts.number(key) - table[chosen].mean()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.sequences import Side
+from gematlas.atlas_data.cache.sequences import AnySm
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.engine.measure import policy_fit
@@ -50,7 +50,7 @@ def _check_operations(ops: tuple[Op, ...], subject: Subject) -> Verdict:
     table = random_table(
         context.rng, policy.ways, _ACCESSES // 2, dict.fromkeys(ops, _MARKED_SHARE / len(ops))
     )
-    arrays = run_sequences(pair, "marked", table, "") | {"calibration": pair.calibrate([Side.NEAR])}
+    arrays = run_sequences(pair, "marked", table, "") | {"calibration": pair.calibrate([AnySm.NEAR])}
     evidence = {name: array.data for name, array in arrays.items()}
     correct = scorer(evidence, "marked", policy)(known_rules(context.atlas))
     return predicted(int(correct.sum()), correct.size, policy_fit.MIN_AGREEMENT, "loads")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.cache_rules import Case, Effect, Rules, Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.sequences import Access, Side, as_table, parse
+from gematlas.atlas_data.cache.sequences import Access, AnySm, as_table, parse
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding
@@ -108,8 +108,8 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
 def _measure_far_set(pair: SetPair, ways: int) -> dict[str, Array]:
     """Tests whether the far set evicts every line's copy, and times an atomic that invalidates a copy."""
     passes, touches = pair.flush
-    flood = [Access(line, sm=Side.FAR, mirrored=True) for line in range(2 * ways) for _ in range(touches)]
-    copies = [Access(line, sm=Side.FAR) for line in range(len(pair.sets[0].offsets))]
+    flood = [Access(line, sm=AnySm.FAR, mirrored=True) for line in range(2 * ways) for _ in range(touches)]
+    copies = [Access(line, sm=AnySm.FAR) for line in range(len(pair.sets[0].offsets))]
     evicting = as_table([copy, *flood * passes, copy] for copy in copies)
     invalidating = as_table([parse("A@far atomic:A atomic:A")] * _INVALIDATION_REPEATS)
     slices, offsets = zip(*((lines.slice, lines.offsets) for lines in pair.sets), strict=True)
@@ -180,7 +180,7 @@ def _infer_copy_slices(slices: NDArray[np.int16], known: Atlas) -> dict[str, Fin
 
 def _infer_copy_sets(evidence: Evidence) -> dict[str, Finding]:
     cycles = evidence["copy_after_flood"][None]
-    loads = as_table([[Access(0, sm=Side.FAR)] * cycles.size])
+    loads = as_table([[Access(0, sm=AnySm.FAR)] * cycles.size])
     evicted = (served(loads, cycles, evidence["calibration"]) != Served.COPY).mean()
     if evicted < _MIN_COPIES_TOGETHER:
         raise InconclusiveError(

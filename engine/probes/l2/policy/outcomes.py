@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.cache_rules import Served
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.sequences import Side, Table
+from gematlas.atlas_data.cache.sequences import AnySm, Table
 from gematlas.engine.measure.errors import InconclusiveError
 
 CALIBRATION_AXES = ("sm", "mirrored", "load or atomic", "absent or at home or asked again", "line")
@@ -28,7 +28,7 @@ def boundary(fast: NDArray[Any], slow: NDArray[Any], position: float = 0.5) -> f
 
 
 def served(
-    table: Table, cycles: NDArray[Any], calibration: NDArray[Any], sms: Sequence[int] = tuple(Side)
+    table: Table, cycles: NDArray[Any], calibration: NDArray[Any], sms: Sequence[int] = tuple(AnySm)
 ) -> NDArray[np.uint8]:
     """Returns the `Served` value of each access, as sequence × access.
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.cache_rules import Case, Effect, Rules, Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import Policy
-from gematlas.atlas_data.cache.sequences import Access, Side, Table, as_table
+from gematlas.atlas_data.cache.sequences import Access, AnySm, Table, as_table
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.finding import Finding
@@ -74,7 +74,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
 
     context.progress(0.7, "testing hints and dirty lines")
     pair, ways = home_set(context), target.ways
-    evidence["calibration"] = pair.calibrate([Side.NEAR])
+    evidence["calibration"] = pair.calibrate([AnySm.NEAR])
     survival = pair.run(np.repeat(_survival_table(ways), _REPEATS, axis=1))[:, -1]
     names = ", ".join(op.name for op in _INSERTING_OPS)
     evidence["survival"] = Array(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.cache_rules import Rules, Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import Policy, policy_named
-from gematlas.atlas_data.cache.sequences import TABLE_FIELDS, Side, Table, is_far
+from gematlas.atlas_data.cache.sequences import TABLE_FIELDS, AnySm, Table, is_far
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
@@ -54,9 +54,9 @@ def random_table(
     working_set = np.resize(ways + np.array([1, 2, -(-ways // 4), -(-ways // 2), ways]), count)[:, None]
     density = np.resize(_DENSITIES, count)[:, None]
     kinds = np.searchsorted(np.cumsum(list(ops.values())), rng.random(shape) / density)
-    sms, mirrored = np.full(shape, Side.NEAR), np.zeros(shape, np.bool_)
+    sms, mirrored = np.full(shape, AnySm.NEAR), np.zeros(shape, np.bool_)
     if crossing:
-        sms[rng.random(shape) < 0.5] = Side.FAR
+        sms[rng.random(shape) < 0.5] = AnySm.FAR
         mirrored = rng.random(shape) < np.resize([0, 0.5, 0.5], count)[:, None]
         working_set = np.where(mirrored.any(axis=1, keepdims=True), (working_set + 1) // 2, working_set)
     lines = (rng.random(shape) * working_set).astype(np.int64)

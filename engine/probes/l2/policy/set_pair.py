@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Op
-from gematlas.atlas_data.cache.sequences import Access, Side, Table, as_table
+from gematlas.atlas_data.cache.sequences import Access, AnySm, Table, as_table
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.devices.batch import Ints
@@ -52,7 +52,7 @@ class SetPair:
         lines, ops, sms, mirrored = table.astype(np.int64)  # A table of bytes cannot hold every SM's number.
         all_offsets = np.concatenate([one_set.offsets for one_set in self.sets])
         offsets = all_offsets[lines + mirrored * len(self.sets[0].offsets)]
-        sms = np.select([sms == Side.NEAR, sms == Side.FAR], [self.sets[0].sm, self.sets[-1].sm], sms)
+        sms = np.select([sms == AnySm.NEAR, sms == AnySm.FAR], [self.sets[0].sm, self.sets[-1].sm], sms)
         flush, present = self._flush_program(), ops != Op.CONTROL
         programs = [
             _with_timed_accesses(flush, ops[row, keep], sms[row, keep], offsets[row, keep])
@@ -62,12 +62,12 @@ class SetPair:
         cycles[present] = np.concatenate(self.context.device.run(self.context.buffer, programs))
         return cycles
 
-    def calibrate(self, sms: Sequence[int] = tuple(Side)) -> Array:
+    def calibrate(self, sms: Sequence[int] = tuple(AnySm)) -> Array:
         """Times each SM's accesses to lines that are known to be absent, at home, or just accessed."""
         shape = (len(sms), len(self.sets), 2, _CALIBRATION_LINES)
         sequences = []
         for sm, mirrored, op in product(sms, range(len(self.sets)), (Op.LOAD, Op.ATOMIC)):
-            home, size = (Side.FAR if mirrored else Side.NEAR), len(self.sets[mirrored].offsets)
+            home, size = (AnySm.FAR if mirrored else AnySm.NEAR), len(self.sets[mirrored].offsets)
             for line in range(_CALIBRATION_LINES):
                 absent, at_home = (Access(n % size, op, sm, bool(mirrored)) for n in (line, line + 1))
                 sequences.append([absent, at_home._replace(op=Op.LOAD, sm=home), at_home, at_home])
@@ -131,7 +131,7 @@ def l2_set(context: ProbeContext) -> CacheSet:
     def run(sequences: Sequence[Ints]) -> list[NDArray[np.uint16]]:
         table = np.zeros((4, len(sequences), max(map(len, sequences))), np.int64)
         lines, ops, sms, _ = table
-        ops[:], sms[:] = Op.CONTROL, Side.NEAR
+        ops[:], sms[:] = Op.CONTROL, AnySm.NEAR
         for row, sequence in enumerate(sequences):
             lines[row, : len(sequence)], ops[row, : len(sequence)] = sequence, Op.LOAD
         cycles = np.empty(lines.shape, np.uint16)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from gematlas.atlas_data.cache.page_map import PageMap
 from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.formats.cuda_page_map import packed_page_map
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.l2 import Location, whole_offsets
 from gematlas.atlas_data.store.atlas_files import load
@@ -47,7 +48,7 @@ def buffer_pages(context: ProbeContext) -> PageMap:
         ):
             return context.atlas.l2.pages
         classes = Labeller(context.device, context.atlas, context.buffer).anchor_classes()
-        pages = fit_pages(hash, context.atlas.map("slices", "slice_class"), classes)
+        pages = fit_pages(hash, context.atlas.map(schema.SLICE_CLASS), classes)
         if (pages.keys < 0).all():
             raise InconclusiveError("the timings of this buffer match the atlas's slice hash on no page")
         return follow_run(pages)[0]
@@ -134,7 +135,7 @@ def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin:
             f"{device.card.title} ({device.card.identity}). Even cards of one model differ in their timings: "
             "run `gematlas probe slice_hash -o FILE` on this one."
         )
-    atlas.value("l2.slice_hash")  # Raises, with the reason, if there is none.
+    atlas.value(schema.L2_SLICE_HASH)  # Raises, with the reason, if there is none.
     context = ProbeContext(device, atlas)
     context.buffer = device.allocate(_WARM_UP_BYTES)
     context.warm_up()
@@ -142,7 +143,7 @@ def map_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin:
 
 
 def _time_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origin: int) -> BufferMap:
-    hash, slice_class = known_hash(atlas), atlas.map("slices", "slice_class")
+    hash, slice_class = known_hash(atlas), atlas.map(schema.SLICE_CLASS)
     labeller = Labeller(device, atlas, buffer)
     whole = range(-(-start // PAGE), buffer.size // PAGE)
     pages = fit_pages(hash, slice_class, labeller.anchor_classes(whole))
