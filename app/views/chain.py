@@ -34,10 +34,8 @@ def l2_links(slices: Slices, index: int) -> list[Link]:
 
 
 def draw_chain(diagram: Diagram, links: Sequence[Link], top: float, width: float) -> float:
-    """Draws the boxes, with the addresses in a row of their own if need be, and returns the y below."""
-    addresses = [link for link in links if link.value.startswith("0x")]
-    rows = [links] if _row_width(links) <= width else [addresses, links[len(addresses) :]]
-    for row in filter(None, rows):
+    """Draws the boxes in as many rows as they need, and returns the y below them."""
+    for row in _rows(links, width):
         left, spare = 0.0, min((width - _row_width(row)) / len(row), _MAX_SPARE)
         for link in row:
             area = QRectF(left, top, _box_width(link) + spare, _HEIGHT)
@@ -49,6 +47,19 @@ def draw_chain(diagram: Diagram, links: Sequence[Link], top: float, width: float
             left = area.right() + _ARROW
         top += _HEIGHT + _ROW_GAP
     return top
+
+
+def _rows(links: Sequence[Link], width: float) -> list[list[Link]]:
+    """If one row is too short, the addresses get a row of their own, and the other boxes wrap."""
+    if _row_width(links) <= width:
+        return [list(links)]
+    addresses = [link for link in links if link.value.startswith("0x")]
+    rows: list[list[Link]] = [[]]
+    for link in links[len(addresses) :]:
+        if _row_width([*rows[-1], link]) > width:
+            rows.append([])
+        rows[-1].append(link)
+    return [row for row in (addresses, *rows) if row]
 
 
 def _box_width(link: Link) -> float:

@@ -153,7 +153,7 @@ class WalkSheet:
         value = walk.value(operand) >> bit & 1 if walk.value(operand) >= 0 else -1
         changed = walk.changed_bits(operand) >> bit & 1
         click = walk.flip(bit) if operand == ADDRESS else None
-        tip = f"{operand}{bit} feeds {', '.join(walk.fed_by(operand, bit)) or 'no XOR'}"
+        tip = f"{operand}{bit} feeds {', '.join(walk.fed_by(operand, bit)) or 'nothing'}"
         if click and walk.is_known and bit in walk.single_flips:
             results = walk.single_flips[bit].items()
             tip += ". Flipped, it gives " + ", ".join(

@@ -42,14 +42,14 @@ def flips_table(walks: Sequence[Walk]) -> DetailTable:
         [
             f"{ADDRESS}{bit}",
             str(first.address >> bit & 1) if first.start >= 0 else "?",
-            " ".join(first.fed_by(ADDRESS, bit)) or "none",
+            " ".join(first.fed_by(ADDRESS, bit)) or "nothing",
             *(number(walk.single_flips.get(bit, {}).get(name, -1)) for name, walk in results),
         ]
         for bit in first.bits
     ]
     return DetailTable(
         "Bit flips",
-        ["Bit", "Value", "XORs", *(name.capitalize() for name, _ in results)],
+        ["Bit", "Value", "Feeds", *(name.capitalize() for name, _ in results)],
         rows,
         "Where the address goes if one more bit is flipped. Click a row to flip it.",
         [first.flip(bit) for bit in first.bits],

@@ -6,7 +6,14 @@ from functools import cached_property
 
 from gematlas.app.views.reading import number
 from gematlas.app.views.selection import Place, Space
-from gematlas.atlas_data.cache.equations.steps import ADDRESS, AddressKind, Equations, WorkedStep, bits_of
+from gematlas.atlas_data.cache.equations.steps import (
+    ADDRESS,
+    AddressKind,
+    Equations,
+    Shift,
+    WorkedStep,
+    bits_of,
+)
 from gematlas.atlas_data.model.hash_equations import offset_slice_equations
 from gematlas.atlas_data.util.units import LINE
 
@@ -92,8 +99,13 @@ class Walk:
         return {"flip": f"0x{flips:X}" if flips else ""} if self.start >= 0 else None
 
     def fed_by(self, operand: str, bit: int) -> list[str]:
-        """Returns the names of the XORs that take this bit."""
-        return [name for name, xor in self.equations.xors.items() if xor.masks.get(operand, 0) >> bit & 1]
+        """Returns the names of the XORs and the shifts that take this bit."""
+        xors = [name for name, xor in self.equations.xors.items() if xor.masks.get(operand, 0) >> bit & 1]
+        return xors + [
+            name
+            for name, operation, _ in self.equations.steps
+            if isinstance(operation, Shift) and operation.operand == operand and bit >= operation.bits
+        ]
 
     def is_translated_from(self, place: Place) -> bool:
         return self.equations.address is AddressKind.PHYSICAL and place.space is Space.OFFSET

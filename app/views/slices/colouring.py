@@ -126,7 +126,8 @@ def _legend_entries(slices: Slices, colours: NDArray[Any], word: str) -> list[tu
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
         if word == "slice":
-            entries.append((f"{members[0]}–{members[-1]} (FBP {group})", [*map(qcolor, colours[members])]))
+            span = f"{members[0]}–{members[-1]}" if len(members) > 1 else members[0]
+            entries.append((f"{span} (FBP {group})", [*map(qcolor, colours[members])]))
         else:
             entries.append((f"{name} {group}", [qcolor(colours[members[0]])]))
     return entries

@@ -156,6 +156,11 @@ def test_a_flip_in_the_set_index_also_says_that_the_slice_changes(show):
     assert "Flipping a8 gives the physical address 0x42000100: L2 slice 52 → 46, set 59." in shown.text
 
 
+def test_a_bit_that_only_counts_windows_is_not_called_unused(show):
+    feeds = {row[0]: row[2] for row in show(bundled("h100"), "hashes", "l2-set").panel("Bit flips").rows}
+    assert (feeds["a18"], feeds["a13"], feeds["a15"]) == ("c1 w", "c1", "nothing")
+
+
 def test_a_flipped_bit_is_highlighted(show):
     shown = show(wired(), "hashes", "flip=0x400")
     cell = [spot for spot in shown._diagram.spots if spot.tip.startswith("a10 ")][-1].area

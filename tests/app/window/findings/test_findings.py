@@ -74,7 +74,9 @@ def test_a_finding_shows_its_method_raw_data_and_sass(window, page):
     for fact in ("Method\nTimed.", "± 0.25 cycles", "With timing overhead\n39 cycles", "Repeats: 3"):
         assert fact in text
     evidence.tabs.setCurrentWidget(evidence.plot)
-    assert "6 values run from 38 cycles to 900 cycles, with a median of 39 cycles" in evidence.plot.figure.text
+    assert (
+        "6 values run from 38 cycles to 900 cycles, with a median of 39 cycles" in evidence.plot.figure.text
+    )
     assert window.menus.figure.isEnabled()
     numbers = evidence.numbers.model()
     assert (numbers.headerData(1, Qt.Orientation.Vertical), numbers.index(1, 2).data()) == ("sm 1", "900")
