@@ -1,4 +1,4 @@
-"""The command `gematlas locate`, which gives the slice and set of addresses."""
+"""The command `gematlas locate`, which gives the slice, set and DRAM bank of addresses."""
 
 import json
 import sys
@@ -15,6 +15,7 @@ from gematlas.app.cli.options import AtlasArgument, JsonOption
 from gematlas.app.cli.terminal import say
 from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.cache.equations.steps import AddressKind
+from gematlas.atlas_data.model.dram import bank_function, locate_in_dram
 from gematlas.atlas_data.model.hash_equations import (
     l1_equations,
     locate_physical,
@@ -29,7 +30,7 @@ from gematlas.atlas_data.util.units import format_bytes
 Columns = dict[str, list[int]]
 
 _KIND_NAMES = {AddressKind.OFFSET: "offset", AddressKind.PHYSICAL: "physical", AddressKind.VIRTUAL: "virtual"}
-_HEADINGS = {"fbp": "FBP", "physical": "Physical address"}
+_HEADINGS = {"fbp": "FBP", "physical": "Physical address", "bank": "DRAM bank", "row": "DRAM row"}
 _COLUMN_GAP = "   "
 
 
@@ -54,7 +55,7 @@ def locate(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Tell the partition, FBP, slice and set of addresses."""
+    """Tell the partition, FBP, slice and set of addresses, and their DRAM bank and row."""
     if physical and cache is Cache.L1:
         raise typer.BadParameter("L1 is indexed by virtual addresses.", param_hint="--physical")
     kind = (
@@ -97,6 +98,8 @@ def _located(atlas: Atlas, kind: AddressKind, batch: list[int]) -> Columns:
         parts = atlas.l2.locate(addresses)._asdict()
         if atlas.l2.sets.frames:
             parts["physical"] = physical_address_of(atlas, addresses)
+    if kind is not AddressKind.VIRTUAL and bank_function(atlas):
+        parts |= locate_in_dram(atlas, parts.get("physical", addresses))._asdict()
     return {"address": batch, **{name: part.tolist() for name, part in parts.items()}}
 
 
@@ -127,6 +130,8 @@ def _cells(columns: Columns) -> Iterator[list[str]]:
     for name, numbers in columns.items():
         if name in ("address", "physical"):
             yield [f"0x{number:X}" if number >= 0 else "?" for number in numbers]
+        elif name == "row":
+            yield [str(number) if number >= 0 else "?" for number in numbers]
         else:
             labels = [*map(str, range(max(numbers) + 1)), "?"]
             yield [labels[number] for number in numbers]

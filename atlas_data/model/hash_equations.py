@@ -17,6 +17,7 @@ from gematlas.atlas_data.cache.equations.steps import Equations
 from gematlas.atlas_data.cache.frames import physical_addresses
 from gematlas.atlas_data.cache.page_map import PAGE_BITS
 from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.dram import bank_function
 from gematlas.atlas_data.util.errors import AtlasError
 from gematlas.atlas_data.util.units import PAGE
 
@@ -26,13 +27,14 @@ if TYPE_CHECKING:
 
 
 def equations_of(atlas: "Atlas") -> dict[str, Equations]:
-    """Returns the atlas's hashes under the names `l2-slice`, `l2-set`, `l1`, `const.l0` and so on."""
+    """Returns the atlas's hashes under the names `l2-slice`, `l2-set`, `l1`, `const.l0`, `dram` and so on."""
     found = {"l2-slice": slice_equations(atlas), "l2-set": set_equations(atlas), "l1": l1_equations(atlas)}
     for cache in (schema.CONST_L0, schema.CONST_L1, schema.GCC):
         if atlas.knows(cache.index_masks):
             with _reporting_damage(f"{cache.label} index"):
                 masks, function = atlas.value(cache.index_masks), f"{cache.name.replace('.', '_')}_set"
                 found[cache.name] = building.constant_equations(f"{cache.label} set", function, masks)
+    found["dram"] = bank_equations(atlas)
     return {name: equations for name, equations in found.items() if equations}
 
 
@@ -56,6 +58,12 @@ def set_equations(atlas: "Atlas") -> Equations | None:
     index, frames = atlas.l2.sets.index, atlas.l2.sets.frames
     with _reporting_damage("set index"):
         return building.set_equations(index, frames) if index and frames else None
+
+
+def bank_equations(atlas: "Atlas") -> Equations | None:
+    function, frames = bank_function(atlas), atlas.l2.sets.frames
+    with _reporting_damage("bank function"):
+        return building.bank_equations(function, frames) if function and frames else None
 
 
 def l1_equations(atlas: "Atlas") -> Equations | None:

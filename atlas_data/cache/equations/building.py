@@ -6,10 +6,12 @@ therefore converted to an integer and checked here. A number that cannot be righ
 
 import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gematlas.atlas_data.cache.bank_function import BankFunction
 from gematlas.atlas_data.cache.equations.steps import (
     ADDRESS,
     UNKNOWN,
@@ -75,31 +77,23 @@ def offset_slice_equations(pages: PageMap, partitions: ArrayLike, fbps: ArrayLik
 
 def set_equations(index: SetIndex, frames: Frames) -> Equations:
     """Returns the set, within its L2 slice, of a physical address."""
-    local, meaning = index.local, "Address within the slice"
-    c = _bit_steps("c", [Parity(0, mask) for mask in local.masks], local.inverted, "the dividend")
-    if c or local.period > 1:
-        steps = [
-            _window_step(local.window_bits),
-            *c,
-            Step("n", Sum({"w": 1 << len(c)} | _binary(c)), "Dividend"),
-            Step("q", Division("n", _checked(local.period), remainder=False), f"{meaning}: the quotient"),
-        ]
-    else:
-        steps = [Step("q", Shift(ADDRESS, _checked(local.window_bits, _MAX_ADDRESS_BITS)), meaning)]
-    s = _bit_steps("s", index.bits, 0, "the set")
-    weights = _binary(s)
-    if _checked(index.modulus) > 1:
-        z = _bit_steps("z", index.digit_bits, index.digit_inverted, "the second dividend")
-        steps += [
-            Step("h", Shift("q", _checked(index.shift, _MAX_ADDRESS_BITS)), "High bits of q"),
-            *z,
-            Step("m", Sum({"h": 1 << len(z)} | _binary(z)), "Second dividend"),
-            Step("d", Division("m", int(index.modulus), remainder=True), "Group of sets: the remainder"),
-        ]
-        weights = {"d": 1 << len(s)} | weights
-    steps += [*s, Step("set", Sum(weights), "Set within the slice")]
+    steps = _local_index_steps(index, "set", "Set within the slice")
     known, scope = _physical_scope(frames)
     return Equations("L2 set", AddressKind.PHYSICAL, known, scope, tuple(steps), {"set": "l2_set"})
+
+
+def bank_equations(function: BankFunction, frames: Frames) -> Equations:
+    """Returns the DRAM bank of a physical address, and its row if the rows are known."""
+    steps = _local_index_steps(function.index, "bank", "Bank behind the slice")
+    title, results = "DRAM bank", {"bank": "dram_bank"}
+    if function.row_shift is not None:
+        steps.append(
+            Step("row", Shift("q", _checked(function.row_shift, _MAX_ADDRESS_BITS)), "Row within the bank")
+        )
+        title, results = "DRAM bank and row", results | {"row": "dram_row"}
+    whole_memory = frames.whole_memory and function.frames == frames.known
+    known, scope = _physical_scope(replace(frames, known=function.frames, whole_memory=whole_memory))
+    return Equations(title, AddressKind.PHYSICAL, known, scope, tuple(steps), results)
 
 
 def l1_equations(slice_masks: Sequence[int], set_masks: Sequence[int], address_bits: int) -> Equations:
@@ -117,6 +111,33 @@ def constant_equations(title: str, function: str, masks: Sequence[int]) -> Equat
     scope = f"a is a byte offset in a constant bank, which holds {format_bytes(CONSTANT_BANK_BYTES)}."
     steps = tuple(_index_steps("set", masks, "Set"))
     return Equations(title, AddressKind.CONSTANT, range(CONSTANT_BANK_BYTES), scope, steps, {"set": function})
+
+
+def _local_index_steps(index: SetIndex, name: str, meaning: str) -> list[Step]:
+    """Returns the steps to the slice-local address q, and from there to the set or the bank."""
+    local, of_q = index.local, "Address within the slice"
+    c = _bit_steps("c", [Parity(0, mask) for mask in local.masks], local.inverted, "the dividend")
+    if c or local.period > 1:
+        steps = [
+            _window_step(local.window_bits),
+            *c,
+            Step("n", Sum({"w": 1 << len(c)} | _binary(c)), "Dividend"),
+            Step("q", Division("n", _checked(local.period), remainder=False), f"{of_q}: the quotient"),
+        ]
+    else:
+        steps = [Step("q", Shift(ADDRESS, _checked(local.window_bits, _MAX_ADDRESS_BITS)), of_q)]
+    bits = _bit_steps(name[0], index.bits, 0, f"the {name}")
+    weights = _binary(bits)
+    if _checked(index.modulus) > 1:
+        z = _bit_steps("z", index.digit_bits, index.digit_inverted, "the second dividend")
+        steps += [
+            Step("h", Shift("q", _checked(index.shift, _MAX_ADDRESS_BITS)), "High bits of q"),
+            *z,
+            Step("m", Sum({"h": 1 << len(z)} | _binary(z)), "Second dividend"),
+            Step("d", Division("m", int(index.modulus), remainder=True), f"Group of {name}s: the remainder"),
+        ]
+        weights = {"d": 1 << len(bits)} | weights
+    return [*steps, *bits, Step(name, Sum(weights), meaning)]
 
 
 def _slice_steps(

@@ -15,6 +15,7 @@ from gematlas.atlas_data.model.schema.l1 import *
 from gematlas.atlas_data.model.schema.l2 import *
 from gematlas.atlas_data.model.schema.l2_policy import *
 from gematlas.atlas_data.model.schema.constant import *
+from gematlas.atlas_data.model.schema.dram import *
 from gematlas.atlas_data.model.schema.study import *
 
 CACHES: dict[str, CacheKeys] = {cache.name: cache for cache in (L1_CACHE, L2_CACHE, CONST_L0, CONST_L1, GCC)}
