@@ -28,12 +28,14 @@ __device__ __forceinline__ u32 timed_pair(const char* first, const char* second,
 }
 
 // An SM times the pairs from bounds[2 * sm] up to bounds[2 * sm + 1], each `repeats` times in a row. Before each
-// timing it idles for pauses[pair] steps of arithmetic.
+// timing it idles for pauses[pair] steps of arithmetic. durations[sm] gets the nanoseconds that all this took.
 extern "C" __global__ void cold_pairs(u32* control, const char* base, const u32* bounds, const u64* offsets,
-                                      const u32* pauses, u32 repeats, u16* latencies, u32* clocks) {
+                                      const u32* pauses, u32 repeats, u16* latencies, u32* clocks,
+                                      u32* durations) {
   prepare_sink();
   if (!claim_sm(control)) return;
   const u32 stop = bounds[2 * sm_id() + 1];
+  const u64 began = nanoseconds();
 #pragma unroll 1
   for (u32 pair = bounds[2 * sm_id()]; pair < stop; pair++) {
     const char *first = base + offsets[2 * pair], *second = base + offsets[2 * pair + 1];
@@ -53,5 +55,6 @@ extern "C" __global__ void cold_pairs(u32* control, const char* base, const u32*
       clocks[at] = start;
     }
   }
+  durations[sm_id()] = nanoseconds() - began;
 }
 #endif

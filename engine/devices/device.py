@@ -14,6 +14,7 @@ from gematlas.atlas_data.model.record import Scalar
 from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.units import KIB, PAGE, format_bytes
 from gematlas.engine.devices.batch import Batch
+from gematlas.engine.devices.cold_pairs import PairJob, PairTimes
 from gematlas.engine.devices.constant_walk import ConstantCaches
 from gematlas.engine.devices.program import Program
 
@@ -147,6 +148,9 @@ class Device(Protocol):
         Two lines of one slice take about twice as long as two of different slices. No data changes.
         """
 
+    def cold_pairs(self, buffer: Buffer, jobs: Sequence[PairJob], repeats: int) -> list[PairTimes]:
+        """Times each pair of loads `repeats` times in a row. The jobs run at once, each on its own SM."""
+
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         """Runs the streams one after another."""
 
@@ -195,3 +199,13 @@ def checked_batch(device: Device, buffer: Buffer, programs: Sequence[Program]) -
         if isinstance(op := _OPERATIONS[code], Op) and not device.supports(op):
             raise UnsupportedError(f"this card has no {op.name.lower()} instruction")
     return batch
+
+
+def check_pair_jobs(device: Device, buffer: Buffer, jobs: Sequence[PairJob]) -> None:
+    if not device.supports(Op.DISCARD):
+        raise UnsupportedError("this card has no discard instruction")
+    sms = {job.sm for job in jobs if len(job.pairs) and 0 <= job.sm < device.card.sms}
+    if len(sms) < max(len(jobs), 1):
+        raise DeviceError("Each job needs an SM of its own and at least one pair.")
+    for job in jobs:
+        check_offsets(buffer, job.pairs)

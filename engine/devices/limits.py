@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.devices.batch import Batch, Ints
+from gematlas.engine.devices.cold_pairs import PAUSE_STEP_CYCLES, PairJob
 from gematlas.engine.devices.constant_walk import Walk
 from gematlas.engine.devices.device import Stream, UnsupportedError
 from gematlas.engine.devices.program import Pace, Program
@@ -92,6 +93,12 @@ def _rooms(card: Card, batch: Batch) -> Ints:
 
 def check_walk(card: Card, walk: Walk) -> None:
     _check_duration(card, sum(_HANDOVER_CYCLES + len(turn.accesses) * _MISS_CYCLES for turn in walk))
+
+
+def check_pair_job(card: Card, job: PairJob, repeats: int) -> None:
+    # Discarding the lines takes about as long as missing them.
+    cycles = 2 * _MISS_CYCLES + PAUSE_STEP_CYCLES * np.broadcast_to(job.pauses, len(job.pairs))
+    _check_duration(card, repeats * int(cycles.sum()))
 
 
 def check_stream(card: Card, stream: Stream) -> None:

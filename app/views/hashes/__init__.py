@@ -27,6 +27,7 @@ _MIN_WIDTH = 680
 _SCORES = {
     "l2-slice": (schema.L2_SLICE_HASH, "lines"),
     "l2-set": (schema.L2_INDEX_CONFLICTS, "conflicts"),
+    "dram-bank": (schema.DRAM_BANK_CONFLICTS, "row conflicts"),
     "l1": (schema.L1_INDEX_BITS, "conflict tests"),
 } | {
     cache.name: (cache.index_masks, "conflict tests")

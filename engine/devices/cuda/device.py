@@ -12,7 +12,9 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.model.record import Scalar
 from gematlas.atlas_data.util.units import GIB, KIB, LINE, PAGE, SECTOR
 from gematlas.engine.devices import limits
+from gematlas.engine.devices.cold_pairs import PairJob, PairTimes
 from gematlas.engine.devices.cuda import aliasing, driver
+from gematlas.engine.devices.cuda.cold_pairs import time_pairs
 from gematlas.engine.devices.cuda.compiler import nvrtc_version
 from gematlas.engine.devices.cuda.constant_caches import CudaConstantCaches
 from gematlas.engine.devices.cuda.kernels import (
@@ -34,6 +36,7 @@ from gematlas.engine.devices.device import (
     Transfer,
     UnsupportedError,
     check_offsets,
+    check_pair_jobs,
     checked_batch,
 )
 from gematlas.engine.devices.program import Program
@@ -154,6 +157,12 @@ class CudaDevice:
                 )
                 self._launch_alone("contention", threads, (*arguments, address(out, start)))
             return np.asarray(out.get())
+
+    def cold_pairs(self, buffer: Buffer, jobs: Sequence[PairJob], repeats: int) -> list[PairTimes]:
+        check_pair_jobs(self, buffer, jobs)
+        for job in jobs:
+            limits.check_pair_job(self.card, job, repeats)
+        return time_pairs(self.launcher, buffer, jobs, repeats)
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         if self._watch.sealing and len(streams) > 1:

@@ -47,9 +47,11 @@ def rules(architecture: int) -> dict[str, dict[str, Rule]]:
     """Returns, for each file of kernels/, its kernels and their audits."""
     hinted = (_LOAD, _LOAD) if architecture >= CACHE_CONTROL_FROM else ()
     clustered: dict[str, dict[str, Rule]] = {"cluster": {"cluster": SingleAccesses((r"LD\.E\.STRONG\.GPU",))}}
+    discarding: dict[str, dict[str, Rule]] = {"cold_pairs": {"cold_pairs": Burst((_LOAD,), 2)}}
     return {
         **(clustered if architecture >= CLUSTERS_FROM else {}),
         "working_set": {"working_set": Burst((_LOAD_L1,), 1, also=())},
+        **(discarding if architecture >= CACHE_CONTROL_FROM else {}),
         "clocks": {"clocks": Untimed(clock_reads=1)},
         "fill": {"fill": Untimed()},
         "watch": {"watch": Untimed(), "seal": Untimed()},

@@ -77,6 +77,17 @@ class L2Blueprint:
 
 
 @dataclass(frozen=True, eq=False)
+class DramBlueprint:
+    bank: AddressFunction
+    """Physical address to the bank behind its slice."""
+    row: AddressFunction
+    conflict_cycles: float
+    refresh_period_ns: float = 0
+    """0 means that there is no refresh."""
+    refresh_ns: float = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Latencies:
     """Cycles as the clock shows them, `overhead` included."""
 
@@ -156,6 +167,7 @@ class Blueprint:
     shuffled_pages: bool = False
     """Whether an allocation's pages lie scattered in physical memory."""
     constants: ConstantBlueprint | None = None
+    dram: DramBlueprint | None = None
     assumed: tuple[str, ...] = ()
     """The findings for which the twin has a stand-in that probes could take for a result."""
     cache_control: bool = True

@@ -17,12 +17,14 @@ from gematlas.atlas_data.util.batches import BATCH, batches
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.devices import limits
 from gematlas.engine.devices.batch import Batch, starts_of
+from gematlas.engine.devices.cold_pairs import PairJob, PairTimes
 from gematlas.engine.devices.device import (
     Buffer,
     Stream,
     Transfer,
     UnsupportedError,
     check_offsets,
+    check_pair_jobs,
     checked_batch,
 )
 from gematlas.engine.devices.program import Pace, Program
@@ -30,6 +32,7 @@ from gematlas.engine.devices.twin import throughput
 from gematlas.engine.devices.twin.blueprint import Blueprint, Ints
 from gematlas.engine.devices.twin.caches import Caches, CacheShape
 from gematlas.engine.devices.twin.constant_caches import TwinConstantCaches
+from gematlas.engine.devices.twin.dram import time_pairs
 from gematlas.engine.devices.twin.memory import Memory, physical
 from gematlas.engine.devices.twin.timing import Timing
 from gematlas.engine.devices.twin.translation import translation_cycles
@@ -141,6 +144,16 @@ class Twin:
         slices = self._slices(buffer, np.ravel(pairs)).reshape(-1, 2)
         cycles = _CONTENTION_CYCLES * np.where(slices[:, 0] == slices[:, 1], 1.9, 1.0)
         return np.asarray(cycles * self._time_factors(len(cycles)), np.int32)
+
+    def cold_pairs(self, buffer: Buffer, jobs: Sequence[PairJob], repeats: int) -> list[PairTimes]:
+        check_pair_jobs(self, buffer, jobs)
+        for job in jobs:
+            limits.check_pair_job(self.card, job, repeats)
+        if self.blueprint.dram is None:
+            raise UnsupportedError("this twin has no DRAM banks, because its atlas does not know them")
+        return [
+            time_pairs(self.blueprint, job, physical(buffer, job.pairs), repeats, self._rng) for job in jobs
+        ]
 
     def stream(self, buffer: Buffer, streams: Sequence[Stream]) -> list[Transfer]:
         transfers = []

@@ -26,6 +26,7 @@ from gematlas.engine.devices.twin.blueprint import (
     scrambled,
 )
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
+from gematlas.engine.devices.twin.dram import dram_of
 from gematlas.engine.devices.twin.l1_from_atlas import l1_of, tlbs_of, with_l1_rules
 
 _NEEDS = (schema.GPCS, schema.L2_PARTITIONS, schema.L2_SLICES, schema.L2_FBPS)
@@ -49,6 +50,7 @@ def blueprint_of(atlas: Atlas) -> Blueprint:
         assumed=() if atlas.l2.sets.index else (schema.L2_SET_INDEX,),
         rules=with_l1_rules(known_rules(atlas), atlas),
         constants=constants_of(atlas),
+        dram=dram_of(atlas),
         cache_control=card.compute_capability >= (8, 0),
     )
 
