@@ -36,3 +36,9 @@ class BankFunction:
         if self.row_shift is None:
             return np.full(physical.shape, -1, np.int64)
         return self.index.local.of(physical) >> self.row_shift
+
+    def formula(self) -> str:
+        bits = len(self.index.bits)
+        if self.index.modulus == 1:
+            return f"bank = b, whose {bits} bits are XORs of the slice-local address"
+        return f"bank = {1 << bits}*(m mod {self.index.modulus}) + b, where b has {bits} XORs"

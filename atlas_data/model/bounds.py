@@ -52,6 +52,7 @@ _MAPS_OF_EQUAL_SHAPE = (
     (schema.HASH_PAGE_KEY, schema.HASH_PAGE_PHASE),
     (schema.SETS_PAGE_KEY, schema.SETS_PAGE_PHASE),
     (schema.SETS_LINE, schema.SETS_LINE_SLICE, schema.SETS_LINE_SET),
+    (schema.DRAM_LINE, schema.DRAM_LINE_FRAME, schema.DRAM_LINE_SLICE, schema.DRAM_LINE_BANK),
     (schema.L1_OPERATOR_CODES, schema.L1_OPERATOR_EFFECTS),
     (schema.ICACHE_FOOTPRINTS, schema.ICACHE_CURVE),
 )

@@ -7,13 +7,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from gematlas.atlas_data.cache.bank_function import BankFunction
 from gematlas.atlas_data.cache.page_map import PAGE_BITS
-from gematlas.atlas_data.cache.set_index import Parity, SetIndex
 from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.hash_maps import IndexKeys, read_set_index, set_index_maps
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import AtlasError
 
 if TYPE_CHECKING:
     from gematlas.atlas_data.model.atlas import Atlas
+
+_INDEX_KEYS = IndexKeys(
+    schema.DRAM_BANK_MASKS,
+    schema.DRAM_DIGIT_MASKS,
+    schema.DRAM_DIGIT,
+    schema.DRAM_LOCAL_MASKS,
+    schema.DRAM_LOCAL,
+)
 
 
 class DramLocation(NamedTuple):
@@ -26,37 +34,25 @@ class DramLocation(NamedTuple):
 
 
 def bank_function(atlas: "Atlas") -> BankFunction | None:
-    """Returns the bank function, if fresh pairs of lines confirmed it. It takes q from the set index."""
-    set_index = atlas.l2.sets.index or atlas.l2.sets.xors
-    if set_index is None or not atlas.knows(schema.DRAM_BANK_FUNCTION):
+    """Returns the bank function, if fresh pairs of lines confirmed it."""
+    if not atlas.knows(schema.DRAM_BANK_FUNCTION):
         return None
-
-    def parities(key: schema.MapKey) -> tuple[Parity, ...]:
-        return tuple(Parity(*pair) for pair in atlas.map(key).tolist())
-
+    maps = atlas.records[schema.DRAM_BANK_FUNCTION.probe].maps
     try:
-        modulus, shift, inverted = atlas.map(schema.DRAM_DIGIT).tolist()
-        bits, digit_bits = parities(schema.DRAM_BANK_MASKS), parities(schema.DRAM_DIGIT_MASKS)
-        index = SetIndex(set_index.local, bits, modulus, shift, digit_bits, inverted)
-        if index.count != atlas.value(schema.DRAM_BANKS):
-            raise ValueError(f"it has {index.count} banks, and {schema.DRAM_BANKS} differs")
-        start, stop = atlas.map(schema.DRAM_FRAMES).tolist()
+        index = read_set_index(maps, _INDEX_KEYS)
+        if index.count != atlas.value_or(schema.DRAM_BANKS, 0):
+            raise ValueError(f"its {index.count} banks are not those of {schema.DRAM_BANKS}")
+        start, stop = maps[schema.DRAM_FRAMES].data.tolist()
         has_rows = atlas.knows(schema.DRAM_ROW_BYTES)
-        (row_shift,) = atlas.map(schema.DRAM_ROW_SHIFT).tolist() if has_rows else (None,)
-    except (ValueError, TypeError) as error:
+        (row_shift,) = maps[schema.DRAM_ROW_SHIFT].data.tolist() if has_rows else (None,)
+    except (KeyError, ValueError, TypeError) as error:
         raise AtlasError(f"This atlas's bank function is damaged: {error}") from error
     return BankFunction(index, range(start, stop), row_shift)
 
 
 def bank_function_maps(function: BankFunction) -> dict[str, Array]:
-    def masks(key: schema.MapKey, parities: tuple[Parity, ...]) -> dict[str, Array]:
-        return key.of(np.array([(one.local, one.physical) for one in parities], np.int64).reshape(-1, 2))
-
-    index = function.index
     return (
-        masks(schema.DRAM_BANK_MASKS, index.bits)
-        | masks(schema.DRAM_DIGIT_MASKS, index.digit_bits)
-        | schema.DRAM_DIGIT.of([index.modulus, index.shift, index.digit_inverted])
+        set_index_maps(function.index, _INDEX_KEYS)
         | schema.DRAM_FRAMES.of([function.frames.start, function.frames.stop])
         | ({} if function.row_shift is None else schema.DRAM_ROW_SHIFT.of([function.row_shift]))
     )

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def equations_of(atlas: "Atlas") -> dict[str, Equations]:
-    """Returns the atlas's hashes under the names `l2-slice`, `l2-set`, `l1`, `const.l0`, `dram-bank` and so on."""
+    """Returns the atlas's hashes under the names `l2-slice`, `l2-set`, `l1`, `dram-bank` and so on."""
     found = {"l2-slice": slice_equations(atlas), "l2-set": set_equations(atlas), "l1": l1_equations(atlas)}
     for cache in (schema.CONST_L0, schema.CONST_L1, schema.GCC):
         if atlas.knows(cache.index_masks):

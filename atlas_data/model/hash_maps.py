@@ -1,6 +1,7 @@
 """Converts the slice hash, the set index and the page frames to and from the maps that store them."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,25 @@ from gematlas.atlas_data.cache.set_index import LocalAddress, Parity, SetIndex
 from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.array import Array
+
+
+class IndexKeys(NamedTuple):
+    """The maps that store a set index, or a bank function of the same form."""
+
+    masks: schema.MapKey
+    digit_masks: schema.MapKey
+    digit: schema.MapKey
+    local_masks: schema.MapKey
+    local: schema.MapKey
+
+
+_SET_INDEX = IndexKeys(
+    schema.INDEX_SET_MASKS,
+    schema.INDEX_DIGIT_MASKS,
+    schema.INDEX_DIGIT,
+    schema.INDEX_LOCAL_MASKS,
+    schema.INDEX_LOCAL,
+)
 
 
 def slice_hash_maps(slice_hash: SliceHash) -> dict[str, Array]:
@@ -37,28 +57,28 @@ def read_slice_hash(maps: Mapping[str, Array]) -> SliceHash:
     )
 
 
-def set_index_maps(index: SetIndex) -> dict[str, Array]:
+def set_index_maps(index: SetIndex, keys: IndexKeys = _SET_INDEX) -> dict[str, Array]:
     def mask_pairs(key: schema.MapKey, parities: tuple[Parity, ...]) -> dict[str, Array]:
         return key.of(np.array([(one.local, one.physical) for one in parities], np.int64).reshape(-1, 2))
 
-    local = index.local
+    local, formula = index.local, index.formula() if keys is _SET_INDEX else ""
     return (
-        mask_pairs(schema.INDEX_SET_MASKS, index.bits)
-        | mask_pairs(schema.INDEX_DIGIT_MASKS, index.digit_bits)
-        | _integers(schema.INDEX_DIGIT, [index.modulus, index.shift, index.digit_inverted], index.formula())
-        | _integers(schema.INDEX_LOCAL_MASKS, local.masks)
-        | _integers(schema.INDEX_LOCAL, [local.window_bits, local.period, local.inverted], local.formula())
+        mask_pairs(keys.masks, index.bits)
+        | mask_pairs(keys.digit_masks, index.digit_bits)
+        | _integers(keys.digit, [index.modulus, index.shift, index.digit_inverted], formula)
+        | _integers(keys.local_masks, local.masks)
+        | _integers(keys.local, [local.window_bits, local.period, local.inverted], local.formula())
     )
 
 
-def read_set_index(maps: Mapping[str, Array]) -> SetIndex:
+def read_set_index(maps: Mapping[str, Array], keys: IndexKeys = _SET_INDEX) -> SetIndex:
     def parities(key: schema.MapKey) -> tuple[Parity, ...]:
         return tuple(Parity(*pair) for pair in maps[key].data.tolist())
 
-    window_bits, period, inverted = _read(maps, schema.INDEX_LOCAL)
-    modulus, shift, digit_inverted = _read(maps, schema.INDEX_DIGIT)
-    local = LocalAddress(window_bits, period, _read(maps, schema.INDEX_LOCAL_MASKS), inverted)
-    bits, digit_bits = parities(schema.INDEX_SET_MASKS), parities(schema.INDEX_DIGIT_MASKS)
+    window_bits, period, inverted = _read(maps, keys.local)
+    modulus, shift, digit_inverted = _read(maps, keys.digit)
+    local = LocalAddress(window_bits, period, _read(maps, keys.local_masks), inverted)
+    bits, digit_bits = parities(keys.masks), parities(keys.digit_masks)
     return SetIndex(local, bits, modulus, shift, digit_bits, digit_inverted)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from gematlas.engine.measure.probe import ParameterError, Probe
 from gematlas.engine.probes.constant import gcc, icache, sm_caches
+from gematlas.engine.probes.dram import dram
 from gematlas.engine.probes.l1 import capacity as l1_capacity
 from gematlas.engine.probes.l1 import index as l1_index
 from gematlas.engine.probes.l1 import operators as l1_operators
@@ -38,6 +39,7 @@ _IN_ORDER: list[Probe[Any]] = [
     coherence.PROBE,
     set_index.PROBE,
     copy_sets.PROBE,
+    dram.PROBE,
 ]
 PROBES = {probe.name: probe for probe in _IN_ORDER}
 SET_FINDERS = {cache: find for probe in PROBES.values() for cache, find in probe.cache_sets.items()}

@@ -30,6 +30,7 @@ def apply(draft: Draft, slice_partition: NDArray[np.integer]) -> None:
         same_form = schema.L2_SLICE_HASH not in draft.edits and not draft.differs(schema.L2_SLICES)
         frames = hashes.frames_of(slice_hash, draft.card.memory_bytes, frames if same_form else None)
         _store_slice_hash(draft, frames, slice_partition, method)
+        _forget_bank_function(draft)
     index, method = _set_index(draft, frames)
     draft.remove_probe(schema.INDEX_DIGIT.probe)
     draft.set(schema.L2_SET_INDEX, index.formula(), method)
@@ -38,6 +39,12 @@ def apply(draft: Draft, slice_partition: NDArray[np.integer]) -> None:
     draft.remove(schema.SETS_PAGE_KEY, schema.SETS_PAGE_PHASE)
     if draft.original.knows(schema.L2_COPY_SAME_SET) and draft.has_copies:
         draft.set(schema.L2_COPY_SAME_SET, 100.0, "A copy has the set number of its home line.")
+
+
+def _forget_bank_function(draft: Draft) -> None:
+    """Removes what places addresses in DRAM's banks, since it follows from the original slice hash."""
+    draft.remove(schema.DRAM_BANK_FUNCTION, schema.DRAM_BANK_CONFLICTS, schema.DRAM_BANK_NON_CONFLICTS)
+    draft.remove(*(key for key in schema.MAPS.values() if key.probe == schema.DRAM_BANKS.probe))
 
 
 def _address_bits(draft: Draft) -> int:

@@ -129,6 +129,22 @@ DRAM_DIGIT = _dram.map(
     "Bank digit",
     "The modulus, the shift of q, and the inverted bits of z. The modulus is 1 for a power of two of banks.",
 )
+DRAM_LOCAL_MASKS = _dram.map(
+    "local_masks",
+    wholes(0, MAX_MASK, 12),
+    "bit",
+    "mask",
+    "Local address masks of the bank function",
+    "The address bits XORed into each bit of c.",
+)
+DRAM_LOCAL = _dram.map(
+    "local",
+    wholes(0, MAX_SETS, 3),
+    "quantity",
+    "",
+    "Local address of the bank function",
+    "The shift, the divisor and the inverted bits of c that give the slice-local address q.",
+)
 DRAM_FRAMES = _dram.map(
     "frames",
     wholes(0, MAX_MEMORY_BYTES // PAGE, 2),

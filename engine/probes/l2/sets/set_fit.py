@@ -85,7 +85,7 @@ def fit_set_index(frames: Frames, lines: SortedLines, sets: int) -> SetIndex:
     fits, scores = [], _screen(frames, lines)
     best = nlargest(_MAX_FITTED_ADDRESSES, scores, scores.__getitem__)
     for local in (local for local in scores if local in best):
-        fits.append(_fit_with(local, lines, sets))
+        fits.append(fit_with_local(local, lines, sets))
         if fits[-1].count == sets and max(physical(fits[-1]), default=0) < PAGE:
             break
     return max(fits, key=lambda index: (index.count, -sum(map(int.bit_count, physical(index)))))
@@ -162,7 +162,7 @@ def local_addresses(frames: Frames) -> Iterator[LocalAddress]:
         )
 
 
-def _fit_with(local: LocalAddress, lines: SortedLines, sets: int) -> SetIndex:
+def fit_with_local(local: LocalAddress, lines: SortedLines, sets: int) -> SetIndex:
     """Fits the XORs and then the digit, for one choice of the local address."""
     rng, features, groups = np.random.default_rng(0), _Features(local, lines.addresses), lines.groups
     within_slice = _constant_masks(features, lines.slices, rng)

@@ -118,7 +118,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     # This raises if there is no contiguous run, before any time is spent on sorting.
     _, page_frames = next(_placements(_arrays(evidence), context.atlas))
     inside = page_frames[numbers] >= 0
-    order = _varied_slices(context)
+    order = varied_slices(context)
     count = max(2, min(settings.slices, len(order) // 2))
     evidence |= _sort_samples(
         large, numbers[inside], _page_map(anchors[inside], context.atlas), order[:count]
@@ -149,7 +149,7 @@ def _allocate_large(context: ProbeContext, size: int) -> Buffer:
     return run
 
 
-def _varied_slices(context: ProbeContext) -> list[int]:
+def varied_slices(context: ProbeContext) -> list[int]:
     """Orders the slices so that the first ones lie at different positions of the hash's rings."""
     table = context.rng.permuted(known_hash(context.atlas).table, axis=0)
     return list(dict.fromkeys(context.rng.permutation(table, axis=1).ravel().tolist()))
@@ -221,14 +221,14 @@ def _fit(evidence: Evidence, known: Atlas) -> Fit:
     for frames, page_frames in best_placements():
         fitted = lines(page_frames, ~held_out)
         index = fit_set_index(frames, fitted, count)
-        within = _restrict_frames(frames, index, fitted, known.card.memory_bytes)
+        within = restrict_frames(frames, index, fitted, known.card.memory_bytes)
         fits.append(Fit(within, index, page_frames, lines(page_frames, held_out)))
         if index.count == count:
             break
     return max(fits, key=lambda fit: fit.index.count)
 
 
-def _restrict_frames(frames: Frames, index: SetIndex, fitted: SortedLines, memory: int) -> Frames:
+def restrict_frames(frames: Frames, index: SetIndex, fitted: SortedLines, memory: int) -> Frames:
     """Keeps only the frames whose sets follow from the pages that confirm the function."""
     pages, page_of_line = np.unique(fitted.addresses // PAGE, return_inverse=True)
     correct = np.bincount(page_of_line, matches_majority(index.sets(fitted.addresses), fitted)) / np.bincount(

@@ -1,0 +1,1 @@
+"""DRAM's banks, rows and refresh."""

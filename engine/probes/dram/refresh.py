@@ -1,0 +1,6 @@
+def time_series(*a):
+    return {}
+
+
+def infer(*a):
+    pass
