@@ -40,25 +40,25 @@ class Pages {
 
 class SliceHash {
  public:
-  explicit SliceHash(const Params &params) {
+  explicit SliceHash(const Params &params, const std::string &part = "slice_hash") {
     const auto slices = params.count("card.slices");
-    if (params.has("slice_hash.page")) {
-      page_ = params.numbers("slice_hash.page", kPage / kLine, slices);
+    if (params.has(part + ".page")) {
+      page_ = params.numbers(part + ".page", kPage / kLine, slices);
       return;
     }
-    rows_ = read_masks(params, "slice_hash.row_masks");
-    terms_ = read_masks(params, "slice_hash.term_masks");
-    shifters_ = read_masks(params, "slice_hash.shift_masks");
-    inverted_ = params.numbers("slice_hash.inverted", 3);
+    rows_ = read_masks(params, part + ".row_masks");
+    terms_ = read_masks(params, part + ".term_masks");
+    shifters_ = read_masks(params, part + ".shift_masks");
+    inverted_ = params.numbers(part + ".inverted", 3);
     if (inverted_[0] >> rows_.size() || inverted_[2] >> shifters_.size())
-      params.reject("slice_hash.inverted", "has more bits than there are masks");
-    period_ = params.count("slice_hash.period");
-    window_bits_ = params.number("slice_hash.window_bits", 64);
-    step_ = params.number("slice_hash.step");
-    phase_ = params.number("slice_hash.phase");
-    weights_ = params.numbers("slice_hash.weights", terms_.size());
-    shifts_ = params.numbers("slice_hash.shifts", 1 << shifters_.size());
-    table_ = params.numbers("slice_hash.table", period_ << rows_.size(), slices);
+      params.reject(part + ".inverted", "has more bits than there are masks");
+    period_ = params.count(part + ".period");
+    window_bits_ = params.number(part + ".window_bits", 64);
+    step_ = params.number(part + ".step");
+    phase_ = params.number(part + ".phase");
+    weights_ = params.numbers(part + ".weights", terms_.size());
+    shifts_ = params.numbers(part + ".shifts", 1 << shifters_.size());
+    table_ = params.numbers(part + ".table", period_ << rows_.size(), slices);
   }
 
   unsigned slice(Address physical) const {
@@ -78,32 +78,32 @@ class SliceHash {
   std::uint64_t period_ = 1, window_bits_ = 0, step_ = 0, phase_ = 0;
 };
 
-class SetIndex {
+// XORs and one remainder of the slice-local address. L2's sets and DRAM's banks both have this form.
+class LocalIndex {
  public:
-  explicit SetIndex(const Params &params)
-      : window_bits_(params.number("l2_sets.window_bits", 64)),
-        period_(params.count("l2_sets.period")),
-        chunk_masks_(read_masks(params, "l2_sets.chunk_masks")),
-        chunk_inverted_(params.number("l2_sets.chunk_inverted")),
-        bits_(params, "l2_sets.set"),
-        digit_bits_(params, "l2_sets.digit"),
-        digit_inverted_(params.number("l2_sets.digit_inverted")),
-        modulus_(params.count("l2_sets.modulus")),
-        shift_(params.number("l2_sets.shift", 64)),
-        spread_(params.count("l2_sets.spread")) {
-    if (count() != params.count("l2_sets.sets"))
-      params.reject("l2_sets.sets", "is not the " + std::to_string(count()) + " that the index reaches");
+  // The keys start with `part`, and those of the XORs with `xors`.
+  LocalIndex(const Params &params, const std::string &part, const std::string &xors)
+      : window_bits_(params.number(part + ".window_bits", 64)),
+        period_(params.count(part + ".period")),
+        chunk_masks_(read_masks(params, part + ".chunk_masks")),
+        chunk_inverted_(params.number(part + ".chunk_inverted")),
+        bits_(params, xors),
+        digit_bits_(params, part + ".digit"),
+        digit_inverted_(params.number(part + ".digit_inverted")),
+        modulus_(params.count(part + ".modulus")),
+        shift_(params.number(part + ".shift", 64)) {}
+
+  std::uint64_t count() const { return modulus_ << bits_.size(); }
+
+  Address local(Address physical) const {
+    const auto low = xor_bits(physical, chunk_masks_) ^ chunk_inverted_;
+    return (physical >> window_bits_ << chunk_masks_.size() | low) / period_;
   }
 
-  std::uint64_t count() const { return spread_ * modulus_ << bits_.size(); }
-
-  unsigned set(Address physical) const {
-    const auto low = xor_bits(physical, chunk_masks_) ^ chunk_inverted_;
-    const auto local = (physical >> window_bits_ << chunk_masks_.size() | low) / period_;
-    const auto dividend =
-        local >> shift_ << digit_bits_.size() | (digit_bits_.of(local, physical) ^ digit_inverted_);
-    const auto digit = scrambled(physical) % spread_ * modulus_ + dividend % modulus_;
-    return digit << bits_.size() | bits_.of(local, physical);
+  std::uint64_t index(Address physical) const {
+    const auto q = local(physical);
+    const auto dividend = q >> shift_ << digit_bits_.size() | (digit_bits_.of(q, physical) ^ digit_inverted_);
+    return dividend % modulus_ << bits_.size() | bits_.of(q, physical);
   }
 
  private:
@@ -116,17 +116,36 @@ class SetIndex {
     std::uint64_t of(Address q, Address a) const { return xor_bits(q, local) ^ xor_bits(a, physical); }
   };
 
+  std::uint64_t window_bits_, period_;
+  Numbers chunk_masks_;
+  std::uint64_t chunk_inverted_;
+  Parities bits_, digit_bits_;
+  std::uint64_t digit_inverted_, modulus_, shift_;
+};
+
+class SetIndex {
+ public:
+  explicit SetIndex(const Params &params)
+      : known_(params, "l2_sets", "l2_sets.set"), spread_(params.count("l2_sets.spread")) {
+    if (count() != params.count("l2_sets.sets"))
+      params.reject("l2_sets.sets", "is not the " + std::to_string(count()) + " that the index reaches");
+  }
+
+  std::uint64_t count() const { return spread_ * known_.count(); }
+
+  unsigned set(Address physical) const {
+    return scrambled(physical) % spread_ * known_.count() + known_.index(physical);
+  }
+
+ private:
   // The twin's stand-in for what the atlas does not know of the index: an even spread with no structure.
   static std::uint64_t scrambled(Address physical) {
     const auto mixed = physical / kLine * 0x9E3779B97F4A7C15;
     return (mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9 >> 33;
   }
 
-  std::uint64_t window_bits_, period_;
-  Numbers chunk_masks_;
-  std::uint64_t chunk_inverted_;
-  Parities bits_, digit_bits_;
-  std::uint64_t digit_inverted_, modulus_, shift_, spread_;
+  LocalIndex known_;
+  std::uint64_t spread_;
 };
 
 }  // namespace gematlas

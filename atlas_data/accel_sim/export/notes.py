@@ -45,7 +45,6 @@ ALWAYS_ASSUMED = (
 )
 _BEYOND_THE_PLUGIN = (
     "Virtual pages lie in order in physical memory, and there are no TLBs.",
-    "Which bank and row of DRAM an address has is not known, and a made-up mapping stands in.",
     "Eviction hints and `discard` leave the caches as they are.",
 )
 _MISSING_FINDING = re.compile(r"is (inconclusive|not probed)\)")

@@ -6,6 +6,7 @@ from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed
 from gematlas.atlas_data.accel_sim.export.plugin import values
 from gematlas.atlas_data.cache.set_index import LocalAddress, SetIndex
+from gematlas.atlas_data.cache.slice_hash import SliceHash
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.atlas_data.util.units import LINE, SECTOR
@@ -23,20 +24,22 @@ def slice_hash(facts: Facts) -> Section:
         section.set("slice_hash.page", values.numbers(page), substitute, facts.cite_map(schema.LINE_SLICE))
         return section
 
-    hash, frames, source = (
-        l2.hash,
-        l2.sets.frames,
-        Source(facts.origin(schema.L2_SLICE_HASH), schema.L2_SLICE_HASH),
-    )
-    if frames is None:
+    if l2.sets.frames is None:
         section.limits.append(
-            f"the hash ignores the address bits from {hash.address_bits} up, which it never saw."
+            f"the hash ignores the address bits from {l2.hash.address_bits} up, which it never saw."
         )
+    set_slice_hash(section, facts, "slice_hash", l2.hash)
+    return section
+
+
+def set_slice_hash(section: Section, facts: Facts, part: str, hash: SliceHash) -> None:
+    frames, key = facts.atlas.l2.sets.frames, schema.L2_SLICE_HASH
+    source = Source(facts.origin(key), key)
     inverted = []
     for name, masks in (("row", hash.row_masks), ("term", hash.term_masks), ("shift", hash.shift_masks)):
         physical = [frames.extended(mask) if frames else (mask, 0) for mask in masks]
         inverted.append(sum(flip << bit for bit, (_, flip) in enumerate(physical)))
-        section.set(f"slice_hash.{name}_masks", values.masks(mask for mask, _ in physical), source)
+        section.set(f"{part}.{name}_masks", values.masks(mask for mask, _ in physical), source)
     form: dict[str, ArrayLike] = {
         "inverted": inverted,
         "window_bits": hash.window_bits,
@@ -48,8 +51,7 @@ def slice_hash(facts: Facts) -> Section:
         "table": hash.table,
     }
     for name, value in form.items():
-        section.set(f"slice_hash.{name}", values.numbers(value), source)
-    return section
+        section.set(f"{part}.{name}", values.numbers(value), source)
 
 
 def l2_sets(facts: Facts) -> Section:
@@ -77,24 +79,29 @@ def l2_sets(facts: Facts) -> Section:
     index = known.index or known.xors or _NO_INDEX
     key = schema.L2_SET_INDEX if known.index else schema.L2_INDEX_XORS
     source = assumed("unused") if index is _NO_INDEX else Source(facts.origin(key), key)
-    local = index.local
-    for name, value in {
-        "window_bits": local.window_bits,
-        "period": local.period,
-        "chunk_masks": values.masks(local.masks),
-        "chunk_inverted": local.inverted,
-        "set_local_masks": values.masks(parity.local for parity in index.bits),
-        "set_physical_masks": values.masks(parity.physical for parity in index.bits),
-        "digit_local_masks": values.masks(parity.local for parity in index.digit_bits),
-        "digit_physical_masks": values.masks(parity.physical for parity in index.digit_bits),
-        "digit_inverted": index.digit_inverted,
-        "modulus": index.modulus,
-        "shift": index.shift,
-    }.items():
-        section.set(f"l2_sets.{name}", str(value), source)
+    set_local_index(section, "l2_sets", "set", index, source)
     if not known.index:
         source = facts.fallback(
             "lines spread evenly over this many times the sets above", schema.L2_SET_INDEX
         )
     section.set("l2_sets.spread", sets // index.count, source)
     return section
+
+
+def set_local_index(section: Section, part: str, xors: str, index: SetIndex, source: Source) -> None:
+    """Sets the parameters of a set index or a bank function. The keys of its XORs start with `xors`."""
+    local = index.local
+    for name, value in {
+        "window_bits": local.window_bits,
+        "period": local.period,
+        "chunk_masks": values.masks(local.masks),
+        "chunk_inverted": local.inverted,
+        f"{xors}_local_masks": values.masks(parity.local for parity in index.bits),
+        f"{xors}_physical_masks": values.masks(parity.physical for parity in index.bits),
+        "digit_local_masks": values.masks(parity.local for parity in index.digit_bits),
+        "digit_physical_masks": values.masks(parity.physical for parity in index.digit_bits),
+        "digit_inverted": index.digit_inverted,
+        "modulus": index.modulus,
+        "shift": index.shift,
+    }.items():
+        section.set(f"{part}.{name}", str(value), source)
