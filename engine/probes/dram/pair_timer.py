@@ -12,7 +12,7 @@ from gematlas.engine.measure.errors import InconclusiveError
 
 Numbers = NDArray[np.int64]
 
-_REPEATS = 3
+_REPEATS = 4
 """The first timing of a pair loads the TLB and opens the rows, and is not used."""
 _ROUNDS = 2
 """Refresh can lock in phase with the repeats, so every pair is timed again in another random order."""
@@ -23,6 +23,8 @@ _SLOW_QUANTILE = 0.999
 _GAP_WIDTH = 0.15
 _GAP_CENTRES = np.linspace(0.3, 0.8, 21)
 """The gap between fast and slow pairs is sought at these shares of the cost of a conflict."""
+_MIN_THRESHOLD_CYCLES = 10
+"""Below this, the gap could fall between two whole numbers of cycles and be empty for that reason."""
 _MAX_SHARE_IN_GAP = 0.05
 """The pairs in the gap may number this share of the slow ones."""
 
@@ -92,7 +94,7 @@ def conflict_threshold(excess: NDArray[np.floating]) -> float:
         threshold, in_gap = gap_between(excess, float(np.median(excess[excess > threshold])))
         slow = (excess > threshold).sum()
         if (
-            threshold > 1
+            threshold >= _MIN_THRESHOLD_CYCLES
             and in_gap <= _MAX_SHARE_IN_GAP * slow
             and slow >= (1 - _SLOW_QUANTILE) * len(excess)
         ):
