@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-PAUSE_STEP_CYCLES = 30
+PAUSE_STEP_CYCLES = 35
 """One step of a pause takes about this long."""
 
 

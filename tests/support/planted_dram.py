@@ -13,7 +13,7 @@ from tests.support.planted import random_masks, xor_bits
 from tests.support.planted_sets import QUICK, divided
 from tests.support.shared import shared
 
-SMALL = {"slices": 3, "lines": 640, "trials": 1000, "loads": 8000}
+SMALL = {"slices": 3, "lines": 640, "trials": 1000}
 
 
 def local_line(addresses):

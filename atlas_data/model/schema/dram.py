@@ -25,7 +25,7 @@ DRAM_BANKS = _dram.key(
     whole(1, MAX_SETS),
     "banks",
     "DRAM banks per slice",
-    "The number of DRAM banks behind one L2 slice that can each keep a row open.",
+    "The number of DRAM banks behind one L2 slice. Each opens one row at a time.",
 )
 DRAM_ROW_BYTES = _dram.key(
     "dram.row_bytes", whole(LINE, PAGE), "B", "DRAM row size", "The data that one open row of a bank holds."

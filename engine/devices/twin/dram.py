@@ -1,4 +1,4 @@
-"""The twin's DRAM: banks that keep one row open, and that are refreshed at regular times."""
+"""The twin's DRAM: banks that open one row at a time, and that are refreshed at regular times."""
 
 import numpy as np
 

@@ -54,7 +54,7 @@ class Settings:
     slices: int = parameter(6, 2, 16, "Slices whose lines are sorted into banks, or half of all if fewer")
     lines: int = parameter(1536, 256, 8192, "Lines to sort in each of them; each bank needs 10")
     trials: int = parameter(5000, 100, 100_000, "Fresh tests of conflicts, and as many of non-conflicts")
-    loads: int = parameter(20_000, 2000, 100_000, "Lone loads in each series that shows refresh")
+    loads: int = parameter(6000, 1000, 100_000, "Lone loads in each series that shows refresh")
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
@@ -75,7 +75,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
         ),
     }
     context.progress(0.7, "timing refresh")
-    evidence |= refresh.time_series(timer, slices, lines, settings.loads)
+    evidence |= refresh.time_series(timer, slices, lines[:, 0], settings.loads)
     with optional_part(evidence):
         context.progress(0.8, "testing predicted row conflicts")
         evidence |= _time_predictions(timer, allocation, evidence, settings.trials)
@@ -149,7 +149,6 @@ def _fit(evidence: Evidence, bank_map: BankMap, known: Atlas) -> BankFunction:
 
 def infer(evidence: Evidence, known: Atlas) -> Result:
     result = Result({})
-    refresh.infer(evidence, result)
     of_banks = (schema.DRAM_BANKS, schema.DRAM_ROW_CONFLICT, schema.DRAM_BANK_FUNCTION, schema.DRAM_ROW_BYTES)
     with result.attempt(*of_banks, evidence="pairs"):
         bank_map = read_bank_map(evidence["base"], evidence["pairs"])
@@ -167,6 +166,8 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
             result.add(schema.DRAM_BANKS.inferred(count, method, "pairs", agreement=share))
         with result.attempt(schema.DRAM_BANK_FUNCTION, schema.DRAM_ROW_BYTES, evidence="pairs"):
             _infer_function(evidence, _fit(evidence, bank_map, known), cost.mean, result)
+    with result.attempt(*refresh.KEYS, evidence="lone_loads"):
+        result.add(refresh.infer_refresh(evidence))
     return result
 
 

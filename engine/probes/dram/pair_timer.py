@@ -13,7 +13,7 @@ from gematlas.engine.measure.errors import InconclusiveError
 Numbers = NDArray[np.int64]
 
 _REPEATS = 4
-"""The first timing of a pair loads the TLB and opens the rows, and is not used."""
+"""The first timing of a pair may miss in the TLB, and is not used."""
 _ROUNDS = 2
 """Refresh can lock in phase with the repeats, so every pair is timed again in another random order."""
 _MAX_PAIRS_PER_JOB = 20_000
