@@ -24,7 +24,7 @@ def local_line(addresses):
 
 
 def planted_dram(*, xors=4, modulus=1, column_bits=3, **changes):
-    """A row's lines lie in one block of the slice's lines, and hashed bits of that block's number pick the bank."""
+    """Each block of a slice's lines holds one row of every bank, in an order hashed from its number."""
     row_bits = xors + column_bits
     masks = random_masks(np.random.default_rng(7), range(1, 1 + xors), row_bits, 24)
 

@@ -29,7 +29,7 @@ class BankMap(NamedTuple):
     conflict_cycles: NDArray[np.float64]
     """The extra time of each conflicting pair of the first bases."""
 
-    def count(self) -> tuple[int, float]:
+    def bank_count(self) -> tuple[int, float]:
         """Returns the number of banks behind a slice, and the share of slices that have so many."""
         counts = self.banks.max(axis=1) + 1
         count = int(np.bincount(counts).argmax())

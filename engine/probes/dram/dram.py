@@ -130,7 +130,7 @@ def _read(name: str, evidence: Evidence) -> TimedPairs:
 
 def _fit(evidence: Evidence, bank_map: BankMap, known: Atlas) -> BankFunction:
     """Fits the bank function, without its rows, to the measured map."""
-    set_index, frames, (count, _) = known.l2.sets.index, known.l2.sets.frames, bank_map.count()
+    set_index, frames, (count, _) = known.l2.sets.index, known.l2.sets.frames, bank_map.bank_count()
     if set_index is None or frames is None:
         raise InconclusiveError(f"it needs the slice-local address from {schema.L2_SET_INDEX}")
     rows, columns = np.nonzero((bank_map.banks >= 0) & (evidence["frame"] >= 0))
@@ -161,7 +161,7 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         )
         result.maps.update(_measured_map(evidence, bank_map))
         with result.attempt(schema.DRAM_BANKS, evidence="pairs"):
-            count, share = bank_map.count()
+            count, share = bank_map.bank_count()
             method = "The groups of lines that conflict with each other, in each of a few slices."
             result.add(schema.DRAM_BANKS.inferred(count, method, "pairs", agreement=share))
         with result.attempt(schema.DRAM_BANK_FUNCTION, schema.DRAM_ROW_BYTES, evidence="pairs"):
@@ -219,7 +219,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=1.0, twin=1.0),
+    seconds=Seconds(card=1.0, twin=1.2),
     checks=CHECKS,
     finds_placement=True,
 )

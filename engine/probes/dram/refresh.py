@@ -30,7 +30,7 @@ _MIN_DELAYED_LOADS = 50
 _MAX_PERIODS_IN_COMMON_GAP = 4
 """The most common gap between delayed loads may span several periods."""
 _LENGTH_QUANTILE = 0.98
-"""This quantile of the delays stands for the longest, since a few loads also wait for something else."""
+"""Delays spread evenly up to the length. It is scaled up from this quantile, which ignores a few outliers."""
 _MAX_ERROR = 1 / 3
 """A delay may miss its prediction by this share of the length, since a busy bank starts its refresh late."""
 _MIN_AGREEMENT = 0.8
@@ -108,7 +108,7 @@ def infer_refresh(evidence: Evidence) -> dict[str, Finding]:
     scored = "It is scored by predicting the delayed loads of other slices."
     method = f"Delayed loads of one line return a whole number of these periods apart. {scored}"
     findings = schema.DRAM_REFRESH_PERIOD.inferred(period, method, "lone_loads", **trust)
-    method = f"The {100 * _LENGTH_QUANTILE:.0f}th percentile of the delays of those loads. {scored}"
+    method = f"The longest delay of the loads that meet a refresh, without outliers. {scored}"
     return findings | schema.DRAM_REFRESH_LENGTH.inferred(length, method, "lone_loads", **trust)
 
 
@@ -131,7 +131,7 @@ def _candidates(series: list[Series]) -> list[Refresh]:
             gaps[whole].sum() / periods[whole].sum(),
             np.quantile(delays[whole], _LENGTH_QUANTILE),
         )
-        candidates.append(Refresh(float(period), float(length)))
+        candidates.append(Refresh(float(period), float(length) / _LENGTH_QUANTILE))
     return candidates
 
 

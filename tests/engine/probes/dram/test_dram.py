@@ -194,3 +194,20 @@ def test_a_damaged_bank_function_is_reported():
 
     with pytest.raises(AtlasError, match="bank function is damaged"):
         bank_function(damaged)
+
+
+@pytest.mark.parametrize(("period", "length"), [(3900, 260), (1900, 260), (7800, 350)])
+def test_a_planted_refresh_comes_back(period, length):
+    dram = planted_dram(refresh_period_ns=period, refresh_ns=length)
+    atlas = probe_dram(dram, noise=Noise(cycles=6, outliers=0.003))
+
+    assert atlas.value("dram.refresh.period") == pytest.approx(period, rel=0.002)
+    assert atlas.value("dram.refresh.length") == pytest.approx(length, rel=0.05)
+
+
+@pytest.mark.parametrize(("outliers", "why"), [(0, "too few to show refresh"), (0.1, "predicts only")])
+def test_delays_at_random_times_are_no_refresh(outliers, why):
+    atlas = probe_dram(planted_dram(refresh_period_ns=0), noise=Noise(outliers=outliers))
+
+    assert why in reason(atlas, "dram.refresh.period") and why in reason(atlas, "dram.refresh.length")
+    assert atlas.value("dram.banks") == 16
