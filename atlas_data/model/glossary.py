@@ -40,6 +40,7 @@ _DEFINITIONS = {
     "Probe": "One experiment on a card, together with the inference that turns its timings into findings.",
     "Replacement policy": "The rule that chooses which line of a full set to evict, such as LRU.",
     "Sector": "The smallest part of a line that can be valid on its own, usually 32 bytes.",
+    "Row conflict": "Two accesses that need different rows of one DRAM bank, so that the second must wait.",
     "Set": "The group of ways in which a cache can hold a given line. The set index selects it.",
     "Set-aside": "The part of L2 that the driver reserves for persisting, or evict-last, lines.",
     "Slice": "An independent bank of a cache, with its own sets and bandwidth.",

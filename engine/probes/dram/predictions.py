@@ -113,7 +113,7 @@ def conflict_limits(function: BankFunction, distant: TimedPairs, cost: float) ->
     fast, apart = np.full(MAX_UNITS, np.nan), ~_in_one_bank(function, distant)
     for slice_ in np.unique(distant.slices[apart]):
         fast[slice_] = np.median(distant.cycles[apart & (distant.slices == slice_)])
-    return fast + gap_between(distant.cycles - fast[distant.slices], cost)[0]
+    return np.asarray(fast + gap_between(distant.cycles - fast[distant.slices], cost)[0])
 
 
 def score_banks(function: BankFunction, distant: TimedPairs, limits: NDArray[np.float64]) -> ConflictScore:

@@ -1,6 +1,7 @@
 """The plug-in's caches, hashes and parameter reader, compiled without the simulator, against the twin."""
 
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -13,7 +14,9 @@ import pytest
 
 from gematlas.atlas_data import load
 from gematlas.atlas_data.accel_sim.export import latencies
+from gematlas.atlas_data.accel_sim.export.config import params_file
 from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.accel_sim.export.plugin.dram import banks
 from gematlas.atlas_data.cache.cache_rules import Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.policies import library, policy_named
@@ -22,11 +25,13 @@ from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.known_rules import RULE_FINDINGS
 from gematlas.atlas_data.store.atlas_files import bundled_names
 from gematlas.atlas_data.util.units import KIB, LINE, PAGE, SECTOR
+from gematlas.engine.devices.twin.from_atlas import blueprint_of
 from gematlas.engine.simulator.microbenchmarks import physical
 from gematlas.engine.simulator.plugin import compile_cpp
 from gematlas.engine.simulator.traces import GLOBAL_BASE
 from tests.atlas_data.accel_sim.export.benches import benched, unbenched
 from tests.engine.simulator.twins import Reference, altered, random_turn, rivals
+from tests.support.planted_dram import with_dram
 from tests.support.planted_policies import ODD_RULES
 
 pytestmark = pytest.mark.skipif(
@@ -243,6 +248,27 @@ def test_a_bank_opens_one_row_at_a_time(run):
     _, waits, *_ = run(one_bank, "bank", [0, 0, 10, 10, 10, 500, 500], KIB * np.array([0, 0, 1, 2, 1, 2, 0]))
 
     assert waits.tolist() == [0, 0, 80, 170, 80, 0, 0]
+
+
+def test_the_probed_banks_and_rows_conflict_as_in_the_twin(run):
+    atlas, rng = with_dram(), np.random.default_rng(5)
+    measured = params_file(atlas, [banks(Facts(atlas))])
+    others = [line for line in plain_params().splitlines() if not line.startswith("banks.")]
+    first = LINE * rng.integers(1 << 26, size=40_000)
+    pairs = np.stack([first, first + LINE * rng.integers(1, 2500, len(first))], axis=1)
+    twin, times = blueprint_of(atlas), np.repeat(1000 * np.arange(len(pairs)), 2)
+    slices, bank, row = (
+        np.diff(place(pairs))[:, 0] for place in (twin.l2.route, twin.dram.bank, twin.dram.row)
+    )
+
+    _, waits, *_ = run(
+        "\n".join([*others, measured, "banks.refresh_cycles 0\n"]), "bank", times, pairs.ravel()
+    )
+
+    one_bank = (slices == 0) & (bank == 0)
+    assert min((one_bank & (row == 0)).sum(), (one_bank & (row != 0)).sum()) > 20
+    assert waits[1::2] == pytest.approx((one_bank & (row != 0)) * atlas.value("dram.row_conflict"))
+    assert re.search(r"banks.refresh_period 54[56]\d\b", measured), "3900 ns at 1400 MHz"
 
 
 def test_a_refresh_holds_up_its_share_of_reads(run):

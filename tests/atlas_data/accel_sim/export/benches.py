@@ -32,4 +32,6 @@ def benched(atlas, **cycles):
 
 
 def unbenched(atlas):
-    return type(atlas)(atlas.card, {name: each for name, each in atlas.records.items() if name != "bench"})
+    """Leaves out the `dram` probe too, whose findings take the place of a microbenchmark."""
+    kept = {name: each for name, each in atlas.records.items() if name not in ("bench", "dram")}
+    return type(atlas)(atlas.card, kept)
