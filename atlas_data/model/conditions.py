@@ -12,9 +12,10 @@ def disturbance(record: Record) -> str:
 
 
 def cautions(conditions: Mapping[str, Scalar]) -> list[str]:
-    """Returns a sentence for each way in which the card was shared, partitioned or throttled."""
+    """Returns a sentence for each way in which the card was shared, partitioned, throttled or assumed."""
     others, throttled = conditions.get("other_processes"), conditions.get("throttled")
     holders = "1 other process has" if others == 1 else f"{others} other processes have"
+    assumed = str(conditions.get("assumed", "")).replace(",", ", ")
     sentences = (
         (others, f"Shared: {holders} the card open."),
         (
@@ -26,6 +27,7 @@ def cautions(conditions: Mapping[str, Scalar]) -> list[str]:
             "MIG: this is one instance of a card, with a part of its SMs, L2 and memory.",
         ),
         (conditions.get("mps"), "MPS: other processes may run on the same SMs at the same time."),
+        (assumed, f"Assumed: the twin's atlas lacks {assumed}, so probes find stand-ins there."),
     )
     return [sentence for applies, sentence in sentences if applies]
 

@@ -13,6 +13,7 @@ from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.caches.levels import CacheShape, L1Caches, L2Cache
 from gematlas.engine.devices.twin.blueprint import Blueprint, L2Blueprint, scrambled
 from gematlas.engine.devices.twin.from_atlas import blueprint_of
+from gematlas.engine.devices.twin.l2_copies import assumes_coherence
 from gematlas.engine.traffic.options import Control, TrafficError
 from gematlas.engine.traffic.results import Numbers
 
@@ -118,7 +119,10 @@ def _stand_ins(atlas: Atlas, blueprint: Blueprint) -> Iterator[str]:
     for key, stand_in in stand_ins:
         if not atlas.knows(key):
             yield f"The atlas lacks {key}, which the `{key.probe}` probe finds, so {stand_in}."
-    if l2.partitions > 1 and not atlas.has_map(schema.COHERENCE_TABLE):
-        yield "The atlas lacks the results of the `coherence` probe, so a far read is taken to leave a copy."
+    if assumes_coherence(atlas):
+        yield (
+            "The atlas lacks results of the `coherence` probe, so a far read is taken to leave a copy, which "
+            "is kept coherent by default rules."
+        )
     if not atlas.has_map(schema.L1_OPERATOR_EFFECTS):
         yield "The atlas lacks the results of the `l1_operators` probe, so only loads are taken to use L1."

@@ -1,7 +1,7 @@
 """Builds the blueprint of the card that an atlas describes.
 
 What the atlas lacks gets a plain stand-in, so that the twin runs. Whatever is probed from a twin is marked
-simulated, stand-ins included.
+simulated, and its conditions name the stand-ins.
 """
 
 from dataclasses import replace
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from gematlas.atlas_data.cache.policies import policy_named
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.copy_slices import copy_slices
 from gematlas.atlas_data.model.known_rules import known_rules
 from gematlas.atlas_data.util.errors import AtlasError
 from gematlas.atlas_data.util.units import LINE, PAGE
@@ -28,9 +27,23 @@ from gematlas.engine.devices.twin.blueprint import (
 from gematlas.engine.devices.twin.constants_from_atlas import constants_of
 from gematlas.engine.devices.twin.dram import dram_of
 from gematlas.engine.devices.twin.l1_from_atlas import l1_of, tlbs_of, with_l1_rules
+from gematlas.engine.devices.twin.l2_copies import assumes_coherence, copy_places
 
 _NEEDS = (schema.GPCS, schema.L2_PARTITIONS, schema.L2_SLICES, schema.L2_FBPS)
 _STAND_IN_WAYS = 8
+_WITH_STAND_INS = (
+    schema.L2_LATENCY_NEAR,
+    schema.L2_READ_BANDWIDTH,
+    schema.L1_INDEX_BITS,
+    schema.L1_UNIFIED_BYTES,
+    schema.L1_POLICY,
+    schema.L2_SLICE_HASH,
+    schema.L2_WAYS,
+    schema.L2_SETS,
+    schema.L2_SET_INDEX,
+    schema.L2_POLICY,
+)
+"""One finding for each part of the twin that gets a stand-in if the atlas lacks it."""
 
 
 def blueprint_of(atlas: Atlas) -> Blueprint:
@@ -47,12 +60,17 @@ def blueprint_of(atlas: Atlas) -> Blueprint:
         l2=_l2(atlas),
         latencies=_latencies(atlas),
         rates=_rates(atlas),
-        assumed=() if atlas.l2.sets.index else (schema.L2_SET_INDEX,),
+        assumed=_assumed(atlas),
         rules=with_l1_rules(known_rules(atlas), atlas),
         constants=constants_of(atlas),
         dram=dram_of(atlas),
         cache_control=card.compute_capability >= (8, 0),
     )
+
+
+def _assumed(atlas: Atlas) -> tuple[str, ...]:
+    lacking = [key for key in _WITH_STAND_INS if not atlas.knows(key)]
+    return (*lacking, *["l2.coherence"] * assumes_coherence(atlas))
 
 
 def _ints(atlas: Atlas, key: schema.MapKey) -> Ints:
@@ -66,7 +84,7 @@ def _l2(atlas: Atlas) -> L2Blueprint:
     return L2Blueprint(
         slice_partition=_ints(atlas, schema.SLICE_PARTITION),
         slice_fbp=slice_fbp,
-        copy_slice=copy_slices(atlas)[0],
+        copy_slice=copy_places(atlas),
         sets=sets,
         policy=policy_named(atlas.value_or(schema.L2_POLICY, "lru"), ways),
         route=_route(atlas),

@@ -53,7 +53,7 @@ _GROUP_AXES = ("group", "pass", "member")
 @dataclass(frozen=True)
 class Settings:
     groups: int = parameter(100, 20, 2000, "Fresh groups of constants and instructions to score the ways on")
-    accesses: int = parameter(12_800, 1000, 100_000, "Fresh accesses to score the policy on")
+    accesses: int = parameter(6400, 1000, 100_000, "Fresh accesses to score the policy on")
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
@@ -207,6 +207,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
+    presets={"full": {"accesses": 12_800}},
     seconds=Seconds(card=1.6, twin=1.5),
     kernels=(generate_code_blocks,),
     loops=(Loop.POLICIES,),

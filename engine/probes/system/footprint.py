@@ -12,7 +12,7 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.array import Array
-from gematlas.atlas_data.util.units import LINE
+from gematlas.atlas_data.util.units import LINE, MIB
 from gematlas.engine.devices.device import STREAM_BLOCK
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.measure.context import ProbeContext
@@ -26,6 +26,8 @@ _MAX_FOOTPRINT_PER_L2 = 3
 """This leaves more than a doubling for the DRAM plateau."""
 _CARD_RANGE = 64
 """The curve of all SMs starts at the largest footprint divided by this. Less would overload a few slices."""
+_MAX_L1_BYTES = MIB
+"""No L1 comes near this size. A footprint that fits L1 needs a whole warm-up pass in its own launch."""
 _STREAM_REPEATS = 3
 _CLIP_QUANTILE = 0.99
 """Slower samples are clipped to this quantile, so that the mean follows a mix of levels but not a stall."""
@@ -41,11 +43,13 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     largest = min(_MAX_FOOTPRINT_PER_L2 * context.device.card.l2_bytes, context.buffer.size)
     sizes = _MIN_FOOTPRINT * 2 ** np.arange(0, np.log2(largest / _MIN_FOOTPRINT), 1 / settings.steps)
     footprints = np.unique((sizes // _MIN_FOOTPRINT).astype(np.int64)) * _MIN_FOOTPRINT
-    latencies = []
+    latencies, warm_lines = [], 0
     for footprint in footprints:
         context.progress(0.8 * footprint / largest, "latency")
-        program = _sampled_passes(context.rng, footprint // LINE, settings.samples)
+        program, read = _sampled_passes(context.rng, footprint // LINE, settings.samples, warm_lines)
         latencies += context.device.run(context.buffer, [program])
+        # L2 keeps its contents between launches, so a large footprint's last pass warms up the next one.
+        warm_lines = read if footprint > max(context.device.card.l2_bytes // 2, _MAX_L1_BYTES) else 0
     context.progress(0.8, "bandwidth")
     one_sm = [context.sustained(Op.LOAD_L1, context.sms[:1], size, exact=True) for size in footprints]
     all_sms = [
@@ -66,9 +70,14 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     }
 
 
-def _sampled_passes(rng: np.random.Generator, lines: int, samples: int) -> Program:
-    """Builds a warm-up pass, and then passes in the same order in which some loads are timed."""
-    program = Program().sweep(Op.LOAD_L1, 0, Pace.BULK, 0, lines, LINE)
+def _sampled_passes(
+    rng: np.random.Generator, lines: int, samples: int, warm_lines: int
+) -> tuple[Program, int]:
+    """Builds a warm-up pass from line `warm_lines` on, and then passes in which some loads are timed.
+
+    Also returns how many lines the last pass reads.
+    """
+    program = Program().sweep(Op.LOAD_L1, 0, Pace.BULK, warm_lines * LINE, lines - warm_lines, LINE)
     passes = -(-samples // lines)
     done = 0
     for position in np.sort(rng.choice(passes * lines, samples, replace=False)).tolist():
@@ -79,7 +88,7 @@ def _sampled_passes(rng: np.random.Generator, lines: int, samples: int) -> Progr
         program.sweep(Op.LOAD_L1, 0, Pace.BULK, done * LINE, line - done, LINE)
         program.sweep(Op.LOAD_L1, 0, Pace.TIMED, line * LINE, 1, LINE)
         done = line + 1
-    return program
+    return program, done
 
 
 def infer(evidence: Evidence, known: Atlas) -> Result:

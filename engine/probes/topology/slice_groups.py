@@ -71,12 +71,12 @@ def slice_partitions(latency: NDArray[Any], sm_partition: Labels) -> Labels:
     return np.asarray(np.argmin(means, axis=0), np.int16)
 
 
-def fbp_groups(near_latency: NDArray[Any], noise: float) -> Labels:
+def fbp_groups(latency: NDArray[Any], noise: float) -> Labels:
     """Clusters one partition's slices into FBPs: the slices of an FBP are far from the same SMs.
 
-    `near_latency` is SM × slice, and `noise` is the standard error of one entry.
+    `latency` is SM × slice, and `noise` is the standard error of one entry.
     """
-    merges = linkage(double_centred(near_latency).T / np.sqrt(len(near_latency)), "single")
+    merges = linkage(double_centred(latency).T / np.sqrt(len(latency)), "single")
     floor = max(np.sqrt(2) * noise, _MIN_PATTERN_CYCLES)
     heights = np.maximum(np.append(floor, merges[:, 2]), floor)
     jumps = np.flatnonzero(heights[1:] > _MIN_FBP_SEPARATION * heights[:-1])

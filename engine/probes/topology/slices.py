@@ -192,16 +192,25 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
 
 
 def _number_fbps(atomic: NDArray[Any], sm_partition: Labels, partition: Labels, noise: float) -> Labels:
-    """Returns each slice's FBP. FBPs are numbered by partition, then by distance from its first SM."""
-    fbp = np.full(len(partition), -1, np.int16)
-    for number in range(sm_partition.max() + 1):
-        near = atomic[sm_partition == number][:, partition == number]
-        if near.shape[1] < 2:
-            raise InconclusiveError("a partition has fewer than two slices to compare")
-        group = slice_groups.fbp_groups(near, noise)
-        distance = np.bincount(group, near[0] - near.mean(axis=0)) / np.bincount(group)
-        fbp[partition == number] = fbp.max() + 1 + np.argsort(np.argsort(distance))[group]
-    return fbp
+    """Returns each slice's FBP. FBPs are numbered by partition, then by distance from its first SM.
+
+    Near SMs give the cleanest patterns. But a partition with few GPCs may by chance be equally far from two
+    FBPs, which then form one oversized group. The SMs of the other partitions may tell those apart.
+    """
+    for use_far_sms in (False, True):
+        fbp = np.full(len(partition), -1, np.int16)
+        for number in range(sm_partition.max() + 1):
+            latency = atomic[:, partition == number]
+            near = latency[sm_partition == number]
+            if near.shape[1] < 2:
+                raise InconclusiveError("a partition has fewer than two slices to compare")
+            group = slice_groups.fbp_groups(latency if use_far_sms else near, noise)
+            distance = np.bincount(group, near[0] - near.mean(axis=0)) / np.bincount(group)
+            fbp[partition == number] = fbp.max() + 1 + np.argsort(np.argsort(distance))[group]
+        sizes = np.bincount(fbp)
+        if sizes.max() < 2 * np.quantile(sizes, 0.5, method="lower"):
+            return fbp
+    raise InconclusiveError(f"{sizes.max()} slices have the same latency pattern, and may be several FBPs")
 
 
 def _add_partition_mask(result: Result) -> None:

@@ -17,7 +17,7 @@ from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.policy_search import CacheSet
 from gematlas.engine.probes.l2.policy.outcomes import CALIBRATION_AXES
 from gematlas.engine.probes.l2.sets.eviction_sets import congruent_lines, strategy
-from gematlas.engine.probes.l2.sets.tester import TRAVERSALS, SliceTester, Traversal
+from gematlas.engine.probes.l2.sets.tester import TRAVERSALS, SliceTester, Traversal, run_in_parts
 
 _LINES_PER_WAY = 3
 """The longest experiment fills a set once with marked lines and twice with plain ones."""
@@ -117,9 +117,8 @@ def home_set(context: ProbeContext, slice_: int = 0, lines: int = 0) -> SetPair:
 
 def discard_all(tester: SliceTester) -> None:
     """Discards the slice's lines. Some policies would keep for ever a line that a search left in a set."""
-    device = tester.context.device
-    if device.supports(Op.DISCARD):
-        device.run(tester.context.buffer, [Program(tester.lines).over(Op.DISCARD, tester.sm, Pace.BULK)])
+    if tester.context.device.supports(Op.DISCARD):
+        run_in_parts(tester.context, tester.sm, [(Op.DISCARD, Pace.BULK, tester.lines)])
 
 
 def l2_set(context: ProbeContext) -> CacheSet:

@@ -55,12 +55,14 @@ def time_predictions(
     pages = np.sort(context.rng.choice(known, wanted, replace=False))
     offsets = lines_of_pages(pages)
     predicted_slices = frames.pages(page_frames[pages]).slices(np.arange(len(offsets)) * LINE)
+    order = np.argsort(predicted_slices, kind="stable")
+    starts = np.searchsorted(predicted_slices[order], np.arange(max(slices) + 2))
     timed: list[NDArray[np.int16]] = []
     for slice_ in slices:
         context.progress(
             0.6 + 0.4 * len(timed) / len(slices), f"testing predicted conflicts in slice {slice_}"
         )
-        tester = calibrated(context, slice_, offsets[predicted_slices == slice_])
+        tester = calibrated(context, slice_, offsets[order[starts[slice_] : starts[slice_ + 1]]])
         lines = whole_lines(context.atlas, tester.lines)
         sets = index.sets(physical_addresses(page_frames, lines))
         timed.append(time_conflicts(tester, lines, sets, -(-trials // len(slices))))

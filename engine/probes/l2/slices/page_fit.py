@@ -98,7 +98,7 @@ def with_page_bits(pages: PageMap) -> SliceHash:
         change_by_carry.append(int(changes[steps[half]]))
         steps = steps[1 - half :: 2]
     if len(change_by_carry) == 1:
-        raise InconclusiveError(f"no {_MIN_RUN_PAGES} pages in a row are physically contiguous")
+        raise InconclusiveError(f"the buffer has no run of {_MIN_RUN_PAGES} physically contiguous pages")
     keys = np.bitwise_xor(change_by_carry[1:], change_by_carry[:-1])
     page_bits = 1 << PAGE_BITS + np.arange(len(keys))
 

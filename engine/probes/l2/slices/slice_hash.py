@@ -39,7 +39,9 @@ from gematlas.engine.probes.l2.slices.page_fit import (
 
 _PAGE_LINES = np.arange(0, PAGE, LINE)
 _FIRST_PAGES = 4
-"""Four consecutive pages show the whole of a period of 47 windows."""
+"""Four pages show a short period several times over."""
+_MAX_SHORT_PERIOD = 16
+"""A longer period may not recur within a page, so labelling then starts with twice as many pages."""
 _RETRY_DRIFT_CYCLES = 3 * DRIFT_CYCLES
 _MIN_KNOWN_PAGES = 0.99
 """Labelling stops once the fit gives this share of the buffer's pages a key and a phase."""
@@ -117,7 +119,10 @@ def _label_until_explained(
             context.device, context.atlas, buffer, settings.repeats, drift_cycles=labeller.drift_cycles
         )
     labeller.progress = lambda: context.progress(0.2 + 0.4 * len(labels) / settings.pages, "labelling pages")
-    wanted = _FIRST_PAGES
+    # The period is as a rule the odd factor of the slice count.
+    slices = context.atlas.value(schema.L2_SLICES)
+    long_period = slices // (slices & -slices) > _MAX_SHORT_PERIOD
+    wanted = min(2 * _FIRST_PAGES if long_period else _FIRST_PAGES, settings.pages)
     while True:
         if len(labels) < wanted:
             labels = np.concatenate([labels, labeller.slices(_lines_of(range(len(labels), wanted)))])
