@@ -23,6 +23,7 @@ from gematlas.engine.devices.program import Pace, Program
 N = TypeVar("N", int, Ints)
 
 MAX_LAUNCH_SECONDS = 0.9
+"""This leaves a tenth of the watchdog's second for the launch itself."""
 
 # These are worst cases in SM cycles, in which every access misses in a far partition.
 _MISS_CYCLES = 1500

@@ -30,11 +30,13 @@ T = TypeVar("T")
 _BUFFER_PER_L2 = 16
 """A buffer this many times the size of L2 has enough lines of every set for several eviction sets."""
 _MIN_BUFFER_PER_L2 = 8
+"""If memory is short, this is still enough to sort a slice, which takes five times its capacity."""
 _FLUSH_PER_L2 = 3
 """Reading this many times the size of L2 overflows every set, even under an uneven hash."""
 _OVERHEAD_SAMPLES = 256
 _WARM_UP_SAMPLES = 8
 _MAX_WARM_UP_ROUNDS = 50
+"""The limit ends the warm-up on a card whose clock never settles, such as one that is throttled."""
 _SUSTAINED_BLOCKS = 1024
 """Each SM moves this many stream blocks, so that the start and the end take under 1% of the time."""
 _MAX_CLOCK_DRIFT = 0.005

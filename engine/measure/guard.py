@@ -14,6 +14,7 @@ T = TypeVar("T")
 OVERRIDE = "GEMATLAS_ALLOW_DISTURBED"
 """With this variable set to 1, disturbed results are kept, and are marked."""
 MAX_ATTEMPTS = 3
+"""A process that disturbs three attempts in a row is unlikely to stop soon."""
 POLL_SECONDS = 0.1
 """A poll takes a few milliseconds, so at this interval it costs a few per cent of the time."""
 QUIET_SECONDS = 0.2

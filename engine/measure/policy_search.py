@@ -19,6 +19,7 @@ _REPEATED_SEQUENCES = 10
 _CONFIRMATIONS = 3
 _LENGTH_PER_WAY = 16
 _MIN_LENGTH = 100
+"""Even with few ways, a sequence needs this many accesses for similar policies to diverge."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _SIGMAS_PER_MEDIAN_DEVIATION = 1.4826
 _OUTLIER_SIGMAS = 5
 """Fewer than one normal sample in a million lies further from the median."""
 _MIN_SAMPLES = 3
+"""With fewer samples, the median cannot reject an outlier."""
 _MIN_GAP_SIGMAS = 6
 """Halfway between two levels this far apart, a threshold misjudges about one sample in a thousand."""
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from gematlas.engine.devices.cuda import kernels
 
 FIRST_FILES = ("fill", "stream", "watch", "clocks", "latency_map", "contention", "program", "pointer_chase")
-"""Of kernels/, in the order in which a run comes to them."""
+"""These are files of kernels/, in the order in which a run needs them."""
 
 
 def head_start(device: str) -> None:

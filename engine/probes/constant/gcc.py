@@ -208,7 +208,7 @@ PROBE = Probe(
     measure=measure,
     infer=infer,
     presets={"full": {"accesses": 12_800}},
-    seconds=Seconds(card=1.6, twin=1.5),
+    seconds=Seconds(card=1.4, twin=3.0),
     kernels=(generate_code_blocks,),
     loops=(Loop.POLICIES,),
     checks=(GCC_WAYS_CHECK,),

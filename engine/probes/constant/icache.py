@@ -172,7 +172,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.3, twin=0.7),
+    seconds=Seconds(card=0.3, twin=0.3),
     kernels=(generate_code_blocks,),
     checks=(CODE_SIZES_CHECK,),
 )

@@ -256,7 +256,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.6, twin=1.0),
+    seconds=Seconds(card=0.6, twin=0.5),
     kernels=(_generate_first_kernel,),
     loops=(Loop.POLICIES,),
     checks=tuple(map(index_check, CACHES)),

@@ -27,6 +27,7 @@ _VICTIM_KEYS = (schema.L1_VICTIMS_OTHER_SET, schema.L1_VICTIMS_OLDEST_WAY, schem
 _MIN_VICTIMS = 100
 """Fewer victims than this could be slow hits."""
 _MIN_BIAS_SIGMAS = 5
+"""An unbiased choice of victims shows a difference this large less than once in a million runs."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _capacities(passes: Ints, limit: float) -> dict[int, int]:
         _, counts, excess = passes[passes[:, 0] == request].T
         held = int(counts[excess < limit].max(initial=0))
         if counts[excess >= limit].min(initial=1 << 30) != held + 1:
-            raise InconclusiveError("laps do not turn from hits to misses at one length")
+            raise InconclusiveError("passes do not turn from hits to misses at one size of the working set")
         found[int(request)] = held
     return found
 

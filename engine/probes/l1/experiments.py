@@ -23,12 +23,15 @@ CARVE_OUT = 16 * KIB
 MIN_AGREEMENT = 0.999
 """An index must predict this share of fresh conflict tests. One wrong bit would fail far more."""
 _MAX_RANGE_BITS = 46
+"""A process has 47 bits of virtual addresses, so no free range is larger than half of them."""
 _MIN_RANGE_BITS = 30
+"""A range of 1 GiB would show hardly more address bits than the probes' own buffer."""
 _RANDOM_PAGES = 40
 _LINES_PER_WAY = 8
 _MAX_LINES = 1 << 14
 """This is 2 MiB, eight times the largest known L1."""
 _MAX_SEARCHES = 4
+"""This allows one stall to spoil a search, wherever it falls."""
 _MAX_EXCESS_PER_PENALTY = 1 / 8
 """A pass without a miss takes exactly as long as the control. One miss adds much less than the miss penalty,
 because the loop's own work overlaps it and the fastest pass is the one that misses to the nearest slice."""

@@ -203,6 +203,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=1.0, twin=1.5),
+    seconds=Seconds(card=0.5, twin=0.8),
     checks=(INDEX_CHECK,),
 )

@@ -14,6 +14,7 @@ from gematlas.engine.measure.errors import InconclusiveError
 
 _ADDRESS_BITS = 62
 _MAX_INDEX_BITS = 12
+"""Known L1 caches have up to 9. More would mean that too few congruent lines were found."""
 _MIN_OVERFLOW_MISS_RATE = 0.25
 """Slices that get 1.5 times the lines that they hold miss on at least a third of them."""
 

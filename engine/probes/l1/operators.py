@@ -169,6 +169,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.2, twin=0.5),
+    seconds=Seconds(card=0.1, twin=0.2),
     repeat_check="l1.operators",
 )

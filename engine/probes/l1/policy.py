@@ -34,7 +34,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.6, twin=0.7),
+    seconds=Seconds(card=0.6, twin=0.1),
     loops=(Loop.POLICIES,),
     cache_sets={"l1": experiments.l1_set},
 )

@@ -22,6 +22,7 @@ from gematlas.engine.probes.system import knee_names
 from gematlas.engine.probes.system.knee_names import Curve
 
 _MIN_FOOTPRINT = STREAM_BLOCK // 4
+"""This lies several doublings below the smallest L1, so that L1 has a plateau."""
 _MAX_FOOTPRINT_PER_L2 = 3
 """This leaves more than a doubling for the DRAM plateau."""
 _CARD_RANGE = 64
@@ -130,5 +131,5 @@ PROBE = Probe(
     measure=measure,
     infer=infer,
     presets={"quick": {}},
-    seconds=Seconds(card=0.3, twin=1.5),
+    seconds=Seconds(card=0.3, twin=3.0),
 )

@@ -26,6 +26,7 @@ _CHUNK = 64 * MIB
 """This is also the widest stride, which must be wider than an entry. The largest known ones cover 32 MiB."""
 _STEPS_PER_DOUBLING = 8
 _MIN_TIMED_LOADS = 512
+"""A short pass is repeated up to this many loads, so that noise moves its mean by well under a cycle."""
 _WARM_REPEATS = 128
 _LINES_PER_WARM_PROGRAM = 32
 _CLIP_QUANTILE = 0.99

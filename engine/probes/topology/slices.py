@@ -252,6 +252,6 @@ PROBE = Probe(
     measure=measure,
     infer=infer,
     presets={"quick": {}},
-    seconds=Seconds(card=1.2, twin=0.5),
+    seconds=Seconds(card=0.8, twin=0.5),
     finds_layout=True,
 )

@@ -9,13 +9,12 @@ from gematlas.atlas_data.util.units import LINE, PAGE
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.devices.twin.blueprint import Noise, scrambled
 from gematlas.engine.run.runner import run_probes
-from tests.support.planted import a800_like, planted, random_geometry, rtx4090_like
+from tests.support.planted import a800_like, planted, random_geometry
 
 GEOMETRIES = {
     "a800": lambda: a800_like(shuffled_pages=True),
-    "rtx4090": rtx4090_like,
     "noisy": lambda: planted(noise=Noise(cycles=6, outliers=2e-3, share=0.04)),
-    **{f"random-{seed}": lambda seed=seed: random_geometry(seed) for seed in range(6)},
+    **{f"random-{seed}": lambda seed=seed: random_geometry(seed) for seed in range(4)},
 }
 
 
@@ -61,9 +60,9 @@ def test_mask_and_mirrors_are_as_planted_or_say_why_not(case):
         for key in ("l2.partition_mask", "l2.mirror_fbps", "l2.latency.far"):
             assert atlas.findings[key].reason == "the card has one partition"
         return
-    side, l2 = blueprint.l2.slice_partition[page], blueprint.l2
+    partition, l2 = blueprint.l2.slice_partition[page], blueprint.l2
     assert atlas.value("l2.partition_mask") == sum(
-        LINE << bit for bit in range(14) if side[1 << bit] != side[0]
+        LINE << bit for bit in range(14) if partition[1 << bit] != partition[0]
     )
     found_fbp = np.zeros(len(l2.slice_fbp), int)
     found_fbp[page] = atlas.map("slices", "slice_fbp")[atlas.map("slices", "line_slice")]

@@ -267,7 +267,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=1.5, twin=1.5),
+    seconds=Seconds(card=0.8, twin=1.0),
     loops=(Loop.CACHES,),
     checks=COHERENCE_CHECKS,
 )

@@ -121,6 +121,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.3, twin=0.5),
+    seconds=Seconds(card=0.5, twin=0.6),
     finds_placement=True,
 )

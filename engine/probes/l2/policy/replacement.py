@@ -232,7 +232,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=1.5, twin=1.5),
+    seconds=Seconds(card=0.8, twin=1.0),
     loops=tuple(Loop),
     checks=REPLACEMENT_CHECKS,
     cache_sets={"l2": l2_set},

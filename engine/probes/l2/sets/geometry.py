@@ -69,7 +69,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
         ),
         "crowding": Array(
             np.array(sweeps),
-            ("slice", "crowd", "repeat"),
+            ("slice", "other lines", "repeat"),
             "cycles",
             "Latency of a line after 0, 1, 2... other lines of its set",
         ),
@@ -213,5 +213,5 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.6, twin=1.5),
+    seconds=Seconds(card=0.3, twin=0.8),
 )

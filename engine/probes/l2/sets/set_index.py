@@ -324,7 +324,7 @@ PROBE = Probe(
     measure=measure,
     infer=infer,
     presets={"full": {"memory": ALL_MEMORY, "trials": 10_000}},
-    seconds=Seconds(card=2.5, twin=2.5),
+    seconds=Seconds(card=3.0, twin=3.5),
     checks=CHECKS,
     finds_placement=True,
 )

@@ -33,6 +33,7 @@ _MIN_DRAWN = 512
 """In a slice with few ways, twice the capacity would by chance leave some sets short of lines."""
 _TRIALS_PER_SET = 2
 _MIN_TRIALS = 64
+"""A slice with few sets still gets enough tests that one error does not fail it."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,6 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=0.8, twin=1.5),
+    seconds=Seconds(card=0.6, twin=1.2),
     finds_placement=True,
 )

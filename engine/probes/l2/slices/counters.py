@@ -32,6 +32,7 @@ _PASSES = 256
 _MIN_BUSIEST_SHARE = 0.998
 """This allows for the launch's own atomics, and for four wrong lines of the 2,048."""
 _MAX_CONTROL_ERROR = 0.02
+"""The control only has to tell two slices from one, so it can be loose."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 Labels = NDArray[np.int16]
 
@@ -23,10 +24,6 @@ def renaming(labels: Labels, others: Labels, slice_class: NDArray[np.integer]) -
     Latency identifies a slice in any allocation unless it has look-alikes, so only look-alikes may exchange
     numbers. The last entry is -1, so that unknown labels stay unknown.
     """
-    from scipy.optimize import (
-        linear_sum_assignment,  # It is slow to import, and every start loads the probes.
-    )
-
     count, both = len(slice_class), (labels >= 0) & (others >= 0)
     overlap = np.bincount(labels[both].astype(np.int64) * count + others[both], minlength=count * count)
     allowed = np.where(slice_class[:, None] == slice_class, overlap.reshape(count, count), -np.inf)

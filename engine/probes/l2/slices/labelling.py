@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
@@ -125,8 +126,6 @@ class Labeller:
 
     def _choose_references(self, members: Offsets, lines: Offsets) -> None:
         """Clusters a sample of lines by contention, and matches the clusters with the member slices."""
-        from scipy.optimize import linear_sum_assignment  # It is slow to import, and every start loads this.
-
         sample = np.random.default_rng(0).permutation(lines)[: _SAMPLE_LINES_PER_SLICE * len(members)]
         unassigned, clusters = np.ones(len(sample), bool), []
         for index in range(len(sample)):

@@ -38,9 +38,9 @@ def known_hash(atlas: Atlas) -> SliceHash:
 
 
 def buffer_pages(context: ProbeContext) -> PageMap:
-    """The slices of the context's buffer, whether or not it is the one that the hash was found on."""
+    """Returns the page map of the context's buffer. It is timed, unless the hash was found on this buffer."""
 
-    def fix() -> PageMap:
+    def find() -> PageMap:
         hash = known_hash(context.atlas)
         if (
             context.atlas.l2.pages
@@ -53,7 +53,7 @@ def buffer_pages(context: ProbeContext) -> PageMap:
             raise InconclusiveError("the timings of this buffer match the atlas's slice hash on no page")
         return follow_run(pages)[0]
 
-    return context.kept("page map", fix)
+    return context.kept("page map", find)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class BufferMap:
 
     atlas: Atlas
     _origin: int
-    """Of the array's first element, in bytes from the start of the first page that the array touches."""
+    """The offset of the array's first element from the start of the first page that the array touches."""
     _extent: range
     _first_whole_page: int
     whole_pages: PageMap
@@ -71,7 +71,7 @@ class BufferMap:
     _owner: Any
 
     def locate(self, offsets: ArrayLike) -> Location:
-        """Byte offsets from the array's first element to arrays of places; -1 is unknown, or outside it."""
+        """Locates byte offsets from the array's first element. Unknown places and those outside it are -1."""
         places = whole_offsets(offsets) + self._origin
         slices = self.whole_pages.slices(places - self._first_whole_page * PAGE)
         for page, labels in self._ends.items():
@@ -81,7 +81,7 @@ class BufferMap:
         return self.atlas.l2.describe(slices)._replace(set=sets)
 
     def page_map(self) -> NDArray[np.int64]:
-        """What the `cuda-header` export takes, in host memory. `cupy.asarray` brings it to a kernel."""
+        """Returns the table that the `cuda-header` export takes. `cupy.asarray` copies it to the card."""
         return packed_page_map(self.atlas, self._origin, self._extent, self.whole_pages, self._ends)
 
     @cached_property
@@ -109,7 +109,7 @@ def _is_tensor(array: Any) -> bool:
 
 
 def array_extent(array: Any) -> tuple[int, range]:
-    """The address of the array's first element, and the addresses from its lowest byte to its highest."""
+    """Returns the address of the array's first element, and the range of addresses that it spans."""
     if _is_tensor(array):
         if not array.is_cuda:
             raise MappingError(f"The tensor is on the device {array.device}. Move it to the card first.")
@@ -121,7 +121,7 @@ def array_extent(array: Any) -> tuple[int, range]:
         kind = f"{type(array).__module__}.{type(array).__name__}"
         raise MappingError(f"map_buffer takes a CuPy array or a PyTorch tensor, not a {kind}.")
     if not all(array.shape):
-        raise MappingError("The array is empty, so it lies nowhere.")
+        raise MappingError("The array is empty, so there is nothing to map.")
     reaches = [(length - 1) * stride for length, stride in zip(array.shape, strides, strict=True)]
     below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
     return first, range(first + below, first + above + element)
@@ -156,7 +156,7 @@ def _time_extent(device: Device, atlas: Atlas, buffer: Buffer, start: int, origi
         ends[page][lines // LINE] = label_part(hash, slice_class, anchors, classes, lines)
     if len(whole) and (pages.keys < 0).all():
         raise MappingError(
-            "No page of the array times as the atlas predicts. Is it in ordinary device memory, and is the "
-            "card idle and at the clocks at which it was probed?"
+            "No page of the array has the latencies that the atlas predicts. Is it in ordinary device "
+            "memory, and is the card idle and at the clocks at which it was probed?"
         )
     return BufferMap(atlas, origin, range(start, buffer.size), whole.start, pages, ends, buffer.owner)

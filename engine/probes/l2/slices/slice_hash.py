@@ -222,7 +222,7 @@ PROBE = Probe(
     measure=measure,
     infer=infer,
     presets={"full": {"checks": 100_000}},
-    seconds=Seconds(card=1.8, twin=1.0),
+    seconds=Seconds(card=3.0, twin=2.0),
     checks=CHECKS,
     finds_layout=True,
     finds_placement=True,

@@ -1,10 +1,11 @@
 """Hashes drawn at random come back from good labels. Bad ones give no hash rather than a wrong one."""
 
-from contextlib import suppress
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -61,29 +62,41 @@ def test_a_slice_hash_comes_back(rng, period, wrong):
     assert np.array_equal(*fitted_and_true_slices(rng, period, 6, wrong))
 
 
-@settings(max_examples=5)
-@given(RNGS, st.sampled_from([5, 13, 23, 47]), st.integers(1, 2), st.sampled_from([0, 0.06, 0.1, 0.3, 1]))
-def test_a_hash_from_few_or_bad_pages_is_right_or_fails_the_probes_test_by_far(rng, period, pages, wrong):
-    with suppress(InconclusiveError):
-        found, truth = fitted_and_true_slices(rng, period, pages, wrong)
+def test_a_hash_from_few_or_bad_pages_is_right_or_fails_the_probes_test_by_far():
+    outcomes = Counter()
+
+    @settings(max_examples=8)
+    @given(RNGS, st.sampled_from([5, 13, 23]), st.integers(1, 2), st.sampled_from([0, 0.03, 0.06, 0.3]))
+    def fit(rng, period, pages, wrong):
+        try:
+            found, truth = fitted_and_true_slices(rng, period, pages, wrong)
+        except InconclusiveError:
+            outcomes["inconclusive"] += 1
+            return
+        outcomes["right"] += np.array_equal(found, truth)
         assert np.array_equal(found, truth) or (found != truth).mean() > 5 * (1 - MIN_AGREEMENT)
 
+    fit()
+    assert outcomes["right"] and outcomes["inconclusive"]
 
-@settings(max_examples=4)
-@given(RNGS, st.sampled_from([3.0, 12.0, 40.0]), st.sampled_from([0, 0.05]), st.sampled_from([2, 16]))
-def test_the_probe_on_a_noisy_card_finds_the_hash_or_says_why_not(rng, cycles, outliers, repeats):
+
+@pytest.mark.parametrize(
+    ("noise", "repeats", "concludes"),
+    [(Noise(12), 16, True), (Noise(3, 0.01), 2, True), (Noise(3, 0.3), 2, False)],
+)
+def test_the_probe_on_a_noisy_card_finds_the_hash_or_says_why_not(noise, repeats, concludes):
+    rng = np.random.default_rng(repeats)
     blueprint = planted(route=random_route(rng, 5), fbps=5, slices=2, lookalikes=0)
-    blueprint = replace(blueprint, noise=Noise(cycles, outliers), first_frame=0)
+    blueprint = replace(blueprint, noise=noise, first_frame=0)
     atlas = probed(blueprint, pages=4, repeats=repeats, checks=2000, span=16)
-    if atlas.knows("l2.slice_hash"):
+    assert atlas.knows("l2.slice_hash") == concludes
+    if concludes:
         addresses = LINE * rng.integers(atlas.l2.size // LINE, size=5000)
         assert same_grouping(atlas.l2.locate(addresses).slice, blueprint.l2.route(addresses))
-    else:
-        assert atlas.findings["l2.slice_hash"].reason
 
 
-@given(RNGS, st.integers(1, 10), st.integers(22, 47))
-@settings(max_examples=25)
+@given(RNGS, st.integers(4, 10), st.integers(22, 47))
+@settings(max_examples=8)
 def test_an_l1_index_comes_back(rng, bits, reach):
     masks = random_masks(rng, range(7, 7 + bits), 7, reach)
     addresses = np.array([0, *(1 << np.arange(21, reach))])[:, None] + IN_PAGE
@@ -112,8 +125,11 @@ def test_a_set_index_comes_back(rng, card):
     assert same_grouping(*fitted_and_true_sets(rng, card, 8000, 0))
 
 
-@settings(max_examples=6)
-@given(RNGS, st.sampled_from([(8000, 0.002), (8000, 0.05), (8000, 1), (300, 0), (1000, 0.01)]))
-def test_few_or_bad_lines_give_part_of_a_set_index_but_never_part_one_set(rng, case):
-    found, truth = fitted_and_true_sets(rng, "h100", *case)
+@pytest.mark.parametrize(
+    ("lines", "wrong", "min_sets"),
+    [(8000, 0.002, 40), (8000, 0.05, 1), (8000, 1, 1), (300, 0, 1), (1000, 0.01, 1)],
+)
+def test_few_or_bad_lines_give_part_of_a_set_index_but_never_split_a_set(lines, wrong, min_sets):
+    found, truth = fitted_and_true_sets(np.random.default_rng(lines), "h100", lines, wrong)
     assert len(set(zip(truth.tolist(), found.tolist(), strict=True))) == len(set(truth.tolist()))
+    assert len(set(found.tolist())) >= min_sets

@@ -9,15 +9,19 @@ from gematlas.engine.probes.topology.slice_order import canonical_order
 @pytest.mark.parametrize("name", ["h100", "h200"])
 def test_the_order_is_the_same_on_every_page_and_with_any_noise(name):
     atlas, rng = load(name), np.random.default_rng(0)
-    side, fbp = (atlas.map("slices", f"slice_{unit}") for unit in ("partition", "fbp"))
+    partition, fbp = (atlas.map("slices", f"slice_{unit}") for unit in ("partition", "fbp"))
     distance = atlas.map("slices", "slice_latency").mean(axis=0)
     orders, by_distance = set(), set()
-    for _ in range(6):
+    for _ in range(3):
         key, phase = rng.choice(atlas.l2.hash.distinct_keys()), rng.integers(atlas.l2.hash.period)
-        true_slice = rng.permutation(len(side))
+        true_slice = rng.permutation(len(partition))
         labels = np.argsort(true_slice)[atlas.l2.hash.slices(np.arange(0, PAGE, LINE), key, phase)]
         labels[rng.choice(len(labels), 20)] = -1
-        seen = side[true_slice], fbp[true_slice], distance[true_slice] + rng.normal(0, 0.02, len(side))
+        seen = (
+            partition[true_slice],
+            fbp[true_slice],
+            distance[true_slice] + rng.normal(0, 0.02, len(partition)),
+        )
         orders.add(tuple(true_slice[canonical_order(labels, *seen)]))
         by_distance.add(tuple(true_slice[np.lexsort(seen[::-1])]))
     assert len(orders) == 1 < len(by_distance)

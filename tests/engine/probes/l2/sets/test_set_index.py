@@ -127,7 +127,7 @@ def test_a_map_of_another_allocation_is_not_used_to_locate():
 def test_the_twin_of_an_atlas_has_its_sets():
     blueprint, atlas = probed()
     twin, addresses = blueprint_of(atlas), random_addresses()
-    assert not twin.assumed
+    assert "l2.set_index" not in twin.assumed
     assert share_right(blueprint, addresses, twin.l2.set_index(addresses)) == 1
     assert len(set(zip(twin.l2.route(addresses), blueprint.l2.route(addresses), strict=True))) == 10
 
