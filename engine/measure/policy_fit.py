@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,14 @@ def score(policy: Policy, sequences: NDArray[Any], hits: Hits, settle: int = 0) 
 
 def ranking(ways: int, sequences: NDArray[Any], hits: Hits, settle: int) -> dict[Policy, Score]:
     """Returns the deterministic policies, best first. Among equals, the simpler comes first."""
+    return dict(_ranking(ways, sequences.astype(np.int64).tobytes(), hits.tobytes(), len(hits), settle))
+
+
+@lru_cache(1)
+def _ranking(ways: int, line_data: bytes, hit_data: bytes, count: int, settle: int) -> dict[Policy, Score]:
+    """A probe's measurement and its inference rank the same sequences, so the last ranking is cached."""
+    sequences = np.frombuffer(line_data, np.int64).reshape(count, -1)
+    hits = np.frombuffer(hit_data, np.bool_).reshape(count, -1)
     policies = [policy for policy in library(ways) if policy.deterministic]
     with ThreadPoolExecutor(_THREADS) as pool:
         scores = pool.map(lambda policy: score(policy, sequences, hits, settle), policies)
