@@ -15,7 +15,7 @@ Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 _ACTIVATING_KEYS = (Qt.Key.Key_Space, Qt.Key.Key_Return, Qt.Key.Key_Enter)
 _CELL_PADDING = 16
-_MIN_WRAPPED_WIDTH = 120
+_MIN_WRAPPED_WIDTH = 64
 
 
 class _Model(QAbstractTableModel):

@@ -12,10 +12,12 @@ from gematlas.app.views.names import ViewError
 from gematlas.app.views.slices.folded import Fold
 from gematlas.app.views.theme import LIGHT
 from gematlas.atlas_data import load
+from gematlas.atlas_data.model.dram import locate_in_dram
 from gematlas.atlas_data.model.hash_equations import physical_address_of, slice_equations
-from gematlas.atlas_data.util.units import KIB, LINE, MIB
+from gematlas.atlas_data.util.units import GIB, KIB, LINE, MIB
 from tests.app.views.by_hand import evaluate
 from tests.app.views.wired import LINE_SLICE, wired
+from tests.support.planted_dram import with_dram
 
 CARDS = ("h100", "h200")
 bundled = cache(load)
@@ -32,7 +34,7 @@ def equations(shown):
 def test_the_h100_sends_0x21000000_to_the_slice_that_its_equations_give(show):
     shown = show(bundled("h100"), "hashes", "address=0x21000000", "space=physical")
     assert evaluate(equations(shown), 0x21000000)["slice"] == 39
-    assert "The physical address 0x21000000 goes to L2 slice 39, set 294." in shown.text
+    assert re.search("The physical address 0x21000000 goes to L2 slice 39, set 294[.,]", shown.text)
     assert (
         "Offset 0x0 in the probed buffer is the physical address 0x21000000,"
         in show(bundled("h100"), "hashes").text
@@ -153,7 +155,9 @@ def test_every_line_folds_onto_the_cell_that_has_its_slice(card):
 
 def test_a_flip_in_the_set_index_also_says_that_the_slice_changes(show):
     shown = show(bundled("h100"), "hashes", "l2-set", "address=0x42000000", "space=physical", "flip=0x100")
-    assert "Flipping a8 gives the physical address 0x42000100: L2 slice 52 → 46, set 59." in shown.text
+    assert re.search(
+        "Flipping a8 gives the physical address 0x42000100: L2 slice 52 → 46, set 59[.,]", shown.text
+    )
 
 
 def test_a_bit_that_only_counts_windows_is_not_called_unused(show):
@@ -165,3 +169,14 @@ def test_a_flipped_bit_is_highlighted(show):
     shown = show(wired(), "hashes", "flip=0x400")
     cell = [spot for spot in shown._diagram.spots if spot.tip.startswith("a10 ")][-1].area
     assert shown.colour(cell.left() + 3, cell.center().y()) == HIGHLIGHT
+
+
+def test_the_walk_goes_on_to_the_dram_bank_and_row(show):
+    atlas, addresses = with_dram(), random_numbers(8 * GIB, 500)
+    banks, rows = (part.tolist() for part in locate_in_dram(atlas, addresses))
+    assert min(banks) >= 0
+    lines = equations(show(atlas, "hashes", "dram-bank"))
+    by_hand = [evaluate(lines, address) for address in addresses]
+    assert [(values["bank"], values["row"]) for values in by_hand] == list(zip(banks, rows, strict=True))
+    shown = show(atlas, "hashes", f"address={addresses[0]}", "space=physical")
+    assert f"DRAM bank {banks[0]}, row {rows[0]}." in shown.text
