@@ -4,6 +4,7 @@ import gc
 import signal
 import sys
 from functools import partial
+from importlib import import_module
 from types import TracebackType
 
 from PySide6.QtCore import QTimer
@@ -12,6 +13,7 @@ from PySide6.QtWidgets import QApplication
 from gematlas.app.support.failures import explain, wants_tracebacks
 from gematlas.app.window.main_window import MainWindow
 from gematlas.app.window.state.library import Library
+from gematlas.app.window.state.work import Task
 from gematlas.app.window.widgets.plain import complain
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store.atlas_files import bundled_names
@@ -34,6 +36,8 @@ def _after_first_page(window: MainWindow) -> None:
     """Does what can wait until the first page is on the screen."""
     if window.isVisible():
         window.devices.search()
+        # Otherwise the first page that names a probe would block while the probes are imported.
+        Task(window).start(lambda _: import_module("gematlas.engine.probes.catalogue"))
     # What is loaded by now is never freed, and scanning it in every collection would delay frames.
     gc.freeze()
 

@@ -37,7 +37,6 @@ from gematlas.app.window.widgets.plain import Label, complain, tool_button
 from gematlas.app.window.widgets.progress import StatusProgress
 from gematlas.app.window.widgets.style import application_icon, apply_theme
 from gematlas.app.window.widgets.wording import origin_warning
-from gematlas.atlas_data import GemAtlasError
 
 if TYPE_CHECKING:
     from gematlas.app.window.compare.page import ComparePage
@@ -50,11 +49,11 @@ class MainWindow(QMainWindow):
     def __init__(self, library: Library) -> None:
         super().__init__()
         self.library = library
-        self.context = WindowContext(library)
+        self.context = WindowContext(library, self)
         self.job, self.devices = self.context.job, self.context.devices
         self.settings = Settings()
         apply_theme(self, self.settings.theme)
-        self.atlases = AtlasList(library)
+        self.atlases = AtlasList(self.context)
         self.address = AddressBar(library)
         self.banner = Label()
         self.sidebar = Sidebar()
@@ -103,7 +102,7 @@ class MainWindow(QMainWindow):
         self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.log_dock)
         self.log_dock.hide()
         for work, title in (
-            (self.atlases.reading, "Opening the atlas"),
+            (self.context.opener, "Reading the atlas"),
             (self.report.command, "Drawing the report"),
             (self.job, "Probing"),
         ):
@@ -119,14 +118,15 @@ class MainWindow(QMainWindow):
         context.logged.connect(self.log.record)
         context.page_requested.connect(self._show_requested)
         context.probe_requested.connect(self._run_missing_probes)
-        context.comparison_requested.connect(self._compare_with)
+        context.comparison_requested.connect(self._compare_with_original)
         context.report_requested.connect(self.report.save)
         context.views_changed.connect(self._update_controls)
         self.panes.changed.connect(self._update_controls)
         self.sidebar.chosen.connect(self.panes.show_section)
         self.sidebar.help.clicked.connect(self.show_help)
         self.library.changed.connect(self._show_atlas)
-        self.atlases.opened.connect(self.remember_file)
+        self.library.added.connect(self.remember_file)
+        context.opener.refused.connect(self._show_refusal)
         self.job.saved.connect(self._show_results)
         self.job.changed.connect(self._show_failure)
         QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
@@ -161,7 +161,7 @@ class MainWindow(QMainWindow):
         if Path(source).suffix.lower() == ".json":
             self._compare_with(Path(source))
         else:
-            self.atlases.open_file(source)
+            self.context.opener.open(source)
 
     def remember_file(self, opened: Opened | None) -> None:
         if opened is not None and not opened.bundled:
@@ -183,14 +183,17 @@ class MainWindow(QMainWindow):
         if not cast("ProbePage", self.pages["probe"]).complete_atlas(names.split()):
             self.show_page("probe")
 
-    def _compare_with(self, path: Path) -> None:
-        cast("ComparePage", self.pages["compare"]).compare_with(path)
+    def _compare_with_original(self, path: Path) -> None:
+        self._compare_with(path, other_first=True)
+
+    def _compare_with(self, path: Path, *, other_first: bool = False) -> None:
+        cast("ComparePage", self.pages["compare"]).compare_with(path, other_first=other_first)
         self.show_page("compare")
 
     def _show_atlas(self) -> None:
         current = self.library.current
         self.setWindowTitle(f"{current.label} – GemAtlas" if current else "GemAtlas")
-        self.banner.setText(origin_warning(current.atlas.card) if current else "")
+        self.banner.setText(origin_warning(current.atlas) if current else "")
         self.banner.setVisible(bool(self.banner.text()))
         self._update_controls()
 
@@ -202,12 +205,10 @@ class MainWindow(QMainWindow):
 
     def _show_results(self, path: Path, first: bool) -> None:
         """Makes a run's atlas the current one after its first probe. The user may then look at another."""
-        try:
-            self.library.open(path, show=first)
-        except GemAtlasError as error:
-            complain(self, "Cannot open the atlas", str(error))
-        else:
-            self.settings.remember_file(path.resolve())
+        self.context.opener.open(path, show=first)
+
+    def _show_refusal(self, reason: str) -> None:
+        complain(self, "Cannot open the atlas", reason)
 
     def _show_failure(self) -> None:
         if self.job.failed:
@@ -224,7 +225,7 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Cancels all work. The probes that finished are already in their file."""
-        owners = (self.context, self.devices, self)
+        owners = (self.devices, self)
         for owner in owners:
             for work in owner.findChildren(Work):
                 work.cancel()

@@ -33,6 +33,7 @@ class SideBySide(QWidget):
             page.pointed.connect(context.status)
             page.saved.connect(context.status)
             page.drawn.connect(context.views_changed)
+            page.probe_wanted.connect(self._probe)
             page.bar.picked.connect(self._forward_pick)
             page.bar.typed.connect(self._forward_text)
             half = QVBoxLayout()
@@ -40,8 +41,6 @@ class SideBySide(QWidget):
             half.addWidget(title)
             half.addWidget(page, 1)
             halves.addLayout(half, 1)
-        self.pages[0].probe_wanted.connect(context.probe_requested)
-        self.pages[1].probe_wanted.connect(self._probe_second)
         self._context = context
         self._copy_selection(self._shared)
         for library in (self._shared, *self._libraries):
@@ -54,10 +53,10 @@ class SideBySide(QWidget):
                 library.opened = [opened]
                 library.show(0)
 
-    def _probe_second(self, name: str) -> None:
-        """Probes add to the current atlas, so the second atlas becomes the current one first."""
-        if (second := self._libraries[1].current) is not None:
-            self._shared.add(second)
+    def _probe(self, name: str) -> None:
+        """Probes add to the current atlas, so the atlas of the asking half becomes the current one."""
+        if (opened := self._libraries[self.sender() is self.pages[1]].current) is not None:
+            self._shared.add(opened)
             self._context.probe_requested.emit(name)
 
     def _on_selection(self) -> None:

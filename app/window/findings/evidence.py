@@ -52,7 +52,9 @@ def _facts(atlas: Atlas, key: str) -> dict[str, str]:
         facts["Probe"] = probe_title(record.probe)
         for heading, values in (("Parameters", record.parameters), ("Conditions", record.conditions)):
             lines = [
-                f"{in_words(schema.label_of(name))}: {item}" for name, item in values.items() if item != ""
+                f"{in_words(schema.label_of(name))}: {format_quantity(item, '')}"
+                for name, item in values.items()
+                if item != ""
             ]
             facts[heading] = "\n".join(map(one_line, lines))
     return {heading: text for heading, text in facts.items() if text}

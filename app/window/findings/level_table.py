@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QTableView
 
 from gematlas.app.support.formatting import NO_VALUE, format_quantity, format_trust, format_value
 from gematlas.app.support.plain_words import plain_message
-from gematlas.app.window.findings.levels import Entry, Level
+from gematlas.app.window.findings.levels import Entry, Level, Link
 from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_height, style_rows
 from gematlas.app.window.widgets.wording import definitions_in
-from gematlas.atlas_data import Atlas
+from gematlas.atlas_data import Atlas, Status
 from gematlas.atlas_data.model.schema import Key
 from gematlas.atlas_data.util.text import one_line
 
@@ -33,21 +33,22 @@ def _cell(atlas: Atlas, entry: Entry) -> Cell:
     text = format_quantity(finding.value, "") if is_count else format_value(finding)
     trust = ", ".join(filter(None, [finding.status.value, format_trust(finding)]))
     tip = f"{entry.label} ({trust})\n{entry.meaning}\n{definitions_in(text)}".strip()
-    return Cell(text, tip, background="caution" * (finding.status == "hypothetical"))
+    return Cell(text, tip, background="caution" * (finding.status is Status.HYPOTHETICAL))
 
 
 class LevelTable(QTableView):
     finding_chosen = Signal(str)
     link_chosen = Signal(object)
 
-    def __init__(self, label: str, headings: Sequence[str]) -> None:
+    def __init__(self, label: str, headings: Sequence[str], link_count: int) -> None:
         super().__init__()
-        self.cells = CellModel(("Level", *headings, "View"))
+        self.cells = CellModel(("Level", *headings, "Views", *[""] * (link_count - 1)))
         self.levels: Sequence[Level] = []
         self._present: set[str] = set()
         self._content_widths: list[int] = []
         style_rows(self, self.cells)
         self.setAccessibleName(label)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectItems)
         self.setMouseTracking(True)
         self.copy = CopyAction(self)
         self.clicked.connect(self._follow)
@@ -71,8 +72,8 @@ class LevelTable(QTableView):
         name = Cell(
             INDENT * level.continues + level.name, definitions_in(level.name), bold=not level.continues
         )
-        link = Cell(level.link.text, f"Open the {level.link.text.lower()}", "accent")
-        return [name, *(_cell(atlas, entry) for entry in level.entries), link]
+        links = [Cell(link.text, colour="accent") for link in level.links]
+        return [name, *(_cell(atlas, entry) for entry in level.entries), *links]
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
@@ -93,23 +94,21 @@ class LevelTable(QTableView):
     def _fit_height(self) -> None:
         fit_height(self)
 
-    def _finding_at(self, index: QModelIndex) -> str:
-        entry = ("", *self.levels[index.row()].entries, "")[index.column()]
-        return entry if isinstance(entry, Key) and entry in self._present else ""
-
-    def _is_link(self, index: QModelIndex) -> bool:
-        return index.column() in (0, self.cells.columnCount() - 1)
+    def _target_at(self, index: QModelIndex) -> Link | str | None:
+        """Returns the link or the finding that a cell leads to. A level's name leads to its first view."""
+        level = self.levels[index.row()]
+        targets = level.links[0], *level.entries, *level.links
+        target = targets[index.column()] if index.column() < len(targets) else None
+        if isinstance(target, Key):
+            return target if target in self._present else None
+        return target if isinstance(target, Link) else None
 
     def _show_cursor(self, index: QModelIndex) -> None:
-        leads_on = self._is_link(index) or self._finding_at(index)
+        leads_on = self._target_at(index)
         self.viewport().setCursor(
             Qt.CursorShape.PointingHandCursor if leads_on else Qt.CursorShape.ArrowCursor
         )
 
     def _follow(self, index: QModelIndex) -> None:
-        if not index.isValid():
-            return
-        if self._is_link(index):
-            self.link_chosen.emit(self.levels[index.row()].link)
-        elif key := self._finding_at(index):
-            self.finding_chosen.emit(key)
+        if index.isValid() and (target := self._target_at(index)):
+            (self.link_chosen if isinstance(target, Link) else self.finding_chosen).emit(target)

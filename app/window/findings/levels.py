@@ -27,7 +27,7 @@ class Level:
     name: str
     entries: tuple[Entry, ...]
     """One for each heading of its table."""
-    link: Link
+    links: tuple[Link, ...]
     continues: bool = False
     """Whether it is another way to reach the level above it, such as a far hit."""
 
@@ -41,23 +41,28 @@ def _cache(scope: Entry, keys: CacheKeys, bandwidth: Entry = "") -> tuple[Entry,
     return scope, *geometry, keys.policy, keys.latency, bandwidth
 
 
+def _cache_links(keys: CacheKeys) -> tuple[Link, ...]:
+    return Link("Set map", "sets", (keys.name,)), Link("Evictions", "evictions", (keys.name,))
+
+
 def _constant_cache(name: str, keys: CacheKeys) -> Level:
     scope = schema.key_named(f"{keys.name}.shared_by")
-    return Level(name, _cache(scope, keys), Link("Set map", "sets", (keys.name,)))
+    return Level(name, _cache(scope, keys), _cache_links(keys))
 
 
 def cache_levels(atlas: Atlas) -> list[Level]:
     """Lists the data path from the SM outwards, and then the constant and instruction caches."""
     s = schema
-    curves, matrix = Link("Latency curves", "curves", ("footprint",)), Link("Latency matrix", "matrix")
-    code = Link("Latency curves", "curves", ("icache",))
+    curves = (Link("Latency curves", "curves", ("footprint",)),)
+    matrix = (Link("Latency matrix", "matrix"),)
+    code = (Link("Latency curves", "curves", ("icache",)),)
     shared = _without_sets("SM", s.CARD_SHARED_BYTES, s.SHARED_LATENCY, s.SHARED_READ_BANDWIDTH)
     far_hit = _without_sets("", "", s.L2_LATENCY_FAR, s.LINK_PARTITION_BANDWIDTH)
     dram = _without_sets("card", s.CARD_MEMORY_BYTES, s.DRAM_LATENCY_NEAR, s.DRAM_READ_BANDWIDTH)
     levels = [
-        Level("Shared memory", shared, Link("Topology", "topology")),
-        Level("L1", _cache("SM", s.L1_CACHE, s.L1_READ_BANDWIDTH), Link("Set map", "sets", ("l1",))),
-        Level("L2", _cache("card", s.L2_CACHE, s.L2_READ_BANDWIDTH), Link("Hash inspector", "hashes")),
+        Level("Shared memory", shared, (Link("Topology", "topology"),)),
+        Level("L1", _cache("SM", s.L1_CACHE, s.L1_READ_BANDWIDTH), _cache_links(s.L1_CACHE)),
+        Level("L2", _cache("card", s.L2_CACHE, s.L2_READ_BANDWIDTH), _cache_links(s.L2_CACHE)),
         Level("copy of a far line", _without_sets("", "", s.L2_LATENCY_COPY), matrix, continues=True),
         Level("far partition", far_hit, matrix, continues=True),
         Level("DRAM", dram, curves),
@@ -76,7 +81,7 @@ def tlb_levels(atlas: Atlas) -> list[Level]:
     families = schema.TLB_REACH, schema.TLB_ENTRIES, schema.TLB_ENTRY_BYTES, schema.TLB_MISS_CYCLES
     link = Link("Latency curves", "curves", ("tlb",))
     return [
-        Level(f"L{level} TLB", tuple(family(level) for family in families), link)
+        Level(f"L{level} TLB", tuple(family(level) for family in families), (link,))
         for level in range(1, atlas.value_or(schema.TLB_LEVELS, 0) + 1)
     ]
 

@@ -67,8 +67,8 @@ class OverviewPage(AtlasPage):
             "curves": Tile("Latency curves"),
             "hashes": Tile("Hash inspector"),
         }
-        self.caches = LevelTable("Levels of the hierarchy", CACHE_HEADINGS)
-        self.tlbs = LevelTable("TLBs", TLB_HEADINGS)
+        self.caches = LevelTable("Levels of the hierarchy", CACHE_HEADINGS, link_count=2)
+        self.tlbs = LevelTable("TLBs", TLB_HEADINGS, link_count=1)
         self.measure = primary_button("Measure what is missing")
         self.probe = primary_button("Probe a card")
         self._content = QWidget()

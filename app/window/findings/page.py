@@ -84,4 +84,4 @@ class FindingsPage(AtlasPage):
                 self.search.clear()
                 self.status.setCurrentIndex(0)
             self.tree.setCurrentItem(item)
-            self.tree.scrollToItem(item)
+            self.tree.scrollToItem(item, FindingTree.ScrollHint.PositionAtCenter)

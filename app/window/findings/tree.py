@@ -18,7 +18,7 @@ KEY_ROLE = Qt.ItemDataRole.UserRole
 VALUE_CHARACTERS = 20
 COLLAPSED_GROUPS = (schema.Group.WORKLOADS,)
 """These have over a hundred findings, which would bury the groups after them."""
-MARKED = (Status.INCONCLUSIVE, "hypothetical")
+MARKED = (Status.INCONCLUSIVE, Status.HYPOTHETICAL)
 
 
 def meaning_of(key: str) -> str:

@@ -66,7 +66,10 @@ SECTIONS = (
         "Compare",
         "compare",
         "Compare with another card or a hypothetical one",
-        (PageEntry("compare", "Compare", "What differs between two cards", "compare.page:ComparePage"),),
+        (
+            PageEntry("compare", "Compare", "What differs between two cards", "compare.page:ComparePage"),
+            PageEntry("what-if", "What if", "Make a hypothetical card", "compare.what_if:WhatIfPage"),
+        ),
     ),
     Section(
         "Hand over",

@@ -13,7 +13,6 @@ from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.layouts import row
 from gematlas.app.window.widgets.plain import narrow_list
 from gematlas.app.window.widgets.progress import ProgressRow
-from gematlas.atlas_data import GemAtlasError
 
 RELOAD_MS = 10_000
 """A study runs for many minutes, and its results so far are shown this often."""
@@ -22,7 +21,7 @@ RELOAD_MS = 10_000
 class AccuracyPage(QWidget):
     def __init__(self, context: WindowContext) -> None:
         super().__init__()
-        self._library, self._devices = context.library, context.devices
+        self._library, self._devices, self._opener = context.library, context.devices, context.opener
         self.view = ViewPage(VIEWS["accuracy"], context.library)
         self.command = Command(self)
         self.bench = QPushButton("Time workloads on")
@@ -95,7 +94,7 @@ class AccuracyPage(QWidget):
     def _reload(self) -> None:
         """Reads the atlas again if it has changed and is still open. The command reports a lost file."""
         if self._writing and self._writing in [item.path for item in self._library.opened]:
-            with suppress(GemAtlasError, OSError):
+            with suppress(OSError):
                 if (changed := self._writing.stat().st_mtime_ns) != self._last_change:
                     self._last_change = changed
-                    self._library.open(self._writing, show=False)
+                    self._opener.open(self._writing, show=False)

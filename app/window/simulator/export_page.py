@@ -22,6 +22,7 @@ from gematlas.atlas_data.formats import FORMATS, Format, existing_files, stale_w
 MAX_PREVIEW_CHARACTERS = 200_000
 MAX_PREVIEW_COLUMNS = 400
 """Qt takes seconds to lay out a line of a megabyte, so the preview of a long file is cut short."""
+FILE_NAME_CHARACTERS = 28
 MAX_NAMED_FILES = 4
 """A message names this many files, and counts the rest."""
 
@@ -77,20 +78,20 @@ class ExportPage(AtlasPage):
         self.progress = ProgressRow(self.task)
         self.result = Label()
         self.file = narrow_list("File to preview")
+        self.file.setMinimumContentsLength(FILE_NAME_CHARACTERS)
         self.preview = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
         self.preview.setFont(font(fixed=True))
         self.preview.setAccessibleName("Preview")
 
         self._form = form()
-        self._form.addRow("Format", row(self.format, self.report, stretched=self.format))
-        self._form.addRow("", self.summary)
+        self._form.addRow("Format", row(self.format, self.summary, stretched=self.summary))
         self._form.addRow("Base config", self.base)
         self._form.addRow("Folder", self.folder)
-        self._form.addRow("", row(self.write, self.progress, stretched=self.progress))
-        self._form.addRow("", self.result)
-        self._form.addRow("Preview", self.file)
         column = page_column(self)
         column.addLayout(self._form)
+        column.addLayout(row(self.write, self.progress, self.report, stretched=self.progress))
+        column.addWidget(self.result)
+        column.addLayout(row(styled("Preview", "heading"), self.file, None))
         column.addWidget(self.preview, 1)
 
         self.format.currentIndexChanged.connect(self.invalidate)
@@ -111,7 +112,7 @@ class ExportPage(AtlasPage):
         self._form.setRowVisible(self.base, chosen.dialect is not None)
         self._export = None
         self.file.clear()
-        self._say("" if current else NO_ATLAS)
+        self.result.say("" if current else NO_ATLAS)
         self.report.setEnabled(current is not None)
         if current is None:
             self.task.discard()
@@ -119,10 +120,6 @@ class ExportPage(AtlasPage):
             self.folder.suggest(f"{current.path.stem}-{chosen.name}")
             self.task.start(lambda _: _prepare(chosen, current.atlas, base), "Preparing the files…")
         self._enable()
-
-    def _say(self, text: str, *, warning: bool = False) -> None:
-        self.result.say(text, warning=warning)
-        self._form.setRowVisible(self.result, bool(text))
 
     def _enable(self) -> None:
         self.write.setEnabled(self._export is not None and not self.task.running)
@@ -140,25 +137,25 @@ class ExportPage(AtlasPage):
             self._export = result
             self.file.addItems(list(result.files))
             remarks = result.overlay.remarks if result.overlay else []
-            self._say(" ".join([*remarks, *export_summary(result.files)]))
+            self.result.say(" ".join([*remarks, *export_summary(result.files)]))
             self._enable()
         else:
-            self._say(result)
+            self.result.say(result)
 
     def _write(self) -> None:
         self._on_base()
         if (export := self._export) is None:
             return
         if self.folder.path is None:
-            self._say("Name the folder to write to.", warning=True)
+            self.result.say("Name the folder to write to.", warning=True)
             return
-        self._say("")
+        self.result.say("")
         folder = self.folder.path.absolute()
         try:
             if export.overlay:
                 export.overlay.refuse_to_replace_base(folder)
         except GemAtlasError as error:
-            self._say(str(error), warning=True)
+            self.result.say(str(error), warning=True)
             return
         there = existing_files(export.files, folder)
         question = f"{folder} already holds {name_files(there)}. Replace?"

@@ -9,6 +9,8 @@ from PySide6.QtCore import QObject, Signal
 from gematlas.app.window.state.devices import Devices
 from gematlas.app.window.state.job import Job
 from gematlas.app.window.state.library import Library
+from gematlas.app.window.state.opener import Opener
+from gematlas.atlas_data.util.paths import real
 
 if TYPE_CHECKING:
     from gematlas.app.window.views.view_page import ViewPage
@@ -23,15 +25,16 @@ class WindowContext(QObject):
     probe_requested = Signal(str)
     """Carries the names of the probes whose results the current atlas lacks, separated by spaces."""
     comparison_requested = Signal(Path)
-    """Carries the file to compare the current atlas with."""
+    """Carries the file of the atlas that the current one was made from."""
     report_requested = Signal()
     views_changed = Signal()
     """A view was drawn, shown or hidden."""
 
-    def __init__(self, library: Library) -> None:
-        super().__init__()
+    def __init__(self, library: Library, parent: QObject) -> None:
+        super().__init__(parent)
         self.library = library
         self.devices = Devices(library)
+        self.opener = Opener(self, library)
         self.job = Job(self)
         self.job.logged.connect(self.logged)
 
@@ -42,8 +45,8 @@ class WindowContext(QObject):
     def show_file(self, path: Path, page: str) -> None:
         """Makes the atlas of a file the current one if it is open, and goes to a page."""
         paths = [item.path for item in self.library.opened]
-        if path.resolve() in paths:
-            self.library.show(paths.index(path.resolve()))
+        if real(path) in paths:
+            self.library.show(paths.index(real(path)))
         self.show_page(page)
 
     def connect_view(self, view: "ViewPage") -> None:

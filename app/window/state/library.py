@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.util.paths import real
 from gematlas.atlas_data.util.text import one_line
 
 ATLAS_FILES = "Atlases (*.h5 *.hdf5);;All files (*)"
@@ -35,6 +36,8 @@ class Library(QObject):
     changed = Signal()
     """An atlas was opened, read again, closed or made the current one."""
     selected = Signal()
+    added = Signal(object)
+    """Carries an atlas that was not open before."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,7 +63,7 @@ class Library(QObject):
 
     def read(self, source: str | Path) -> Opened:
         """Reads a file, reusing the unchanged records of an open one. Any thread may call it."""
-        path = atlas_files.resolve(source).resolve()
+        path = real(atlas_files.resolve(source))
         earlier = next((item.atlas for item in tuple(self.opened) if item.path == path), None)
         return Opened(path, atlas_files.load(path) if earlier is None else atlas_files.reload(path, earlier))
 
@@ -71,6 +74,7 @@ class Library(QObject):
             self.opened[paths.index(fresh.path)] = fresh
         else:
             self.opened.append(fresh)
+            self.added.emit(fresh)
         if show or self.current is None or self.current.path == fresh.path:
             self.current = fresh
         self.changed.emit()

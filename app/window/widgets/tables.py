@@ -137,7 +137,8 @@ class CopyAction(QAction):
 
     def _copy(self) -> None:
         view = self._view
-        rows = sorted(view.selectionModel().selectedRows(), key=lambda at: (at.parent().row(), at.row()))
+        selected = {index.siblingAtColumn(0) for index in view.selectionModel().selectedIndexes()}
+        rows = sorted(selected, key=lambda at: (at.parent().row(), at.row()))
         columns = range(view.model().columnCount())
         lines = ["\t".join(row.siblingAtColumn(column).data() or "" for column in columns) for row in rows]
         QApplication.clipboard().setText("\n".join([self.caption, *lines]))

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from gematlas.app.window.state.job import State
-from tests.support.gestures import PATIENCE_MS, click, open_page, tick_only
+from tests.support.gestures import PATIENCE_MS, click, open_page, tick_only, wait_for_work
 from tests.support.intruders import INTRUSION
 
 SHARED_CARD = f"""
@@ -33,7 +33,7 @@ def test_a_shared_card_is_shown_before_during_and_after_a_run(qtbot, window, chi
     window.job.logged.connect(logged.append)
     tick_only(panel, "topology")
     click(panel.run)
-    qtbot.waitUntil(lambda: not window.job.running, timeout=PATIENCE_MS)
+    wait_for_work(window)
     assert window.job.state is State.FAILED
     assert INTRUSION in panel.progress.message.text()
     assert "Shared: 2 other processes have the card open." in logged

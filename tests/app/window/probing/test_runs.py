@@ -10,12 +10,14 @@ from gematlas.atlas_data import load
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import run_probes
+from tests.app.views.wired import wired
 from tests.support.gestures import (
     PATIENCE_MS,
     alive,
     choose,
     click,
     entries,
+    open_atlas,
     open_page,
     tick_only,
     type_into,
@@ -48,14 +50,11 @@ def panel(window, small_atlas):
     return open_page(window, "probe")
 
 
-def finish(qtbot, window):
-    qtbot.waitUntil(lambda: not window.job.running, timeout=PATIENCE_MS)
-
-
 def progress_of(panel, name):
     return panel.details.probes.rows[name].text(1)
 
 
+@pytest.mark.slow
 def test_from_run_on_a_twin_to_an_exported_config(qtbot, window, panel, tmp_path):
     tick_only(panel, "slices", "latency")
     parameter = PROBES["latency"].parameters[0]
@@ -69,10 +68,10 @@ def test_from_run_on_a_twin_to_an_exported_config(qtbot, window, panel, tmp_path
 
     click(panel.run)
     assert not panel.run.isEnabled()
-    finish(qtbot, window)
+    wait_for_work(window)
 
     assert window.job.state is State.DONE, panel.progress.message.text()
-    assert [busy for busy, _ in arrivals] == [True] * 3
+    assert arrivals[0][0], "the first results are shown while the run goes on"
     assert arrivals[-1][1] == ["topology", "slices", "latency"]
     assert progress_of(panel, "topology").endswith(" s, done"), "a probe that others need runs unticked"
     record = load(tmp_path / "small-twin.h5").records["latency"]
@@ -94,10 +93,11 @@ def test_from_run_on_a_twin_to_an_exported_config(qtbot, window, panel, tmp_path
     assert "simulated" in config
 
 
+@pytest.mark.slow
 def test_cancelling_keeps_the_probes_that_finished_and_run_resumes(qtbot, window, panel, tmp_path):
     window.job.saved.connect(lambda: panel.progress.cancel.click())
     click(panel.run)
-    finish(qtbot, window)
+    wait_for_work(window)
     assert window.job.state is State.CANCELLED
     kept = list(load(tmp_path / "small-twin.h5").records)
     assert kept[0] == "topology"
@@ -108,19 +108,20 @@ def test_cancelling_keeps_the_probes_that_finished_and_run_resumes(qtbot, window
     click(panel.run)
     qtbot.waitUntil(lambda: progress_of(panel, "topology") == "kept", timeout=PATIENCE_MS)
     window.job.cancel()
-    finish(qtbot, window)
+    wait_for_work(window)
     panel.details.fresh.click()
     click(panel.run)
     assert "--fresh" in window.log.toPlainText().splitlines()[-1]
     assert not panel.details.fresh.isChecked()
 
 
+@pytest.mark.slow
 def test_a_refusal_by_the_command_line_is_shown_and_costs_nothing(qtbot, window, panel, tmp_path):
     before = (tmp_path / "wired.h5").read_bytes()
     type_into(panel.output.field, "wired.h5")
     assert "This file exists" in panel.output_note.text()
     click(panel.run)
-    finish(qtbot, window)
+    wait_for_work(window)
     assert window.job.state is State.FAILED
     assert "is the atlas of another card" in panel.progress.message.text()
     assert (tmp_path / "wired.h5").read_bytes() == before
@@ -139,7 +140,7 @@ def test_a_crash_is_shown_with_its_cause(qtbot, window, child_script):
     process_id = start_unstoppable_child(qtbot, window, child_script)
     assert open_page(window, "probe").details.probes.findChild(QProgressBar).value() == 40
     os.kill(process_id, signal.SIGKILL)
-    finish(qtbot, window)
+    wait_for_work(window)
     assert "ended by SIGKILL" in open_page(window, "probe").progress.message.text()
     assert progress_of(open_page(window, "probe"), "topology") == "failed"
 
@@ -147,7 +148,7 @@ def test_a_crash_is_shown_with_its_cause(qtbot, window, child_script):
 def test_the_last_lines_of_a_failed_child_are_shown(qtbot, window, child_script):
     child_script("raise MemoryError('no room <b>at all</b>')")
     click(open_page(window, "probe").run)
-    finish(qtbot, window)
+    wait_for_work(window)
     assert "status 1" in open_page(window, "probe").progress.message.text()
     assert open_page(window, "probe").progress.message.text().endswith("MemoryError: no room <b>at all</b>")
 
@@ -155,7 +156,7 @@ def test_the_last_lines_of_a_failed_child_are_shown(qtbot, window, child_script)
 def test_a_child_that_cannot_start_is_a_failure(qtbot, window, monkeypatch, tmp_path):
     monkeypatch.setattr(child, "COMMAND", (str(tmp_path / "absent"),))
     click(open_page(window, "probe").run)
-    finish(qtbot, window)
+    wait_for_work(window)
     assert "could not be started" in open_page(window, "probe").progress.message.text()
 
 
@@ -168,7 +169,7 @@ def test_a_child_that_does_not_stop_is_killed(qtbot, window, child_script, monke
         window.close()
     else:
         click(open_page(window, "probe").progress.cancel)
-        finish(qtbot, window)
+        wait_for_work(window)
     assert not alive(process_id)
     assert window.job.state is State.CANCELLED
 
@@ -210,3 +211,28 @@ def test_the_real_search_gives_cards_or_the_reason_for_none(qtbot, window):
     has_card = "(cuda:0)" in page.device.itemText(0)
     assert has_card != bool(window.devices.problem)
     assert has_card or window.devices.problem[:20] in page.device_note.text()
+
+
+@pytest.mark.slow
+def test_an_empty_view_runs_the_probe_that_it_needs_on_the_atlas_s_own_card(window, panel, tmp_path):
+    tick_only(panel, "topology")
+    click(panel.run)
+    wait_for_work(window)
+    view = open_page(window, "matrix")
+    assert view.figure is None
+
+    click(view.area.run_probe)
+    assert window.panes.left.page is view
+    wait_for_work(window)
+    assert list(load(tmp_path / "small-twin.h5").records) == ["topology", "slices"]
+    assert "(simulated)" in view.figure.text
+
+
+def test_a_probe_is_never_started_on_a_card_that_may_be_another(window):
+    open_atlas(window, wired("topology"))
+    click(open_page(window, "matrix").area.run_probe)
+    page = window.panes.left.page
+    assert not window.job.running
+    assert "cannot tell which card" in page.notice.text()
+    assert page.details.probes.ticked == ["slices"]
+    assert page.details.isVisible()

@@ -65,6 +65,7 @@ def test_from_a_servers_name_to_its_atlas_in_the_window(qtbot, server, small_twi
         lambda: "stalled" in panel.progress.message.text() or not window.job.running, timeout=PATIENCE_MS
     )
     assert panel.progress.bar.value() == 75, panel.progress.message.text()
+    qtbot.waitUntil(lambda: not window.context.opener.running, timeout=PATIENCE_MS)
     assert window.library.atlas.value("topology.sms") == 18
 
     click(panel.progress.cancel)

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFileDialog
 
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
-from tests.support.gestures import PATIENCE_MS, choose, click, open_file, open_page
+from tests.support.gestures import PATIENCE_MS, choose, click, open_file, open_page, wait_for_work
 from tests.support.studies import with_study
 
 
@@ -22,6 +22,7 @@ def page(window, monkeypatch):
 def run(qtbot, page, button):
     with qtbot.waitSignal(page.command.child.ended, timeout=PATIENCE_MS):
         click(button)
+    wait_for_work(page.window())
     return page.progress.message.text()
 
 

@@ -1,6 +1,7 @@
 import zipfile
 from pathlib import Path
 
+import pytest
 from PySide6.QtWidgets import QMessageBox
 
 from gematlas.atlas_data.accel_sim.hand_over import CONTENTS
@@ -17,6 +18,7 @@ from tests.support.gestures import (
 ECHO = "import sys; print(*sys.argv[1:])"
 
 
+@pytest.mark.slow
 def test_handing_over_writes_a_zip_that_holds_what_the_page_lists(window):
     open_atlas(window, wired("topology", "slices", simulated=True))
     page = open_page(window, "hand-over")
