@@ -23,8 +23,8 @@ _AXES = {
 }
 
 
-def plot_load(figure: Figure, level: Level, load: Load, most: int, label: str, row: int, column: int) -> None:
-    """`most` is the top of the scale, which the plots of one level share."""
+def plot_load(figure: Figure, level: Level, load: Load, top: int, label: str, row: int, column: int) -> None:
+    """`top` is the top of the scale, which the plots of one level share."""
     title = f"{label}{level}: {load.imbalance:.2f}×, {load.verdict}"
     axes = {"bottom": count_axis("bottom"), "left": BinaryAxis("left", str, 20)}
     plot = figure.plot(*_AXES[level], row=row, column=column, title=title, **axes)
@@ -37,21 +37,21 @@ def plot_load(figure: Figure, level: Level, load: Load, most: int, label: str, r
         return f"{place}: {load.counts.flat[index]} lines{ways}; an even spread gives at most {load.even}"
 
     if level is Level.L2_SETS:
-        pixels = Scale(0, most).colours(load.counts, figure.theme.unknown)
+        pixels = Scale(0, top).colours(load.counts, figure.theme.unknown)
         pixels[load.counts == 0] = rgb(figure.theme.paper)
         slices, sets = load.counts.shape
         add_raster(
             figure, plot, (slices, sets), lambda y, x: pixels[y, x], lambda y, x: describe(y * sets + x)
         )
     else:
-        _plot_bars(figure, plot, load, most)
+        _plot_bars(figure, plot, load, top)
         figure.read_out(plot, lambda x, _: describe(int(x)) if 0 <= x < load.counts.size else "")
 
 
-def _plot_bars(figure: Figure, plot: Any, load: Load, most: int) -> None:
+def _plot_bars(figure: Figure, plot: Any, load: Load, top: int) -> None:
     counts, theme = load.counts.ravel(), figure.theme
-    home = QRectF(0, 0, len(counts), _HEADROOM * most)
-    over = counts > max(load.ways or 0, load.even)
+    home = QRectF(0, 0, len(counts), _HEADROOM * top)
+    over = counts > (load.ways or load.even)
     over &= load.ways is not None or load.verdict is Verdict.COLLIDES
     plot.addItem(Bars(counts * ~over, home, theme.accent))
     plot.addItem(Bars(counts * over, home, theme.warning))

@@ -1,4 +1,4 @@
-"""How many lines each slice or set of a cache gets, and whether that is a collision."""
+"""How many lines each slice or set of a cache gets, and whether they collide or overflow."""
 
 import math
 from dataclasses import dataclass
@@ -10,28 +10,38 @@ from scipy.special import bdtrc
 
 from gematlas.atlas_data.analysis.layout.tensor import Numbers
 
-_CHANCE = 1e-4
-"""How seldom lines thrown at random may pass for a collision."""
-_HARMLESS = 1.1
-"""An imbalance up to this is no collision, however unlikely by chance."""
+_FALSE_ALARM_RATE = 1e-4
+"""How often lines that are placed at random may be taken for a collision."""
+_MAX_EVEN_IMBALANCE = 1.1
+"""An imbalance up to this is no collision, even if it is unlikely by chance."""
+_MAX_EVEN_OVERFLOW = 0.01
+"""Nor is the overflow of this share of the lines."""
 _DEVIATIONS = 4
 
 
 class Verdict(StrEnum):
+    """From the best to the worst. The first three mean that every line has a place."""
+
     EVEN = "even"
     FITS = "uneven, but fits the ways"
     RANDOM = "no worse than random"
+    OVERFLOWS = "some sets overflow"
+    TOO_LARGE = "larger than the cache"
     COLLIDES = "collides"
 
 
 @dataclass(frozen=True, eq=False)
 class Load:
     counts: Numbers
-    """Lines in each slice, or in each set of each slice."""
+    """The lines in each slice, or in each set of each slice. Copies count too."""
     ways: int | None = None
-    """None for slices, which share out bandwidth rather than room."""
-    clump: float = 1
-    """Lines that go together under any layout, because the hash ignores the bits that tell them apart."""
+    """None for slices, which divide the bandwidth and not the capacity."""
+    group_size: float = 1
+    """How many lines stay together in any layout, because the hash ignores the bits in which they differ."""
+    replicas: int = 1
+    """How many times the cache holds each line."""
+    data_lines: int | None = None
+    """The lines that the cache has data storage for, if that is fewer than it has tags for."""
 
     @cached_property
     def lines(self) -> int:
@@ -47,16 +57,28 @@ class Load:
 
     @property
     def even(self) -> int:
-        """What the busiest would hold if the lines were dealt out in turn."""
+        """What the busiest would hold if the lines were spread evenly."""
         return -(-self.lines // self.counts.size)
 
     @property
     def imbalance(self) -> float:
         return self.busiest / self.even
 
+    @property
+    def capacity(self) -> int | None:
+        """How many lines the cache holds. It is None for slices."""
+        if self.ways is None:
+            return None
+        tags = self.ways * self.counts.size
+        return min(tags, self.data_lines or tags)
+
+    @property
+    def too_large(self) -> bool:
+        return self.capacity is not None and self.lines > self.capacity
+
     @cached_property
     def conflicts(self) -> int:
-        """Lines that find no way, beyond those for which the whole cache has no room."""
+        """The lines that find no way in their set, although another set has a free one."""
         if self.ways is None:
             return 0
         overflow = int(np.maximum(self.counts - self.ways, 0).sum())
@@ -64,22 +86,28 @@ class Load:
 
     @cached_property
     def verdict(self) -> Verdict:
-        if self.imbalance <= _HARMLESS and self.conflicts <= (_HARMLESS - 1) * self.lines / 10:
-            return Verdict.EVEN
-        if self.ways is not None and self.busiest <= self.ways:
-            return Verdict.FITS
-        return Verdict.COLLIDES if self._worse_than_random() else Verdict.RANDOM
+        even = self.imbalance <= _MAX_EVEN_IMBALANCE and self.conflicts <= _MAX_EVEN_OVERFLOW * self.lines
+        fits = self.ways is not None and self.busiest <= self.ways
+        if not (even or fits) and self._worse_than_random():
+            return Verdict.COLLIDES
+        if self.too_large:
+            return Verdict.TOO_LARGE
+        if self.conflicts:
+            return Verdict.OVERFLOWS
+        return Verdict.EVEN if even else Verdict.FITS if fits else Verdict.RANDOM
 
     def _worse_than_random(self) -> bool:
-        bins, throws = self.counts.size, round(self.lines / self.clump)
-        as_busy = bdtrc(min(math.ceil(self.busiest / self.clump), throws) - 1, throws, 1 / bins)
-        if bins * as_busy < _CHANCE:
+        # A copy follows its home line, so only one replica of each is an independent trial.
+        bins, lines = self.counts.size / self.replicas, self.lines / self.replicas
+        trials = round(lines / self.group_size)
+        as_busy = bdtrc(min(math.ceil(self.busiest / self.group_size), trials) - 1, trials, 1 / bins)
+        if bins * as_busy < _FALSE_ALARM_RATE:
             return True
         if self.ways is None:
             return False
-        # Half of the sets twice as full need not make the busiest stand out, but they overflow.
-        beyond = np.arange(self.ways, min(max(4 * self.even, 4 * self.ways), throws))
-        tails = bdtrc(beyond, throws, 1 / bins)
-        expected = bins * tails.sum() - max(self.lines - self.ways * bins, 0)
-        spread = math.sqrt(min(bins * (tails * (2 * (beyond - self.ways) + 1)).sum(), self.lines))
-        return bool(self.conflicts > expected + _DEVIATIONS * (spread + 1))
+        # If half of the sets are twice as full, the busiest need not stand out, but the overflow does.
+        beyond = np.arange(self.ways, min(max(4 * self.even, 4 * self.ways), trials))
+        tails = bdtrc(beyond, trials, 1 / bins)
+        expected = bins * tails.sum() - max(lines - self.ways * bins, 0)
+        deviation = math.sqrt(min(bins * (tails * (2 * (beyond - self.ways) + 1)).sum(), lines))
+        return bool(self.conflicts / self.replicas > expected + _DEVIATIONS * (deviation + 1))

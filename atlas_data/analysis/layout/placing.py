@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.analysis.layout.tensor import LayoutError, Numbers
 from gematlas.atlas_data.cache.page_map import PageMap
+from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.util.units import PAGE, format_bytes
 
@@ -26,15 +27,15 @@ class Allocation:
     """The tensor starts at a multiple of this."""
 
     def random_start(self, rng: np.random.Generator) -> int:
-        """Within its first page."""
+        """Returns where the tensor starts within its first page."""
         return self.alignment * int(rng.integers(PAGE // self.alignment))
 
 
 def in_l1(atlas: Atlas, offsets: Numbers, rng: np.random.Generator) -> Numbers:
-    """Slice × sets + set of each offset, from a random page of virtual memory on."""
-    room = (1 << atlas.value("l1.index_bits")) - int(offsets[-1])
+    """Returns slice × sets + set for each offset of a tensor that starts in a random virtual page."""
+    room = (1 << atlas.value(schema.L1_INDEX_BITS)) - int(offsets[-1])
     if room <= 0:
-        reach = format_bytes(1 << atlas.value("l1.index_bits"))
+        reach = format_bytes(1 << atlas.value(schema.L1_INDEX_BITS))
         raise LayoutError(f"The tensor reaches beyond the {reach} for which the L1 index is known.")
     return atlas.l1.index(offsets + PAGE * int(rng.integers(-(-room // PAGE))))
 
@@ -42,7 +43,7 @@ def in_l1(atlas: Atlas, offsets: Numbers, rng: np.random.Generator) -> Numbers:
 def in_l2(
     atlas: Atlas, offsets: Numbers, pages: Pages, rng: np.random.Generator
 ) -> tuple[Numbers, Numbers | None]:
-    """The slice of each offset at a random place in memory, and its set if the atlas has the set index.
+    """Returns the slice of each offset at a random place in memory, and its set if the index is known.
 
     With the set index any physical address will do. Without, the probed buffer stands in for memory.
     """
@@ -64,7 +65,7 @@ def in_l2(
 def _choose(
     touched: Numbers, usable: NDArray[np.bool_], pages: Pages, rng: np.random.Generator, what: str
 ) -> Numbers:
-    """A usable page of memory for each touched page of the tensor."""
+    """Returns a usable page of memory for each touched page of the tensor."""
     apart, free = touched - touched[0], np.flatnonzero(usable)
     if pages is Pages.SCATTERED and len(touched) <= len(free):
         return rng.choice(free, len(touched), replace=False)

@@ -14,10 +14,10 @@ from gematlas.atlas_data.util.units import GIB, LINE, format_bytes
 
 Numbers = NDArray[np.int64]
 
-MOST_LINES = 1 << 21
+MAX_LINES = 1 << 21
 """Several times any L2. More would only be slower to count."""
-_LARGEST_SPAN = 1024 * GIB
-_MOST_DIMENSIONS = 16
+_MAX_SPAN = 1024 * GIB
+_MAX_DIMENSIONS = 16
 
 
 class LayoutError(GemAtlasError):
@@ -53,8 +53,8 @@ class Tensor:
         return Tensor(shape, strides or dense, element_bytes, tile or shape)
 
     def __post_init__(self) -> None:
-        if not 1 <= len(self.shape) <= _MOST_DIMENSIONS or min(self.shape) < 1:
-            raise LayoutError(f"A shape is 1 to {_MOST_DIMENSIONS} extents, each at least 1: 4096, 64.")
+        if not 1 <= len(self.shape) <= _MAX_DIMENSIONS or min(self.shape) < 1:
+            raise LayoutError(f"A shape is 1 to {_MAX_DIMENSIONS} extents, each at least 1: 4096, 64.")
         for name, numbers in (("strides", self.strides), ("tile extents", self.tile)):
             if len(numbers) != len(self.shape):
                 raise LayoutError(
@@ -64,10 +64,8 @@ class Tensor:
             raise LayoutError("An element has at least 1 byte.")
         if not all(1 <= part <= whole for part, whole in zip(self.tile, self.shape, strict=True)):
             raise LayoutError(f"A tile of {listed(self.tile)} does not fit the shape {listed(self.shape)}.")
-        if self.span > _LARGEST_SPAN:
-            raise LayoutError(
-                f"This tensor spans over {format_bytes(_LARGEST_SPAN)}. Strides count elements."
-            )
+        if self.span > _MAX_SPAN:
+            raise LayoutError(f"This tensor spans over {format_bytes(_MAX_SPAN)}. Strides count elements.")
 
     def step(self, dimension: int) -> int:
         """The stride in bytes."""
@@ -95,7 +93,7 @@ class Tensor:
         return True
 
     def padded(self, dimension: int, elements: int) -> "Tensor":
-        """With this stride longer, and the outer ones grown to make room."""
+        """Returns the tensor with this stride longer, and the outer ones grown to make room."""
         growth = {dimension: elements}
         for inner, outer in pairwise(self.order[self.order.index(dimension) :]):
             growth[outer] = growth[inner] * (self.step(outer) // self.step(inner))
@@ -103,12 +101,12 @@ class Tensor:
         return replace(self, strides=tuple(strides))
 
     def random_origin(self, rng: np.random.Generator) -> int:
-        """The byte offset of one of the tiles that the tensor divides into."""
+        """Returns the byte offset of a random tile of the tensor."""
         places = {d: int(rng.integers(self.shape[d] // self.tile[d])) for d in self.order}
         return sum(place * self.tile[d] * self.step(d) for d, place in places.items())
 
     def lines(self, origin: int = 0) -> Numbers:
-        """The byte offset of each line that the tile at `origin` touches, once each and in order."""
+        """Returns the byte offset of each line that the tile at `origin` touches, once each and in order."""
         run, starts = self.element_bytes, np.array([origin], np.int64)
         for dimension in self.order:
             extent, step = self.tile[dimension], self.step(dimension)
@@ -126,8 +124,8 @@ class Tensor:
 
 
 def _require_countable(lines: int) -> None:
-    if lines > MOST_LINES:
+    if lines > MAX_LINES:
         raise LayoutError(
-            f"This touches over {format_bytes(MOST_LINES * LINE)} of lines, far more than a cache holds. "
+            f"This touches over {format_bytes(MAX_LINES * LINE)} of lines, far more than a cache holds. "
             "Give the tile that is in use at one time."
         )

@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gematlas.atlas_data import load
-from gematlas.atlas_data.analysis.layout.analysis import Level, analyse
+from gematlas.atlas_data.analysis.layout.analysis import Level, Readers, analyse
 from gematlas.atlas_data.analysis.layout.load import Load, Verdict
-from gematlas.atlas_data.analysis.layout.padding import find_cure
+from gematlas.atlas_data.analysis.layout.padding import find_padding
 from gematlas.atlas_data.analysis.layout.placing import Allocation, Pages
+from gematlas.atlas_data.analysis.layout.sentences import diagnosis, padding_advice
 from gematlas.atlas_data.analysis.layout.tensor import LayoutError, Tensor, parse_numbers
 from tests.app.views.wired import wired
 from tests.support.layouts import hashed
@@ -86,31 +87,31 @@ def test_lines_thrown_at_random_do_not_collide_but_half_of_the_sets_do():
 
 
 def test_a_column_lands_in_one_slice_and_one_set():
-    found = analyse(hashed(), COLUMN)
+    found = analyse(hashed(), COLUMN, readers=Readers.HOME_PARTITION)
     assert found.colliding == list(Level)
     loads = [spread.worst for spread in found.spreads.values()]
     assert [(load.used, load.busiest, load.even) for load in loads] == [(1, 32, 4), (1, 32, 1), (1, 32, 4)]
     assert [load.conflicts for load in loads] == [0, 30, 28]
 
 
-def test_a_dense_tensor_needs_no_cure_however_small():
+def test_a_dense_tensor_needs_no_padding_however_small():
     for elements in (256, 1 << 16):
         found = analyse(hashed(), Tensor.of((elements,), 4))
         assert Level.L2_SLICES not in found.colliding
     assert not found.colliding
-    assert find_cure(hashed(), found).after is None
+    assert find_padding(hashed(), found).after is None
 
 
-def test_the_cure_holds_at_places_that_the_search_never_saw():
+def test_the_padding_holds_at_places_that_the_search_never_saw():
     atlas = hashed()
-    after = find_cure(atlas, analyse(atlas, COLUMN)).after
+    after = find_padding(atlas, analyse(atlas, COLUMN)).after
     assert not after.colliding
     assert after.tensor.span < 1.05 * COLUMN.span
     rows = after.tensor.strides[0] * 4 * np.arange(32)
     assert np.bincount(atlas.l2.locate(rows).slice).max() <= 8
 
 
-def test_the_cure_ends_the_misses_that_the_bundled_policy_predicts():
+def test_the_padding_ends_the_misses_that_the_bundled_policy_predicts():
     atlas, tensor = load("h100"), Tensor.of((16, 1024, 64), 2, tile=(16, 64, 64))
 
     def second_pass_misses(layout):
@@ -120,14 +121,46 @@ def test_the_cure_ends_the_misses_that_the_bundled_policy_predicts():
     before = analyse(atlas, tensor)
     assert before.colliding == [Level.L1_SETS]
     assert second_pass_misses(tensor) == 1024
-    assert second_pass_misses(find_cure(atlas, before).after.tensor) < 128
+    assert second_pass_misses(find_padding(atlas, before).after.tensor) < 128
+
+
+def test_a_tile_that_is_larger_than_l2_is_not_called_even():
+    found = analyse(load("h100"), Tensor.of((64 << 20,), 1), readers=Readers.HOME_PARTITION, placements=2)
+    assert found.spreads[Level.L2_SETS].worst.verdict is Verdict.TOO_LARGE
+    assert "does not fit in L2, which holds 50 MiB" in diagnosis(found)
+
+
+def test_data_that_all_sms_read_has_half_of_l2():
+    atlas, tensor = load("h100"), Tensor.of((30 << 20,), 1)
+    shared, local = (analyse(atlas, tensor, readers=readers, placements=2) for readers in Readers)
+    assert shared.spreads[Level.L2_SETS].worst.lines == 2 * local.spreads[Level.L2_SETS].worst.lines
+    assert "50 MiB holds only 25 MiB of it" in diagnosis(shared)
+    assert "does not fit in L2" not in diagnosis(local)
+
+
+def test_copies_do_not_make_a_random_spread_collide():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        doubled = np.tile(rng.multinomial(900, [1 / 256] * 256), 2)
+        assert Load(doubled, 4, replicas=2).verdict is Verdict.OVERFLOWS
+
+
+@pytest.mark.parametrize("tile", [(16, 64, 64), (16, 48, 64), (13, 100, 64), (2, 8, 64)])
+def test_no_sentence_denies_collisions_while_a_set_is_overloaded(tile):
+    atlas = load("h100")
+    given = analyse(atlas, Tensor.of((16, 1024, 64), 2, tile=tile), levels=[Level.L1_SETS])
+    padding = find_padding(atlas, given)
+    for found, text in ((given, diagnosis(given)), (padding.after, padding_advice(given, padding))):
+        if found is not None:
+            overloaded = any(load.busiest > load.ways for load in found.spreads[Level.L1_SETS].loads)
+            assert ("not collide" in text, "overflow their L1 set" in text) == (not overloaded, overloaded)
 
 
 def test_overlapping_dimensions_get_no_padding():
     windows = Tensor.of((32, 2), 4, (16384, 16384))
-    cure = find_cure(hashed(), analyse(hashed(), windows))
-    assert cure.after is None
-    assert "overlap" in cure.reason
+    padding = find_padding(hashed(), analyse(hashed(), windows))
+    assert padding.after is None
+    assert "overlap" in padding.reason
 
 
 def test_l2_depends_on_the_allocation():
