@@ -111,7 +111,7 @@ def _legend(figure: Figure) -> Swatches:
     return Swatches(
         [
             ("Lines in a slice or set", [QColor(theme.accent)]),
-            ("Overloaded.  Solid line: an even spread.  Dashed line: the ways", [QColor(theme.warning)]),
+            ("Overloaded", [QColor(theme.warning)]),
         ]
     )
 
@@ -125,7 +125,7 @@ def _notes(found: Analysis) -> list[str]:
         "The imbalance (×) is the busiest slice or set against an even spread. It depends on where the "
         f"allocation and the tile lie: each plot is the worst of {found.placements} placements on "
         f"{found.allocation.pages} pages, aligned to {format_bytes(found.allocation.alignment)}. "
-        f"As given it is {ranges}.",
+        f"As given it is {ranges}. The solid line is an even spread, and the dashed line is the ways.",
         "The counts are predicted from the atlas's hashes, and not timed. L1 is counted as if one SM without "
         "shared memory read the whole tile. A slice counts the lines whose home it is.",
     ]

@@ -1,5 +1,6 @@
 """The window: a sidebar of sections, the pages of the current atlas, and the job log."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -28,7 +29,7 @@ from gematlas.app.window.shell.sections import SECTION_OF, Pages
 from gematlas.app.window.shell.sidebar import Sidebar
 from gematlas.app.window.state.child import Child
 from gematlas.app.window.state.context import WindowContext
-from gematlas.app.window.state.library import ATLAS_FILES, Library, Opened
+from gematlas.app.window.state.library import Library, Opened
 from gematlas.app.window.state.settings import Settings
 from gematlas.app.window.state.work import Work
 from gematlas.app.window.views.view_page import ViewPage
@@ -37,12 +38,15 @@ from gematlas.app.window.widgets.plain import Label, complain, tool_button
 from gematlas.app.window.widgets.progress import StatusProgress
 from gematlas.app.window.widgets.style import application_icon, apply_theme
 from gematlas.app.window.widgets.wording import origin_warning
+from gematlas.atlas_data.traces import is_trace
 
 if TYPE_CHECKING:
     from gematlas.app.window.compare.page import ComparePage
+    from gematlas.app.window.kernels.trace_page import TracePage
     from gematlas.app.window.probing.page import ProbePage
 
 DEFAULT_SIZE = (1480, 900)
+OPENED_FILES = "Atlases and traces (*.h5 *.hdf5);;All files (*)"
 
 
 class MainWindow(QMainWindow):
@@ -85,7 +89,7 @@ class MainWindow(QMainWindow):
         row.addWidget(self.sidebar)
         row.addLayout(column, 1)
 
-        open_button = tool_button("Open…", "open", "Open an atlas file (Ctrl+O)")
+        open_button = tool_button("Open…", "open", "Open an atlas or a trace (Ctrl+O)")
         open_button.clicked.connect(self.ask_to_open)
         tools = self.addToolBar("Atlas")
         tools.setObjectName("atlas")
@@ -153,13 +157,15 @@ class MainWindow(QMainWindow):
             run.click()
 
     def ask_to_open(self) -> None:
-        for name in QFileDialog.getOpenFileNames(self, "Open atlases", "", ATLAS_FILES)[0]:
+        for name in QFileDialog.getOpenFileNames(self, "Open", "", OPENED_FILES)[0]:
             self.open_file(name)
 
     def open_file(self, source: str | Path) -> None:
-        """Opens an atlas, or compares the current one with an MT4G result."""
+        """Opens an atlas or a trace, or compares the current atlas with an MT4G result."""
         if Path(source).suffix.lower() == ".json":
             self._compare_with(Path(source))
+        elif os.path.isfile(source) and is_trace(source):  # noqa: PTH113 - Path's can raise
+            cast("TracePage", self.show_page("trace")).open_trace(Path(source))
         else:
             self.context.opener.open(source)
 

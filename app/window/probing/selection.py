@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QPushButton,
     QRadioButton,
+    QSizePolicy,
     QSpinBox,
     QVBoxLayout,
     QWidget,
@@ -130,6 +131,7 @@ class PresetRow(QWidget):
         self._details = details
         self.cards = {name: PresetCard(preset) for name, preset in PRESETS.items()}
         self._group = QButtonGroup(self)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         cards = QHBoxLayout(self)
         cards.setContentsMargins(0, 0, 0, 0)
         for card in self.cards.values():

@@ -27,6 +27,8 @@ TASKS = {
     "Check a number": "Click a value in Overview. Findings then shows its method, its raw data and the SASS.",
     "Understand the hash": "Open Hashes and type an address at the top of the window. The hash inspector "
     "takes it through the equations, and every other view marks it.",
+    "Explain a kernel": "In Kernels, trace a program, open a trace or build a pattern. The summary shows its "
+    "traffic, the causes of its DRAM reads, and what to change.",
     "See two views at once": "Press Side by side. Both pages share the selected address, SM and slice.",
     "Make a figure": "Press Save figure above any view, and choose the width at which it will be printed.",
     "Try another design": "In Compare, open What if and change a value. The result is a hypothetical atlas.",

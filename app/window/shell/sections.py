@@ -61,7 +61,18 @@ SECTIONS = (
     ),
     Section("Hierarchy", "hierarchy", "Wiring, latencies and replacement", _views("Chip", "Replacement")),
     Section("Hashes", "hashes", "Which slice and set an address goes to", _views("Address mapping")),
-    Section("Kernels", "kernels", "How your own data uses the caches", _views("Kernels")),
+    Section(
+        "Kernels",
+        "kernels",
+        "A kernel's memory traffic, its causes, and what to change",
+        (
+            PageEntry("trace", "Trace", "The kernels of a real program", "kernels.trace_page:TracePage"),
+            PageEntry(
+                "pattern", "Pattern", "A kernel that is not written yet", "kernels.pattern_page:PatternPage"
+            ),
+            PageEntry("layout", "Tensor layout", VIEWS["layout"].summary, "kernels.layout_page:LayoutPage"),
+        ),
+    ),
     Section(
         "Compare",
         "compare",

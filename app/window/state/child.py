@@ -2,12 +2,15 @@
 
 import signal
 import sys
+from collections.abc import Mapping
+from pathlib import Path
 
 from PySide6.QtCore import QObject, QProcess, QProcessEnvironment, QTimer, Signal
 
 from gematlas.atlas_data.util import lifeline
 
-COMMAND = (sys.executable, "-m", "gematlas.app")
+COMMAND = (sys.executable, "-P", "-m", "gematlas.app")
+"""Without `-P`, any Python file in the working folder could shadow a module."""
 GRACE_MS = 5000
 """How long a child may take to stop before it is killed."""
 
@@ -19,6 +22,8 @@ MAX_STDERR_LINES = 6
 class Child(QObject):
     printed = Signal(str)
     """Carries one line of its output."""
+    warned = Signal(str)
+    """Carries a piece of its error output."""
     ended = Signal(str)
     """Carries the reason why it failed, or an empty text if it succeeded."""
 
@@ -26,11 +31,6 @@ class Child(QObject):
         super().__init__(parent)
         self._stderr = b""
         self._process = QProcess(self)
-        environment = QProcessEnvironment.systemEnvironment()
-        # Otherwise `-m` lets any Python file in the working folder shadow a module.
-        environment.insert("PYTHONSAFEPATH", "1")
-        environment.insert(lifeline.VARIABLE, "1")
-        self._process.setProcessEnvironment(environment)
         self._process.readyReadStandardOutput.connect(self._read_output)
         self._process.readyReadStandardError.connect(self._read_stderr)
         self._process.errorOccurred.connect(self._on_error)
@@ -43,7 +43,15 @@ class Child(QObject):
         """The process ID, or 0 if it is not running."""
         return self._process.processId()
 
-    def start(self, arguments: list[str]) -> None:
+    def start(
+        self, arguments: list[str], folder: Path | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
+        """`folder` is its working folder, and `variables` are added to its environment."""
+        environment = QProcessEnvironment.systemEnvironment()
+        for name, value in {**(variables or {}), lifeline.VARIABLE: "1"}.items():
+            environment.insert(name, value)
+        self._process.setProcessEnvironment(environment)
+        self._process.setWorkingDirectory(str(folder or ""))
         self._stderr = b""
         self._process.start(COMMAND[0], [*COMMAND[1:], *arguments])
 
@@ -63,8 +71,9 @@ class Child(QObject):
             self.printed.emit(bytes(self._process.readLine().data()).decode(errors="replace"))
 
     def _read_stderr(self) -> None:
-        self._stderr += bytes(self._process.readAllStandardError().data())
-        self._stderr = self._stderr[-MAX_STDERR_BYTES:]
+        if piece := bytes(self._process.readAllStandardError().data()):
+            self._stderr = (self._stderr + piece)[-MAX_STDERR_BYTES:]
+            self.warned.emit(piece.decode(errors="replace"))
 
     def _on_error(self, error: QProcess.ProcessError) -> None:
         if error is QProcess.ProcessError.FailedToStart:

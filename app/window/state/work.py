@@ -71,7 +71,7 @@ class Progress:
         self.latest: tuple[float | None, str] = None, message
         self.cancelled = False
 
-    def __call__(self, fraction: float, message: str = "") -> None:
+    def __call__(self, fraction: float | None, message: str = "") -> None:
         if self.cancelled:
             raise _CancelledError
         self.latest = fraction, message or self.latest[1]

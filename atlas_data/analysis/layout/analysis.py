@@ -159,7 +159,8 @@ def keeps_copies(atlas: Atlas) -> bool:
 
 def _l1_loads(atlas: Atlas, offsets: Numbers, rng: np.random.Generator) -> dict[Level, Load]:
     counts = np.bincount(in_l1(atlas, offsets, rng), minlength=len(atlas.l1.index))
-    by_set, data_lines = counts.reshape(-1, atlas.value(schema.L1_SETS)), atlas.value_or(schema.L1_CACHE.bytes, 0) // LINE
+    by_set = counts.reshape(-1, atlas.value(schema.L1_SETS))
+    data_lines = atlas.value_or(schema.L1_CACHE.bytes, 0) // LINE
     return {Level.L1_SETS: Load(by_set, atlas.value(schema.L1_WAYS), data_lines=data_lines or None)}
 
 

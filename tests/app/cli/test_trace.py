@@ -1,6 +1,5 @@
 """`gematlas trace` on real child processes, with a stand-in for the Sanitizer library and the driver."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,38 +7,24 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data.traces import open_trace
-from gematlas.engine.devices.cuda import compiler
+from tests.support import stand_in_card
 from tests.support.cli import gematlas
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="tracing needs Linux")]
 
-SUPPORT = Path(__file__).parents[2] / "support"
-SOURCE = """
-extern "C" __global__ void first(float* x) { x[threadIdx.x] += 1; }
-extern "C" __global__ void second(float* x) { x[threadIdx.x] *= 2; }
-template <int N> __global__ void scale(float* x) { x[threadIdx.x] *= N; }
-template __global__ void scale<3>(float*);
-"""
 FIRST_LINE = 0x7F00_0000_0000 // 128
 
 
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    library = folder / "libcuda.so.1"
-    subprocess.run(["g++", "-shared", "-fPIC", "-o", library, SUPPORT / "stand_in_driver.cc"], check=True)
-    (folder / "kernels.cubin").write_bytes(compiler.cubin(SOURCE, 90))
-    return folder
+    return stand_in_card.build(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture
 def trace(stand_in, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GEMATLAS_SANITIZER_LIBRARY", str(stand_in / "libcuda.so.1"))
-    monkeypatch.setenv("STAND_IN_CUBIN", str(stand_in / "kernels.cubin"))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in))
+    stand_in_card.install(stand_in, tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    (tmp_path / "card.py").symlink_to(SUPPORT / "traced_program.py")
 
     def trace(program, *options):
         Path("program.py").write_text(f"from card import *\n{program}\n")

@@ -25,6 +25,13 @@ def own_settings(qapp, tmp_path_factory, monkeypatch):
     qapp.setPalette(desktop)
 
 
+@pytest.fixture(autouse=True)
+def small_kernels(monkeypatch):
+    """The Kernels pages open with no trace and a tiny pattern, because their examples take seconds."""
+    monkeypatch.setattr("gematlas.app.window.kernels.trace_page.bundled_traces", dict)
+    monkeypatch.setattr("gematlas.app.window.kernels.pattern_page.FIRST_PATTERN", "passes:size=4KiB")
+
+
 @pytest.fixture
 def window(qtbot, tmp_path, monkeypatch):
     """The window, showing a small made-up atlas, in an empty working folder."""

@@ -24,9 +24,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gematlas.app.support.plain_words import plain_message
 from gematlas.app.window.shell.help import HelpDialog
 from gematlas.app.window.shell.sections import ENTRIES
-from gematlas.app.window.widgets.wording import plain_message
 from gematlas.atlas_data.model import schema
 from tests.app.views.wired import wired
 from tests.support.awkward import awkward

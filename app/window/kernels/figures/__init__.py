@@ -1,0 +1,1 @@
+"""The figures of a kernel's traffic. Each draws a finished result, and runs no model."""

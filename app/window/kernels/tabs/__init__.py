@@ -1,0 +1,1 @@
+"""The tabs that show the results for one kernel."""
