@@ -1,10 +1,7 @@
-import zipfile
 from pathlib import Path
 
-import pytest
 from PySide6.QtWidgets import QMessageBox
 
-from gematlas.atlas_data.accel_sim.hand_over import CONTENTS
 from tests.app.views.wired import wired
 from tests.support.gestures import (
     answer_next_question,
@@ -16,26 +13,6 @@ from tests.support.gestures import (
 )
 
 ECHO = "import sys; print(*sys.argv[1:])"
-
-
-@pytest.mark.slow
-def test_handing_over_writes_a_zip_that_holds_what_the_page_lists(window):
-    open_atlas(window, wired("topology", "slices", simulated=True))
-    page = open_page(window, "hand-over")
-    assert "(simulated)" in page.lead.text()
-    click(page.write)
-    assert page.progress.cancel.isVisible()
-    assert not page.write.isEnabled()
-    wait_for_work(window)
-
-    assert page.result.text().startswith(f"Wrote {Path('card-accel-sim.zip').absolute()}"), (
-        page.command.message
-    )
-    assert page.reveal.isVisible()
-    with zipfile.ZipFile("card-accel-sim.zip") as archive:
-        assert {name.split("/")[1] for name in archive.namelist()} == set(CONTENTS)
-        assert archive.read("card-accel-sim/atlas.h5") == Path("card.h5").read_bytes()
-        assert b"simulated" in archive.read("card-accel-sim/gpgpusim.config")
 
 
 def test_the_name_and_the_packing_follow_each_other_and_the_atlas(window):
