@@ -20,7 +20,7 @@ from typing import Any
 STARTS = 5
 FRAMES = 60
 MAX_START_S, MAX_FRAME_MS, MAX_MEMORY_MB = 2.0, 33.0, 500.0
-HARDEST = {"slices": {"Span": "whole"}, "curves": {"Probe": "all"}, "hashes": {"Hash": "l2-set"}}
+HARDEST = {"slices": {"Span": "whole"}, "curves": {"Curves of": "all"}, "hashes": {"Hash": "l2-set"}}
 """Choices that are measured too, beside each view as it opens."""
 
 
@@ -30,20 +30,20 @@ def cpu_seconds() -> float:
 
 
 def run_command(after_first_picture: Callable[[Any], None]) -> None:
-    """Runs `gematlas` itself, with all its checks, and steps in once its first figure is painted."""
+    """Runs `gematlas` itself, with all its checks, and steps in once its first table is painted."""
     from PySide6.QtCore import QTimer
 
     from gematlas.app.cli import main
-    from gematlas.app.views.figure import Figure
+    from gematlas.app.window.findings.level_table import LevelTable
 
-    paint, waiting = Figure.paintEvent, [after_first_picture]
+    paint, waiting = LevelTable.paintEvent, [after_first_picture]
 
-    def paint_and_tell(figure: Any, event: Any) -> None:
-        paint(figure, event)
+    def paint_and_tell(table: Any, event: Any) -> None:
+        paint(table, event)
         if waiting:
-            QTimer.singleShot(0, partial(waiting.pop(), figure.window()))
+            QTimer.singleShot(0, partial(waiting.pop(), table.window()))
 
-    Figure.paintEvent = paint_and_tell
+    LevelTable.paintEvent = paint_and_tell
     sys.argv = ["gematlas"]
     main()
 
@@ -91,17 +91,33 @@ def frame_times(figure: Any) -> dict[str, list[float]]:
 def report_frames(window: Any) -> None:
     from PySide6.QtTest import QTest
 
-    QTest.qWait(500)
-    while window.devices.searching:
-        QTest.qWait(50)
+    from gematlas.app.views.names import VIEWS
+    from gematlas.app.window.state.work import Work
+
+    def wait() -> None:
+        QTest.qWait(300)
+        while window.devices.searching or any(work.running for work in window.findChildren(Work)):
+            time.sleep(0.05)
+            QTest.qWait(1)
+        QTest.qWait(200)
+
+    wait()
     frames = {}
-    for name, page in window.pages.items():
-        window.tabs.setCurrentWidget(page)
+    for name in [name for name, view in VIEWS.items() if view.tab]:
+        window.show_page(name)
+        wait()
+        page = window.panes.left.views[0]
         frames[name] = frame_times(page.figure)
         for label, word in HARDEST.get(name, {}).items():
             page.bar.picked.emit(label, word)
             frames[f"{name}:{word}"] = frame_times(page.figure)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    kernels = window.show_page("trace")
+    for name in ("load", "timeline"):
+        wait()
+        kernels.tabs.setCurrentWidget(tab := getattr(kernels, name))
+        wait()
+        frames[f"trace:{name}"] = frame_times(tab.view.figure)
     print(json.dumps({"frames": frames, "memory": peak, "size": window.size().toTuple()}), flush=True)
     window.close()
 

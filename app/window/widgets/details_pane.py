@@ -113,6 +113,8 @@ class DetailsPane(QWidget):
     def explain(self, explanation: Explanation, theme: Theme) -> None:
         """Shows a figure's explanation. Panels with the same title are kept, and so is the tab in front."""
         self._arrange_tabs(explanation.panels)
+        # Qt would offer the focus to the hidden bar of a single tab, and the Tab key would be stuck there.
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus if explanation.panels else Qt.FocusPolicy.NoFocus)
         for content in explanation.panels:
             panel = self._panels[content.title]
             if isinstance(content, DetailTable) and isinstance(panel, _TablePanel):

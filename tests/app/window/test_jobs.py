@@ -45,7 +45,7 @@ def test_probing_is_a_card_a_preset_and_run(window):
     overview = window.panes.left.page
     assert window.banner.text().startswith("Simulated")
     assert overview.tiles["topology"].figure.text() == "18 SMs"
-    assert overview.tiles["slices"].detail.text().endswith("3 FBPs, 12 slices")
+    assert overview.tiles["slices"].detail.text() == "2 partitions, 6 FBPs, 24 slices"
     QApplication.processEvents()
     row = [cells[0] for cells in rows_of(overview.caches)].index("L2")
     click_cell(overview.caches, row, overview.caches.cells.headings.index("Latency"))

@@ -34,7 +34,7 @@ def test_it_opens_on_the_bundled_h100_and_draws_every_view(qtbot, child_script):
     assert "Twin of h100 (simulated)" in entries(open_page(window, "probe").device)
     for name in ENTRIES:
         open_page(window, name)
-        assert bool(window.panes.left.views) == (name in VIEWS)
+        assert bool(window.panes.left.views) == (name in (*VIEWS, "pattern"))
         for view in window.panes.left.views:
             assert "H100" in view.figure.text
         window.grab()

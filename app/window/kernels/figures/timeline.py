@@ -133,7 +133,7 @@ class Timeline:
 
 
 def draw_timeline(timeline: Timeline, figure: Figure, choices: Choices) -> None:
-    """The value `first` is the number of the first access to draw, and `step` that of the selected one."""
+    """The value `from` is the number of the first access to draw, and `step` that of the selected one."""
     history = timeline.history
     caption(figure, timeline.result, "Evictions in one L2 set")
     figure.lead(timeline.summary())
@@ -144,13 +144,11 @@ def draw_timeline(timeline: Timeline, figure: Figure, choices: Choices) -> None:
     columns = max(min(int(figure.room - _LABEL_WIDTH - 2 * BLEED) // _COLUMN, MAX_COLUMNS, count), 1)
     step = int(choices.value("step", str(timeline.first_of_interest + 1))) - 1 - history.start
     first = (
-        int(choices.value("first", str(timeline.first_of_interest + 1 - 2 * columns // 3)))
-        - 1
-        - history.start
+        int(choices.value("from", str(timeline.first_of_interest + 1 - 2 * columns // 3))) - 1 - history.start
     )
     first = min(max(first, 0), count - columns)
     shown = range(first, first + columns)
-    figure.scrolling = Scroll("first", history.start + first, columns, history.total)
+    figure.scrolling = Scroll("from", history.start + first, columns, history.total)
     figure.legend(_legend(timeline, shown))
     if figure.canvas.exported:
         step = -1

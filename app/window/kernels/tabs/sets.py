@@ -89,9 +89,9 @@ class TimelineTab(ResultTab):
 
     def _on_scroll(self, values: Mapping[str, str]) -> None:
         """Replays the kernel again if the scroll bar has left the accesses that are kept."""
-        if "first" not in values:
+        if "from" not in values:
             return
-        first, history = int(values["first"]) - 1, self.analysis.history
+        first, history = int(values["from"]) - 1, self.analysis.history
         if history is None or not (
             history.start <= first
             and min(first + MAX_COLUMNS, history.total) <= history.start + len(history.hits)

@@ -1,11 +1,12 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLabel
 
 from gematlas.atlas_data.store import atlas_files
-from tests.app.views.wired import changed, found, wired
+from tests.app.views.wired import HASH, changed, found, wired
 from tests.support.awkward import MARKUP, awkward
 from tests.support.gestures import (
     choose,
@@ -74,10 +75,11 @@ def test_a_view_of_two_atlases_shares_its_choices_and_the_selection(window, page
     assert not page.findings.isVisible()
 
     enter(window.address.field, "0x9100")
-    assert all("0x9100" in half.figure.text for half in page.pair.pages)
+    first, second = (f"slice {HASH.slices(np.array([at]))[0]}, the slice of" for at in (0x9100, 0x1200))
+    assert first != second and all(first in half.figure.text for half in page.pair.pages)
     right.set_values({"address": "0x1200"})
     assert window.address.field.text() == "0x1200"
-    assert "0x1200" in left.figure.text
+    assert second in left.figure.text
 
     window.menus.close.trigger()
     assert not page.pair.isVisible()
