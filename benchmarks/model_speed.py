@@ -23,6 +23,8 @@ SIZES = {1_000_000: 5, 10_000_000: 2}
 """The number of runs for each size."""
 LINEAR = 0.7
 """The least share of its rate that a case keeps at the larger size."""
+PROGRAM_ACCESSES = 20_000
+"""A twin has its card's limits, so a program's timings must fit in shared memory."""
 STEP = 1000
 """Accesses by one SM before another takes over."""
 
@@ -52,11 +54,15 @@ def locating(atlas: Atlas, cache: str, count: int) -> Work:
 
 def accessing(source: str, ops: tuple[Op, ...], footprint: int, count: int) -> Work:
     twin = open_device(f"twin:{source}")
-    program = Program(SECTOR * rng.integers(0, footprint // SECTOR, count))
-    for start in range(0, count, STEP):
-        op, sm = ops[rng.integers(len(ops))], int(rng.integers(twin.card.sms))
-        program.over(op, sm, Pace.TIMED, start, start + STEP)
-    return partial(twin.run, twin.allocate(footprint), [program])
+    programs = [
+        Program(SECTOR * rng.integers(0, footprint // SECTOR, PROGRAM_ACCESSES))
+        for _ in range(count // PROGRAM_ACCESSES)
+    ]
+    for program in programs:
+        for start in range(0, PROGRAM_ACCESSES, STEP):
+            op, sm = ops[rng.integers(len(ops))], int(rng.integers(twin.card.sms))
+            program.over(op, sm, Pace.TIMED, start, start + STEP)
+    return partial(twin.run, twin.allocate(footprint), programs)
 
 
 def cases(source: str) -> Iterator[tuple[str, float, Callable[[int], Work]]]:

@@ -10,7 +10,7 @@ from types import ModuleType
 import pytest
 
 from gematlas.atlas_data import load
-from gematlas.atlas_data.util.moved import MOVED_MODULES
+from gematlas.atlas_data.util.moved import MOVED_FILES, MOVED_MODULES, current_place
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "fixtures" / "released"
@@ -57,6 +57,13 @@ def test_the_scripts_and_modules_that_the_manual_runs_exist():
         assert (ROOT / "benchmarks" / f"{script}.py").is_file()
     assert (ROOT / "examples" / "placement.py").is_file()
     assert importlib.util.find_spec("gematlas.engine.simulator.calibrate")
+
+
+@pytest.mark.parametrize("old", MOVED_FILES)
+def test_a_released_path_leads_to_the_file_that_is_read_today(old):
+    with pytest.warns(DeprecationWarning, match="has moved"):
+        assert current_place(ROOT / old).is_file()
+    assert current_place(Path("calibration.json")) == Path("calibration.json")
 
 
 def released_module(monkeypatch, file, name):

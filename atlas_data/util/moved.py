@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -34,9 +35,22 @@ MOVED_NAMES = {
     "engine.harness.Bench": "engine.measure.context.ProbeContext",
 }
 """Names that were renamed, or that did not move with the rest of their module."""
+MOVED_FILES = {
+    "atlas_data/exporters/accel_sim/calibration.json": "atlas_data/accel_sim/export/calibration.json",
+}
+"""Files of the package that a released manual told users to overwrite."""
 
 _ROOT = "gematlas."
 _REMOVED_PACKAGES = {"engine.checks", "engine.eviction", "engine.inference"}
+
+
+def current_place(file: Path) -> Path:
+    """Returns where a file of the package is now, given a path that may be from an earlier release."""
+    for old, new in MOVED_FILES.items():
+        if file.match(old):
+            warnings.warn(f"{old} has moved to {new}.", DeprecationWarning, stacklevel=2)
+            return file.parents[old.count("/")] / new
+    return file
 
 
 class _MovedModule(ModuleType):

@@ -31,6 +31,7 @@ from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.moved import current_place
 from gematlas.atlas_data.util.units import GIB, KIB, LINE
 from gematlas.engine.simulator.installation import Installation
 from gematlas.engine.simulator.microbenchmarks import Microbenchmarks
@@ -133,11 +134,12 @@ def main() -> None:
     parser.add_argument("accel_sim", type=Path, help="accel-sim.out, or the checkout that it was built in")
     parser.add_argument("output", type=Path, help="the calibration.json to write")
     arguments = parser.parse_args()
+    output = current_place(arguments.output)
     try:
         with TemporaryDirectory(prefix="gematlas-") as folder:
             calibration, misses = fit(Installation.at(arguments.accel_sim), Path(folder))
         text = json.dumps({**asdict(calibration), "largest_miss_in_cycles": misses}, indent=2) + "\n"
-        write_files({arguments.output.name: text}, arguments.output.parent, overwrite=True)
+        write_files({output.name: text}, output.parent, overwrite=True)
     except GemAtlasError as error:
         sys.exit(str(error))
 

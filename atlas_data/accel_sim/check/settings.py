@@ -43,6 +43,7 @@ class Config:
     """The options that a fork has added. They are kept apart from `settings`, and no check reads them."""
     old_options: list[str] = field(default_factory=list)
     """The options that it sets under a name from before GPGPU-Sim 4.2."""
+    power_model_dropped: bool = False
     older_version: str = ""
     """`3.x` or `4.0` if the config is for such a GPGPU-Sim. `settings` then holds its translation to 4.2."""
 

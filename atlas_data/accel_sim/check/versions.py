@@ -28,6 +28,7 @@ RENAMED = {name: f"gpgpu_{name}" for name in _PREFIXED.split()} | {
 """The options of 3.x and of early 4.0, each with its name in 4.2."""
 OLD_POWER_MODEL = "gpuwattch_xml_file"
 """AccelWattch replaced GPUWattch in 4.2. It reads another kind of file, so this option has no translation."""
+POWER_SIMULATION = "power_simulation_enabled"
 
 _WIDTHS = "gpgpu_pipeline_widths"
 _OLD_STAGES = 7
@@ -59,6 +60,8 @@ def upgrade(config: Config, old_options: list[Setting]) -> None:
     elif power_model:
         _report_old_line(config, power_model[0], Rule.UNKNOWN_OPTION, f"In 4.2, {_change(power_model[0])}.")
 
+    if power_model and not config.fork_options and "accelwattch_xml_file" not in config.settings:
+        _turn_off_power_model(config)
     for setting in renamed:
         if has_new_names and config.older_version != "3.x":
             message = f"-{setting.name} is the name in GPGPU-Sim 3.x and 4.0. Write -{RENAMED[setting.name]}."
@@ -72,6 +75,14 @@ def upgrade(config: Config, old_options: list[Setting]) -> None:
         else:
             _report_old_line(config, setting, Rule.CACHE_FORMAT, message)
         config.settings[setting.name] = replace(setting, value=new, usable=config.older_version == "3.x")
+
+
+def _turn_off_power_model(config: Config) -> None:
+    """Without a file for AccelWattch, 4.2 aborts if power is simulated."""
+    setting = config.settings.get(POWER_SIMULATION)
+    if setting and setting.value != "0":
+        config.settings[POWER_SIMULATION] = replace(setting, value="0")
+        config.power_model_dropped = True
 
 
 def _fixed_carve_outs(config: Config) -> Setting | None:

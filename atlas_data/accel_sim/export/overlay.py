@@ -153,6 +153,11 @@ def _remarks(base: Config) -> list[str]:
             f"The base is written for GPGPU-Sim {base.older_version}. The export is translated to 4.2, and a "
             "simulator that is older aborts on its newer options. NOTES.md lists those that the base lacks."
         )
+    if base.power_model_dropped:
+        remarks.append(
+            "The base's power model is GPUWattch, which 4.2 lacks, so power simulation is turned off. "
+            "To turn it on again, also name a file with -accelwattch_xml_file."
+        )
     return remarks
 
 

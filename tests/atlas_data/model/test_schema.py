@@ -1,7 +1,9 @@
 """Every finding and map is declared once, and everything else refers to that declaration."""
 
+import ast
 import pickle
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +13,22 @@ from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import STUDY, Atlas
 from gematlas.atlas_data.model.glossary import GLOSSARY, define
 
+ROOT = Path(__file__).parents[3]
+# The plug-in's parameter file has names of its own, two of which equal a finding's key.
+MAY_SPELL_KEYS = ("atlas_data/model/schema/", "atlas_data/accel_sim/export/plugin/sm_parts.py")
 bundled = cache(load)
+
+
+def test_no_source_spells_out_a_key():
+    sources = [file for layer in ("app", "engine", "atlas_data") for file in (ROOT / layer).rglob("*.py")]
+    spelled = [
+        f"{name}:{node.lineno}: {node.value}"
+        for file in sources
+        if not (name := file.relative_to(ROOT).as_posix()).startswith(MAY_SPELL_KEYS)
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.Constant) and node.value in schema.KEYS
+    ]
+    assert sources and spelled == []
 
 
 @pytest.mark.parametrize("page", current_pages(), ids=lambda page: page.name)

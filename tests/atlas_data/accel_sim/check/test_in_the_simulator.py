@@ -106,7 +106,8 @@ def test_the_simulators_own_configs_have_errors_only_if_they_fail(own_configs, t
         (tmp_path / "short.config").write_text("-gpgpu_kernel_launch_latency 0\n")
         run = simulate(tmp_path, FOR_EVERY_ARCHITECTURE, [*files, "short.config"], seconds=120)
         endings.append(run.ending)
-        assert bool(check_files(files).errors) == (run.ending != "finishes"), files[0]
+        report = check_files(files)
+            assert bool(report.errors or report.older_version) == (run.ending != "finishes"), files[0]
     assert endings.count("finishes") > 5
 
 
