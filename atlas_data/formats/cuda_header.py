@@ -32,7 +32,7 @@ def cuda_header_files(atlas: Atlas) -> dict[str, str]:
     if hash is None and not atlas.knows(schema.L1_INDEX_BITS):
         raise ExportError(
             "This atlas has no hash to put in a header: "
-            f"{_why_not(atlas, 'l2.slice_hash')}; {_why_not(atlas, 'l1.index_bits')}. "
+            f"{_why_not(atlas, schema.L2_SLICE_HASH)}; {_why_not(atlas, schema.L1_INDEX_BITS)}. "
             "The probes `slice_hash` and `l1_index` find them."
         )
     parts: list[tuple[str, str, Callable[[], str] | None]] = [

@@ -6,7 +6,6 @@ _SLOW = (
     "engine/run/",
     "engine/simulator/",
     "engine/traffic/",
-    "engine/caches/",
     "engine/devices/test_device_contract.py",
     "engine/devices/test_limits.py",
     "engine/measure/test_guard.py",

@@ -206,3 +206,11 @@ def test_an_export_over_an_older_version_is_a_stock_config(text, line, tmp_path)
 def test_a_true_fault_in_a_forks_core_is_still_refused(tmp_path):
     with pytest.raises(ExportError, match="gpgpu_num_sp_units must be at least 1"):
         laid_over(tmp_path, f"{TINY}{FORK}-gpgpu_num_sp_units 0\n")
+
+
+@pytest.mark.parametrize(("options", "enabled"), [("", "0"), (FORK, "1")], ids=["stock", "fork"])
+def test_an_old_power_model_is_turned_off_unless_a_fork_may_still_have_it(options, enabled, tmp_path):
+    overlay = laid_over(tmp_path, f"{VERSION_3}-power_simulation_enabled 1\n{options}")
+
+    assert f"\n-power_simulation_enabled {enabled} " in overlay.files["gpgpusim.config"]
+    assert any("power simulation is turned off" in remark for remark in overlay.remarks) == (enabled == "0")

@@ -107,7 +107,7 @@ def test_the_simulators_own_configs_have_errors_only_if_they_fail(own_configs, t
         run = simulate(tmp_path, FOR_EVERY_ARCHITECTURE, [*files, "short.config"], seconds=120)
         endings.append(run.ending)
         report = check_files(files)
-            assert bool(report.errors or report.older_version) == (run.ending != "finishes"), files[0]
+        assert bool(report.errors or report.older_version) == (run.ending != "finishes"), files[0]
     assert endings.count("finishes") > 5
 
 
