@@ -20,7 +20,7 @@ from typing import Any
 STARTS = 5
 FRAMES = 60
 MAX_START_S, MAX_FRAME_MS, MAX_MEMORY_MB = 2.0, 33.0, 500.0
-HARDEST = {"slices": {"Span": "whole"}, "curves": {"Curves of": "all"}, "hashes": {"Hash": "l2-set"}}
+HARDEST = {"slices": ("128k", "whole", "remainder:32m", "folded"), "curves": ("all",), "hashes": ("l2-set",)}
 """Choices that are measured too, beside each view as it opens."""
 
 
@@ -108,8 +108,8 @@ def report_frames(window: Any) -> None:
         wait()
         page = window.panes.left.views[0]
         frames[name] = frame_times(page.figure)
-        for label, word in HARDEST.get(name, {}).items():
-            page.bar.picked.emit(label, word)
+        for word in HARDEST.get(name, ()):
+            page.pick(*word.split(":"))
             frames[f"{name}:{word}"] = frame_times(page.figure)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     kernels = window.show_page("trace")
@@ -147,7 +147,7 @@ def compare_with_limits(scratch: str) -> int:
     for view, times in answer["frames"].items():
         wall, cpu = ((statistics.median(t), statistics.quantiles(t, n=20)[-1]) for t in times.values())
         slowest = max(slowest, wall[1])
-        print(f"  {view:14} {wall[0]:5.1f} {wall[1]:5.1f}  ({cpu[0]:5.1f} {cpu[1]:5.1f})")
+        print(f"  {view:22} {wall[0]:5.1f} {wall[1]:5.1f}  ({cpu[0]:5.1f} {cpu[1]:5.1f})")
     print(f"Peak memory after all views: {answer['memory']:.0f} MB; limit {MAX_MEMORY_MB:g}")
     return int(start > MAX_START_S or slowest > MAX_FRAME_MS or answer["memory"] > MAX_MEMORY_MB)
 

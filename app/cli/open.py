@@ -15,7 +15,7 @@ from gematlas.atlas_data.store import atlas_files
 
 def open_(
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="ATLAS", help="Atlas files or bundled names.")
+        list[str] | None, typer.Argument(metavar="ATLAS", help="Atlas files, bundled names, or a trace file.")
     ] = None,
 ) -> None:
     """Open the window. The word `open` may be left out."""

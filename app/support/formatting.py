@@ -34,6 +34,7 @@ def format_quantity(value: Any, unit: str) -> str:
     if not items:
         return "none"
     text = ", ".join(_item(item, unit) for item in items)
+    unit = unit.removesuffix("s") if text == "1" and unit in ("ways", "sets", "slices", "cycles") else unit
     return one_line(text if unit in ("", *_UNITS_IN_THE_NUMBER) else f"{text} {unit}")
 
 

@@ -15,6 +15,7 @@ from gematlas.app.views.layout_plots import plot_load
 from gematlas.app.views.reading import missing
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.analysis.layout.analysis import Analysis, Level, Readers, analyse
+from gematlas.atlas_data.analysis.layout.load import Verdict
 from gematlas.atlas_data.analysis.layout.padding import Checkpoint, Padding, find_padding
 from gematlas.atlas_data.analysis.layout.placing import Allocation, Pages
 from gematlas.atlas_data.analysis.layout.sentences import diagnosis, padding_advice
@@ -26,7 +27,11 @@ _EXAMPLE_SHAPE, _EXAMPLE_TILE = "16, 1024, 64", "16, 64, 64"
 _STARTS = {"aligned": ("On a 2 MiB page", PAGE), "anywhere": ("At any multiple of 256 B", 256)}
 _PAGES = {Pages.CONTIGUOUS.value: "Contiguous", Pages.SCATTERED.value: "Scattered"}
 _READERS = {Readers.ALL_SMS.value: "All SMs", Readers.HOME_PARTITION.value: "Each line's home partition"}
+_PLOTS = {"automatic": "Automatic", "every": "Every level"} | {
+    level.lower().replace(" ", "-"): level.value for level in Level
+}
 _MIN_SCALE = 4
+_MIN_ROW_HEIGHT = 135
 
 
 class Question(NamedTuple):
@@ -42,7 +47,7 @@ class Answer:
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
-    draw_answer(figure, _cached_answer(atlas, read_question(choices)))
+    draw_answer(figure, _cached_answer(atlas, read_question(choices)), read_plots(choices))
 
 
 def read_question(choices: Choices) -> Question:
@@ -62,6 +67,20 @@ def read_question(choices: Choices) -> Question:
     return Question(Tensor.of(parse_numbers(shape, "Shape"), sizes[0], *numbers), allocation, readers)
 
 
+def read_plots(choices: Choices) -> str:
+    return choices.pick("Plot", _PLOTS)
+
+
+def _plotted_levels(figure: Figure, given: Analysis, plots: str) -> list[Level]:
+    """Where there is no room for all levels, the automatic choice is the worst one."""
+    if named := [level for level in given.spreads if level == _PLOTS[plots]]:
+        return named
+    rows = len(given.spreads) * (2 if figure.narrow else 1)
+    if plots == "every" or figure.free_height >= _MIN_ROW_HEIGHT * rows:
+        return list(given.spreads)
+    return [max(given.spreads, key=lambda level: list(Verdict).index(given.spreads[level].worst.verdict))]
+
+
 def answer(atlas: Atlas, question: Question, checkpoint: Checkpoint = lambda: None) -> Answer:
     """Counts the tile's load and searches for a padding. Any thread may call it."""
     given = analyse(atlas, *question)
@@ -74,7 +93,7 @@ _cached_answer = lru_cache(maxsize=2)(answer)
 """A view is drawn again whenever its size or the theme changes."""
 
 
-def draw_answer(figure: Figure, result: Answer) -> None:
+def draw_answer(figure: Figure, result: Answer, plots: str) -> None:
     given, padded, tensor = result.given, result.padding.after, result.given.tensor
     part = "all" if tensor.tile == tensor.shape else f"a {_times(tensor.tile)} tile"
     figure.heading(f"{part} of a {_times(tensor.shape)} tensor of {tensor.element_bytes} B elements")
@@ -83,7 +102,7 @@ def draw_answer(figure: Figure, result: Answer) -> None:
         figure.lead(advice)
     shown = {"As given. ": given, "Padded. ": padded} if padded else {"": given}
     figure.legend(_legend(figure))
-    for row, level in enumerate(given.spreads):
+    for row, level in enumerate(_plotted_levels(figure, given, plots)):
         loads = {label: own.spreads[level].worst for label, own in shown.items() if level in own.spreads}
         top = max(max(load.busiest, load.ways or 0) for load in loads.values())
         if level is Level.L2_SETS:

@@ -11,7 +11,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from gematlas.app.support.failures import explain, wants_tracebacks
-from gematlas.app.window.main_window import MainWindow
+from gematlas.app.window.main_window import MainWindow, is_trace_file
 from gematlas.app.window.state.library import Library
 from gematlas.app.window.state.work import Task
 from gematlas.app.window.widgets.plain import complain
@@ -23,12 +23,14 @@ _FIRST_PAINT_MS = 150
 
 
 def make_window(sources: list[str]) -> MainWindow:
-    """Shows the first source or, given none, the first bundled atlas. Raises AtlasError for a bad one."""
-    library = Library()
-    for source in sources or bundled_names()[:1]:
+    """Shows the first atlas or a bundled one, and opens any trace. Raises AtlasError for a bad atlas."""
+    library, traces = Library(), [source for source in sources if is_trace_file(source)]
+    for source in [source for source in sources if source not in traces] or bundled_names()[:1]:
         library.open(source, show=False)
     window = MainWindow(library)
     window.remember_file(library.current)
+    for trace in traces:
+        window.open_file(trace)
     return window
 
 

@@ -49,6 +49,10 @@ DEFAULT_SIZE = (1480, 900)
 OPENED_FILES = "Atlases and traces (*.h5 *.hdf5);;All files (*)"
 
 
+def is_trace_file(source: str | Path) -> bool:
+    return os.path.isfile(source) and is_trace(source)  # noqa: PTH113 - Path's can raise
+
+
 class MainWindow(QMainWindow):
     def __init__(self, library: Library) -> None:
         super().__init__()
@@ -164,7 +168,7 @@ class MainWindow(QMainWindow):
         """Opens an atlas or a trace, or compares the current atlas with an MT4G result."""
         if Path(source).suffix.lower() == ".json":
             self._compare_with(Path(source))
-        elif os.path.isfile(source) and is_trace(source):  # noqa: PTH113 - Path's can raise
+        elif is_trace_file(source):
             cast("TracePage", self.show_page("trace")).open_trace(Path(source))
         else:
             self.context.opener.open(source)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QLabel, QPushButton, QTableView
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QFileDialog, QLabel, QPushButton, QTableView
 
 from gematlas.app.support import comparing
 from gematlas.app.views.names import VIEWS
@@ -25,6 +26,8 @@ from gematlas.atlas_data.util.paths import real
 from gematlas.atlas_data.util.text import one_line
 
 FILES = "Atlases and MT4G results (*.h5 *.hdf5 *.json);;All files (*)"
+WIDE_PAGE = 860
+"""From this width in pixels the controls fit in one row."""
 
 
 def _origin_warning(atlases: list[Opened]) -> str:
@@ -89,11 +92,13 @@ class ComparePage(AtlasPage):
         for entry in VIEWS.values():
             if entry.tab:
                 self.view.addItem(entry.title, entry.name)
-        controls = row(
-            QLabel("Compare with"), self.other, self.browse, self.swap, QLabel("Show"), self.view, self.save
+        self._controls = controls = row()
+        controls.addLayout(
+            row(QLabel("Compare with"), self.other, self.browse, self.swap, stretched=self.other), 2
         )
-        controls.setStretch(1, 3)
-        controls.setStretch(5, 1)
+        controls.addLayout(row(QLabel("Show"), self.view, self.save, stretched=self.view), 1)
+        # The page may get narrower than one row of controls, because they then take two.
+        self.setMinimumWidth(WIDE_PAGE // 2)
         self._column = page_column(self)
         self._column.addLayout(controls)
         self._progress = ProgressRow(self.comparing, hide_when_quiet=True)
@@ -110,6 +115,12 @@ class ComparePage(AtlasPage):
         self.reading.succeeded.connect(self._on_read)
         self.reading.changed.connect(self._on_read_failure)
         self.comparing.succeeded.connect(self._on_compared)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        wide, directions = self.width() >= WIDE_PAGE, QBoxLayout.Direction
+        self._controls.setDirection(directions.LeftToRight if wide else directions.TopToBottom)
+        for index in range(2):
+            self._controls.setStretch(index, (2 - index) * wide)
 
     def compare_with(self, path: Path, *, other_first: bool = False) -> None:
         """Compares the current atlas with a file. If that cannot be read, the comparison stays as it is."""

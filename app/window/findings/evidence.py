@@ -16,6 +16,7 @@ from gematlas.app.window.widgets.layouts import styled
 from gematlas.app.window.widgets.plain import Label, narrow_list
 from gematlas.atlas_data import Atlas, AtlasError
 from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.hash_equations import set_equations, slice_equations
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.text import one_line
 
@@ -29,13 +30,22 @@ def _describe_evidence(atlas: Atlas, path: str) -> str:
     return f"{array.description} ({shape or 'one value'})"
 
 
+def _equations(atlas: Atlas, key: str) -> str:
+    """Returns a hash's complete equations, because its stored value is only a summary."""
+    read = {schema.L2_SLICE_HASH: slice_equations, schema.L2_SET_INDEX: set_equations}.get(key)
+    equations = read(atlas) if read and atlas.knows(key) else None
+    return "\n".join(equations.text()) if equations else ""
+
+
 def _facts(atlas: Atlas, key: str) -> dict[str, str]:
     """Returns all that is stored about a finding, as text under plain headings."""
     finding, record = atlas.findings[key], record_of(atlas, key)
     value = format_value(finding)
     has_exact_size = finding.unit == "B" and isinstance(finding.value, int) and f"{finding.value} B" != value
+    exact_size, equations = f" ({finding.value:,} bytes)" if has_exact_size else "", _equations(atlas, key)
     facts = {
-        "Value": value * finding.conclusive + (f" ({finding.value:,} bytes)" if has_exact_size else ""),
+        "Value": "" if equations or not finding.conclusive else value + exact_size,
+        "Equations": equations,
         "Status": finding.status.value + ", on a simulated card" * atlas.card.simulated,
         "Reason": plain_message(finding.reason),
         "Method": plain_message(finding.method),

@@ -5,7 +5,7 @@ from functools import partial
 from gematlas.app.views.canvas import Canvas
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.layout import Answer, Question, answer, draw_answer, read_question
+from gematlas.app.views.layout import Answer, Question, answer, draw_answer, read_plots, read_question
 from gematlas.app.views.names import VIEWS, NothingToDrawError
 from gematlas.app.views.theme import Theme
 from gematlas.app.window.kernels.tabs.base import MARGIN, RetryRow
@@ -42,14 +42,14 @@ class LayoutPage(ViewPage):
     def _new_figure(self, choices: Choices, theme: Theme, canvas: Canvas) -> Figure:
         if (atlas := self._library.atlas) is None:
             raise NothingToDrawError(NO_ATLAS)
-        question = read_question(choices)
+        question, plots = read_question(choices), read_plots(choices)
         if self._asked is None or self._asked[0] is not atlas or self._asked[1] != question:
             self._asked, self._answer = (atlas, question), None
             self._count()
         if not isinstance(self._answer, Answer):
             raise self._answer or NothingToDrawError("")
         figure = Figure(atlas.card, theme, canvas)
-        draw_answer(figure, self._answer)
+        draw_answer(figure, self._answer, plots)
         return figure
 
     def _count(self) -> None:

@@ -25,6 +25,7 @@ NO_TRACE = (
     "No trace is open. Trace a program on this machine's card, or open a file that “gematlas trace” wrote on "
     "another. For a kernel that is not written yet, go to Pattern."
 )
+FIRST_TRACE = "triton-gemm"
 MIN_KERNELS_TO_SEARCH = 8
 MAX_COMMAND_CHARACTERS = 120
 
@@ -44,7 +45,7 @@ def _open(path: Path, _: Progress) -> OpenTrace:
 
 class TracePage(KernelPage):
     def __init__(self, context: WindowContext) -> None:
-        super().__init__(context, "Kernels")
+        super().__init__(context, "Kernel list")
         self.opened: OpenTrace | None = None
         self.reading, self.recording = Task(self), Recording(self)
         self.dialog = TraceDialog(self, context, self.recording)
@@ -68,7 +69,7 @@ class TracePage(KernelPage):
         self.recording.succeeded.connect(self._on_recorded)
         self.recording.logged.connect(context.logged)
         if self.traces.count():
-            self._on_pick(0)
+            self._on_pick(max(self.traces.findText(f"{FIRST_TRACE} (bundled)"), 0))
 
     def _lay_out_inputs(self) -> None:
         self.traces.setPlaceholderText("No trace is open")

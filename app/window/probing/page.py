@@ -81,8 +81,9 @@ class ProbePage(QWidget):
         column.addLayout(row(self.run, self.progress, self.show_results, stretched=self.progress))
         column.addSpacing(6)
         column.addLayout(row(self.expand, None))
-        column.addWidget(self.details, 1)
-        column.addStretch()
+        # Spare height goes to the details or, while they are hidden, to the bottom of the page.
+        column.addWidget(self.details, 100)
+        column.addStretch(1)
         self.details.hide()
         self.notice.hide()
 

@@ -38,6 +38,8 @@ class ProbeList(QTreeWidget):
         self.header().resizeSection(
             _PROGRESS, self.fontMetrics().horizontalAdvance("100.0 s, inconclusive") + 16
         )
+        names = max(self.fontMetrics().horizontalAdvance(probe.title) for probe in PROBES.values())
+        self.setMinimumWidth(names + self.header().sectionSize(_PROGRESS))
         for name, probe in PROBES.items():
             row = self.rows[name] = QTreeWidgetItem(self, [probe.title])
             row.setSizeHint(_NAME, QSize(0, self.fontMetrics().height() + 8))

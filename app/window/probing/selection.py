@@ -13,7 +13,6 @@ from PySide6.QtWidgets import (
     QLabel,
     QPushButton,
     QRadioButton,
-    QSizePolicy,
     QSpinBox,
     QVBoxLayout,
     QWidget,
@@ -131,7 +130,6 @@ class PresetRow(QWidget):
         self._details = details
         self.cards = {name: PresetCard(preset) for name, preset in PRESETS.items()}
         self._group = QButtonGroup(self)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         cards = QHBoxLayout(self)
         cards.setContentsMargins(0, 0, 0, 0)
         for card in self.cards.values():

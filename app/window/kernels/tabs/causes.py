@@ -22,7 +22,7 @@ from gematlas.engine.traffic.results import Share
 GROUPINGS = {"by_allocation": "Allocation", "by_source_line": "Source line", "by_instruction": "Instruction"}
 UNUSED = "These were fetched along with their neighbours, and never used. They are part of the other four."
 MAX_NAME_WIDTH = 220
-BAR_COLUMN, BAR_WIDTH = 1, 110
+BAR_COLUMN, BAR_WIDTH = 1, 84
 _FLOWS = ("requested_bytes", "l2_read_bytes", "l2_write_bytes", "far_bytes", "dram_read_bytes")
 
 
@@ -124,6 +124,7 @@ class CausesTab(ResultTab):
             rows, (GROUPINGS[grouping], "", "DRAM reads", *causes, "Unused", "L2 reads", "L2 writes")
         )
         fit_columns(self.table, MAX_NAME_WIDTH)
+        self.table.resizeColumnToContents(self._model.columnCount() - 1)
         self.table.setColumnWidth(BAR_COLUMN, BAR_WIDTH)
         self.lead.setText(self._summary(result, grouping, shares))
 

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
+from tests.app.views.by_hand import evaluate
 from tests.app.views.wired import wired
 from tests.support.gestures import (
     answer_next_question,
@@ -133,3 +134,10 @@ def test_raw_numbers_are_saved_too(window, page, save_as):
     assert len(rows) == model.rowCount() > 0
     last = [model.index(len(rows) - 1, column).data() for column in range(model.columnCount())]
     assert list(rows[-1].values())[2:] == last
+
+
+def test_a_hash_shows_the_same_complete_equations_as_the_inspector(window):
+    open_file(window, "h100")
+    window.context.show_page("findings", values={"finding": "l2.slice_hash"})
+    shown = window.pages["findings"].evidence.method.toPlainText()
+    assert evaluate([line for line in shown.splitlines() if " = " in line], 0x21000000)["slice"] == 39

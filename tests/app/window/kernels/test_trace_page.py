@@ -1,20 +1,26 @@
 """Tracing a program from the window, on a stand-in for the card, and opening traces."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
 
 import pytest
 
+from gematlas.app.window.kernels import trace_page
 from gematlas.app.window.kernels.recording import split_command
+from gematlas.app.window.launch import make_window
 from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.traces import bundled_traces
 from tests.support import stand_in_card
 from tests.support.gestures import (
     PATIENCE_MS,
+    choose,
     click,
     complaint,
     open_file,
     open_page,
+    rows_of,
     type_into,
     wait_for_work,
 )
@@ -94,6 +100,25 @@ def test_a_program_that_fails_at_once_shows_its_traceback(page, trace, h100):
     wait_for_work(h100)
     assert page.recording.failed and page.dialog.isVisible() and page.opened is None
     assert "ModuleNotFoundError" in page.dialog.log.toPlainText()
+
+
+def test_it_opens_on_a_bundled_trace_and_names_its_source_lines(h100, monkeypatch):
+    monkeypatch.setattr(trace_page, "bundled_traces", bundled_traces)
+    monkeypatch.setattr(trace_page, "FIRST_TRACE", "strided-sum")
+    page = open_page(h100, "trace")
+    assert page.traces.currentText() == "strided-sum (bundled)"
+    assert "comes from NVIDIA H200" in page.marks.text()
+    page.tabs.setCurrentWidget(page.causes)
+    choose(page.causes.grouping, "Source line")
+    assert re.fullmatch(r"triton_kernels.py:\d+", rows_of(page.causes.table)[0][0])
+
+
+def test_a_trace_on_the_command_line_opens_beside_a_bundled_atlas(qtbot):
+    window = make_window([str(bundled_traces()["strided-sum"])])
+    qtbot.addWidget(window)
+    wait_for_work(window)
+    assert window.panes.left.page.analysis.result.traffic.card == "NVIDIA H100 80GB HBM3"
+    window.close()
 
 
 def test_a_file_that_is_no_trace_is_never_replaced_or_opened(page, h100):
