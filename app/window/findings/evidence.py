@@ -32,8 +32,9 @@ def _describe_evidence(atlas: Atlas, path: str) -> str:
 
 def _equations(atlas: Atlas, key: str) -> str:
     """Returns a hash's complete equations, because its stored value is only a summary."""
-    read = {schema.L2_SLICE_HASH: slice_equations, schema.L2_SET_INDEX: set_equations}.get(key)
-    equations = read(atlas) if read and atlas.knows(key) else None
+    if key not in (schema.L2_SLICE_HASH, schema.L2_SET_INDEX) or not atlas.knows(key):
+        return ""
+    equations = slice_equations(atlas) if key == schema.L2_SLICE_HASH else set_equations(atlas)
     return "\n".join(equations.text()) if equations else ""
 
 
