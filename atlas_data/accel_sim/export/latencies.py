@@ -15,6 +15,12 @@ _MIN_LATENCY = 2
 """Below this the load unit's pipeline has no stage to put an access in."""
 
 
+def repeated_far_load(facts: Facts) -> schema.Key[float]:
+    """Returns the latency of a far line that is read again, which is the far one if there are no copies."""
+    no_copies = facts.atlas.value_or(schema.L2_COPY_WAYS, None) == 0
+    return schema.L2_LATENCY_FAR if no_copies else schema.L2_LATENCY_COPY
+
+
 class Level(NamedTuple):
     name: str
     path: str
@@ -31,7 +37,8 @@ class Level(NamedTuple):
             return facts.number(self.pointer_chase), [facts.cite(self.pointer_chase)]
         if not facts.knows(first):
             return self.default_cycles, [facts.fallback(f"{self.default_cycles} cycles", first)]
-        keys = [key for key in self.keys if facts.knows(key)]
+        wanted = [repeated_far_load(facts) if key == schema.L2_LATENCY_COPY else key for key in self.keys]
+        keys = [key for key in wanted if facts.knows(key)]
         return fmean(map(facts.number, keys)), [facts.cite(*keys), *[assumed("their mean")] * (len(keys) - 1)]
 
 

@@ -229,4 +229,6 @@ def test_without_copies_every_far_load_is_slow_and_the_partitions_are_still_expo
     cycles = atlas.map(schema.LOAD_LATENCY)[far].mean() - atlas.value(schema.TIMING_OVERHEAD)
     assert cycles == pytest.approx(atlas.value(schema.L2_LATENCY_FAR), abs=5)
     assert not atlas.knows(schema.L2_LATENCY_COPY) and not atlas.map(schema.COHERENCE_TABLE)[:, 1].any()
-    assert "partitions.copy_slice" in FORMATS["accel-sim-1"].files(atlas)["gematlas.params"]
+    files = FORMATS["accel-sim-1"].files(atlas)
+    assert "\npartitions.crossing_cycles 0" in files["gematlas.params"]
+    assert "l2.latency.far" in files["gpgpusim.config"].partition("-gpgpu_l2_rop_latency")[2].splitlines()[0]

@@ -21,7 +21,6 @@ Nearer to 1, they would slow the stream.
 """
 _MIN_SAME_SET_PERCENT = 99
 """At or above this, the copies that seem to lie in another set are taken for timing noise."""
-_HITS = (schema.L2_LATENCY_NEAR, schema.L2_LATENCY_COPY)
 _MISSES = (
     (schema.DRAM_LATENCY_NEAR, schema.L2_LATENCY_NEAR),
     (schema.DRAM_LATENCY_FAR, schema.L2_LATENCY_FAR),
@@ -102,7 +101,8 @@ def partitions(facts: Facts) -> Section:
     values.require(facts, schema.L2_PARTITIONS)
     if facts.count(schema.L2_PARTITIONS) != 2:
         raise values.MissingFindingError(f"{facts.quote(schema.L2_PARTITIONS)}, and this part models two")
-    values.require(facts, schema.L2_SLICES, *_HITS, *_MISSES[0], *_MISSES[1])
+    hits = schema.L2_LATENCY_NEAR, latencies.repeated_far_load(facts)
+    values.require(facts, schema.L2_SLICES, *hits, *_MISSES[0], *_MISSES[1])
     values.require_map(facts, schema.SM_PARTITION)
     values.require_map(facts, schema.LOAD_LATENCY)
     sm_partition, slice_partition = atlas.map(schema.SM_PARTITION), atlas.map(schema.SLICE_PARTITION)
@@ -113,9 +113,9 @@ def partitions(facts: Facts) -> Section:
     _set_copy_places(section, facts)
     _set_coherence(section, facts)
 
-    crossing = facts.number(schema.L2_LATENCY_FAR) - facts.number(schema.L2_LATENCY_COPY)
+    crossing = facts.number(schema.L2_LATENCY_FAR) - facts.number(hits[1])
     section.set(
-        "partitions.crossing_cycles", values.cycles(crossing), facts.cite(schema.L2_LATENCY_FAR, _HITS[1])
+        "partitions.crossing_cycles", values.cycles(crossing), facts.cite(schema.L2_LATENCY_FAR, hits[1])
     )
     in_dram = _spent_in_dram(facts)
     section.set(
@@ -130,7 +130,7 @@ def partitions(facts: Facts) -> Section:
 
     # The map gives the differences between pairs. The findings give the mean, without timing overhead.
     table, far = atlas.map(schema.LOAD_LATENCY).astype(np.float64), sm_partition[:, None] != slice_partition
-    for chosen, key in zip((~far, far), _HITS, strict=True):
+    for chosen, key in zip((~far, far), hits, strict=True):
         table[chosen] += facts.number(key) - table[chosen].mean()
     in_sm = _spent_in_sm(facts)
     sources = facts.cite_map(schema.LOAD_LATENCY), calibrated(f"less {in_sm:.0f} cycles in the SM")
@@ -158,7 +158,7 @@ def _set_coherence(section: Section, facts: Facts) -> None:
     for name, effects in zip(("home", "copy"), zip(*rules.coherence, strict=True), strict=True):
         section.set(f"partitions.{name}_effects", values.numbers(effects), source)
     if facts.knows(schema.L2_WAYS, schema.L2_COPY_WAYS):
-        barred = max(facts.count(schema.L2_WAYS) - facts.count(schema.L2_COPY_WAYS), 0)
+        barred = max(facts.count(schema.L2_WAYS) - facts.atlas.value(schema.L2_COPY_WAYS), 0)
         source = facts.cite(schema.L2_WAYS, schema.L2_COPY_WAYS)
     else:
         barred, source = 0, facts.fallback("copies compete for all ways", schema.L2_WAYS, schema.L2_COPY_WAYS)
