@@ -1,6 +1,7 @@
 """Opens or records a trace, and explains the kernel that is chosen in it."""
 
 import shlex
+import weakref
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -40,7 +41,10 @@ class OpenTrace:
 
 def _open(path: Path, _: Progress) -> OpenTrace:
     file = ExitStack()
-    return OpenTrace(path, file.enter_context(open_trace(path)), file)
+    opened = OpenTrace(path, file.enter_context(open_trace(path)), file)
+    # HDF5 crashes if it has to close a Python stream itself, after the interpreter has ended.
+    weakref.finalize(opened, file.close)
+    return opened
 
 
 class TracePage(KernelPage):

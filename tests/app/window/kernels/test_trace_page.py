@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -119,6 +120,20 @@ def test_a_trace_on_the_command_line_opens_beside_a_bundled_atlas(qtbot):
     wait_for_work(window)
     assert window.panes.left.page.analysis.result.traffic.card == "NVIDIA H100 80GB HBM3"
     window.close()
+
+
+CLOSE_WHILE_WORKING = """
+from gematlas.app.cli import main
+from gematlas.app.window.kernels.page import KernelPage
+KernelPage._offer_probes = lambda page: page.analysis.result and page.window().close()
+main()
+"""
+
+
+def test_closing_the_window_while_a_trace_is_open_ends_the_process_cleanly():
+    command = [sys.executable, "-c", CLOSE_WHILE_WORKING, "open", str(bundled_traces()["embedding"])]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_MS / 1000)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
 
 
 def test_a_file_that_is_no_trace_is_never_replaced_or_opened(page, h100):
