@@ -19,6 +19,7 @@ from gematlas.atlas_data.cache.equations.printing import as_c, as_latex, as_text
 from gematlas.atlas_data.cache.equations.steps import AddressKind
 from gematlas.atlas_data.formats import FORMATS, ExportError
 from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.dram import locate_in_dram
 from gematlas.atlas_data.model.hash_equations import (
     equations_of,
     locate_physical,
@@ -58,7 +59,8 @@ def cases(name):
     for equations in (item for item in hashes.values() if item.address in locators):
         known = equations.known
         addresses = [*rng.integers(known.start, known.stop, COUNT).tolist(), known.start, known.stop - 1]
-        location = locators[equations.address](addresses)._asdict()
+        locator = functools.partial(locate_in_dram, atlas) if "bank" in equations.results else None
+        location = (locator or locators[equations.address])(addresses)._asdict()
         found.append(
             (equations, addresses, {result: location[result].tolist() for result in equations.results})
         )
