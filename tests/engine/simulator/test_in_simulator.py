@@ -171,8 +171,9 @@ def test_bandwidth(simulate, name, how, key):
 
     size = 24 * KIB if atlas.card.sms > 32 else 72 * KIB
     if (how, key) == ("plug-in", "dram.bandwidth.read"):
-        # A stream that is shorter than a few refreshes ends with its slowest read, and not with its last.
-        size *= 3
+        # Both streams must outlast a warp's eight loads in flight, or only the longer one would stall on
+        # refreshes, and their start and end would not cancel.
+        size *= 6
 
     found = Microbenchmarks(atlas, simulation).bandwidth(key, size)
 
