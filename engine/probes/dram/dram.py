@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gematlas.atlas_data.cache.bank_function import BankFunction
+from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.dram import bank_function_maps
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.units import LINE, PAGE, format_bytes
+from gematlas.engine.devices.device import UnsupportedError
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.probe import (
@@ -42,7 +44,7 @@ from gematlas.engine.probes.dram.predictions import (
     fit_rows,
     score_banks,
 )
-from gematlas.engine.probes.l2.sets.set_fit import SortedLines, agreement, fit_with_local
+from gematlas.engine.probes.l2.sets.set_fit import SortedLines, agreement, fit_set_index, fit_with_local
 from gematlas.engine.probes.l2.sets.set_index import restrict_frames, varied_slices
 
 _SPARE_LINES = 1.5
@@ -58,6 +60,8 @@ class Settings:
 
 
 def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
+    if not context.device.supports(Op.DISCARD):
+        raise UnsupportedError("this card has no discard instruction")
     context.progress(0.0, "finding the physical address")
     allocation, order = allocate(context), varied_slices(context)
     timer = PairTimer(allocation.context)
@@ -139,6 +143,9 @@ def _fit(evidence: Evidence, bank_map: BankMap, known: Atlas) -> BankFunction:
     addresses = evidence["frame"].astype(np.int64) * PAGE + evidence["line"] * LINE % PAGE
     lines = SortedLines(addresses[rows, columns], evidence["slice"][rows], bank_map.banks[rows, columns])
     index = fit_with_local(set_index.local, lines, count)
+    if index.count != count:
+        # The set index may do without the division that picks the slice, while the banks follow it.
+        index = fit_set_index(frames, lines, count)
     if index.count != count or agreement(index.sets(lines.addresses), lines) < MIN_AGREEMENT:
         how_many = f"only {index.count}" if 1 < index.count < count else "none"
         raise InconclusiveError(

@@ -5,17 +5,19 @@ import pytest
 
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.cache.operations import Op
+from gematlas.engine.devices.cold_pairs import PairJob
 from gematlas.engine.devices.device import DeviceError
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.devices.program import Pace, Program
 from gematlas.engine.devices.twin import Twin
 from gematlas.engine.measure.context import ProbeContext
 from tests.support.planted import planted
+from tests.support.planted_dram import planted_dram
 
 
 @pytest.fixture(scope="module", params=["twin", pytest.param("card", marks=pytest.mark.gpu)])
 def context(request):
-    device = Twin(planted()) if request.param == "twin" else open_device("cuda:0")
+    device = Twin(planted(dram=planted_dram())) if request.param == "twin" else open_device("cuda:0")
     return ProbeContext(device, Atlas(device.card))
 
 
@@ -43,6 +45,17 @@ def test_a_line_contends_with_itself(context):
     itself = context.device.contention(context.buffer, np.stack([lines, lines], axis=1))
     others = context.device.contention(context.buffer, np.stack([lines, lines[::-1]], axis=1))
     assert np.median(itself) > 1.5 * np.median(others)
+
+
+def test_cold_pairs_go_to_dram_every_time_and_wait_for_their_pauses(context):
+    if not context.device.supports(Op.DISCARD):
+        pytest.skip("this card has no discard instruction")
+    line = np.zeros((400, 2), np.int64)
+    jobs = [PairJob(1, line), PairJob(0, line + 4096, 100)]
+    quick, paused = context.device.cold_pairs(context.buffer, jobs, 3)
+    assert np.median(quick.latencies[:, -1]) > 1.3 * np.median(context.sample(Op.LOAD, 32, sm=1))
+    assert paused.starts[-1, -1] > 1.5 * quick.starts[-1, -1] > 0
+    assert 0.3 < paused.sm_clock_mhz / context.device.card.sm_clock_mhz < 1.2
 
 
 @pytest.mark.parametrize("offset", [-128, 1 << 40])

@@ -20,11 +20,12 @@ from gematlas.engine.measure.check import Outcome, Subject
 from gematlas.engine.measure.context import ProbeContext
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.l2.sets.set_fit import SortedLines, agreement
-from gematlas.engine.run.runner import infer, run_probe
+from gematlas.engine.run.runner import infer, run_probe, run_probes
 from gematlas.engine.run.verify import checks_named, run_checks
 from tests.support.cli import gematlas
+from tests.support.planted import xor_bits
 from tests.support.planted_dram import SMALL, planted_dram, probe_dram, with_dram, without_dram
-from tests.support.planted_sets import divided
+from tests.support.planted_sets import QUICK, divided
 
 ADDRESSES = GIB + LINE * np.random.default_rng(0).integers(14 * GIB // LINE, size=20_000)
 NEIGHBOURS = 5 * GIB + LINE * np.arange(20_000)
@@ -60,6 +61,17 @@ def test_planted_banks_and_rows_come_back_for_all_memory(shape, banks, row_bytes
     assert atlas.value("dram.bank_function.non_conflicts") == 100
     assert same_groups(locate_in_dram(atlas, ADDRESSES).bank, dram.bank(ADDRESSES), ADDRESSES)
     assert same_groups(locate_in_dram(atlas, NEIGHBOURS).row, dram.row(NEIGHBOURS), NEIGHBOURS)
+
+
+def test_banks_follow_the_division_of_the_slice_hash_even_if_the_sets_do_not():
+    dram, card = planted_dram(), divided(modulus=1, hashed=0)
+    masks = [0x10420080, 0x2810200, 0x1042000]
+    card = replace(card, dram=dram, l2=replace(card.l2, set_index=lambda lines: xor_bits(lines, masks)))
+
+    atlas = run_probes(Twin(card), ["dram"], settings=QUICK | {"dram": SMALL})
+
+    assert atlas.l2.sets.index.local.period == 1 and atlas.value("dram.row_bytes") == KIB
+    assert same_groups(locate_in_dram(atlas, ADDRESSES).bank, dram.bank(ADDRESSES), ADDRESSES)
 
 
 def test_noise_and_stray_delays_change_no_count():
