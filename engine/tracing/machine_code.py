@@ -49,6 +49,8 @@ class MachineCode:
     """Of one thread."""
     opcodes: dict[int, str] = field(default_factory=dict)
     sources: dict[int, str] = field(default_factory=dict)
+    spills: bool = False
+    """Whether it spills registers to local memory. The Sanitizer API leaves those instructions unpatched."""
 
     def find(self, mnemonics: tuple[str, ...]) -> list[int]:
         """The addresses of the instructions of these kinds."""
@@ -56,7 +58,8 @@ class MachineCode:
 
     def unrecorded(self) -> list[str]:
         """The kinds of access in this code that raise no callback and cannot be estimated."""
-        return [kind for kind, mnemonics in _WITHOUT_CALLBACK.items() if self.find(mnemonics)]
+        kinds = [kind for kind, mnemonics in _WITHOUT_CALLBACK.items() if self.find(mnemonics)]
+        return kinds + ["register spills"] * self.spills
 
     def instruction(self, pc: int, access: Access, estimated: bool) -> Instruction:
         opcode = self.opcodes.get(pc, "")
@@ -91,7 +94,8 @@ def machine_code(cubin: bytes, name: str) -> MachineCode:
         else:
             source = f"{PurePath(found['file']).name}:{found['line']}"
     opcodes = {item.address: item.opcode for item in parse_listing(f".text.{name}:\n{own}")[name]}
-    return MachineCode(dict(_register_counts(sections[".nv.info"]))[symbols[0]], opcodes, sources)
+    registers = dict(_register_counts(sections[".nv.info"]))[symbols[0]]
+    return MachineCode(registers, opcodes, sources, spills='(*"SpillRefill"' in own)
 
 
 def _sections(cubin: bytes) -> Iterator[tuple[str, bytes]]:

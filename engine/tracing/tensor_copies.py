@@ -47,7 +47,7 @@ class TensorCopies:
     def __init__(
         self, code: MachineCode, targets: Callable[[set[int]], list[TensorMap]], fences: int
     ) -> None:
-        """Given the addresses of the tensors that the launch loads, `targets` returns those that it stores."""
+        """`targets` takes the addresses of the tensors that are loaded, and returns those that are stored."""
         self._store_pcs, self._targets, self._fences = code.find(TENSOR_STORES), targets, fences
         self._loaded: set[int] = set()
         self._stored: list[TensorMap] | None = None

@@ -11,8 +11,11 @@ from gematlas.engine.caches.intrinsics import prefetch
 from gematlas.engine.caches.records import Records, Request, dtype_of
 from gematlas.engine.traffic.results import Numbers
 
-WINDOW_STEPS = 16
-MAX_READERS = 3
+# These two were chosen on the tuning half of the study in docs/methods/traffic-model.md.
+WINDOW_STEPS = 24
+"""A read stays in flight for this many steps of the schedule."""
+MAX_READERS = 2
+"""One read from L2 serves at most this many SMs."""
 _TABLE_BITS = 13
 
 

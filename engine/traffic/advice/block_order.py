@@ -34,7 +34,9 @@ def order_changes(kernel: Kernel, traffic: Traffic) -> list[Change]:
         Variant("as traced", "", lambda: kernel),
         Variant("by address", action, partial(_reordered, kernel, np.argsort(part_of_worst, kind="stable"))),
     )
-    return [Change("order", "Block order", variants, 0, Symptom.REPEATED_DRAM_READS)]
+    return [
+        Change("order", "Block order", variants, 0, Symptom.REPEATED_DRAM_READS | Symptom.REPEATED_L2_READS)
+    ]
 
 
 def _parts_read(kernel: Kernel, allocations: list[int]) -> list[Numbers]:

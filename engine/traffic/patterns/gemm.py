@@ -57,7 +57,7 @@ class Gemm(Pattern):
         "Tile order",
         "The snake order turns round after each group. Morton's and Hilbert's curves ignore the group size.",
         choices=TILE_ORDERS,
-        advice="Visit the tiles in the order that is called {}.",
+        advice="Use the {} order of tiles.",
         cures=Symptom.REPEATED_DRAM_READS,
     )
     b: str = parameter("kn", "Layout of B", "B is stored as K × N, or as N × K.", choices=("kn", "nk"))

@@ -138,3 +138,13 @@ def test_a_cupy_array_keeps_its_contents():
     where = map_buffer(array[777:], atlas).locate(np.arange(0, 4 * PAGE, LINE))
     assert set(where.slice.tolist()) == set(range(atlas.value("l2.slices")))
     assert (array.get() == data).all()
+
+
+def test_a_pytorch_tensors_strides_count_elements():
+    def tensor(**changes):
+        layout = {"shape": (3, 5), "stride": lambda: (1, 100), "element_size": lambda: 2, "is_cuda": True}
+        return SimpleNamespace(data_ptr=lambda: 4096, device="cpu", **layout | changes)
+
+    assert mapping.array_extent(tensor()) == (4096, range(4096, 4096 + 2 * (2 + 400 + 1)))
+    with pytest.raises(MappingError, match="Move it to the card"):
+        mapping.array_extent(tensor(is_cuda=False))
