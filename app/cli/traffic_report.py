@@ -7,6 +7,7 @@ from gematlas.app.support.traffic_text import (
     CAUSES,
     QUANTITIES,
     advice_summary,
+    bank_load,
     format_field,
     format_seconds,
     marks,
@@ -171,3 +172,5 @@ def _print_limits(traffic: Traffic) -> None:
         f"L2 slice {traffic.busiest_slice} is the busiest, with {traffic.slice_imbalance:.2f} times "
         "the mean load."
     )
+    if sentence := bank_load(traffic):
+        say(sentence)

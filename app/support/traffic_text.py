@@ -78,6 +78,16 @@ def verdict(traffic: Traffic) -> str:
     )
 
 
+def bank_load(traffic: Traffic) -> str:
+    """Says how evenly the DRAM reads spread over the banks, or nothing if that is not known."""
+    if traffic.bank_imbalance is None:
+        return ""
+    return (
+        f"The DRAM reads reach {(traffic.bank_bytes > 0).sum():,} of {traffic.bank_bytes.size:,} banks, and the "
+        f"busiest has {traffic.bank_imbalance:.2f} times the mean load."
+    )
+
+
 def saving(suggestion: Suggestion) -> str:
     """Says what the model predicts for a suggestion."""
     before, after = suggestion.before, suggestion.after

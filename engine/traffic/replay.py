@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 
+from gematlas.engine.traffic.banks import BankLoad
 from gematlas.engine.traffic.causes import MissClassifier
 from gematlas.engine.traffic.hierarchy import Hierarchy
 from gematlas.engine.traffic.merging import ReadMerger
@@ -41,6 +42,7 @@ class Replay:
         self._merger = ReadMerger(hierarchy.gpcs) if workload.merges_reads else None
         self.l2, self.tally = hierarchy.empty_l2(GROUPS), Tally(hierarchy, launch, by_allocation=causes)
         self.classifier = MissClassifier(hierarchy, launch) if causes else None
+        self.banks = BankLoad(hierarchy, self.router.pages)
         self.requests = 0
 
     def run(
@@ -49,7 +51,7 @@ class Replay:
         """`watch` sees each batch, in order, once the caches have run it."""
         threads = min(max(threads or _processors(), 1), MAX_THREADS)
         stages: list[Stage] = [(self._run_gpc, self.hierarchy.gpcs), (self._run_sets, GROUPS)]
-        stages += [(self._run_lines, GROUPS)] if self.classifier else []
+        stages += [(self._run_lines, GROUPS), (self._count_banks, 1)] if self.classifier else []
         pool = ThreadPoolExecutor(threads, "traffic")
         try:
             for batch in _pipelined(
@@ -93,6 +95,9 @@ class Replay:
     def _run_lines(self, batch: Routed, group: int) -> None:
         if self.classifier and batch.by_line:
             self.classifier.run(batch.requests, batch.by_line.of(group), group)
+
+    def _count_banks(self, batch: Routed, _: int) -> None:
+        self.banks.add(batch.requests)
 
 
 def _processors() -> int:

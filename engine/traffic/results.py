@@ -136,8 +136,8 @@ class Counts:
         return float(self.slice_bytes.max() / self.slice_bytes.mean()) if self.slice_bytes.any() else 1.0
 
     def to_json(self) -> dict[str, Any]:
-        """Returns the fields as plain values, without the two large tables of sets."""
-        names = [field.name for field in fields(self) if not field.name.startswith("set_")]
+        """Returns the fields as plain values, without the large tables of sets and banks."""
+        names = [field.name for field in fields(self) if not field.name.startswith(("set_", "bank_"))]
         names += ["least_seconds", "busiest_slice", "slice_imbalance"]
         return {name: _plain(getattr(self, name)) for name in names}
 
@@ -153,6 +153,16 @@ class Traffic(Counts):
     """It is empty if the kernel has no line information."""
     set_conflict_bytes: Numbers
     """The conflict misses of each home set, as slice × set."""
+    bank_bytes: Numbers
+    """The DRAM reads of each bank, as slice × bank. It is empty if the atlas does not know their banks."""
+
+    @property
+    def bank_imbalance(self) -> float | None:
+        """The reads of the busiest DRAM bank, divided by the mean."""
+        return float(self.bank_bytes.max() / self.bank_bytes.mean()) if self.bank_bytes.any() else None
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"bank_imbalance": self.bank_imbalance}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -104,6 +104,7 @@ def traffic_of(replay: Replay, classifier: MissClassifier) -> Traffic:
         by_instruction=_ranked(by_instruction),
         by_source_line=_ranked(by_source_line),
         set_conflict_bytes=classifier.set_conflicts.sum(axis=0).reshape(replay.hierarchy.slices, -1),
+        bank_bytes=replay.banks.bytes,
     )
 
 

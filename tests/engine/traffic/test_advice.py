@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gematlas.atlas_data.analysis.what_if import edit
 from gematlas.atlas_data.traces import open_trace
 from gematlas.engine.traffic.advice.changes import changes_of, sweep
 from gematlas.engine.traffic.advice.search import advise
@@ -75,16 +76,15 @@ def test_a_traced_gather_is_told_to_run_sharers_together(h100):
 
 @pytest.mark.parametrize("known_pitch", [True, False])
 def test_padding_cures_a_stride_that_crowds_the_sets(h100, known_pitch):
-    kernel = parse_pattern("passes:size=16MiB:stride=128KiB:passes=3").kernel(
-        replace(h100.card, memory_bytes=1 << 40)
-    )
+    """The real hashes spread every stride, so this takes a card without them."""
+    atlas = edit(h100, {"l2.slice_hash": "modulo", "l2.set_index": "modulo"})
+    kernel = parse_pattern("passes:size=8MiB:stride=4KiB:passes=3").kernel(atlas.card)
     if not known_pitch:
         kernel = replace(kernel, allocations=(replace(kernel.allocations[0], pitch=0),))
-    traffic = explain_kernel(h100, kernel)
-    assert traffic.causes.conflict_bytes > 0.2 * traffic.dram_read_bytes
-    (best,) = advise(h100, traffic, only("pad", changes_of(h100, kernel, traffic))).suggestions
-    assert "128 KiB" in best.variant.action
-    assert best.after.dram_read_bytes < traffic.dram_read_bytes - 0.8 * traffic.causes.conflict_bytes
+    traffic = explain_kernel(atlas, kernel)
+    assert traffic.causes.conflict_bytes > 0.5 * traffic.dram_read_bytes
+    (best,) = advise(atlas, traffic, only("pad", changes_of(atlas, kernel, traffic))).suggestions
+    assert "row of 4 KiB" in best.variant.action and best.after.dram_read_bytes == 8 << 20
 
 
 def test_a_sweep_runs_every_possible_value(h100):

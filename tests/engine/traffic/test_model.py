@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gematlas.atlas_data.model.dram import locate_in_dram
 from gematlas.engine import explain
 from gematlas.engine.traffic.hierarchy import Hierarchy
 from gematlas.engine.traffic.model import explain_kernel, set_history
@@ -70,6 +71,16 @@ def test_every_stored_byte_is_written_back_or_still_dirty(h100):
     traffic = explain(h100, lines(100 * MIB), stores=True)
     assert traffic.l2_write_bytes == traffic.dram_write_bytes + traffic.dirty_bytes == 100 * MIB
     assert traffic.dram_read_bytes == 0 and 0 < traffic.dirty_bytes < traffic.l2_capacity_bytes
+
+
+def test_reads_of_one_dram_bank_are_counted_there(h100):
+    everything = lines(64 * MIB)
+    banks, slices = locate_in_dram(h100, everything).bank, Hierarchy(h100).l2.route(everything)
+    one_bank = everything[(banks == 7) & (slices == 3)]
+    traffic = explain(h100, one_bank)
+    assert traffic.bank_bytes[3, 7] == traffic.dram_read_bytes == 128 * len(one_bank) > 0
+    assert traffic.bank_imbalance == pytest.approx(traffic.bank_bytes.size)
+    assert explain(h100, everything).bank_imbalance < 1.2
 
 
 def test_no_accesses_give_no_traffic(h100):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import QRectF
 
+from gematlas.app.support.traffic_text import bank_load
 from gematlas.app.views.axes import BinaryAxis, count_axis
 from gematlas.app.views.blocks import ColourBar, Swatches
 from gematlas.app.views.choices import Choices
@@ -50,8 +51,8 @@ def _summary(traffic: Traffic) -> str:
     return (
         f"The slices are loaded {evenness}: the busiest, slice {traffic.busiest_slice}, gets {imbalance:.2f} "
         f"times the mean. {np.count_nonzero(sets):,} of {sets.size:,} sets are used, and the busiest gets "
-        f"{sets.max() / sets.mean():.2f} times the mean."
-    )
+        f"{sets.max() / sets.mean():.2f} times the mean. {bank_load(traffic)}"
+    ).rstrip()
 
 
 def draw_load(result: Explained, figure: Figure, choices: Choices) -> None:
