@@ -1,6 +1,6 @@
-"""Writes reference/findings.md from the schema, and guide/glossary.md from the glossary.
+"""Writes reference/findings.md from the schema, reference/patterns.md from the patterns, and the glossary.
 
-Run it after changing either: python docs/generate_from_schema.py
+Run it after changing one of them: python docs/generate_from_schema.py
 """
 
 import math
@@ -11,6 +11,8 @@ from typing import Any
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.glossary import GLOSSARY
 from gematlas.atlas_data.model.schema.domains import Domain, Kind
+from gematlas.engine.traffic.patterns import PATTERNS
+from gematlas.engine.traffic.patterns.pattern import MAX_BLOCKS, MAX_REQUESTS
 
 _DOCS = Path(__file__).parent
 _MARKER = "<!-- This page is written by `python docs/generate_from_schema.py`. -->"
@@ -22,6 +24,7 @@ _MAX_SHOWN_LIMIT = 1 << 16
 def current_pages() -> dict[Path, str]:
     return {
         _DOCS / "reference" / "findings.md": _findings_page(),
+        _DOCS / "reference" / "patterns.md": _patterns_page(),
         _DOCS / "guide" / "glossary.md": _glossary(),
     }
 
@@ -29,6 +32,30 @@ def current_pages() -> dict[Path, str]:
 def _glossary() -> str:
     rows = [(f"**{term.name}**", term.definition) for term in GLOSSARY]
     return _page("# Glossary", _MARKER, _table(("Term", "Meaning"), rows))
+
+
+def _patterns_page() -> str:
+    parts = [
+        "# Patterns",
+        _MARKER,
+        "A pattern stands for a kernel in [`gematlas explain`](../guide/kernels.md). Write its name, and then "
+        "any parameters that differ from the defaults: `gemm:m=8192:tile=128,256,64:group=8`. `--sweep` "
+        f"takes any parameter. A pattern may have {MAX_BLOCKS:,} blocks and make {MAX_REQUESTS:,} requests, "
+        "and its arrays must fit in the card's memory. Each array starts on a page.",
+    ]
+    for name, pattern in PATTERNS.items():
+        rows = [
+            (
+                f"`{key}`",
+                f"`{pattern().values()[key]}`",
+                each.meaning + "".join(f" `{choice}`" + "," for choice in each.choices).rstrip(","),
+                "yes" if each.advice else "",
+            )
+            for key, each in pattern.parameters().items()
+        ]
+        columns = ("Parameter", "Default", "Meaning", "Advice tries it")
+        parts += [f"## `{name}`: {pattern.title}", pattern.summary, _table(columns, rows)]
+    return _page(*parts)
 
 
 def _findings_page() -> str:

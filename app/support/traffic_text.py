@@ -83,8 +83,8 @@ def bank_load(traffic: Traffic) -> str:
     if traffic.bank_imbalance is None:
         return ""
     return (
-        f"The DRAM reads reach {(traffic.bank_bytes > 0).sum():,} of {traffic.bank_bytes.size:,} banks, and the "
-        f"busiest has {traffic.bank_imbalance:.2f} times the mean load."
+        f"The DRAM reads reach {(traffic.bank_bytes > 0).sum():,} of {traffic.bank_bytes.size:,} banks, "
+        f"and the busiest has {traffic.bank_imbalance:.2f} times the mean load."
     )
 
 

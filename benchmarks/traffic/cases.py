@@ -141,7 +141,7 @@ SMALL = {
 CASES = {"tuning": TUNING, "held-out": HELD_OUT, "small": SMALL}
 
 if __name__ == "__main__":
-    # PyTorch cuts every tensor from this one allocation, whose pages the tracer then times only once.
+    # PyTorch cuts every tensor from this one allocation, whose pages are then contiguous.
     torch.empty(2560 * MIB, dtype=torch.uint8, device="cuda")
     for name in sys.argv[2:] or CASES[sys.argv[1]]:
         print("case", name, flush=True)

@@ -1,4 +1,4 @@
-"""Collects the traffic study on a card: `python collect.py FOLDER CARD_ATLAS PART...`.
+"""Collects the traffic study on a card: `python collect.py FOLDER PART...`.
 
 It needs PyTorch and Nsight Compute. A part is `tuning`, `held-out`, `small` or `gemm`. The first three leave
 a trace and its counters, and `gemm` the counters and times of the sweep. score.py reads the folder.
@@ -61,9 +61,9 @@ def count_cases(folder, part):
     (folder / f"{part}.json").write_text(json.dumps(cases, indent=1))
 
 
-def trace_cases(folder, atlas, part):
+def trace_cases(folder, part):
     program = python(HERE / "cases.py", part)
-    options = ("-o", folder / f"{part}.h5", "--force", "--atlas", atlas)
+    options = ("-o", folder / f"{part}.h5", "--force")
     subprocess.run(python("-m", "gematlas.app", "trace", *options, "--", *program), check=True)
 
 
@@ -75,10 +75,10 @@ def collect_gemm(folder):
 
 
 if __name__ == "__main__":
-    folder, atlas = Path(sys.argv[1]), sys.argv[2]
-    for part in sys.argv[3:]:
+    folder = Path(sys.argv[1])
+    for part in sys.argv[2:]:
         if part == "gemm":
             collect_gemm(folder)
         else:
             count_cases(folder, part)
-            trace_cases(folder, atlas, part)
+            trace_cases(folder, part)

@@ -1,11 +1,13 @@
 """Scores the traffic model on what collect.py gathered: `python score.py FOLDER CARD_ATLAS PART...`.
 
 A part is `tuning`, `held-out`, `gemm-tuning` or `gemm-held-out`. It prints Markdown tables, and needs no GPU.
-Each case is scored by its launch with the most DRAM reads.
+Each case is scored by its launch with the most DRAM reads. The counters come from another run of the
+program than the trace, whose pages may lie elsewhere, so all pages are taken to be contiguous.
 """
 
 import json
 import sys
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from statistics import mean, median
@@ -58,7 +60,7 @@ def score_cases(folder, atlas, part):
     with open_trace(folder / f"{part}.h5") as trace:
         for name, launches in json.loads((folder / f"{part}.json").read_text()).items():
             counters = max(launches, key=lambda launch: measured(launch, "dram_read_bytes"))
-            kernel = trace.kernels[counters["launch"]]
+            kernel = replace(trace.kernels[counters["launch"]], pages=None)
             traffic = explain_kernel(atlas, kernel)
             results[None].append(errors(traffic, counters))
             for control in Control:

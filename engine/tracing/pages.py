@@ -5,13 +5,11 @@ program needs no CuPy. It changes no data.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from gematlas.atlas_data.cache.page_map import PageMap
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.traces.format import TraceError
 from gematlas.atlas_data.traces.kernel import Launch, Numbers, Pages
@@ -21,19 +19,8 @@ from gematlas.engine.devices.device import Device
 from gematlas.engine.devices.opening import cuda_cards, open_device
 from gematlas.engine.probes.l2.slices.mapping import map_extent
 
-_SAMPLE_OFFSETS = np.random.default_rng(0).integers(0, PAGE, 64)
-"""Two pages that agree in the slices of this many random lines agree in all."""
-_MIN_EXACT_SHARE = 0.99
+_MIN_PLACED_SHARE = 0.99
 """A stray page or two, such as that of a few scalars, cannot change a result and gets no note."""
-
-
-class Places(NamedTuple):
-    """Of the whole pages of one allocation."""
-
-    virtual: Numbers
-    physical: Numbers
-    exact: Numbers
-    """1 where the frame is the page's own, and 0 where it only has the same slices."""
 
 
 class PageFinder:
@@ -49,7 +36,7 @@ class PageFinder:
         self._atlas, self._frames = atlas, atlas.l2.sets.frames
         self._index = identities.index(atlas.card.identity)
         self._device: Device | None = None
-        self._found: dict[tuple[range, int], Places | str] = {}
+        self._found: dict[tuple[range, int], Numbers | str] = {}
 
     def place(
         self, launch: Launch, uuid: str, allocations: Mapping[range, int], share: Callable[[int], str | None]
@@ -72,23 +59,21 @@ class PageFinder:
                 results.append(self._found[span, serial])
         for reason in dict.fromkeys(result for result in results if isinstance(result, str)):
             launch = _noted(launch, f"The places of some of its pages are unknown: {reason}.")
-        return self._with_pages(launch, [result for result in results if isinstance(result, Places)])
+        timed = [result for result in results if not isinstance(result, str)]
+        return self._with_pages(launch, *np.concatenate(timed, axis=1)) if timed else launch
 
-    def _with_pages(self, launch: Launch, placed: Iterable[Places]) -> Launch:
-        nothing = np.empty((3, 0), np.int64)
-        virtual, physical, exact = np.concatenate([nothing, *map(np.array, placed)], axis=1)
-        if not len(virtual):
-            return launch
-        if exact.mean() < _MIN_EXACT_SHARE:
+    def _with_pages(self, launch: Launch, virtual: Numbers, physical: Numbers) -> Launch:
+        known = physical >= 0
+        if known.mean() < _MIN_PLACED_SHARE:
             launch = _noted(
                 launch,
-                f"The slices of {len(virtual):,} pages were timed. For {(exact == 0).sum():,} of them, which "
-                "lie in short runs or beyond the memory that the atlas covers, the sets are assumed.",
+                f"The places of {(~known).sum():,} of its {len(known):,} pages are unknown. They lie in short "
+                "runs, or beyond the memory that the atlas covers; `gematlas probe --preset full` covers all.",
             )
-        return replace(launch, pages=Pages(self._atlas.card.identity, virtual, physical))
+        return replace(launch, pages=Pages(self._atlas.card.identity, virtual[known], physical[known]))
 
-    def _time(self, span: range, handle: str | None) -> Places | str:
-        """The places, or the reason that there are none."""
+    def _time(self, span: range, handle: str | None) -> Numbers | str:
+        """Returns a row of virtual pages above a row of their frames or -1, or else why it cannot."""
         from gematlas.engine.devices.cuda.ipc import opened_allocation
 
         if span.start % PAGE or len(span) < PAGE:
@@ -101,26 +86,8 @@ class PageFinder:
                 pages = map_extent(self._device, self._atlas, buffer, 0, 0).whole_pages
         except GemAtlasError as error:
             return str(error).rstrip(".")
-        exact = self._frames.identify(pages)
-        physical = np.where(exact >= 0, exact, self._lookalikes(pages, span.start // PAGE))
-        known = physical >= 0
-        return Places(span.start // PAGE + np.flatnonzero(known), physical[known], (exact >= 0)[known] * 1)
-
-    def _lookalikes(self, pages: PageMap, first_page: int) -> Numbers:
-        """For each page, a frame whose lines have the same slices; -1 if the atlas knows none."""
-        frames = np.arange(self._frames.known.start, self._frames.known.stop)
-        candidates, chosen = self._frames.pages(frames), np.full(len(pages.keys), -1)
-        slices, wanted = (
-            found.slices(np.arange(len(found.keys))[:, None] * PAGE + _SAMPLE_OFFSETS)
-            for found in (candidates, pages)
-        )
-        alike: dict[bytes, list[int]] = {}
-        for frame, row in zip(frames.tolist(), slices, strict=True):
-            alike.setdefault(row.tobytes(), []).append(frame)
-        for page, row in enumerate(wanted):
-            if options := alike.get(row.tobytes()):
-                chosen[page] = options[(first_page + page) % len(options)]
-        return chosen
+        frames = self._frames.identify(pages)
+        return np.stack([span.start // PAGE + np.arange(len(frames)), frames])
 
 
 def _noted(launch: Launch, note: str) -> Launch:
