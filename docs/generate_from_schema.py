@@ -38,8 +38,8 @@ def _patterns_page() -> str:
     parts = [
         "# Patterns",
         _MARKER,
-        "A pattern stands for a kernel in [`gematlas explain`](../guide/kernels.md). Write its name, and then "
-        "any parameters that differ from the defaults: `gemm:m=8192:tile=128,256,64:group=8`. `--sweep` "
+        "A pattern stands for a kernel in [`gematlas explain`](../guide/kernels.md). Write its name, and "
+        "then any parameters that differ from the defaults: `gemm:m=8192:tile=128,256,64:group=8`. `--sweep` "
         f"takes any parameter. A pattern may have {MAX_BLOCKS:,} blocks and make {MAX_REQUESTS:,} requests, "
         "and its arrays must fit in the card's memory. Each array starts on a page.",
     ]

@@ -67,8 +67,9 @@ class PageFinder:
         if known.mean() < _MIN_PLACED_SHARE:
             launch = _noted(
                 launch,
-                f"The places of {(~known).sum():,} of its {len(known):,} pages are unknown. They lie in short "
-                "runs, or beyond the memory that the atlas covers; `gematlas probe --preset full` covers all.",
+                f"The places of {(~known).sum():,} of its {len(known):,} pages are unknown. They lie in "
+                "short runs, or beyond the memory that the atlas covers. `gematlas probe --preset full` "
+                "covers all of it.",
             )
         return replace(launch, pages=Pages(self._atlas.card.identity, virtual[known], physical[known]))
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gematlas.atlas_data import load
 from gematlas.atlas_data.model.dram import locate_in_dram
 from gematlas.engine import explain
 from gematlas.engine.traffic.hierarchy import Hierarchy
@@ -73,14 +74,14 @@ def test_every_stored_byte_is_written_back_or_still_dirty(h100):
     assert traffic.dram_read_bytes == 0 and 0 < traffic.dirty_bytes < traffic.l2_capacity_bytes
 
 
-def test_reads_of_one_dram_bank_are_counted_there(h100):
-    everything = lines(64 * MIB)
-    banks, slices = locate_in_dram(h100, everything).bank, Hierarchy(h100).l2.route(everything)
+def test_reads_of_one_dram_bank_are_counted_there():
+    atlas, everything = load("h200"), lines(64 * MIB)
+    banks, slices = locate_in_dram(atlas, everything).bank, Hierarchy(atlas).l2.route(everything)
     one_bank = everything[(banks == 7) & (slices == 3)]
-    traffic = explain(h100, one_bank)
+    traffic = explain(atlas, one_bank)
     assert traffic.bank_bytes[3, 7] == traffic.dram_read_bytes == 128 * len(one_bank) > 0
     assert traffic.bank_imbalance == pytest.approx(traffic.bank_bytes.size)
-    assert explain(h100, everything).bank_imbalance < 1.2
+    assert explain(atlas, everything).bank_imbalance < 1.2
 
 
 def test_no_accesses_give_no_traffic(h100):
