@@ -29,8 +29,8 @@ class BankMap(NamedTuple):
     conflict_cycles: NDArray[np.float64]
     """The extra time of each conflicting pair of the first bases."""
 
-    def bank_count(self) -> tuple[int, float]:
-        """Returns the number of banks behind a slice, and the share of slices that have so many."""
+    def bank_count(self) -> tuple[int, int]:
+        """Returns the number of banks behind a slice, and how many slices have that number."""
         counts = self.banks.max(axis=1) + 1
         count = int(np.bincount(counts).argmax())
         agreeing = counts == count
@@ -41,7 +41,7 @@ class BankMap(NamedTuple):
             )
         if agreeing.mean() <= 0.5:
             raise InconclusiveError(f"the slices show {counts.min()} to {counts.max()} banks")
-        return count, float(agreeing.mean())
+        return count, int(agreeing.sum())
 
 
 def time_bases(timer: PairTimer, slices: Numbers, lines: Numbers) -> tuple[Numbers, Cycles]:

@@ -168,9 +168,10 @@ def infer(evidence: Evidence, known: Atlas) -> Result:
         )
         result.maps.update(_measured_map(evidence, bank_map))
         with result.attempt(schema.DRAM_BANKS, evidence="pairs"):
-            count, share = bank_map.bank_count()
-            method = "The groups of lines that conflict with each other, in each of a few slices."
-            result.add(schema.DRAM_BANKS.inferred(count, method, "pairs", agreement=share))
+            count, agreeing = bank_map.bank_count()
+            slices = f"{agreeing} of {len(bank_map.banks)} slices"
+            method = f"The lines fall into this many groups that conflict with each other, in {slices}."
+            result.add(schema.DRAM_BANKS.inferred(count, method, "pairs"))
         with result.attempt(schema.DRAM_BANK_FUNCTION, schema.DRAM_ROW_BYTES, evidence="pairs"):
             _infer_function(evidence, _fit(evidence, bank_map, known), cost.mean, result)
     with result.attempt(*refresh.KEYS, evidence="lone_loads"):
