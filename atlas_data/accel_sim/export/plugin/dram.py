@@ -14,7 +14,7 @@ _BUS_BITS_PER_BANK = 2
 _ROW_CYCLE_NS = 45
 """A typical tRC, the time from one activation of a bank to the next."""
 _REFRESH_INTERVAL_NS = 1950
-"""Half of HBM's usual tREFI of 3.9 microseconds, as clock stamps on an H100 suggest."""
+"""Half of HBM's usual tREFI of 3.9 microseconds, which is about what the probe finds on an H200."""
 _REFRESH = (schema.DRAM_REFRESH_PERIOD, schema.DRAM_REFRESH_LENGTH)
 
 
