@@ -227,7 +227,7 @@ PROBE = Probe(
     settings=Settings,
     measure=measure,
     infer=infer,
-    seconds=Seconds(card=1.0, twin=1.2),
+    seconds=Seconds(card=0.5, twin=1.2),
     checks=CHECKS,
     finds_placement=True,
 )
