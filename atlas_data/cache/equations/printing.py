@@ -20,9 +20,8 @@ from gematlas.atlas_data.cache.equations.steps import (
 NOTATION = "a12 is bit 12 of a, ^ is XOR, and div and mod give the quotient and the remainder of a division."
 
 _LINE_WIDTH = 100
-_LATEX_TERMS_PER_LINE = 8
-_LATEX_NUMBERS_PER_LINE = 12
-"""With these, a line fits one column of a paper in two columns."""
+_LATEX_BITS_PER_LINE, _LATEX_TERMS_PER_LINE, _LATEX_DIGITS_PER_LINE = 6, 5, 30
+"""With these, a line in 10 pt fits a column of 3.33 in. A comma counts as one digit."""
 _UNKNOWN_NOTE = "A function returns -1 where the place is unknown."
 _PYTHON_START = f'''# {_UNKNOWN_NOTE}
 
@@ -177,21 +176,25 @@ def _latex_environment(equations: Equations) -> str:
         name, rows = _latex_name(lookup.name), lookup.table.tolist()
         named = {name: rows} if lookup.table.ndim == 1 else {f"{name}[{i}]": r for i, r in enumerate(rows)}
         for label, row in named.items():
-            numbers = _latex_joined(list(map(str, row)), ", ", ", \\\\\n  &\\qquad ", _LATEX_NUMBERS_PER_LINE)
+            entries = list(map(str, row))
+            per_line = _LATEX_DIGITS_PER_LINE // (max(map(len, entries)) + 1)
+            numbers = _latex_joined(entries, ", ", ", \\\\\n  &\\quad ", per_line)
             lines.append(f"{label} &= ({numbers})")
     comment = textwrap.wrap(f"{equations.title}. {equations.scope} Needs amsmath.", _LINE_WIDTH)
     body = " \\\\\n".join(f"  {line}" for line in lines)
-    return "\n".join([*(f"% {line}" for line in comment), "\\begin{align*}", body, "\\end{align*}\n"])
+    # The tables can be longer than a column, so the display must be allowed to break.
+    opening, closing = "{\\allowdisplaybreaks\n\\begin{align*}", "\\end{align*}}\n"
+    return "\n".join([*(f"% {line}" for line in comment), opening, body, closing])
 
 
 def _latex_expression(operation: Operation) -> str:
     match operation:
         case Xor(masks, inverted):
             bits = [_latex_name(f"{name}{bit}") for name, mask in masks.items() for bit in bits_of(mask)]
-            return _latex_terms(["1"] * inverted + bits, "\\oplus")
+            return _latex_terms(["1"] * inverted + bits, "\\oplus", _LATEX_BITS_PER_LINE)
         case Sum():
             text = operation.with_numbers({name: _latex_name(name) for name in operation.operands}, "\\,")
-            return _latex_terms(text.split(" + "), "+")
+            return _latex_terms(text.split(" + "), "+", _LATEX_TERMS_PER_LINE)
         case Shift(operand, shift):
             return f"\\lfloor {_latex_name(operand)} / 2^{{{shift}}} \\rfloor"
         case Division(operand, divisor, remainder):
@@ -202,8 +205,8 @@ def _latex_expression(operation: Operation) -> str:
             return _latex_name(operation.name) + indices
 
 
-def _latex_terms(terms: Sequence[str], sign: str) -> str:
-    return _latex_joined(terms, f" {sign} ", f" \\\\\n  &\\quad {sign} ", _LATEX_TERMS_PER_LINE) or "0"
+def _latex_terms(terms: Sequence[str], sign: str, per_line: int) -> str:
+    return _latex_joined(terms, f" {sign} ", f" \\\\\n  &\\quad {sign} ", per_line) or "0"
 
 
 def _latex_joined(items: Sequence[str], within: str, between: str, per_line: int) -> str:

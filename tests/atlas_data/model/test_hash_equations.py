@@ -114,6 +114,17 @@ def latex_as_text(latex):
     return [line.strip() for line in body.splitlines()]
 
 
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="pdflatex is not installed")
+@every_atlas
+def test_the_latex_compiles_and_fits_one_column_of_a_paper(name, tmp_path):
+    latex = as_latex(*(equations for equations, _, _ in cases(name)[1]))
+    preamble = r"\documentclass{article}\usepackage{amsmath}\setlength{\textwidth}{3.33in}"
+    (tmp_path / "hash.tex").write_text(f"{preamble}\\begin{{document}}\n{latex}\\end{{document}}")
+    command = ["pdflatex", "-interaction=nonstopmode", "hash.tex"]
+    log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    assert "Overfull" not in log
+
+
 @every_atlas
 @pytest.mark.parametrize("form", ["text", "LaTeX"])
 def test_the_displayed_equations_agree_with_locate(name, form):
