@@ -46,7 +46,7 @@ L2_HASH_MASKS = _hash.key(
     wholes(0, MAX_MASK, 16),
     "mask",
     "Slice hash XOR masks",
-    "The physical address bits that are XORed into each bit of r, x and y, in this order.",
+    "The low physical address bits in each XOR of r, x and y. The hash's equations add the higher bits.",
 )
 L2_HASH_ENTRIES = _hash.key(
     "l2.slice_hash.entries",
@@ -59,8 +59,8 @@ L2_HASH_ADDRESS_BITS = _hash.key(
     "l2.slice_hash.address_bits",
     whole(0, 63),
     "bit",
-    "Address bits of the slice hash",
-    "The number of low address bits that the slice hash probe's masks cover.",
+    "Low address bits of the slice hash",
+    "The number of address bits that the XOR masks cover. The set index probe finds the higher ones.",
 )
 HASH_TABLE = _hash.map(
     "table",
