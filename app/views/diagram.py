@@ -175,6 +175,13 @@ class Diagram(pg.GraphicsObject):  # type: ignore[misc]
                 stroke(painter)
 
 
+def fitted_scale(figure: Figure, draw: Callable[[Diagram, float], None]) -> float:
+    """Returns the scale at which a diagram as wide as the figure would fill its height."""
+    diagram = Diagram(figure)
+    draw(diagram, figure.room)
+    return figure.free_height / diagram.boundingRect().height()
+
+
 def present_fitted(figure: Figure, draw: Callable[[Diagram, float], None], min_width: float) -> None:
     """Presents a diagram that `draw` can lay out for any width.
 

@@ -9,7 +9,7 @@ from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.chain import Link, l2_links
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import HIGHLIGHT
-from gematlas.app.views.diagram import present_fitted
+from gematlas.app.views.diagram import fitted_scale, present_fitted
 from gematlas.app.views.equations import equation_listing, held_out_score
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.hashes.sheet import WalkSheet, zero_colour
@@ -24,6 +24,7 @@ from gematlas.atlas_data.model.hash_equations import equations_of
 from gematlas.atlas_data.util.typed_numbers import parse_address
 
 _MIN_WIDTH = 680
+_MIN_SCALE = 0.95
 _SCORES = {
     "l2-slice": (schema.L2_SLICE_HASH, "lines"),
     "l2-set": (schema.L2_INDEX_CONFLICTS, "conflicts"),
@@ -62,8 +63,12 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     figure.panel(equation_listing(walk.equations, saved=False))
     figure.panel(flips_table(walks))
     slices = None if is_index else Slices.of(atlas)
+    sheet = partial(WalkSheet.draw, walk=walk, worked=worked, slices=slices)
     links = _links(walks, place, slices) if worked else []
-    present_fitted(figure, partial(WalkSheet.draw, walk=walk, links=links, slices=slices), _MIN_WIDTH)
+    # In the window the lead sentence says where the address goes, so the chain gives way to larger text.
+    if not figure.canvas.exported and fitted_scale(figure, partial(sheet, links=links)) < _MIN_SCALE:
+        links = []
+    present_fitted(figure, partial(sheet, links=links), _MIN_WIDTH)
 
 
 def _example(atlas: Atlas, equations: Equations) -> Place:

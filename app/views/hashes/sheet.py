@@ -42,9 +42,15 @@ class WalkSheet:
 
     @staticmethod
     def draw(
-        diagram: Diagram, width: float, *, walk: Walk, links: Sequence[Link], slices: Slices | None
+        diagram: Diagram,
+        width: float,
+        *,
+        walk: Walk,
+        worked: bool,
+        links: Sequence[Link],
+        slices: Slices | None,
     ) -> None:
-        sheet = WalkSheet(diagram, width, walk, bool(links))
+        sheet = WalkSheet(diagram, width, walk, worked)
         if links:
             sheet.top = draw_chain(diagram, links, 0, width)
         for stage in _stages([step for step in walk.equations.steps if step.name not in _SHOWN_IN_CHAIN]):

@@ -13,17 +13,22 @@ from gematlas.app.views.drawing import draw
 from gematlas.app.views.explanation import DetailTable, Explanation, Lead
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import NothingToDrawError, ViewEntry
+from gematlas.app.views.reading import capitalised, listed
 from gematlas.app.views.theme import LIGHT, Theme, theme_of
 from gematlas.app.window.state.library import Library
 from gematlas.app.window.views.figure_area import FigureArea
 from gematlas.app.window.views.save_dialog import SaveFigureDialog
 from gematlas.app.window.widgets.choice_bar import ChoiceBar
 from gematlas.app.window.widgets.details_pane import DetailsPane
-from gematlas.app.window.widgets.plain import Label
+from gematlas.app.window.widgets.plain import Label, tool_button
+from gematlas.app.window.widgets.style import icon
 from gematlas.atlas_data import GemAtlasError
 
 _WIDE_PAGE = 900
 """From this width in pixels the details stand beside the figure. On a narrower page they go below it."""
+_TALL_PAGE = 820
+"""On a narrow page that is shorter than this, the details are folded away until the user asks for them."""
+_SHARE_UNFOLDED = 0.5
 _SHARES_BESIDE, _SHARES_BELOW = (0.2, 0.26, 0.33), (0.14, 0.3, 0.3)
 """The details' share of the page if they hold only notes, narrow tables, or wide tables or equations."""
 _NARROW_TABLE_COLUMNS = 4
@@ -48,6 +53,8 @@ class ViewPage(QWidget):
         self.lead, self.warning = Label(), Label()
         self.bar, self.area, self.details = ChoiceBar(), FigureArea(), DetailsPane()
         self.empty = self.area.empty
+        self.unfold = tool_button("Details", "up", "Show or hide the tables and notes of this view")
+        self.unfold.setCheckable(True)
         self.values: dict[str, str] = {}
         """What was typed or clicked in this view alone."""
         self.chosen: dict[str, str] = {}
@@ -59,6 +66,7 @@ class ViewPage(QWidget):
         """The part of the selection that the last drawing read."""
         self._content = 0
         """What the details hold, as an index into the shares."""
+        self._has_details = False
         self._splitter = QSplitter(childrenCollapsible=False)
         self._after_resize = QTimer(self, singleShot=True, interval=_RESIZE_DELAY_MS)
         self._lay_out()
@@ -69,6 +77,7 @@ class ViewPage(QWidget):
         self.area.resized.connect(self._after_resize.start)
         self._after_resize.timeout.connect(self._fit_figure)
         self.details.chosen.connect(self.set_values, Qt.ConnectionType.QueuedConnection)
+        self.unfold.toggled.connect(self._divide)
         self.details.copied.connect(self.pointed)
         library.changed.connect(self.redraw)
         library.selected.connect(self._on_selection)
@@ -85,6 +94,7 @@ class ViewPage(QWidget):
         for widget in (self.lead, self.warning, self.bar):
             self._column.addWidget(widget)
         self._column.addWidget(self._splitter, 1)
+        self._column.addWidget(self.unfold, 0, Qt.AlignmentFlag.AlignLeft)
 
     @property
     def figure(self) -> Figure | None:
@@ -139,7 +149,7 @@ class ViewPage(QWidget):
         self._catch_up()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if event.size().width() != event.oldSize().width():
+        if event.size().width() != event.oldSize().width() or self.width() < _WIDE_PAGE:
             self._divide()
 
     def changeEvent(self, event: QEvent) -> None:
@@ -203,9 +213,12 @@ class ViewPage(QWidget):
             " ".join(explanation.marks + [lead.text for lead in leads if lead.warning]), warning=True
         )
         self.details.explain(explanation, theme_of(self.palette()))
-        self.details.setVisible(bool(explanation.panels or explanation.notes or explanation.hints))
+        self._has_details = bool(explanation.panels or explanation.notes or explanation.hints)
+        titles = [panel.title[0].lower() + panel.title[1:] for panel in explanation.panels]
+        self.unfold.setText(capitalised(listed([*titles, "notes"])))
         # A view that is only a listing gets the whole page for it.
         self.area.setVisible(self.figure is None or bool(self.figure.plots))
+        self._fold_details()
         tables = [panel for panel in explanation.panels if isinstance(panel, DetailTable)]
         is_wide = explanation.listings or any(len(table.columns) > _NARROW_TABLE_COLUMNS for table in tables)
         content = bool(explanation.panels) + bool(is_wide)
@@ -224,12 +237,24 @@ class ViewPage(QWidget):
         for earlier, later in pairwise([self.lead, *order]):
             QWidget.setTabOrder(earlier, later)
 
+    @property
+    def _is_small(self) -> bool:
+        """Whether the details would leave the figure too little room."""
+        return self.width() < _WIDE_PAGE and self.height() < _TALL_PAGE and not self.area.isHidden()
+
+    def _fold_details(self) -> None:
+        self.unfold.setVisible(self._has_details and self._is_small)
+        self.unfold.setIcon(icon("down" if self.unfold.isChecked() else "up"))
+        self.details.setVisible(self._has_details and (self.unfold.isChecked() or not self._is_small))
+
     def _divide(self) -> None:
         """Shares the page between the figure and the details."""
+        self._fold_details()
         beside = self.width() >= _WIDE_PAGE
         self._splitter.setOrientation(Qt.Orientation.Horizontal if beside else Qt.Orientation.Vertical)
         total = self.width() if beside else self.height()
-        details = round(total * (_SHARES_BESIDE if beside else _SHARES_BELOW)[self._content])
+        share = (_SHARES_BESIDE if beside else _SHARES_BELOW)[self._content]
+        details = round(total * (_SHARE_UNFOLDED if self._is_small and self._content else share))
         self._splitter.setSizes([total - details, details])
 
     def _expected_width(self) -> int:

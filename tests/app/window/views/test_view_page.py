@@ -48,6 +48,20 @@ def test_the_hash_can_be_checked_by_hand_and_copied(window):
         assert text in QApplication.clipboard().text()
 
 
+def test_a_small_pane_folds_the_details_away_until_they_are_asked_for(window):
+    page = open_page(window, "hashes")
+    assert (page.details.isVisible(), page.unfold.isVisible()) == (True, False)
+    window.resize(1366, 768)
+    window.panes.toggle_pair()
+    settle(page)
+    assert (page.details.isVisible(), page.unfold.isVisible()) == (False, True)
+    folded = page.area.height()
+    click(page.unfold)
+    settle(page)
+    assert page.details.copy_buttons["Python"].isVisible()
+    assert page.area.height() < folded
+
+
 def test_a_table_copies_its_selected_cells(window):
     table = open_page(window, "hashes").details.table("Steps")
     table.selectRow(1)
