@@ -1,6 +1,7 @@
 """The text and legends above and below a figure's plots. Text is never read as markup."""
 
 import math
+import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ _MIDDLE = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _ROW, _CODE_ROW = 17, 14
 _SWATCH = 11
 _MIN_BAR_WIDTH, _MAX_BAR_WIDTH, _BAR_INDENT = 130, 320, 16
+_SPACE_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[KMG]i)?B\b)")
 _CONTINUATION = "    "
 _MAX_CODE_COLUMN = 64
 """Longer lines are wrapped if that makes room for another column."""
@@ -42,13 +44,20 @@ class Text(Block):
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def _unbroken(self) -> str:
+        """The text with each size kept on one line with its unit."""
+        return _SPACE_BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", self.text)
+
     def height(self, width: float) -> float:
-        return QFontMetricsF(self.font).boundingRect(QRectF(0, 0, width, 0), _WRAPPED, self.text).height()
+        return (
+            QFontMetricsF(self.font).boundingRect(QRectF(0, 0, width, 0), _WRAPPED, self._unbroken).height()
+        )
 
     def paint(self, painter: QPainter, area: QRectF, theme: Theme) -> None:
         painter.setFont(self.font)
         painter.setPen(QColor(self.colour))
-        painter.drawText(area, _WRAPPED, self.text)
+        painter.drawText(area, _WRAPPED, self._unbroken)
 
 
 @dataclass

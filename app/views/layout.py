@@ -75,8 +75,9 @@ def _plotted_levels(figure: Figure, given: Analysis, plots: str) -> list[Level]:
     """Where there is no room for all levels, the automatic choice is the worst one."""
     if named := [level for level in given.spreads if level == _PLOTS[plots]]:
         return named
-    rows = len(given.spreads) * (2 if figure.narrow else 1)
-    if plots == "every" or figure.free_height >= _MIN_ROW_HEIGHT * rows:
+    # In one column the padded plots stand below the others, and all of them would be taller than a page.
+    has_room = not figure.narrow and figure.free_height >= _MIN_ROW_HEIGHT * len(given.spreads)
+    if plots == "every" or has_room:
         return list(given.spreads)
     return [max(given.spreads, key=lambda level: list(Verdict).index(given.spreads[level].worst.verdict))]
 
@@ -141,10 +142,12 @@ def _notes(found: Analysis) -> list[str]:
         for level, spread in found.spreads.items()
     )
     return [
-        "The imbalance (×) is the busiest slice or set against an even spread. It depends on where the "
-        f"allocation and the tile lie: each plot is the worst of {found.placements} placements on "
-        f"{found.allocation.pages} pages, aligned to {format_bytes(found.allocation.alignment)}. "
-        f"As given it is {ranges}. The solid line is an even spread, and the dashed line is the ways.",
+        "The imbalance (×) is the load of the busiest slice or set, divided by that of an even spread. "
+        f"With the given strides it is {ranges}.",
+        "It depends on where the tensor and the tile lie, so each plot shows the worst of "
+        f"{found.placements} placements on {found.allocation.pages} pages, aligned to "
+        f"{format_bytes(found.allocation.alignment)}.",
+        "The solid line marks an even spread, and the dashed line marks the number of ways.",
         "The counts are predicted from the atlas's hashes, and not timed. L1 is counted as if one SM without "
         "shared memory read the whole tile. A slice counts the lines whose home it is.",
     ]

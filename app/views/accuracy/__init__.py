@@ -30,7 +30,13 @@ _GROUPS = {
     Group.MICRO: "Microbenchmarks",
     Group.TRACE: "Traces",
 }
-_PLOTS = {"every": "Every plot", "cycles": "Cycles", "steps": "Steps", "errors": "Error of each workload"}
+_PLOTS = {
+    "every": "Every plot",
+    "summary": "Cycles and steps",
+    "cycles": "Cycles",
+    "steps": "Steps",
+    "errors": "Error of each workload",
+}
 _NO_CARD = "A hypothetical atlas has no card to compare the simulator with."
 _HOW_TO = (
     "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, and then "
@@ -51,7 +57,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     subset = words[choices.pick("Workloads", titles, _fullest(study).replace("_", "-"))]
     shown = list(filter(study.attempted, members(study, subset)))
 
-    plots = choices.pick("Plot", _PLOTS)
+    # One above the other, all three plots would be taller than a page.
+    plots = choices.pick("Plot", _PLOTS, "summary" if figure.narrow else "every")
 
     figure.card = study.basis.card
     figure.heading(f"the simulator against the card, {_model(step)}")
@@ -63,17 +70,17 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
             figure.lead(_conclusion(study, step, each), warning=not is_complete)
         else:
             figure.note(_conclusion(study, step, each))
-    if plots in ("every", "cycles"):
+    if plots in ("every", "summary", "cycles"):
         plot_cycles(figure, study, step, shown)
-    if plots in ("every", "steps"):
+    if plots in ("every", "summary", "steps"):
         plot_steps(figure, study, step, subset)
     if plots in ("every", "errors"):
         plot_errors(figure, study, step, shown)
     figure.panel(workloads_table(study, step, shown))
     figure.panel(scores_table(study, subset))
     if plots != "steps":
-        _explain_workloads(figure, step, shown)
-    if plots in ("every", "steps"):
+        _explain_workloads(figure, step, shown, has_bars=plots in ("every", "errors"))
+    if plots in ("every", "summary", "steps"):
         figure.note("A step with a + adds to the one above it. Whiskers are 95% bootstrap intervals.")
     figure.note(f"{origin(atlas)} Simulator: {study.simulator or 'unknown'}. {study.method}")
     for caution in cautions_of(study.basis):
@@ -107,13 +114,12 @@ def _conclusion(study: Study, step: str, subset: str) -> str:
     return f"{text}.{calibrated}"
 
 
-def _explain_workloads(figure: Figure, step: str, shown: list[Measurement]) -> None:
+def _explain_workloads(figure: Figure, step: str, shown: list[Measurement], *, has_bars: bool) -> None:
     groups = dict.fromkeys(one.group for one in shown)
     entries = [(_GROUPS[each], [QColor(group_colour(figure.theme, each))]) for each in groups]
     if not all(one.held_out for one in shown):
         entries.append(("Hollow: not held out", [QColor(figure.theme.paper)]))
+    if step != BASELINE and has_bars:
+        entries.append(("Tick: the baseline's error", [QColor(figure.theme.ink)]))
     figure.legend(Swatches(entries))
-    figure.note(
-        f"Solid marks are held out, and hollow ones are not. Dashed lines mark errors of {GUIDE}%."
-        + " A tick beside a bar is the baseline's error." * (step != BASELINE)
-    )
+    figure.note(f"Solid marks are held out, and hollow ones are not. Dashed lines mark errors of {GUIDE}%.")

@@ -100,7 +100,7 @@ def _plot_lines(figure: Figure, lines: sources.Lines) -> None:
     # The lines of one slice are unevenly spaced, so they stand in order and are named by their addresses.
     axes = {"bottom": BinaryAxis("bottom", name, 30 + 7 * len(name(len(lines.addresses) - 1)))}
     axes["left"] = count_axis("left")
-    plot = figure.plot(f"{lines.address_name}, line by line", lines.label.capitalize(), **axes)
+    plot = figure.plot(f"Lines in order, by {lines.address_name.lower()}", lines.label.capitalize(), **axes)
     figure.reserve_left(plot, "000")
     margin = max(0.5, 0.02 * lines.count)
     whole = QRectF(-0.5, -margin, len(lines.addresses), lines.count - 1 + 2 * margin)

@@ -70,7 +70,11 @@ def _draw_map(
     slices, source = Slices.of(atlas), source_of(atlas, shown)
     if source.last_slice >= len(slices.fbp):
         raise ValueError(f"lines are in slice {source.last_slice}, but there are {len(slices.fbp)} slices")
-    colouring = choose_colouring(atlas, figure, choices, source.equations)
+    place = selected_place(atlas, choices)
+    marked = _marked_slice(source, place)
+    colouring = choose_colouring(
+        atlas, figure, choices, has_gaps=source.has_gaps, equations=source.equations, marked_slice=marked
+    )
     span, row_bytes = _extent(atlas, choices, source.size, whole=shown == "differences")
     labels_at = source.slices_at
     if colouring.term and source.equations:
@@ -98,7 +102,6 @@ def _draw_map(
     axes = {"bottom": size_axis("bottom", LINE), "left": address_axis("left", row_bytes)}
     y_label = "Physical address" if source.space is Space.PHYSICAL else "Offset in the buffer"
     plot = figure.plot("Offset within the row", y_label, height=250, **axes)
-    place = selected_place(atlas, choices)
     is_fixed = figure.canvas.printed and place is None
     figure.reserve_left(plot, address(source.start + span if is_fixed else source.size))
     shape = (-(-source.size // row_bytes), row_bytes // LINE)
@@ -114,6 +117,13 @@ def _draw_map(
     if place:
         _mark_place(grid, place, source)
     _explain(atlas, figure, source, samples if max(shape[1], first_rows) > samples else None)
+
+
+def _marked_slice(source: Source, place: Place | None) -> int:
+    """Returns the slice of the selected line or, if that is not on the map, of the first line."""
+    selected = source.address_of(place) if place else -1
+    found = source.slices_at(np.array([selected if selected >= 0 else source.start]))
+    return max(int(found[0]), 0)
 
 
 def _up_to(equations: Equations, name: str) -> Equations:
@@ -176,9 +186,7 @@ def _explain(atlas: Atlas, figure: Figure, source: Source, samples: int | None) 
             "pattern at this scale can come from the sampling."
         )
     if atlas.l2.hash:
-        figure.hint(
-            "To see the structure, isolate one slice or FBP, colour by one XOR, or fold by the period."
-        )
+        figure.hint("To see how the hash is built, colour by one XOR, or fold by the period.")
     figure.hint(
         "Click a line to select it. The wheel zooms, a drag pans, and a double click resets the zoom."
     )
@@ -239,5 +247,5 @@ def _mark_place(grid: _Grid, place: Place, source: Source) -> None:
     grid.outline([at], figure.theme.ink, 16)
     centre = grid.cell(at).center()
     figure.reveal(grid.plot, centre.x(), centre.y())
-    others = ", and other lines of its set are outlined in orange" * bool(conflicts)
-    figure.note(f"{place}. It is outlined{others}.", strong=True)
+    others = " Any line of its set that is in view is outlined in orange." * bool(conflicts)
+    figure.note(f"{place}. It is outlined.{others}", strong=True)

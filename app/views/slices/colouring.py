@@ -1,4 +1,4 @@
-"""The colours of the slice map: by slice, FBP, partition or latency, or by one term of the hash."""
+"""The colours of the slice map: by partition, FBP, slice or latency, or by one term of the hash."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,14 +22,19 @@ from gematlas.app.views.colours import (
     with_unknown,
 )
 from gematlas.app.views.figure import Figure
-from gematlas.app.views.reading import Slices, required
+from gematlas.app.views.reading import Slices, capitalised, required
 from gematlas.app.views.selection import Unit, offer_units, selected_unit
+from gematlas.app.views.theme import Theme
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.cache.equations.steps import Division, Equations, Step, Xor
 from gematlas.atlas_data.model import schema
 
+Legend = list[tuple[str, list[QColor]]]
+
 _BY_PLACE = {"slice": "Slice", "fbp": "FBP", "partition": "Partition", "latency": "Latency"}
+_ONE_SLICE = {"one-slice": "Partition and one slice"}
 _MAX_SWATCHES = 8
+_BACKGROUND_FADING = 0.68
 
 
 @dataclass(frozen=True)
@@ -46,17 +51,33 @@ class Colouring:
 
 
 def choose_colouring(
-    atlas: Atlas, figure: Figure, choices: Choices, equations: Equations | None
+    atlas: Atlas,
+    figure: Figure,
+    choices: Choices,
+    *,
+    has_gaps: bool,
+    equations: Equations | None = None,
+    marked_slice: int | None = None,
 ) -> Colouring:
-    """Offers the colourings, with the terms of `equations` if there are any, and adds the legend."""
+    """Offers the colourings, with the terms of `equations` if there are any, and adds the legend.
+
+    With a `marked_slice`, the first colouring shows that slice's lines on top of the partitions.
+    """
     terms = _terms(equations) if equations else {}
     titles = {word: f"XOR {s.name}" if word.startswith("xor") else "Remainder" for word, s in terms.items()}
-    word = choices.pick("Colour by", _BY_PLACE | titles)
+    word = choices.pick("Colour by", ({} if marked_slice is None else _ONE_SLICE) | _BY_PLACE | titles)
     if word in terms:
         return _by_term(figure, terms[word])
-    return (
-        _by_latency(atlas, figure, choices) if word == "latency" else _by_place(atlas, figure, choices, word)
-    )
+    if word == "latency":
+        return _by_latency(atlas, figure, choices)
+    if word in _ONE_SLICE and marked_slice is not None:
+        colouring, entries = _over_partitions(Slices.of(atlas), figure.theme, choices, marked_slice)
+    else:
+        colouring, entries = _by_place(Slices.of(atlas), figure.theme, choices, word)
+    if has_gaps:
+        entries.append(("not known", [QColor(figure.theme.unknown)]))
+    figure.legend(Swatches(entries))
+    return colouring
 
 
 def _terms(equations: Equations) -> dict[str, Step]:
@@ -93,14 +114,35 @@ def _by_latency(atlas: Atlas, figure: Figure, choices: Choices) -> Colouring:
     return Colouring("the latency to the slice", table, lambda at: f", {cycles[at]:.1f} cycles from SM {sm}")
 
 
-def _by_place(atlas: Atlas, figure: Figure, choices: Choices, word: str) -> Colouring:
-    slices, theme = Slices.of(atlas), figure.theme
+def _choose_unit(slices: Slices, choices: Choices, default_title: str) -> Unit:
+    return offer_units(
+        choices, "Isolate", default_title, fbp=len(slices.fbp_partition), slice=len(slices.fbp)
+    )
+
+
+def _over_partitions(
+    slices: Slices, theme: Theme, choices: Choices, marked_slice: int
+) -> tuple[Colouring, Legend]:
+    """Draws one slice or FBP in ink, over pale colours for the partitions."""
+    isolated = _choose_unit(slices, choices, "the selected line's slice")
+    unit = isolated if isolated.kind else Unit("slice", marked_slice)
+    background = faded(partition_colours(slices.partition), theme.paper, _BACKGROUND_FADING)
+    colours = np.where(isolated_slices(slices, unit)[:, None], rgb(theme.ink), background)
+    entries = [
+        (capitalised(str(unit)), [QColor(theme.ink)]),
+        *_legend_entries(slices, background, "partition"),
+    ]
+    table = with_unknown(colours, theme.unknown)
+    return Colouring(f"{unit}, and the partition", table, isolated=isolated), entries
+
+
+def _by_place(slices: Slices, theme: Theme, choices: Choices, word: str) -> tuple[Colouring, Legend]:
     colours = {
         "partition": partition_colours(slices.partition),
         "fbp": fbp_colours(slices.fbp_partition)[slices.fbp],
         "slice": slice_colours(slices.fbp, slices.fbp_partition),
     }[word]
-    unit = offer_units(choices, "Isolate", "nothing", fbp=len(slices.fbp_partition), slice=len(slices.fbp))
+    unit = _choose_unit(slices, choices, "nothing")
     if unit.kind:
         members = isolated_slices(slices, unit)
         colours = np.where(members[:, None], colours, rgb(theme.paper))
@@ -110,9 +152,8 @@ def _by_place(atlas: Atlas, figure: Figure, choices: Choices, word: str) -> Colo
         entries.append(("elsewhere", [QColor(theme.paper)]))
     else:
         entries = _legend_entries(slices, colours, word)
-    figure.legend(Swatches([*entries, ("not known", [QColor(theme.unknown)])]))
     subject = "the FBP" if word == "fbp" else f"the L2 {word}"
-    return Colouring(subject, with_unknown(colours, theme.unknown), isolated=unit)
+    return Colouring(subject, with_unknown(colours, theme.unknown), isolated=unit), entries
 
 
 def isolated_slices(slices: Slices, unit: Unit) -> NDArray[np.bool_]:
@@ -120,7 +161,7 @@ def isolated_slices(slices: Slices, unit: Unit) -> NDArray[np.bool_]:
     return np.asarray((slices.fbp if unit.kind == "fbp" else np.arange(len(slices.fbp))) == unit.number)
 
 
-def _legend_entries(slices: Slices, colours: NDArray[Any], word: str) -> list[tuple[str, list[QColor]]]:
+def _legend_entries(slices: Slices, colours: NDArray[Any], word: str) -> Legend:
     groups, name = (slices.partition, "Partition") if word == "partition" else (slices.fbp, "FBP")
     entries = []
     for group in np.unique(groups):

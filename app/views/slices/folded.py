@@ -91,7 +91,7 @@ def draw_folded(
 ) -> None:
     slices, fold, theme = Slices.of(atlas), Fold(equations, hash_.period), figure.theme
     rows, columns = fold.shape
-    colouring = choose_colouring(atlas, figure, choices, None)
+    colouring = choose_colouring(atlas, figure, choices, has_gaps=bool(hash_.table.min() < 0))
     figure.heading("the L2 slice hash, folded by its period")
     figure.lead(_summary(hash_, fold))
 

@@ -63,14 +63,16 @@ def _explain(atlas: Atlas, figure: Figure, wiring: Wiring) -> None:
     pairing = "SMs in one column share a TPC." if wiring.knows_tpcs else "Which SMs share a TPC is not known."
     figure.note(f"A cell is an SM or an L2 slice. {pairing}")
     if wiring.has_vacancies:
-        figure.note("A dotted outline is a unit that the fullest GPC or FBP has and this one lacks.")
+        figure.note(
+            "A dotted outline is a TPC or slice that is missing, compared with the largest GPC or FBP."
+        )
     if wiring.slices is None:
         figure.lacks(schema.SLICE_FBP.probe, "The L2 slices have not been measured.")
     elif wiring.detours is not None and not figure.narrow:
-        rates = ", and what its GPC alone reads from L2" * atlas.knows(schema.LINK_GPC_BANDWIDTH)
+        rates = " The GB/s are the L2 read bandwidth of that GPC alone."
         figure.note(
-            "A link to a crossbar says how much longer (+) or shorter (−) than the mean the near L2 hits "
-            f"through it take{rates}."
+            "The cycles on a link are the latency of near L2 hits through it, relative to the mean."
+            + rates * atlas.knows(schema.LINK_GPC_BANDWIDTH)
         )
     if wiring.mirrors:
         figure.note("Dashed lines join mirror FBPs, each of which holds the copies of the other's lines.")
@@ -81,5 +83,5 @@ def _explain(atlas: Atlas, figure: Figure, wiring: Wiring) -> None:
     }
     for probe, what in figures.items():
         if not atlas.is_current(probe):
-            figure.lacks(probe, f"This atlas does not have the {what}.")
+            figure.lacks(probe, f"The {what} have not been measured.")
     figure.hint("Click an SM or a slice to colour the rest by its latency from there. Esc clears it.")

@@ -59,6 +59,7 @@ class StatusProgress(QWidget):
         label.setWordWrap(False)
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 0, 0, 0)
+        row.addStretch()
         for widget in (label, self.bar, self.cancel):
             row.addWidget(widget)
         self.cancel.setFixedHeight(self.fontMetrics().height() + 2)

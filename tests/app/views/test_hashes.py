@@ -127,9 +127,24 @@ def test_the_map_of_physical_memory_follows_the_equations(show):
     assert shown.read_out(34.5, 2.5).startswith(f"Physical address 0x9100: slice {index} ")
 
 
+@pytest.mark.parametrize("line", [0, 10])
+def test_the_map_opens_on_the_partitions_and_the_slice_of_the_selected_line(show, line):
+    shown = show(wired(), "slices", *[f"address={line * LINE}"] * bool(line))
+    row = LINE_SLICE[3 * 128 : 4 * 128].tolist()
+    colours = [shown.colour(column + 0.5, 3.5) for column in range(128)]
+    marked = {index for index, colour in zip(row, colours, strict=True) if colour == LIGHT.ink}
+    assert marked == {LINE_SLICE[line]}
+    assert f"Slice {LINE_SLICE[line]}, Partition 0, Partition 1" in shown.text
+
+
+def test_the_legend_names_unknown_lines_only_if_there_are_any(show):
+    assert "not known" in show(wired(), "slices").text
+    assert "not known" not in show(bundled("h100"), "slices").text
+
+
 def test_one_slice_or_fbp_can_be_isolated(show):
     for unit, members in (("slice5", {5}), ("fbp1", {2, 3})):
-        shown = show(wired(), "slices", f"unit={unit}")
+        shown = show(wired(), "slices", "slice", f"unit={unit}")
         picture = [shown.colour(column + 0.5, 0.5) != LIGHT.paper for column in range(0, 64, 2)]
         assert picture == [index in members for index in LINE_SLICE[:64:2].tolist()]
         assert any(picture)

@@ -74,7 +74,7 @@ def test_the_topology_shows_the_sms_before_the_slices_are_known(show):
 
 
 def test_the_heatmap_paints_each_line_by_its_slice(show):
-    shown = show(wired("topology", "slices"), "slices")
+    shown = show(wired("topology", "slices"), "slices", "slice")
     first_row = LINE_SLICE[:ROW_LINES]
     pairs = {(int(first_row[column]), shown.colour(column + 0.5, 0.5)) for column in range(0, ROW_LINES, 2)}
     assert len(pairs) == len({index for index, _ in pairs}) == len({colour for _, colour in pairs}) == 8
@@ -82,7 +82,7 @@ def test_the_heatmap_paints_each_line_by_its_slice(show):
 
 
 def test_the_heatmap_keeps_a_colour_for_what_was_not_measured(show):
-    for colouring in ("slice", "fbp", "partition", "latency"):
+    for colouring in ("one-slice", "slice", "fbp", "partition", "latency"):
         shown = show(wired("topology", "slices"), "slices", colouring)
         assert shown.colour(5.5, 8.5) == LIGHT.unknown != shown.colour(5.5, 7.5)
     assert shown.read_out(5.5, 8.5) == "Offset 0x20280: not known"
