@@ -1,5 +1,7 @@
 """The command line. Each command has a module of its own, and `commands` lists them."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -15,6 +17,8 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Runs one command, and exits with its status."""
+    # Python would otherwise search all loaded modules for garbage as it exits, which takes up to 0.3 s.
+    atexit.register(gc.freeze)
     try:
         with _exiting_on_interrupt():
             from gematlas.app.cli import commands

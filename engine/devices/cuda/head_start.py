@@ -1,4 +1,4 @@
-"""Wakes the driver and compiles the first kernels, while Python is still loading the probes."""
+"""Creates the CUDA context and compiles the first kernels, while Python is still loading the probes."""
 
 import re
 import threading
@@ -28,3 +28,5 @@ def _prepare(index: int) -> None:
         with ThreadPoolExecutor(len(FIRST_FILES), "compiler") as pool:
             for file in FIRST_FILES:
                 pool.submit(kernels.build_audited, file, 10 * major + minor)
+            # CuPy uses the card's primary context, and so finds it ready.
+            driver.cuDevicePrimaryCtxRetain(card)

@@ -63,9 +63,13 @@ def test_threads_that_want_one_kernel_compile_it_once(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("device", "files"), [("cuda:1", head_start.FIRST_FILES), ("twin:h100", ())])
-def test_the_first_kernels_are_built_for_the_card_before_it_is_opened(built, monkeypatch, device, files):
+def test_the_context_and_the_first_kernels_are_made_before_the_card_is_opened(
+    built, monkeypatch, device, files
+):
     from cuda.bindings import driver
 
+    contexts = []
+    monkeypatch.setattr(driver, "cuDevicePrimaryCtxRetain", contexts.append)
     monkeypatch.setattr(driver, "cuInit", lambda flags: (0,))
     monkeypatch.setattr(driver, "cuDeviceGet", lambda index: (0, index))
     monkeypatch.setattr(
@@ -76,3 +80,4 @@ def test_the_first_kernels_are_built_for_the_card_before_it_is_opened(built, mon
         if thread.name == "head start":
             thread.join()
     assert set(built[0]) == {(file, 91) for file in files}
+    assert contexts == ([1] if files else [])
