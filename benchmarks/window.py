@@ -118,7 +118,8 @@ def report_frames(window: Any) -> None:
         kernels.tabs.setCurrentWidget(tab := getattr(kernels, name))
         wait()
         frames[f"trace:{name}"] = frame_times(tab.view.figure)
-    print(json.dumps({"frames": frames, "memory": peak, "size": window.size().toTuple()}), flush=True)
+    memory = peak, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    print(json.dumps({"frames": frames, "memory": memory, "size": window.size().toTuple()}), flush=True)
     window.close()
 
 
@@ -148,8 +149,10 @@ def compare_with_limits(scratch: str) -> int:
         wall, cpu = ((statistics.median(t), statistics.quantiles(t, n=20)[-1]) for t in times.values())
         slowest = max(slowest, wall[1])
         print(f"  {view:22} {wall[0]:5.1f} {wall[1]:5.1f}  ({cpu[0]:5.1f} {cpu[1]:5.1f})")
-    print(f"Peak memory after all views: {answer['memory']:.0f} MB; limit {MAX_MEMORY_MB:g}")
-    return int(start > MAX_START_S or slowest > MAX_FRAME_MS or answer["memory"] > MAX_MEMORY_MB)
+    views, kernel = answer["memory"]
+    print(f"Peak memory after all views: {views:.0f} MB; limit {MAX_MEMORY_MB:g}")
+    print(f"The same after explaining the bundled GEMM: {kernel:.0f} MB")
+    return int(start > MAX_START_S or slowest > MAX_FRAME_MS or views > MAX_MEMORY_MB)
 
 
 if __name__ == "__main__":

@@ -21,27 +21,35 @@ def open_(
     """Open the window. The word `open` may be left out."""
     for source in sources or []:
         atlas_files.resolve(source)
-    # The check waits for a child process, so the imports can run meanwhile. Its message wins over theirs.
-    with ThreadPoolExecutor(1) as pool, _lean_imports():
-        check = pool.submit(require_window)
-        try:
-            from gematlas.app.window.launch import open_window
-        finally:
-            check.result()
+    with _without_cuda_bindings():
+        # The check waits for a child process, so the imports can run meanwhile. Its message wins over theirs.
+        with ThreadPoolExecutor(1) as pool, _without_collection():
+            check = pool.submit(require_window)
+            try:
+                from gematlas.app.window.launch import open_window
+            finally:
+                check.result()
 
-    raise typer.Exit(open_window(sources or []))
+        raise typer.Exit(open_window(sources or []))
 
 
 @contextmanager
-def _lean_imports() -> Iterator[None]:
-    # pyqtgraph loads CUDA's bindings if it can, and only the window's child processes need them.
+def _without_cuda_bindings() -> Iterator[None]:
+    """pyqtgraph loads CUDA's bindings if it can, and only the window's child processes need them."""
     sys.modules.setdefault("cuda.bindings", None)  # type: ignore[arg-type]
-    # Imports make many objects and almost no garbage.
+    try:
+        yield
+    finally:
+        if sys.modules["cuda.bindings"] is None:
+            del sys.modules["cuda.bindings"]
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Imports make many objects and almost no garbage."""
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
-        if sys.modules["cuda.bindings"] is None:
-            del sys.modules["cuda.bindings"]

@@ -27,12 +27,12 @@ from gematlas.app.window.shell.panes import Panes
 from gematlas.app.window.shell.saving import ReportSaver
 from gematlas.app.window.shell.sections import SECTION_OF, Pages
 from gematlas.app.window.shell.sidebar import Sidebar
+from gematlas.app.window.shell.view_lookup import as_view
 from gematlas.app.window.state.child import Child
 from gematlas.app.window.state.context import WindowContext
 from gematlas.app.window.state.library import Library, Opened
 from gematlas.app.window.state.settings import Settings
 from gematlas.app.window.state.work import Work
-from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.address_bar import AddressBar
 from gematlas.app.window.widgets.plain import Label, complain, tool_button
 from gematlas.app.window.widgets.progress import StatusProgress
@@ -182,7 +182,7 @@ class MainWindow(QMainWindow):
 
     def _show_requested(self, name: str, words: tuple[str, ...], values: Mapping[str, str]) -> None:
         # A hidden view is told its choices first, so that it is drawn only once.
-        if isinstance(page := self.pages[name], ViewPage):
+        if (page := as_view(self.pages[name])) is not None:
             page.pick(*words)
             page.set_values(values)
         else:

@@ -1,5 +1,7 @@
 """The area that shows pages: one pane, or two side by side."""
 
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QStandardItemModel
 from PySide6.QtWidgets import (
@@ -14,8 +16,11 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.window.shell.sections import ENTRIES, SECTION_OF, SECTIONS, Pages, Section
-from gematlas.app.window.views.view_page import ViewPage
+from gematlas.app.window.shell.view_lookup import views_in
 from gematlas.app.window.widgets.plain import tool_button
+
+if TYPE_CHECKING:
+    from gematlas.app.window.views.view_page import ViewPage
 
 HEADER_HEIGHT = 40
 FIRST_COMPANIONS = ("slices", "topology")
@@ -77,12 +82,12 @@ class Pane(QWidget):
         self.save.clicked.connect(self.save_figure)
 
     @property
-    def views(self) -> list[ViewPage]:
+    def views(self) -> list["ViewPage"]:
         """The views that are visible in this pane."""
-        return [view for view in self.findChildren(ViewPage) if view.isVisibleTo(self)]
+        return [view for view in views_in(self) if view.isVisibleTo(self)]
 
     @property
-    def drawn_view(self) -> ViewPage | None:
+    def drawn_view(self) -> "ViewPage | None":
         """The view whose figure Save figure takes: the one that has the keyboard, or else the first."""
         drawn = [view for view in self.views if view.can_save_figure]
         return next(iter(sorted(drawn, key=lambda view: not _has_focus(view))), None)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from PySide6.QtWidgets import QWidget
 
 from gematlas.app.views.names import VIEWS
+from gematlas.app.window.shell.view_lookup import as_view
 from gematlas.app.window.state.context import WindowContext
-from gematlas.app.window.views.pages import make_view_page
-from gematlas.app.window.views.view_page import ViewPage
 
 
 @dataclass(frozen=True)
@@ -127,9 +126,11 @@ class Pages(Mapping[str, QWidget]):
             if entry.widget:
                 page = pkgutil.resolve_name(f"gematlas.app.window.{entry.widget}")(context)
             else:
+                from gematlas.app.window.views.pages import make_view_page
+
                 page = make_view_page(VIEWS[name], context.library, context.devices)
-            if isinstance(page, ViewPage):
-                context.connect_view(page)
+            if (view := as_view(page)) is not None:
+                context.connect_view(view)
             page.setParent(self._parent)
             self.built[name] = page
         return self.built[name]

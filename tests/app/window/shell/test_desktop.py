@@ -133,6 +133,7 @@ from gematlas.app.window.launch import make_window
 application = QApplication([])
 window = make_window(["wired.h5"])
 window.show()
+assert "pyqtgraph" not in sys.modules
 figure = window.show_page("topology").figure
 slow_imports = {"gematlas.engine.probes.catalogue", "numba"} & set(sys.modules)
 print(figure.grab().width() / figure.width(), slow_imports)
