@@ -95,9 +95,11 @@ def saving(suggestion: Suggestion) -> str:
         f"DRAM traffic goes from {format_bytes(before.dram_bytes)} to {format_bytes(after.dram_bytes)} "
         f"({-suggestion.dram_saving:+.0%})"
     )
+    if round(suggestion.dram_saving, 2) == 0:
+        sentence = f"DRAM traffic stays at {format_bytes(before.dram_bytes)}"
     if before.least_seconds and after.least_seconds:
         sentence += (
-            f", and the least time from {format_seconds(before.least_seconds)} to "
+            f", and the least time goes from {format_seconds(before.least_seconds)} to "
             f"{format_seconds(after.least_seconds)} ({-suggestion.time_saving:+.0%})"
         )
     return sentence + "."

@@ -1,6 +1,7 @@
 """The rows of a comparison, with the differences first and highlighted."""
 
 from PySide6.QtCore import QModelIndex
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
 
 from gematlas.app.support import comparing
@@ -88,9 +89,16 @@ class ComparisonTable(QWidget):
             "Note",
         )
         self._model.show([cells for _, cells in self._all_rows], headings)
-        fit_columns(self.table, MAX_COLUMN_WIDTH)
+        self._fit_columns()
         self._filter()
         self.table.scrollToTop()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """The finding and both values stay in view on a narrow page."""
+        fit_columns(self.table, min(MAX_COLUMN_WIDTH, round(0.29 * self.width())))
 
     def as_table(self) -> Table | None:
         return comparing.as_table(self.comparison, self.rows) if self.comparison else None

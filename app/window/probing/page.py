@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from gematlas.app.window.probing.selection import PresetRow, ProbeDetails
@@ -28,6 +29,8 @@ from gematlas.app.window.widgets.style import icon
 from gematlas.app.window.widgets.wording import definitions_in
 from gematlas.engine.probes.catalogue import PROBES
 
+WIDE_PAGE = 760
+"""From this width in pixels a probe's parameters fit beside the list of probes."""
 TWIN_NOTE = "A twin is a software model of a card. It needs no GPU, and its results are marked simulated."
 
 
@@ -99,6 +102,9 @@ class ProbePage(QWidget):
         self.expand.toggled.connect(self._show_details)
         self.run.clicked.connect(self._start)
         self.show_results.clicked.connect(self._show_overview)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.details.set_stacked(self.width() < WIDE_PAGE)
 
     def complete_atlas(self, names: Sequence[str]) -> bool:
         """Runs these probes into the current atlas, on the device that it came from.

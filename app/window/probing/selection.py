@@ -83,7 +83,7 @@ class ProbeDetails(QWidget):
             form.changed.connect(self.changed)
         right.addStretch()
         right.addLayout(row(QLabel("Random seed"), self.seed, self.fresh, None))
-        halves = QHBoxLayout(self)
+        self._halves = halves = QHBoxLayout(self)
         halves.setContentsMargins(0, 0, 0, 0)
         halves.setSpacing(20)
         halves.addLayout(left, 1)
@@ -94,6 +94,11 @@ class ProbeDetails(QWidget):
         self.probes.ticks_changed.connect(self.changed)
         self.probes.selected.connect(self._show_form)
         self.probes.setCurrentItem(next(iter(self.probes.rows.values())))
+
+    def set_stacked(self, stacked: bool) -> None:
+        """Puts the parameters below the list of probes, or beside it."""
+        directions = QHBoxLayout.Direction
+        self._halves.setDirection(directions.TopToBottom if stacked else directions.LeftToRight)
 
     @property
     def settings(self) -> dict[str, dict[str, int]]:

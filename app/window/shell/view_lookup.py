@@ -7,12 +7,13 @@ from PySide6.QtWidgets import QWidget
 if TYPE_CHECKING:
     from gematlas.app.window.views.view_page import ViewPage
 
-VIEW_CLASS = "ViewPage"
+VIEW_NAME = "view"
+"""The object name that every `ViewPage` has."""
 
 
 def as_view(widget: QWidget) -> "ViewPage | None":
-    return cast("ViewPage", widget) if widget.inherits(VIEW_CLASS) else None
+    return cast("ViewPage", widget) if widget.objectName() == VIEW_NAME else None
 
 
 def views_in(parent: QWidget) -> list["ViewPage"]:
-    return [view for widget in parent.findChildren(QWidget) if (view := as_view(widget)) is not None]
+    return cast("list[ViewPage]", parent.findChildren(QWidget, VIEW_NAME))

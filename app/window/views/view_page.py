@@ -15,6 +15,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.names import NothingToDrawError, ViewEntry
 from gematlas.app.views.reading import capitalised, listed
 from gematlas.app.views.theme import LIGHT, Theme, theme_of
+from gematlas.app.window.shell.view_lookup import VIEW_NAME
 from gematlas.app.window.state.library import Library
 from gematlas.app.window.views.figure_area import FigureArea
 from gematlas.app.window.views.save_dialog import SaveFigureDialog
@@ -49,6 +50,7 @@ class ViewPage(QWidget):
 
     def __init__(self, entry: ViewEntry, library: Library) -> None:
         super().__init__()
+        self.setObjectName(VIEW_NAME)
         self.entry = entry
         self.lead, self.warning = Label(), Label()
         self.bar, self.area, self.details = ChoiceBar(), FigureArea(), DetailsPane()

@@ -37,6 +37,8 @@ _SAVED_FIELDS = (
 _MAX_WIDTH, _MIN_COLUMN_WIDTH = 1100, 135
 _ROW, _PRINTED_ROW = 30, 20
 _GAP = 12
+_TIE = 1.01
+"""A value up to this multiple of the lowest is marked too."""
 
 
 def _position_of_current(change: Change, points: Points) -> int:
@@ -48,22 +50,29 @@ def _clearly_lowest(values: Sequence[float], now: int) -> int | None:
     return int(np.argmin(values)) if min(values) < (1 - MIN_SAVING) * values[now] else None
 
 
-def _summary(result: Explained, change: Change, points: Points) -> str:
-    now, current = result.traffic.dram_bytes, change.variants[change.current].value
-    sizes = [counts.dram_bytes for _, counts in points]
-    if (best := _clearly_lowest(sizes, _position_of_current(change, points))) is None:
-        return f"No other value cuts the DRAM traffic of {format_bytes(now)} by {MIN_SAVING:.0%} or more."
-    variant, counts = points[best]
+def _summary(change: Change, points: Points) -> str:
+    """Names the value with the least DRAM traffic, and the one with the least time."""
+    now, sentences = _position_of_current(change, points), []
+    for field, name, write in (
+        ("dram_bytes", "DRAM traffic", format_bytes),
+        ("least_seconds", "time", format_seconds),
+    ):
+        values = [getattr(counts, field) for _, counts in points]
+        if None not in values and (best := _clearly_lowest(values, now)) is not None:
+            sentences.append(
+                f"{change.title} “{points[best][0].value}” gives the least {name}: {write(values[best])}, "
+                f"against {write(values[now])} now."
+            )
     return (
-        f"{change.title} “{variant.value}” gives the least DRAM traffic: {format_bytes(counts.dram_bytes)}, "
-        f"against {format_bytes(now)} with “{current}”."
+        " ".join(sentences)
+        or f"No other value cuts the DRAM traffic or the time by {MIN_SAVING:.0%} or more."
     )
 
 
 def draw_sweep(result: Explained, change: Change, points: Points, figure: Figure, choices: Choices) -> None:
     """Draws a row for each value, with a bar for each quantity."""
     caption(figure, result, f"Sweep of the {change.title[0].lower()}{change.title[1:]}")
-    figure.lead(_summary(result, change, points))
+    figure.lead(_summary(change, points))
     sheet, theme, now = Diagram(figure), figure.theme, _position_of_current(change, points)
     current, row = change.variants[change.current], _PRINTED_ROW if figure.canvas.printed else _ROW
     names = [variant.value + " (now)" * (variant is current) for variant, _ in points]
@@ -90,7 +99,8 @@ def draw_sweep(result: Explained, change: Change, points: Points, figure: Figure
         sheet.text(QRectF(x, 0, pitch - _GAP, row), _COLUMNS[field], bold=True, align=LEFT)
         for number, (value, text) in enumerate(zip(values, texts, strict=True)):
             bar = QRectF(x, (number + 1.2) * row + 3, max(room * value / (max(values) or 1), 1), 0.6 * row)
-            sheet.box(bar, theme.accent if number == lowest else theme.rule, radius=0)
+            is_lowest = lowest is not None and value <= _TIE * values[lowest]
+            sheet.box(bar, theme.accent if is_lowest else theme.rule, radius=0)
             sheet.text(QRectF(bar.right() + 5, bar.top(), text_width(text, 11), bar.height()), text, 11)
     if not figure.canvas.exported:
         # This keeps the rows at the top of a tall page.
