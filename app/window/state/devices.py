@@ -51,12 +51,10 @@ class Devices(QObject):
 
     @property
     def targets(self) -> list[Target]:
-        twins = {}
-        for item in self._library.opened:
-            source, name = (item.path.stem,) * 2 if item.bundled else (str(item.path), item.path.name)
-            twins[source] = _twin(source, name, item.atlas.card.name)
+        twins = {twin.device: twin for twin in map(twin_of, self._library.opened)}
         for name in bundled_names():
-            twins.setdefault(name, _twin(name, name, self._bundled_card_names.get(f"twin:{name}", "")))
+            twin = _twin(name, name, self._bundled_card_names.get(f"twin:{name}", ""))
+            twins.setdefault(twin.device, twin)
         remote = [target for targets in self._servers.values() for target in targets]
         return [*self._cards, *remote, *twins.values()]
 
@@ -102,6 +100,11 @@ class Devices(QObject):
             self.problem = f"The search for cards failed. {cause or 'Its answer could not be read.'}"
         self.searching = False
         self.changed.emit()
+
+
+def twin_of(opened: Opened) -> Target:
+    source, name = (opened.path.stem,) * 2 if opened.bundled else (str(opened.path), opened.path.name)
+    return _twin(source, name, opened.atlas.card.name)
 
 
 def _twin(source: str, name: str, card_name: str) -> Target:

@@ -11,7 +11,7 @@ from gematlas.app.views.evictions import TYPED
 from gematlas.app.views.evictions.replays import sequence_text
 from gematlas.app.views.names import VIEWS
 from gematlas.app.window.state.child import Child
-from gematlas.app.window.state.devices import Devices
+from gematlas.app.window.state.devices import Devices, twin_of
 from gematlas.app.window.state.library import Library
 from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.plain import Label, narrow_list
@@ -28,6 +28,7 @@ class EvictionsPage(ViewPage):
         self.message = Label()
         self.child = Child(self)
         self._devices = devices
+        self._chosen_device = ""
         self._printed = ""
         self._running = False
         self._asked_of = library.current
@@ -42,6 +43,7 @@ class EvictionsPage(ViewPage):
         self.bar.append(runner)
         self._column.insertWidget(self._column.indexOf(self.bar) + 1, self.message)
         self.run.clicked.connect(self._run_or_stop)
+        self.device.activated.connect(self._remember_device)
         self.child.printed.connect(self._on_line)
         self.child.ended.connect(self._on_end)
         self.drawn.connect(self._enable)
@@ -50,12 +52,22 @@ class EvictionsPage(ViewPage):
         self.message.say("")
 
     def _list_devices(self) -> None:
-        chosen = self.device.currentData()
+        """Until the user chooses, the device is the current atlas's card or, without that, its twin."""
         self.device.clear()
         for target in self._devices.targets:
             if not target.remote:
                 self.device.addItem(target.label, target.device)
-        self.device.setCurrentIndex(max(self.device.findData(chosen), 0))
+        preferred = [self._chosen_device]
+        if (current := self._library.current) is not None:
+            card = None if current.atlas.card.hypothetical else self._devices.source_of(current)
+            preferred += [
+                card.device if card else "",
+                twin_of(current).device,
+            ]
+        self.device.setCurrentIndex(next((at for at in map(self.device.findData, preferred) if at >= 0), 0))
+
+    def _remember_device(self) -> None:
+        self._chosen_device = self.device.currentData()
 
     def _enable(self) -> None:
         self.run.setText("Cancel" if self._running else "Run on")

@@ -241,6 +241,15 @@ def test_a_coherence_sequence_shows_both_partitions(real, card):
     assert told[1] == "copy hit"
 
 
+def test_a_sequence_runs_on_the_twin_of_the_current_atlas_until_another_device_is_chosen(window):
+    page = open_page(window, "evictions")
+    open_file(window, "h200")
+    assert page.device.currentData() == "twin:h200"
+    choose(page.device, "Twin of wired")
+    open_file(window, "h100")
+    assert page.device.currentText().startswith("Twin of wired")
+
+
 def test_a_bad_sequence_and_a_failed_run_say_why(qtbot, window, child_script):
     page = open_page(window, "evictions")
     enter(page.bar.fields["Edit"], "A (B")
