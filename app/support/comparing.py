@@ -16,7 +16,7 @@ from gematlas.atlas_data.formats.mt4g import Mt4g, read_mt4g
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.util.text import one_line
 
-_COUNTED = {Verdict.DIFFERS: "different", Verdict.SAME: "the same"}
+_COUNTED = {Verdict.UNLIKE: "not comparable", Verdict.DIFFERS: "different", Verdict.SAME: "the same"}
 
 
 def read_other(source: str | Path) -> Atlas | Mt4g:

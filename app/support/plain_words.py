@@ -7,6 +7,8 @@ from gematlas.atlas_data.model import schema
 _DOTTED_NAME = re.compile(r"(?<![\w/\\.=-])[a-z][a-z0-9_]*(?:\.\w+)+(?![\w/\\=-]|\.\w)")
 """Matches what may be a finding's key, but not a part of a path or of a command's KEY=VALUE."""
 _CODE = re.compile(r"`([^`\n]+)`")
+_ACRONYM = re.compile(r"l[0-9]|sm|tpc|gpc|gcc|tlb|dram|fbp|cuda|nvrtc|mig|mps")
+_SPELLINGS = {"const": "constant", "sms": "SMs", "mhz": "(MHz)", "cupy": "CuPy", "gematlas": "GemAtlas"}
 
 
 def probe_title(name: str) -> str:
@@ -24,7 +26,7 @@ def plain_message(text: str) -> str:
 
 
 def in_words(name: str) -> str:
-    """Turns the name of a parameter or a condition into a label."""
-    words = [word.upper() if word in ("sm", "gpc", "l1", "l2") else word for word in name.split("_")]
-    text = " ".join(words)
+    """Turns a stored name, such as `sm_clock_mhz` or `const.l1.fresh_cycles`, into a label."""
+    words = (word.upper() if _ACRONYM.fullmatch(word) else word for word in re.split("[._]", name))
+    text = " ".join(_SPELLINGS.get(word, word) for word in words)
     return text[:1].upper() + text[1:]

@@ -8,6 +8,7 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QTransform
 
 from gematlas.app.support.formatting import format_quantity
+from gematlas.app.support.plain_words import in_words
 from gematlas.app.views.axes import count_axis
 from gematlas.app.views.blocks import ColourBar
 from gematlas.app.views.choices import Choices
@@ -16,7 +17,7 @@ from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Bars, NamedRules, Rule, dashes
 from gematlas.app.views.names import NothingToDrawError
 from gematlas.app.views.raster import MAX_SAMPLES, add_raster
-from gematlas.app.views.reading import missing, name_in_words, record_of
+from gematlas.app.views.reading import missing, record_of
 from gematlas.atlas_data import Atlas, Finding
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.array import Array
@@ -39,10 +40,10 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         why = finding.method or f"It is inconclusive: {finding.reason}."
         raise NothingToDrawError(f"“{label}” has no raw data. {why}")
     own = finding.evidence.rpartition("/evidence/")[2]
-    titles = {name: name_in_words(name) + " (this finding's)" * (name == own) for name in record.evidence}
+    titles = {name: in_words(name) + " (this finding's)" * (name == own) for name in record.evidence}
     name = choices.pick("Array", titles, own)
     array = record.evidence[name]
-    figure.heading(f"the raw data of “{label if name == own else name_in_words(name)}”")
+    figure.heading(f"the raw data of “{label if name == own else in_words(name)}”")
     values, axes, unit = _quantity(array, choices)
     if values.dtype.kind not in "biuf" or not np.isfinite(values).any():
         raise NothingToDrawError(f"This array holds no numbers to plot. {array.description}.")
@@ -94,7 +95,7 @@ def _cells(
         where = ", ".join(f"{axis} {index}" for axis, index in zip(axes, indices, strict=True))
         return f"{where or 'The value'}: {grid[row, column]:.12g} {unit}"
 
-    titles = [name_in_words(axis) for axis in axes]
+    titles = [in_words(axis) for axis in axes]
     plot = figure.plot(
         titles[-1] if axes else "",
         " × ".join(titles[:-1]),

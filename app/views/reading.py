@@ -1,6 +1,5 @@
 """What several views read from an atlas, and what they say when it is not there."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,6 @@ from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.model.schema import MapKey
-
-_ACRONYM = re.compile(r"l[0-9]|sms?|gpc|gcc|tlb|dram|fbp")
 
 
 def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToDrawError:
@@ -33,16 +30,11 @@ def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToD
     return NothingToDrawError(f"The probe found no {what}" + (f": {reasons[0]}." if reasons else "."), probe)
 
 
-def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
-    """Returns any probe's map by its name, or raises the error that says how to get it."""
-    if not atlas.has_map(probe, name):
-        raise missing(atlas, probe, what)
-    return atlas.map(probe, name)
-
-
 def required(atlas: Atlas, key: MapKey, what: str) -> NDArray[Any]:
-    """Does the same as `needed` for a map that the schema declares."""
-    return needed(atlas, key.probe, key, what)
+    """Returns a map, or raises the error that says how to get it."""
+    if not atlas.has_map(key):
+        raise missing(atlas, key.probe, what)
+    return atlas.map(key)
 
 
 def how_measured(atlas: Atlas) -> str:
@@ -68,13 +60,6 @@ def cache_title(cache: str) -> str:
 def capitalised(text: str) -> str:
     """Makes the first letter a capital, and leaves acronyms as they are."""
     return text[:1].upper() + text[1:]
-
-
-def name_in_words(name: str) -> str:
-    """Turns a stored name, such as `const.l1.fresh_cycles`, into a title."""
-    words = ["constant" if word == "const" else word for word in re.split("[._]", name)]
-    text = " ".join(word.upper() if _ACRONYM.fullmatch(word) else word for word in words)
-    return capitalised(text.replace("SMS", "SMs"))
 
 
 def listed(items: Sequence[str]) -> str:

@@ -37,6 +37,8 @@ _PLOTS = {
     "steps": "Steps",
     "errors": "Error of each workload",
 }
+_WIDTH_FOR_EVERY_PLOT = 720
+"""In fewer pixels, the names of the steps and of the workloads leave no room for their bars."""
 _NO_CARD = "A hypothetical atlas has no card to compare the simulator with."
 _HOW_TO = (
     "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, and then "
@@ -57,8 +59,7 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     subset = words[choices.pick("Workloads", titles, _fullest(study).replace("_", "-"))]
     shown = list(filter(study.attempted, members(study, subset)))
 
-    # One above the other, all three plots would be taller than a page.
-    plots = choices.pick("Plot", _PLOTS, "summary" if figure.narrow else "every")
+    plots = choices.pick("Plot", _PLOTS, "every" if figure.room >= _WIDTH_FOR_EVERY_PLOT else "summary")
 
     figure.card = study.basis.card
     figure.heading(f"the simulator against the card, {_model(step)}")

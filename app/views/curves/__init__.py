@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 
 from gematlas.app.support.formatting import format_quantity, format_value
+from gematlas.app.support.plain_words import in_words
 from gematlas.app.views.axes import SizeAxis, count_axis
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.curves.knees import Knee, knees_of
@@ -15,7 +16,7 @@ from gematlas.app.views.curves.sources import FOOTPRINT, Curve, curves_of
 from gematlas.app.views.explanation import DetailTable
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Dots, NamedRules, Rule, dashes
-from gematlas.app.views.reading import listed, missing, name_in_words
+from gematlas.app.views.reading import listed, missing
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import format_bytes
@@ -69,7 +70,7 @@ def _choose_curves(atlas: Atlas, choices: Choices) -> list[Curve]:
     curves = curves_of(atlas)
     if not curves:
         raise missing(atlas, schema.LATENCY_CURVE.probe, "curves")
-    probes = {curve.probe: _PROBE_TITLES.get(curve.probe, name_in_words(curve.probe)) for curve in curves}
+    probes = {curve.probe: _PROBE_TITLES.get(curve.probe, in_words(curve.probe)) for curve in curves}
     probe = choices.pick("Curves of", probes | ({"all": "Everything"} if len(probes) > 1 else {}))
     curves = [curve for curve in curves if probe in (curve.probe, "all")]
     if len(curves) == 1:

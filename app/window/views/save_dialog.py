@@ -67,7 +67,7 @@ class SaveFigureDialog(QDialog):
         self.preview, self.message = QLabel(), Label()
         self.preview.setAccessibleName("Preview")
         buttons = QDialogButtonBox(
-            QDialogButtonBox.StandardButton.Save | QDialogButtonBox.StandardButton.Cancel
+            QDialogButtonBox.StandardButton.Save | QDialogButtonBox.StandardButton.Cancel, self
         )
         self.save = buttons.button(QDialogButtonBox.StandardButton.Save)
         self.save.setProperty("role", "primary")
