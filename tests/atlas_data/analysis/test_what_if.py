@@ -123,9 +123,9 @@ def test_limits_and_policies_scale_with_the_ways():
 
 
 def test_a_latency_moves_its_matrix_and_the_same_delay_under_other_names():
-    before, after = real("h100"), edited("l2.latency.near=177.3 const.l1.latency=20")
+    before, after = real("h100"), edited("l2.latency.near=176.1 const.l1.latency=20")
     assert np.allclose(before.map(schema.LOAD_LATENCY) - after.map(schema.LOAD_LATENCY), 100)
-    assert after.value(schema.L2_LATENCY_COPY) == before.value(schema.L2_LATENCY_COPY) - 100
+    assert after.value(schema.L2_LATENCY_COPY) == round(before.value(schema.L2_LATENCY_COPY) - 100, 1)
     assert after.value(schema.L2_LATENCY_FAR) == before.value(schema.L2_LATENCY_FAR)
     assert after.value(schema.CONST_PATH_LATENCY("indexed")) == 20
 
