@@ -67,7 +67,7 @@ class _Loads:
         self._stream(_MIB)
 
     def start(self, load: str) -> tuple[Callable[[], None], float | None]:
-        """One piece of the load's work, and the seconds to pause after each; None if there is only one."""
+        """Returns one piece of the load's work, and the seconds between pieces, or None if it runs once."""
         self._held = None
         if load.startswith("leave "):
             free = self._cupy.cuda.runtime.memGetInfo()[0]

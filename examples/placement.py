@@ -41,7 +41,7 @@ def cuda_source(header: str) -> str:
 def page_tables(
     shape: tuple[int, ...], page_partitions: Numbers, sm_partitions: Numbers
 ) -> dict[str, Numbers]:
-    """For each arm, the pool's page for each page of the cache. SM n reads the batch's KV head n."""
+    """Returns each arm's table from cache pages to pool pages. SM n reads the batch's KV head n."""
     rng, size, heads = np.random.default_rng(0), int(np.prod(shape)), shape[0] * shape[1]
     readers = np.repeat(sm_partitions[:heads], size // heads)
 
@@ -134,7 +134,7 @@ def measure(pool: Pool, batch: Batch, rounds: int) -> dict[str, NDArray[np.float
 
 
 def summary(samples: NDArray[np.float64]) -> list[str]:
-    """The plain arm's time and the others' speed-ups, round by round: median ± quartile deviation."""
+    """Formats the plain arm's time and the others' speed-ups as median ± quartile deviation."""
 
     def spread(values: NDArray[np.float64], digits: int) -> str:
         low, median, high = np.percentile(values, [25, 50, 75])

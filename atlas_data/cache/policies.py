@@ -94,7 +94,7 @@ class Policy(Parameters):
 
 
 def recency(name: str, ways: int, *, enters: int, climbs: int, leaves: int, summary: str = "") -> Policy:
-    """Makes a recency policy: a line `enters` at one rank, `climbs` on a hit and `leaves` from another."""
+    """Makes a recency policy from its `insert_rank`, `promote_ranks` and `victim_rank`, in that order."""
     member = partial(Policy, family=Family.RECENCY, ways=ways)
     return member(name, summary=summary, insert_rank=enters, promote_ranks=climbs, victim_rank=leaves)
 
@@ -105,21 +105,27 @@ def library(ways: int) -> tuple[Policy, ...]:
     if ways < 1:
         raise PolicyError(f"A set has at least one way, not {ways}.")
     last = ways - 1
-    tree, mru_bits, rrip, random = (
+    stack, tree, mru_bits, rrip, random = (
         partial(Policy, family=family, ways=ways)
-        for family in (Family.TREE, Family.MRU_BITS, Family.RRIP, Family.RANDOM)
+        for family in (Family.RECENCY, Family.TREE, Family.MRU_BITS, Family.RRIP, Family.RANDOM)
     )
     return (
-        recency("lru", ways, enters=0, climbs=ways, leaves=last, summary="Least recently used"),
-        recency("fifo", ways, enters=0, climbs=0, leaves=last, summary="First in, first out"),
+        stack("lru", summary="Least recently used", insert_rank=0, promote_ranks=ways, victim_rank=last),
+        stack("fifo", summary="First in, first out", insert_rank=0, promote_ranks=0, victim_rank=last),
         tree("tree-plru", summary="Tree pseudo-LRU; empty ways fill first"),
         tree(
             "tree-plru-blind", summary="Tree pseudo-LRU; empty ways wait their turn", ignore_empty_ways=True
         ),
         mru_bits("mru-bits", summary="One bit a way, cleared as the last one is set"),
         rrip("nru", summary="One bit a way, cleared when a miss finds all set", max_rrpv=1, hit_decrement=1),
-        recency("lip", ways, enters=last, climbs=ways, leaves=last, summary="LRU; new lines enter as oldest"),
-        recency("mru", ways, enters=0, climbs=ways, leaves=0, summary="Most recently used"),
+        stack(
+            "lip",
+            summary="LRU; new lines enter as oldest",
+            insert_rank=last,
+            promote_ranks=ways,
+            victim_rank=last,
+        ),
+        stack("mru", summary="Most recently used", insert_rank=0, promote_ranks=ways, victim_rank=0),
         *_segmented(ways),
         *_rrip(ways),
         random("random", summary="Any line, at random"),

@@ -35,7 +35,7 @@ class CheckError(GemAtlasError):
 
 
 def checks_named(names: Iterable[str]) -> list[Check]:
-    """A name selects a check or a group of them, as `l2` does. No name selects all."""
+    """Returns the checks with these names or in these groups, such as `l2`, or all if none is named."""
     wanted = [name.lower() for name in names]
 
     def selects(name: str, check: Check) -> bool:

@@ -152,7 +152,7 @@ def _l2_loads(
 
 
 def keeps_copies(atlas: Atlas) -> bool:
-    """Whether a read from the other partition leaves a copy there. It is assumed to if that is not known."""
+    """Returns whether far reads leave a copy, which is assumed if the atlas does not say."""
     far_load = schema.key_named("l2.coherence.far_load.copy")
     return atlas.value_or(schema.L2_PARTITIONS, 1) > 1 and "fills" in atlas.value_or(far_load, "fills")
 

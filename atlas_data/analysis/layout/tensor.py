@@ -48,7 +48,7 @@ class Tensor:
     def of(
         shape: tuple[int, ...], element_bytes: int, strides: tuple[int, ...] = (), tile: tuple[int, ...] = ()
     ) -> "Tensor":
-        """Without strides it is dense and row-major, and without a tile all of it is in use at once."""
+        """Makes a tensor. By default it is dense and row-major, and all of it is in use at once."""
         dense = tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
         return Tensor(shape, strides or dense, element_bytes, tile or shape)
 
@@ -68,7 +68,7 @@ class Tensor:
             raise LayoutError(f"This tensor spans over {format_bytes(_MAX_SPAN)}. Strides count elements.")
 
     def step(self, dimension: int) -> int:
-        """The stride in bytes."""
+        """Returns the stride in bytes."""
         return abs(self.strides[dimension]) * self.element_bytes
 
     @property

@@ -26,7 +26,7 @@ class AuditError(LaunchError):
 
 
 def windows(kernel: str, code: Sequence[Instruction]) -> list[Sequence[Instruction]]:
-    """Each stretch from one clock read to its partner, both included."""
+    """Returns the code from each opening clock read to its closing one, with both reads."""
     reads = [index for index, instruction in enumerate(code) if instruction.reads_clock]
     if len(reads) % 2:
         raise AuditError(kernel, "its clock reads do not pair up")

@@ -1,4 +1,4 @@
-"""CUDA source to machine code and its disassembly. Needs no GPU."""
+"""Compiles CUDA source and disassembles the machine code. It needs no GPU."""
 
 import hashlib
 import os
@@ -33,7 +33,7 @@ class Binary:
 
 
 def read_source(*names: str) -> str:
-    """The named files of kernels/, joined."""
+    """Returns the named files of kernels/ as one source."""
     folder = resources.files("gematlas.kernels")
     return "\n".join(f'#line 1 "{name}.cu"\n' + (folder / f"{name}.cu").read_text("utf-8") for name in names)
 
@@ -43,7 +43,7 @@ def nvrtc_version() -> str:
 
 
 def cubin(source: str, architecture: int, *options: str) -> bytes:
-    """Machine code for sm_`architecture`."""
+    """Returns the machine code for sm_`architecture`."""
     return _cached(
         f"{nvrtc_version()} {architecture} {options} {source}".encode(),
         lambda: _compile(source, architecture, ("CUBIN",), *map(str.encode, options)),
@@ -51,7 +51,7 @@ def cubin(source: str, architecture: int, *options: str) -> bytes:
 
 
 def ptx(source: str, architecture: int) -> tuple[str, str, str]:
-    """PTX, the assembler's report of what each kernel takes of an SM, and machine code by line of the PTX."""
+    """Returns the PTX, the assembler's report of each kernel's resources, and the SASS by line of PTX."""
     options = (b"--ptxas-options=-v", b"-lineinfo")
 
     def make() -> bytes:
@@ -65,7 +65,7 @@ def ptx(source: str, architecture: int) -> tuple[str, str, str]:
 
 
 def build(source: str, architecture: int, patch: Callable[[bytes], bytes] = bytes) -> Binary:
-    """Machine code, patched if need be, with its disassembly."""
+    """Compiles the source, applies `patch` to the machine code, and disassembles the result."""
     code = patch(cubin(source, architecture))
     return Binary(code, parse_listing(_cached(code, lambda: disassemble(code).encode()).decode()))
 

@@ -29,7 +29,7 @@ _SHAPES = {
 
 
 def split(code: Code) -> tuple[Code, list[Code]]:
-    """The kernel with the spacer that follows it, and the other callees."""
+    """Returns the kernel with the spacer that follows it, and the other callees."""
     ends = [index + 1 for index, instruction in enumerate(code) if instruction.mnemonic == "RET"]
     if len(ends) < 2:
         raise AuditError(KERNEL, "its callees are not laid out behind it")
@@ -37,7 +37,7 @@ def split(code: Code) -> tuple[Code, list[Code]]:
 
 
 def audit(code: Code, stubs: Sequence[Target], blocks: int) -> None:
-    """The callees must be these stubs and then this many blocks, back to back, the control stub first."""
+    """Checks that the callees are these stubs, with the control stub first, and then this many blocks."""
     kernel, callees = split(code)
     _check_calling_loop(kernel)
     if len(callees) != len(stubs) + blocks:

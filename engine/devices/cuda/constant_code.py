@@ -51,7 +51,7 @@ class WalkKernel:
     listing: str
 
     def steps(self, accesses: Accesses) -> NDArray[np.int64]:
-        """Each access as kernels/constant_walk.cu takes it."""
+        """Encodes each access as kernels/constant_walk.cu reads it."""
         paths, offsets = accesses.T
         callees = self.first_block + offsets // INSTRUCTION_BYTES
         for (path, offset), callee in self.stubs.items():
@@ -65,7 +65,7 @@ def require(path: Path, architecture: int) -> None:
 
 
 def generate(targets: Iterable[Target], blocks: int, architecture: int) -> WalkKernel:
-    """An audited kernel with these stubs, besides those for CONTROL and INDEXED, and this many blocks."""
+    """Builds and audits a kernel with stubs for CONTROL, INDEXED and the targets, and this many blocks."""
     stubs = [*_ALWAYS, *sorted(set(targets) - set(_ALWAYS))]
     for path, _ in stubs:
         require(path, architecture)
@@ -87,7 +87,7 @@ def generate(targets: Iterable[Target], blocks: int, architecture: int) -> WalkK
 
 @cache
 def _lengths(architecture: int) -> tuple[int, dict[Path, int]]:
-    """The instructions before the first stub and in each kind of stub, in a kernel without padding."""
+    """Counts the instructions before the first stub and in each kind of stub, without padding."""
     stubs = [*_ALWAYS, (Path.UNIFORM, WORD)]
     if architecture < _OPERANDS_GONE_FROM:
         stubs.append((Path.IMMEDIATE, WORD))
@@ -143,7 +143,7 @@ def _literals_to_operands(cubin: bytes) -> bytes:
 
 
 def _abridged(kernel: Code, stubs: Sequence[Target], callees: Sequence[Code]) -> str:
-    """The calling loop, one stub of each kind, the access of every other, and the ends of the blocks."""
+    """Lists the calling loop, one stub of each kind, the access of every other stub, and two blocks."""
     parts = ["// The loop that calls the stubs and blocks", format_listing(calling_loop(kernel))]
     shown: set[Path] = set()
     for (path, _), stub in zip(stubs, callees, strict=False):

@@ -1,4 +1,4 @@
-"""What the driver says of its cards."""
+"""Asks the CUDA driver about its cards."""
 
 import hashlib
 import uuid
@@ -65,7 +65,7 @@ def describe(index: int) -> Card:
 
 
 def _uuid(index: int) -> uuid.UUID:
-    """Of the MIG instance, if the device is one."""
+    """Returns the UUID of the card, or of the MIG instance if the device is one."""
     from cuda.bindings import driver
 
     driver.cuInit(0)
@@ -88,7 +88,10 @@ def under_mps(index: int) -> bool:
 
 
 def conditions(index: int, own_contexts: int = 0, throttles: Iterable[str] = ()) -> dict[str, Scalar]:
-    """Needs no context. `throttles` were seen earlier. What only NVML knows is left out without it."""
+    """Returns the card's versions, clocks, sharing and throttling, without creating a context.
+
+    `throttles` are causes that were seen earlier. If NVML is missing, what only it knows is left out.
+    """
     library = nvml(index)
     found: dict[str, Scalar] = {
         "cuda": _dotted(cupy.cuda.runtime.driverGetVersion()),

@@ -96,7 +96,7 @@ class Launcher:
             self._depth -= 1
 
     def allocate(self, size: int) -> Any:
-        """Straight from the driver: CuPy's pool would hand out parts of earlier allocations."""
+        """Allocates from the driver, because CuPy's pool would hand out parts of earlier allocations."""
         try:
             with self.active():
                 return cupy.cuda.Memory(size)
@@ -106,7 +106,7 @@ class Launcher:
             raise MemoryShortError(size, free) from error
 
     def load(self, binary: Binary, listings: Mapping[str, str] | None = None) -> dict[str, Kernel]:
-        """The kernels of an audited binary. `listings` stand in for disassembly too long to keep."""
+        """Loads the kernels of an audited binary. `listings` replace disassembly too long to keep."""
         module = cupy.cuda.function.Module()
         module.load(binary.cubin)
         return {
@@ -115,7 +115,7 @@ class Launcher:
         }
 
     def kernel(self, name: str) -> Kernel:
-        """One of the fixed kernels."""
+        """Returns one of the fixed kernels, which is built and loaded on first use."""
         if name not in self._fixed:
             file = next(file for file, kernels in rules(self.architecture).items() if name in kernels)
             self._fixed |= self.load(build_audited(file, self.architecture))
@@ -126,7 +126,7 @@ class Launcher:
 
     @contextmanager
     def controls(self, launches: int) -> Iterator[list[np.uint64]]:
-        """The control block (kernels/common.cu) of each launch. Leaving waits for all and checks them."""
+        """Yields a control block (kernels/common.cu) for each launch, and then checks all for faults."""
         blocks = zeros((launches, _CLAIMS + self.card.sms), np.uint32)
         yield [address(blocks, row * blocks.shape[1]) for row in range(launches)]
         if fault := blocks.get()[:, _FAULT].max(initial=0):
@@ -135,7 +135,7 @@ class Launcher:
 
 @cache
 def _hush_destructors() -> None:
-    """After a fault every CuPy destructor fails too, with tracebacks that would bury our message."""
+    """Hides the tracebacks of CuPy's destructors, which all fail after a fault and would bury our message."""
     uncaught, unraisable = sys.excepthook, sys.unraisablehook
 
     def is_echo(error: BaseException | None, trace: Any, kinds: Any = _CUDA_ERRORS) -> bool:
@@ -156,5 +156,5 @@ def upload(values: Any, dtype: Any) -> Any:
 
 
 def address(array: Any, index: int = 0) -> np.uint64:
-    """A pointer to an element, as a kernel argument."""
+    """Returns a pointer to an element, as a kernel argument."""
     return np.uint64(array.data.ptr + index * array.itemsize)

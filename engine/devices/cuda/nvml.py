@@ -1,4 +1,4 @@
-"""What the driver's management library says of a card. It is only read, and may be missing."""
+"""Reads a card's state from NVML, the driver's management library, which may be missing."""
 
 import os
 from collections.abc import Callable
@@ -52,22 +52,22 @@ class Nvml:
         return None if memory is None else int(memory.used)
 
     def processes(self) -> int | None:
-        """How many have the card open, at least. A container renumbers them, and may hide some."""
+        """Returns a lower bound on the processes that have the card open. A container may hide some."""
         listed = self._listed()
         return None if listed is None else len(listed) + bool(self._hides_some(listed))
 
     def alone(self) -> bool:
-        """Whether just one process is listed, and holds all the memory that is in use."""
+        """Returns whether just one process is listed, and holds all the memory that is in use."""
         if (
             _ask(pynvml.nvmlDeviceGetVirtualizationMode, self._board)
             == pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU
         ):
-            return False  # other virtual machines show in neither
+            return False  # NVML shows neither the processes nor the memory of other virtual machines.
         listed = self._listed() or []
         return len(listed) == 1 and self._hides_some(listed) is False
 
     def others_worked(self, since: float) -> bool:
-        """Whether samples taken since that Unix time show another process at work that is still there."""
+        """Returns whether another process that still has the card open has used it since that Unix time."""
         present = {process.pid for process in self._listed() or []}
         samples = _ask(pynvml.nvmlDeviceGetProcessUtilization, self._own, int(1e6 * since)) or []
         working = {sample.pid for sample in samples if sample.smUtil} & present
@@ -75,7 +75,7 @@ class Nvml:
         return len(working - {os.getpid()}) > (os.getpid() not in present)
 
     def host_copies(self) -> bool:
-        """Whether data crosses to or from the host. It counts for 40 ms, in which we should do nothing."""
+        """Returns whether data crosses PCIe. NVML samples for 40 ms, in which we must copy nothing."""
         ways = (pynvml.NVML_PCIE_UTIL_RX_BYTES, pynvml.NVML_PCIE_UTIL_TX_BYTES)
         rates = (_ask(pynvml.nvmlDeviceGetPcieThroughput, self._own, way) or 0 for way in ways)
         return any(rate > _IDLE_KB_PER_S for rate in rates)

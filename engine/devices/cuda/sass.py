@@ -37,7 +37,7 @@ class Instruction:
 
 
 def parse_listing(listing: str) -> dict[str, list[Instruction]]:
-    """The instructions of each kernel."""
+    """Returns the instructions of each kernel."""
     kernels: dict[str, list[Instruction]] = {}
     code: list[Instruction] = []
     label = ""

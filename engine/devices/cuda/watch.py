@@ -13,14 +13,19 @@ from gematlas.engine.devices.cuda import driver
 from gematlas.engine.devices.cuda.launcher import Launcher, zeros
 
 _SPAN_NS = 3_000_000
-"""Longer than a time slice."""
+"""The timer is watched for this long, which is more than a time slice."""
 _GAP_NS = 100_000
+"""A longer step of the timer means that another process had the card."""
 _LONE_SPIN_SECONDS = 1.0
-"""Between two spins, while NVML accounts for the whole card."""
+"""While NVML shows that we are alone, the timer is watched only this often."""
 
 
 class Watch:
-    """Unless NVML shows that we are alone, the card is sealed whenever we are not using it."""
+    """Detects other processes by the time slices that they take, and by a seal.
+
+    The seal is a random word that we leave in every SM's shared memory while we are not using the card.
+    Another process's turn destroys it. It is left out while NVML shows that we are alone.
+    """
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
@@ -30,7 +35,7 @@ class Watch:
         self._spun = self._asked = 0.0
         self.sealing = False
         self._stamp = 0
-        """In every SM's shared memory; 0 if there is no seal."""
+        """The word of the seal, or 0 if there is none."""
         self._broken: Any = None
         launcher.around_work = self._unsealed
 
@@ -57,7 +62,7 @@ class Watch:
         return "another process used the card" if was_sealing and self._nvml.others_worked(since) else ""
 
     def conditions(self) -> dict[str, Scalar]:
-        """With any throttling seen since the last call."""
+        """Returns the card's conditions, with any throttling seen since the last call."""
         seen, self._throttles = self._throttles, set()
         return driver.conditions(self._launcher.index, own_contexts=1, throttles=seen)
 

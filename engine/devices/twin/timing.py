@@ -38,7 +38,7 @@ class Timing:
     def cycles(
         self, ops: Numbers, sms: Numbers, slices: Numbers, served: Numbers, delays: NDArray[np.float64]
     ) -> NDArray[np.uint16]:
-        """Only accesses that leave the SM suffer their delay."""
+        """Returns the latencies. Only accesses that leave the SM suffer their delay."""
         cycles, (_, sm_count, slice_count) = np.empty(len(ops), np.uint16), self._means.shape
         for batch in batches(len(ops)):
             kinds = self._kinds.take(ops[batch] * len(Served) + served[batch])
