@@ -9,7 +9,7 @@ from collections.abc import MutableSequence, Sequence
 from gematlas.atlas_data.cache.cache_rules import Served
 from gematlas.engine.caches import l1_steps, l2_steps
 from gematlas.engine.caches.compiled import loop
-from gematlas.engine.caches.intrinsics import prefetch
+from gematlas.engine.caches.intrinsics import prefetch, unsigned
 from gematlas.engine.caches.records import CacheSet, Lines, Request, Settings
 from gematlas.engine.caches.set_steps import Tags
 
@@ -57,11 +57,11 @@ def run_l2(
     cache, last = settings[0], len(order) - 1
     for at in range(len(order)):
         prefetch(requests, order[min(at + 2 * PREFETCH_DISTANCE, last)])
-        coming = requests[order[min(at + PREFETCH_DISTANCE, last)]]
-        for index in (coming.home_set, coming.copy_set if coming.far else coming.home_set):
-            prefetch(sets, index)
-            prefetch(tags, index)
-            prefetch(lines, index)
-        request = requests[order[at]]
+        coming = requests[unsigned(order[unsigned(min(at + PREFETCH_DISTANCE, last))])]
+        first = coming.home_set + coming.far * (coming.copy_set - coming.home_set)
+        prefetch(sets, first)
+        prefetch(tags, first)
+        prefetch(lines, first)
+        request = requests[unsigned(order[at])]
         if request.l2_sectors and not l2_steps.serve_plain_hit(cache, coherence, sets, tags, lines, request):
             l2_steps.access(cache, coherence, sets, tags, lines, copy_sets, request)

@@ -1,4 +1,4 @@
-"""Two processor instructions that Numba lacks, each with its meaning in plain Python."""
+"""What compiled loops need and Numba lacks, each with its meaning in plain Python."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +13,11 @@ def count_ones(mask: int) -> int:
 
 def prefetch(array: Sequence[Any], row: int) -> None:
     """In a compiled loop, starts to bring a row of an array into the processor's cache."""
+
+
+def unsigned(index: int) -> int:
+    """Promises that an index is not negative, which spares a compiled loop the code that wraps it round."""
+    return index
 
 
 @cache
@@ -40,4 +45,5 @@ def register_intrinsics() -> None:
     ctpop = intrinsic(lambda _context, mask: (types.int64(types.int64), emit_count))
     fetch = intrinsic(lambda _context, array, row: (types.void(array, types.int64), emit_prefetch))
     overload(count_ones, inline="always")(lambda mask: lambda mask: ctpop(mask))
+    overload(unsigned, inline="always")(lambda index: lambda index: types.uint64(index))
     overload(prefetch, inline="always")(lambda array, row: lambda array, row: fetch(array, row))

@@ -9,7 +9,7 @@ from gematlas.atlas_data.cache.cache_rules import Case, Effect, Served
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.replacement.dispatch import find_victim, on_evict, on_hit
 from gematlas.engine.caches.compiled import step
-from gematlas.engine.caches.intrinsics import count_ones
+from gematlas.engine.caches.intrinsics import count_ones, unsigned
 from gematlas.engine.caches.records import CacheSet, Lines, Request, Settings
 from gematlas.engine.caches.set_steps import (
     Tags,
@@ -117,15 +117,13 @@ def serve_plain_hit(
     Most requests of most kernels are, and this takes a third of the time.
     """
     far = int(request.far)
-    index, effects = (
-        (request.copy_set, coherence[Case.COPY_LOAD.value])
-        if far
-        else (request.home_set, coherence[Case.NEAR_LOAD.value])
-    )
+    # Near and far requests come at random, so arithmetic is faster here than a branch.
+    index = request.home_set + far * (request.copy_set - request.home_set)
+    effects = coherence[unsigned(Case.NEAR_LOAD.value + far * (Case.COPY_LOAD.value - Case.NEAR_LOAD.value))]
     if request.op != Op.LOAD or index < 0 or effects[1 - far] or effects[far] & ~FILLS != PROMOTES:
         return False
-    cache_set, lines = all_sets[index], all_lines[index]
-    way = find_way(all_tags[index], request.address >> cache.line_shift)
+    cache_set, lines = all_sets[unsigned(index)], all_lines[unsigned(index)]
+    way = find_way(all_tags[unsigned(index)], request.address >> cache.line_shift)
     if int(request.l2_sectors) << first_sector(cache, request.address) & ~valid_sectors(lines, way):
         return False
     cleaned = way_to_clean(cache, cache_set, lines) if cache_set.dirty and cache.clean_first else -1
@@ -133,8 +131,8 @@ def serve_plain_hit(
         write_back(cache_set, lines, cleaned, request)
     on_hit(cache, lines, way)
     cache_set.evict_first &= ~(1 << way)
-    request.served = Served.COPY.value if far else Served.HOME.value
-    request.home_way, request.copy_way = (-1, way) if far else (way, -1)
+    request.served = Served.HOME.value + far * (Served.COPY.value - Served.HOME.value)
+    request.home_way, request.copy_way = way | -far, way | far - 1
     return True
 
 

@@ -21,7 +21,7 @@ from gematlas.atlas_data.cache.replacement.state import Int64
 from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.atlas_data.util.units import LINE, SECTOR
 from gematlas.engine.caches.compiled import loop, step
-from gematlas.engine.caches.intrinsics import count_ones, prefetch
+from gematlas.engine.caches.intrinsics import count_ones, prefetch, unsigned
 from gematlas.engine.caches.records import Records, Request, aligned_zeros, dtype_of
 from gematlas.engine.caches.set_steps import widen
 from gematlas.engine.traffic.hierarchy import Hierarchy
@@ -63,6 +63,8 @@ class IdealCache:
     oldest: Int64
     """The lines of earlier epochs have been evicted."""
     epoch_lines: Int64
+    had_unread: Int64
+    """Whether any line has had unread bytes. Until then, a read that does not reach L2 changes nothing."""
 
 
 class Touched:
@@ -168,7 +170,7 @@ def _first_slot(key: int, size: int) -> int:
 def _find(table: Sequence[IdealLine] | Sequence[Touched], key: int) -> int:
     """Returns the slot that has this key, or else the free slot where it belongs."""
     slot = _first_slot(key, len(table))
-    while table[slot].key != key and table[slot].key != 0:
+    while table[unsigned(slot)].key != key and table[unsigned(slot)].key != 0:
         slot = slot + 1 & len(table) - 1
     return slot
 
@@ -285,6 +287,19 @@ def _count_unused(
         line.has_unread |= line.unread[sector] != 0
 
 
+@step
+def _is_fresh(card: _Card, caches: Sequence[IdealCache], line: IdealLine, request: Request) -> bool:
+    """Returns whether a load changes nothing, since its sectors are in the newest epoch of both caches."""
+    own, wanted = unsigned(1 + card.sm_partition[unsigned(request.sm)]), request.l2_sectors
+    return bool(
+        (request.op == Op.LOAD)
+        & (line.key != 0)
+        & (line.epoch[_WHOLE] == caches[_WHOLE].epoch)
+        & (line.epoch[own] == caches[own].epoch)
+        & (wanted & ~(line.sectors[_WHOLE] & line.sectors[own]) == 0)
+    )
+
+
 @loop
 def _classify(
     card: _Card,
@@ -301,11 +316,15 @@ def _classify(
 ) -> None:
     last = len(order) - 1
     for at in range(len(order)):
-        prefetch(requests, order[min(at + 24, last)])
-        prefetch(lines, _first_slot(_key(requests[order[min(at + 8, last)]]), len(lines)))
-        request = requests[order[at]]
+        prefetch(requests, order[unsigned(min(at + 24, last))])
+        prefetch(lines, _first_slot(_key(requests[unsigned(order[unsigned(min(at + 8, last))])]), len(lines)))
+        request = requests[unsigned(order[at])]
         key, wanted, fetched = _key(request), int(request.l2_sectors), int(request.fetched)
-        line = lines[_find(lines, key)]
+        if request.merged and not caches[_WHOLE].had_unread:
+            continue
+        line = lines[unsigned(_find(lines, key))]
+        if wanted and not fetched and not line.has_unread and _is_fresh(card, caches, line, request):
+            continue
         if wanted:
             if not line.key:
                 _claim(line, key)
@@ -332,4 +351,5 @@ def _classify(
                 _use(caches, sizes, home, line, arriving)
         wholly_used = request.used_bytes == SECTOR * count_ones(fetched) and fetched == request.sectors
         if line.key and (line.has_unread or (fetched and not wholly_used)):
+            caches[_WHOLE].had_unread = 1
             _count_unused(line, request, instructions, allocations[request.allocation])

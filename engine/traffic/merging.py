@@ -7,7 +7,7 @@ import numpy as np
 from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.replacement.state import Int8, Int64
 from gematlas.engine.caches.compiled import loop
-from gematlas.engine.caches.intrinsics import prefetch
+from gematlas.engine.caches.intrinsics import prefetch, unsigned
 from gematlas.engine.caches.records import Records, Request, dtype_of
 from gematlas.engine.traffic.results import Numbers
 
@@ -40,7 +40,7 @@ def _merge(
 ) -> None:
     for at in range(len(order)):
         prefetch(requests, order[min(at + 16, len(order) - 1)])
-        request = requests[order[at]]
+        request = requests[unsigned(order[at])]
         if not request.l2_sectors or request.op == Op.STORE or request.op == Op.ATOMIC:
             continue
         pending = table[(request.address >> 7) * 0x2545F4914F6CDD1D >> 64 - _TABLE_BITS & len(table) - 1]

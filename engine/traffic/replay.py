@@ -40,7 +40,7 @@ class Replay:
         self.l1_bytes = hierarchy.l1_bytes(launch.resident, launch.shared_bytes)
         self._l1 = hierarchy.empty_l1(self.l1_bytes) if self.router.fills_l1 else None
         self._merger = ReadMerger(hierarchy.gpcs) if workload.merges_reads else None
-        self.l2, self.tally = hierarchy.empty_l2(GROUPS), Tally(hierarchy, launch, by_allocation=causes)
+        self.l2, self.tally = hierarchy.empty_l2(GROUPS), Tally(hierarchy, launch)
         self.classifier = MissClassifier(hierarchy, launch) if causes else None
         self.banks = BankLoad(hierarchy, self.router.pages)
         self.requests = 0

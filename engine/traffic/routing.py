@@ -12,6 +12,7 @@ from gematlas.atlas_data.cache.operations import Op, Operator
 from gematlas.atlas_data.traces.kernel import Access, EvictionPriority, Instruction, Launch
 from gematlas.atlas_data.util.units import LINE
 from gematlas.engine.caches.compiled import loop
+from gematlas.engine.caches.intrinsics import unsigned
 from gematlas.engine.caches.records import Records, Request, aligned_zeros, dtype_of
 from gematlas.engine.caches.search import last_not_above
 from gematlas.engine.traffic.hierarchy import Hierarchy
@@ -114,17 +115,17 @@ class Router:
             0 <= slices.min() <= slices.max() < hierarchy.slices and 0 <= sets.min() <= sets.max() < l2.sets
         ):
             raise ValueError("the atlas's hashes give a slice or a set that its L2 does not have")
+        owners = np.empty(count, np.int32)
+        _find_allocations(batch.line, self._allocation_starts, self._allocation_stops, owners)
         memory, labels = self._memory(count), np.empty((3, count), np.int16)
         requests = memory[:count]
         _write_requests(
             _in_time_order(batch.step),
             batch,
-            _Places(slices, sets, l1_sets),
+            _Places(slices, sets, l1_sets, owners),
             _Tables(
                 self._ops,
                 self._l1_effects,
-                self._allocation_starts,
-                self._allocation_stops,
                 hierarchy.sm_gpc,
                 hierarchy.sm_partition,
                 l2.slice_partition,
@@ -173,12 +174,12 @@ def _grouped(labels: Numbers | Labels, count: int) -> Groups:
 @loop
 def _counting_sort(labels: Numbers, order: Numbers, borders: Numbers) -> None:
     for at in range(len(labels)):
-        borders[labels[at] + 2] += 1
+        borders[unsigned(labels[at] + 2)] += 1
     for label in range(2, len(borders)):
         borders[label] += borders[label - 1]
     for at in range(len(labels)):
-        order[borders[labels[at] + 1]] = at
-        borders[labels[at] + 1] += 1
+        place = borders[unsigned(labels[at] + 1)]
+        order[unsigned(place)], borders[unsigned(labels[at] + 1)] = at, place + 1
 
 
 @loop
@@ -189,17 +190,30 @@ def _any_flagged(flags: Numbers, indices: NDArray[np.uint16]) -> bool:
     return found != 0
 
 
+@loop
+def _find_allocations(lines: Numbers, starts: Numbers, stops: Numbers, owners: NDArray[np.int32]) -> None:
+    """A line is nearly always in the allocation of the one before. -1 stands for none."""
+    owner, start, stop = -1, 0, 0
+    for at in range(len(lines)):
+        if not start <= lines[at] < stop:
+            owner, start, stop = last_not_above(starts, lines[at]), 0, 0
+            if owner >= 0 and lines[at] < stops[owner]:
+                start, stop = starts[owner], stops[owner]
+            else:
+                owner = -1
+        owners[at] = owner
+
+
 class _Places(NamedTuple):
     slice: Labels
     set: Labels
     l1_set: Labels
+    allocation: NDArray[np.int32]
 
 
 class _Tables(NamedTuple):
     op: Numbers
     l1_effect: Numbers
-    allocation_start: Numbers
-    allocation_stop: Numbers
     sm_gpc: Numbers
     sm_partition: Numbers
     slice_partition: Numbers
@@ -222,24 +236,21 @@ def _write_requests(
     sets, partitions = len(tables.set_group), len(tables.copy_slice)
     for at in range(len(order)):
         requests[at] = blank[0]
-        source, request = order[at], requests[at]
-        line, sm, instruction = batch.line[source], batch.sm[source], batch.instruction[source]
+        source, request = unsigned(order[at]), requests[at]
+        line, sm, instruction = batch.line[source], unsigned(batch.sm[source]), batch.instruction[source]
         home, number, reader = places.slice[source], places.set[source], tables.sm_partition[sm]
         request.address, request.step, request.sm = line * LINE, batch.step[source], sm
         request.sectors = request.l2_sectors = batch.sectors[source] & 15
         request.used_bytes, request.instruction = batch.used[source], instruction
         request.op, request.l1_effect = tables.op[instruction], tables.l1_effect[instruction]
-        request.l1_set = sm * tables.l1_sets + places.l1_set[source]
+        request.l1_set = request.sm * tables.l1_sets + places.l1_set[source]
         request.home_set = home * sets + number
-        request.far = reader != tables.slice_partition[home]
+        request.far = reader != tables.slice_partition[unsigned(home)]
         # A near write drops the copy that the next partition holds.
-        holder = reader if request.far else (reader + 1 if reader + 1 < partitions else 0)
-        copy = tables.copy_slice[holder, home]
+        holder = reader + 1 - request.far
+        copy = tables.copy_slice[unsigned(holder * (holder < partitions)), unsigned(home)]
         request.copy_set = copy * sets + number if copy >= 0 else -1
-        allocation = last_not_above(tables.allocation_start, line)
-        request.allocation = (
-            allocation if allocation >= 0 and line < tables.allocation_stop[allocation] else -1
-        )
-        labels[0, at], labels[1, at] = tables.sm_gpc[sm], tables.set_group[number]
+        request.allocation = places.allocation[source]
+        labels[0, at], labels[1, at] = tables.sm_gpc[sm], tables.set_group[unsigned(number)]
         # Any 16 aligned lines go to the 16 groups, starting from a random one.
         labels[2, at] = line + (line // GROUPS * 0x2545F4914F6CDD1D >> 59) & GROUPS - 1

@@ -47,7 +47,7 @@ def counts_of(replay: Replay) -> Counts:
         load_bytes=_bytes(flows["requested"][~writes]),
         store_bytes=_bytes(flows["requested"][writes]),
         l1_hit_rate=int(in_l1["l1_hits"]) / max(int(in_l1["requested"]), 1),
-        l1_fill_bytes=_bytes(total["l2_reads"] + total["merged"]),
+        l1_fill_bytes=_bytes(total["l2_reads"]) + _bytes(replay.tally.sms["merged"]),
         l2_read_bytes=_bytes(total["l2_reads"]),
         l2_write_bytes=_bytes(total["l2_writes"]),
         l2_atomic_bytes=_bytes(total["l2_atomics"]),
@@ -154,7 +154,7 @@ def _limits(replay: Replay, total: Records) -> Iterator[Limit]:
         busiest(
             "the reads of GPC {}", np.bincount(hierarchy.sm_gpc, sms["l2_reads"]), schema.LINK_GPC_BANDWIDTH
         ),
-        busiest("the reads of SM {}", sms["filled"], schema.LINK_SM_BANDWIDTH),
+        busiest("the reads of SM {}", sms["l2_reads"] + sms["merged"], schema.LINK_SM_BANDWIDTH),
     ]
     for part, streams in parts:
         moved = [(_bytes(sectors), atlas.value_or(key, 0.0)) for sectors, key in streams if sectors]

@@ -9,7 +9,7 @@ from gematlas.atlas_data.cache.operations import Op
 from gematlas.atlas_data.cache.replacement.state import Int64
 from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.engine.caches.compiled import loop, step
-from gematlas.engine.caches.intrinsics import count_ones
+from gematlas.engine.caches.intrinsics import count_ones, unsigned
 from gematlas.engine.caches.records import Records, Request, dtype_of
 from gematlas.engine.traffic.hierarchy import Hierarchy
 from gematlas.engine.traffic.results import Numbers
@@ -21,7 +21,7 @@ class Flow:
 
     requested: Int64
     l1_hits: Int64
-    merged: Int64
+    """It is counted only by instruction."""
     l2_reads: Int64
     l2_writes: Int64
     l2_atomics: Int64
@@ -32,10 +32,9 @@ class Flow:
 
 
 class SmLoad:
-    filled: Int64
-    """Sectors that it read from beyond L1."""
     l2_reads: Int64
-    """Those that were not merged with another SM's read."""
+    merged: Int64
+    """Sectors that came with the reply to another SM's read."""
     far_reads: Int64
 
 
@@ -48,9 +47,9 @@ class SetLoad:
 class Tally:
     """Each group of sets has rows of its own, so that threads never add to the same number."""
 
-    def __init__(self, hierarchy: Hierarchy, launch: Launch, *, by_allocation: bool) -> None:
+    def __init__(self, hierarchy: Hierarchy, launch: Launch) -> None:
         self.instructions = np.zeros((GROUPS, len(launch.instructions)), dtype_of(Flow))
-        self.allocations = np.zeros((GROUPS, (len(launch.allocations) + 1) * by_allocation), dtype_of(Flow))
+        self.allocations = np.zeros((GROUPS, len(launch.allocations) + 1), dtype_of(Flow))
         """The last is for addresses outside every allocation."""
         self.sms = np.zeros((GROUPS, hierarchy.sms), dtype_of(SmLoad))
         self.sets = np.zeros(hierarchy.slices * hierarchy.l2.sets, dtype_of(SetLoad))
@@ -76,13 +75,14 @@ def _add(flow: Flow, request: Request, onward: int) -> None:
     else:
         flow.l2_reads += onward
     flow.requested += count_ones(request.sectors)
-    flow.l1_hits += count_ones(request.l1_hits)
-    flow.merged += count_ones(request.merged)
-    if request.crossed | request.fetched | request.written_back:
-        flow.l2_misses += count_ones(request.home_misses) + count_ones(request.copy_misses)
-        flow.crossed += count_ones(request.crossed)
-        flow.fetched += count_ones(request.fetched)
-        flow.written_back += request.written_back
+
+
+@step
+def _add_misses(flow: Flow, request: Request) -> None:
+    flow.l2_misses += count_ones(request.home_misses) + count_ones(request.copy_misses)
+    flow.crossed += count_ones(request.crossed)
+    flow.fetched += count_ones(request.fetched)
+    flow.written_back += request.written_back
 
 
 @loop
@@ -95,17 +95,24 @@ def _add_up(
     order: Numbers,
 ) -> None:
     for at in range(len(order)):
-        request = requests[order[at]]
-        onward, sm = count_ones(request.l2_sectors), sms[request.sm]
+        request = requests[unsigned(order[at])]
+        instruction, allocation = instructions[request.instruction], allocations[request.allocation]
+        onward, merged, sm = (
+            count_ones(request.l2_sectors),
+            count_ones(request.merged),
+            sms[unsigned(request.sm)],
+        )
         is_read = request.op != Op.STORE and request.op != Op.ATOMIC
-        _add(instructions[request.instruction], request, onward)
-        if len(allocations):
-            _add(allocations[request.allocation], request, onward)
-        sm.filled += is_read * (onward + count_ones(request.merged))
+        _add(instruction, request, onward)
+        _add(allocation, request, onward)
+        instruction.l1_hits += count_ones(request.l1_hits)
+        sm.merged += merged
         sm.l2_reads += is_read * onward
         has_copy = request.far & (request.copy_set >= 0)
-        sets[request.copy_set if has_copy else request.home_set].lookups += onward
-        if request.crossed | request.fetched:
+        sets[unsigned(request.home_set + has_copy * (request.copy_set - request.home_set))].lookups += onward
+        if request.crossed | request.fetched | request.written_back:
+            _add_misses(instruction, request)
+            _add_misses(allocation, request)
             home, crossed = sets[request.home_set], count_ones(request.crossed)
             home.lookups += has_copy * crossed
             home.fetched += count_ones(request.fetched)
