@@ -1,6 +1,5 @@
 """The command `gematlas simulate`, which compares cycles in Accel-Sim with those on the card."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.atlas_data import GemAtlasError
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import BANDWIDTH, STEPS, Outcome
+from gematlas.atlas_data.util.folders import cache_folder
 from gematlas.atlas_data.util.paths import expanded
 from gematlas.engine.run.events import Event, Kind
 
@@ -60,10 +60,7 @@ def simulate(
     """
     bundled = not expanded(source).is_file()
     with reporting(events, "" if bundled else source, CampaignBars) as reporter:
-        if sys.platform != "linux":
-            raise GemAtlasError("Accel-Sim and its plug-in run on Linux only.")
         chosen_steps = _chosen_steps(steps or _STEPS)
-        from gematlas.engine.devices.cuda.compiler import cache_folder
         from gematlas.engine.simulator.installation import Installation
         from gematlas.engine.simulator.study.campaign import Campaign, results_folder
         from gematlas.engine.simulator.study.local import run_locally

@@ -18,7 +18,7 @@ from gematlas.engine.devices.batch import Batch, Ints
 from gematlas.engine.devices.cold_pairs import PAUSE_STEP_CYCLES, PairJob
 from gematlas.engine.devices.constant_walk import Walk
 from gematlas.engine.devices.device import Stream, UnsupportedError
-from gematlas.engine.devices.program import Pace, Program
+from gematlas.engine.devices.program import Pace
 
 N = TypeVar("N", int, Ints)
 
@@ -67,11 +67,6 @@ def shared_use(card: Card, batch: Batch) -> tuple[Ints, NDArray[np.bool_]]:
     steps, words = np.diff(batch.step_starts), table_words(batch)[batch.table]
     staged = shared_needed(steps, batch.timed_accesses, words) <= _rooms(card, batch)
     return shared_needed(steps, batch.timed_accesses, words * staged), staged
-
-
-def table_fits(card: Card, program: Program) -> bool:
-    """Tells whether the program's table fits in shared memory, where reading it disturbs no cache."""
-    return bool(shared_use(card, Batch([program]))[1][0])
 
 
 def check_batch(card: Card, batch: Batch) -> None:

@@ -1,7 +1,6 @@
 """Compiles CUDA source and disassembles the machine code. It needs no GPU."""
 
 import hashlib
-import os
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +13,7 @@ from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
+from gematlas.atlas_data.util.folders import cache_folder
 from gematlas.engine.devices.cuda.sass import Instruction, parse_listing
 from gematlas.engine.devices.device import DeviceError, LaunchError
 
@@ -85,10 +85,6 @@ def _cached(recipe: bytes, make: Callable[[], bytes]) -> bytes:
             entry.parent.mkdir(parents=True, exist_ok=True)
             entry.write_bytes(f"{hashlib.sha256(content).hexdigest()}\n".encode() + content)
         return content
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gematlas"
 
 
 @cache
