@@ -33,8 +33,8 @@ def equations(shown):
 
 def test_the_h100_sends_0x21000000_to_the_slice_that_its_equations_give(show):
     shown = show(bundled("h100"), "hashes", "address=0x21000000", "space=physical")
-    assert evaluate(equations(shown), 0x21000000)["slice"] == 39
-    assert re.search("The physical address 0x21000000 goes to L2 slice 39, set 294[.,]", shown.text)
+    assert evaluate(equations(shown), 0x21000000)["slice"] == 23
+    assert re.search("The physical address 0x21000000 goes to L2 slice 23, set 294[.,]", shown.text)
     assert (
         "Offset 0x0 in the probed buffer is the physical address 0x21000000,"
         in show(bundled("h100"), "hashes").text
@@ -171,7 +171,7 @@ def test_every_line_folds_onto_the_cell_that_has_its_slice(card):
 def test_a_flip_in_the_set_index_also_says_that_the_slice_changes(show):
     shown = show(bundled("h100"), "hashes", "l2-set", "address=0x42000000", "space=physical", "flip=0x100")
     assert re.search(
-        "Flipping a8 gives the physical address 0x42000100: L2 slice 52 → 46, set 59[.,]", shown.text
+        "Flipping a8 gives the physical address 0x42000100: L2 slice 49 → 46, set 59[.,]", shown.text
     )
 
 

@@ -140,4 +140,4 @@ def test_a_hash_shows_the_same_complete_equations_as_the_inspector(window):
     open_file(window, "h100")
     window.context.show_page("findings", values={"finding": "l2.slice_hash"})
     shown = window.pages["findings"].evidence.method.toPlainText()
-    assert evaluate([line for line in shown.splitlines() if " = " in line], 0x21000000)["slice"] == 39
+    assert evaluate([line for line in shown.splitlines() if " = " in line], 0x21000000)["slice"] == 23

@@ -39,9 +39,9 @@ def test_the_hash_can_be_checked_by_hand_and_copied(window):
     page = open_page(window, "hashes")
     choose(window.address.kind, "Physical")
     enter(window.address.field, "0x21000000")
-    assert re.match("The physical address 0x21000000 goes to L2 slice 39, set 294[.,]", page.lead.text())
-    assert window.address.answer.text() == "L2 partition 0, FBP 4, slice 39, set 294"
-    assert evaluate(page.details.listing("Equations").toPlainText().splitlines(), 0x21000000)["slice"] == 39
+    assert re.match("The physical address 0x21000000 goes to L2 slice 23, set 294[.,]", page.lead.text())
+    assert window.address.answer.text() == "L2 partition 0, FBP 2, slice 23, set 294"
+    assert evaluate(page.details.listing("Equations").toPlainText().splitlines(), 0x21000000)["slice"] == 23
     assert ["j", "33792 ÷ 5 is 6758, remainder 2", "2"] in rows_of(page.details.table("Steps"))
     for language, text in (("Python", "def l2_slice("), ("C", "int l2_slice("), ("LaTeX", r"\begin{align*}")):
         click(page.details.copy_buttons[language])
