@@ -20,7 +20,7 @@ def test_a_colliding_layout_gets_a_padding_that_fixes_it(window, save_as):
         "collide in L2 slices at all 16 placements: the busiest gets 32 lines where an even spread gives 4"
         in text
     )
-    assert "depends on where the allocation and the tile lie" in text
+    assert "depends on where the tensor and the tile lie" in text
     assert len(page.figure.plots) == 6
 
     QApplication.processEvents()
