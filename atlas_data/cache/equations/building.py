@@ -162,9 +162,11 @@ def _slice_steps(
             steps += [*y, Step("y", Sum(_binary(y)), "Index into the shifts")]
             steps.append(Step("u", Lookup("shift", shifts, ("y",)), "Term of the dividend"))
             weights["u"] = 1
-        constant = (rotation.constant + (0 if y else int(shifts[0]))) % period
+        # The constant term differs between atlases of one model. Rotating the table in its place gives them
+        # all the same dividend.
+        table = np.roll(table, -(rotation.constant + (0 if y else int(shifts[0]))), axis=1)
         steps += [
-            Step("n", Sum({**weights, **rotation.weights}, constant), "Dividend"),
+            Step("n", Sum({**weights, **rotation.weights}), "Dividend"),
             Step("j", Division("n", period, remainder=True), "Column of the table: the remainder"),
         ]
         cell = Lookup("table", table, ("r", "j"))
