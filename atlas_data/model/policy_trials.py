@@ -17,16 +17,16 @@ _DESCRIPTIONS = {
     "settle": ((), "accesses", "How many accesses of a sequence are not scored; 0 if the set starts empty"),
     "threshold": ((), "cycles", "An access that takes longer is a miss"),
     "sequences": (("sequence", "access"), "", "Lines of one set, loaded in this order to rule out policies"),
-    "cycles": (("sequence", "access"), "cycles", "Latency of each of those loads"),
+    "cycles": (("sequence", "access"), "cycles", "Latency of each load used to choose the policy"),
     "again_cycles": (("sequence", "access"), "cycles", "The first sequences, run a second time"),
     "fresh_sequences": (("sequence", "access"), "", "Held-out sequences, which play no part in the choice"),
-    "fresh_cycles": (("sequence", "access"), "cycles", "Latency of each of those loads"),
+    "fresh_cycles": (("sequence", "access"), "cycles", "Latency of each load of the held-out sequences"),
     "losers": (("loser",), "", "Policies that a short sequence distinguishes from the best one"),
-    "counterexamples": (("loser", "access"), "", "That sequence, padded with -1"),
+    "counterexamples": (("loser", "access"), "", "The sequence that refutes each policy, padded with -1"),
     "counterexample_cycles": (
         ("repeat", "loser", "access"),
         "cycles",
-        "Its latencies, if the set starts empty",
+        "Latencies of each refuting sequence, if the set starts empty",
     ),
 }
 

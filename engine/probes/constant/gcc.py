@@ -105,12 +105,12 @@ def _experiments(context: ProbeContext, settings: Settings) -> Iterator[tuple[st
     mixes = [np.r_[:c, constants : constants + k] for c in (0, constants) for k in range(1, instructions + 1)]
     mixed = target.passes(mixes)
     yield "mixes", Array(bands.padded(mixes), ("group", "member"), "", "Lines of one set, padded with -1")
-    yield "mix_laps", Array(mixed, _GROUP_AXES, "cycles", "Passes over those groups")
+    yield "mix_laps", Array(mixed, _GROUP_AXES, "cycles", "Passes over groups of lines of one set")
     threshold = gcc_sets.set_threshold(neighbours, hits)
     ways = bands.ways(bands.padded(mixes), mixed, threshold)
     fresh = target.random_groups(context.rng, ways, settings.groups)
     yield "fresh_groups", Array(bands.padded(fresh), ("group", "member"), "", "Random lines of the set")
-    yield "fresh_laps", Array(target.passes(fresh), _GROUP_AXES, "cycles", "Passes over those groups")
+    yield "fresh_laps", Array(target.passes(fresh), _GROUP_AXES, "cycles", "Passes over the held-out groups")
 
     context.progress(0.6, "the policy")
     yield from measure_policy(_CACHE, target.as_set(ways, threshold), context.rng, settings.accesses).items()

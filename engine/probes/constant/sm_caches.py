@@ -114,12 +114,18 @@ def _experiments(context: ProbeContext, settings: Settings, cache: str, reader: 
     overflowing = accesses_by(reader.path, np.tile(members, 2 * _SM_PASSES))
     sm_passes = np.array(reader.caches.walk([[Turn(overflowing, sm)] for sm in context.sms]))
     sm_passes = sm_passes.reshape(len(sm_passes), -1, len(members))[:, -_SM_PASSES:]
-    yield "sm_laps", Array(sm_passes, ("sm", "pass", "member"), "cycles", "Passes over that set on every SM")
+    yield (
+        "sm_laps",
+        Array(sm_passes, ("sm", "pass", "member"), "cycles", "Every SM's passes over a set that overflows"),
+    )
 
     groups = _bit_tests(members ^ members[0], too_many[:-1])
     bit_passes = reader.passes(list(groups))
     yield "bit_groups", Array(groups, ("group", "member"), "B", "An offset of one bit, and a full set")
-    yield "bit_laps", Array(bit_passes, _GROUP_AXES, "cycles", "Passes over those groups")
+    yield (
+        "bit_laps",
+        Array(bit_passes, _GROUP_AXES, "cycles", "Passes over a full set and an offset of one bit"),
+    )
     ways = len(members) - 1
     masks = _masks(groups[geometry.overflows(bit_passes, threshold)], line, (len(too_many) - 1) // ways)
     found = SmCache(reader, threshold, line, ways, masks)
@@ -128,7 +134,10 @@ def _experiments(context: ProbeContext, settings: Settings, cache: str, reader: 
         accesses_by(reader.path, np.concatenate([fresh.ravel(), found.policy_lines.ravel()]))
     )
     yield "fresh_groups", Array(fresh, ("group", "member"), "B", "Groups that played no part in the fit")
-    yield "fresh_laps", Array(reader.passes(list(fresh)), _GROUP_AXES, "cycles", "Passes over those groups")
+    yield (
+        "fresh_laps",
+        Array(reader.passes(list(fresh)), _GROUP_AXES, "cycles", "Passes over the held-out groups"),
+    )
 
     by_set = found.run_in_every_set(context.rng)
     yield "votes", Array(by_set, ("set", "sequence", "access"), "cycles", "The same sequences in every set")

@@ -65,7 +65,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
         victims = np.where(missed.any(axis=1), missed.argmax(axis=1), -1).astype(np.int16)
         evidence["filled"] = Array(np.array(room), (), "lines", "Lines that filled one slice, set by set")
         evidence["victims"] = Array(
-            victims, ("trial",), "lines", "Which of them one more line evicted; -1 none"
+            victims, ("trial",), "lines", "The line that one more load evicted from a full slice, or -1"
         )
     return evidence
 

@@ -83,8 +83,8 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     actions = [_WAITING, *(name for name in _OPERATIONS if not name.startswith("st.")), _NEXT_LAUNCH]
     values = [[_reads_around_a_write(context, action) for _ in range(settings.repeats)] for action in actions]
     return {
-        "operations": Array(np.array(list(_OPERATIONS)), ("operation",), "", "As PTX spells them"),
-        "codes": Array(np.array(list(_OPERATIONS.values())), ("operation",), "", "As programs number them"),
+        "operations": Array(np.array(list(_OPERATIONS)), ("operation",), "", "Each operation's name in PTX"),
+        "codes": Array(np.array(list(_OPERATIONS.values())), ("operation",), "", "Each operation's opcode"),
         "afterwards": Array(
             cycles,
             ("operation", "repeat", "case"),
@@ -96,7 +96,10 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
             np.array(actions), ("action",), "", "What the reader did after the other SM's write"
         ),
         "values": Array(
-            np.array(values), ("action", "repeat", "read"), "", "The word before, and after, it became 1"
+            np.array(values),
+            ("action", "repeat", "read"),
+            "",
+            "The value read before and after another SM wrote 1",
         ),
     }
 

@@ -89,7 +89,9 @@ def _slices_and_partitions(context: ProbeContext, repeats: int) -> dict[str, Arr
         streams.append(Stream(Op.LOAD, readers, footprint, _SLICE_PASSES, lines=lines[: footprint // LINE]))
     evidence = {
         "slice_streams": context.transfers(streams, repeats, "A few near SMs reading each slice"),
-        "slice_readers": Array(np.array(len(streams[0].sms)), (), "SMs", "SMs in each of those streams"),
+        "slice_readers": Array(
+            np.array(len(streams[0].sms)), (), "SMs", "The number of SMs that read a slice"
+        ),
     }
     if slice_partition.any():
         context.progress(0.8, "between the partitions")

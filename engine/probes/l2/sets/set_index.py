@@ -110,7 +110,7 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     )
     evidence = {
         "allocated": Array(np.array([allocated]), ("quantity",), "pages", "The size of the allocation"),
-        "page": Array(numbers, ("page",), "pages", "The pages sampled from it"),
+        "page": Array(numbers, ("page",), "pages", "The pages sampled from the allocation"),
         "anchors": Array(
             anchors, ("page", "anchor"), "class", "The timing class of each page's anchor lines"
         ),

@@ -77,7 +77,9 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
     if atlas.l2.hash is not None:
         pages = buffer_pages(context)
         evidence["page_key"] = Array(pages.keys, ("page",), "mask", "The slice hash's key on each page")
-        evidence["page_phase"] = Array(pages.phases, ("page",), "windows", "Its phase on each page")
+        evidence["page_phase"] = Array(
+            pages.phases, ("page",), "windows", "The slice hash's phase on each page"
+        )
     return evidence
 
 

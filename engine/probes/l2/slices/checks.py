@@ -63,13 +63,13 @@ def measure_fresh(
             labeller.anchor_classes(), ("page", "anchor"), "class", "The anchors of a second allocation"
         ),
         "fresh_lines": Array(
-            (offsets // LINE).astype(np.uint32), ("line",), "lines", "Other lines of that allocation"
+            (offsets // LINE).astype(np.uint32), ("line",), "lines", "Held-out lines of a second allocation"
         ),
         "fresh_slices": Array(
             labeller.slices(offsets),
             ("line",),
             "slice",
-            "The slices of those lines. Look-alikes may have exchanged numbers, and -1 is unknown",
+            "The slices of the held-out lines. Look-alikes may have exchanged numbers, and -1 is unknown",
         ),
     }
 
