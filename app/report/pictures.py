@@ -15,7 +15,7 @@ _VIEWS = {
     "curves:footprint": "Latency and bandwidth against footprint",
     "curves:tlb": "TLBs",
     "hashes:l2-slice": "An address through the L2 slice hash",
-    "slices": "L2 slice of each line",
+    "slices": "L2 partitions, and the lines of one slice",
     "slices:folded": "L2 slice hash, folded by its period",
     "sets:l2": "L2 sets",
     "sets:l1": "L1 sets",

@@ -26,8 +26,8 @@ def _describe_evidence(atlas: Atlas, path: str) -> str:
         array = atlas.evidence(path)
     except AtlasError:
         return ""
-    shape = " × ".join(f"{size} {axis}" for size, axis in zip(array.data.shape, array.axes, strict=True))
-    return f"{array.description} ({shape or 'one value'})"
+    shape, axes = " × ".join(map(str, array.data.shape)), " × ".join(map(in_words, array.axes))
+    return f"{array.description.rstrip('.')} ({f'{axes}: {shape}' if shape else 'one value'})"
 
 
 def _equations(atlas: Atlas, key: str) -> str:

@@ -29,7 +29,7 @@ class ServerDialog(QDialog):
         self.host = QLineEdit(login, placeholderText="A Host of your ssh config, or user@host:port")
         self.program = QLineEdit(program, placeholderText="If not on its PATH, as in ~/venv/bin/gematlas")
         self.message = Label()
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel, self)
         self.add = buttons.addButton("C&onnect", QDialogButtonBox.ButtonRole.AcceptRole)
 
         form = QFormLayout(self)

@@ -79,7 +79,7 @@ class HelpDialog(QDialog):
         self.tabs = QTabWidget()
         for page, title in ((_page("Tasks", TASKS), "Tasks"), (terms, "Glossary"), (self.keys, "Keys")):
             self.tabs.addTab(page, title)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close, self)
         whole = QVBoxLayout(self)
         whole.addWidget(self.tabs)
         whole.addWidget(buttons)
