@@ -48,7 +48,7 @@ def open_tab(page, tab):
     return tab
 
 
-def test_typed_values_give_the_bytes_that_can_be_worked_out_on_paper(page, save_as):
+def test_typed_values_give_the_bytes_that_can_be_worked_out_on_paper(qtbot, page, save_as):
     choose(page.kind, "Repeated passes")
     type_into(page.fields["size"], "2 MiB")
     assert page.fields["size"].property("edited")
@@ -57,7 +57,8 @@ def test_typed_values_give_the_bytes_that_can_be_worked_out_on_paper(page, save_
 
     assert not page.fields["size"].property("edited")
     assert page.summary.view.lead.text() == "It reads 2 MiB from DRAM, all of it for the first time."
-    settle(page.summary.view)
+    # The first drawing can come before the page has its width, and is laid out again after a short delay.
+    qtbot.waitUntil(lambda: settle(page.summary.view).canvas.width > 900)
     assert {"6 MiB", "2 MiB", "Compulsory 100%", "Capacity 0 B"} <= set(sheet_of(page.summary.view).words)
 
     assert rows_of(open_tab(page, page.causes).table)[0][:4] == ["data", "", "2 MiB", "2 MiB"]
