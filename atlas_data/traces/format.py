@@ -1,6 +1,8 @@
 """The constants of a trace file, and how requests are packed. docs/reference/trace-format.md describes it."""
 
 import zlib
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,8 @@ CHUNK_REQUESTS = 1 << 14
 """Small enough that a reader can keep a chunk unpacked for each resident block."""
 _FIELD_BYTES = {"line": 6, "sectors": 1, "used": 1, "instruction": 2, "warp": 1, "tick": 4}
 PLANES = sum(_FIELD_BYTES.values())
+RECORD = np.dtype(list(zip(Requests._fields, ("i8", "u1", "u1", "u2", "u1", "i4"), strict=True)))
+"""One unpacked request."""
 _DEFLATE_LEVEL = 4
 """The lowest that follows long repeats well. Higher ones take several times as long on the warps' order."""
 
@@ -54,8 +58,31 @@ def pack_chunk(requests: Requests) -> bytes:
     return zlib.compress(np.ascontiguousarray(np.concatenate(planes)).data, _DEFLATE_LEVEL)
 
 
-def unpack_chunk(content: bytes) -> Requests:
-    """Raises ValueError if the chunk is damaged."""
+def unpack_chunks(contents: Sequence[bytes]) -> list[bytes]:
+    """Returns each chunk as `RECORD`s in the order of issue. Raises ValueError if one is damaged.
+
+    It works on all chunks at once, because threads queue for the interpreter after every NumPy call.
+    """
+    planes = np.frombuffer(b"".join(map(_inflated, contents)), np.uint8).reshape(-1, PLANES, CHUNK_REQUESTS)
+    line, sectors, used, instruction, warp, tick = np.split(
+        planes, np.cumsum([*_FIELD_BYTES.values()])[:-1], 1
+    )
+    lines = _joined(line, np.int64).cumsum(axis=1) & (1 << 8 * _FIELD_BYTES["line"]) - 1
+    ticks = _joined(tick, np.int32).cumsum(axis=1, dtype=np.int32)
+    ranges = ((lines, 0, MAX_LINE - 1), (sectors, 1, 15), (used, 1, 128), (warp, 0, 31), (ticks, 0, 2**31))
+    if any(int(values.min()) < low or int(values.max()) > high for values, low, high in ranges):
+        raise ValueError("it holds a request that no kernel can make")
+    by_warp, records = np.empty((2, *lines.shape), RECORD)
+    by_warp["line"], by_warp["instruction"] = lines, _joined(instruction, np.uint16)
+    by_warp["sectors"], by_warp["used"] = sectors[:, 0], used[:, 0]
+    places = np.argsort(warp[:, 0], kind="stable") + CHUNK_REQUESTS * np.arange(len(planes))[:, None]
+    whole = np.dtype((np.void, RECORD.itemsize))
+    records.view(whole).put(places, by_warp.view(whole))
+    records["warp"], records["tick"] = warp[:, 0], ticks
+    return [chunk.tobytes() for chunk in records]
+
+
+def _inflated(content: bytes) -> bytes:
     inflater = zlib.decompressobj()
     try:
         unpacked = inflater.decompress(content, PLANES * CHUNK_REQUESTS + 1)
@@ -63,34 +90,12 @@ def unpack_chunk(content: bytes) -> Requests:
         raise ValueError("it cannot be unpacked") from error
     if len(unpacked) != PLANES * CHUNK_REQUESTS or not inflater.eof:
         raise ValueError("it does not unpack to the size that it declares")
-    planes = np.frombuffer(unpacked, np.uint8).reshape(PLANES, CHUNK_REQUESTS)
-    line, sectors, used, instruction, warp, tick = np.split(planes, np.cumsum([*_FIELD_BYTES.values()])[:-1])
-    in_order = np.empty(CHUNK_REQUESTS, np.intp)
-    in_order[np.argsort(warp[0], kind="stable")] = np.arange(CHUNK_REQUESTS)
-    lines = _joined(line, 8).view(np.int64).cumsum() & (1 << 8 * len(line)) - 1
-    requests = Requests(
-        lines.take(in_order),
-        sectors[0].take(in_order),
-        used[0].take(in_order),
-        _joined(instruction, 2).view(np.uint16).take(in_order),
-        warp[0].copy(),
-        _joined(tick, 4).view(np.int32).cumsum(dtype=np.int32),
-    )
-    ranges = (
-        (lines, 0, MAX_LINE - 1),
-        (sectors, 1, 15),
-        (used, 1, 128),
-        (warp, 0, 31),
-        (requests.tick, 0, 2**31),
-    )
-    if any(int(values.min()) < low or int(values.max()) > high for values, low, high in ranges):
-        raise ValueError("it holds a request that no kernel can make")
-    return requests
+    return unpacked
 
 
-def _joined(planes: NDArray[np.uint8], width: int) -> NDArray[np.uint8]:
-    """Turns planes of first, second and later bytes back into little-endian numbers of `width` bytes."""
-    numbers = np.zeros((CHUNK_REQUESTS, width), np.uint8)
-    for byte, plane in enumerate(planes):
-        numbers[:, byte] = plane
-    return numbers.reshape(-1)
+def _joined(planes: NDArray[np.uint8], kind: type[np.integer[Any]]) -> NDArray[Any]:
+    """Turns each chunk's planes of first, second and later bytes back into little-endian numbers."""
+    numbers = np.zeros((len(planes), CHUNK_REQUESTS, np.dtype(kind).itemsize), np.uint8)
+    for byte in range(planes.shape[1]):
+        numbers[:, :, byte] = planes[:, byte]
+    return numbers.view(kind)[:, :, 0]

@@ -42,7 +42,7 @@ class Options:
     order: Order = Order.MODELLED
     control: Control | None = None
     threads: int | None = None
-    """By default, one for each processor. The result does not depend on it."""
+    """By default, one for each processor, up to eight. The result does not depend on it."""
 
 
 DEFAULTS = Options()

@@ -21,10 +21,8 @@ from gematlas.engine.traffic.routing import GROUPS, Routed, Router
 from gematlas.engine.traffic.tally import Tally
 from gematlas.engine.traffic.workload import Batch, Workload
 
-MAX_THREADS = 2 * GROUPS
-"""More would find nothing to do, and each holds a batch in memory."""
-_TALLY_REQUESTS = 4096
-"""L2 runs this many before they are tallied, so that they are still in the processor's cache."""
+MAX_THREADS = 8
+"""Each holds a batch in memory, and more of them would mostly wait for the interpreter's lock."""
 
 Stage = tuple[Callable[[Routed, int], None], int]
 """A function that runs one group of a batch, and the count of groups."""
@@ -88,9 +86,8 @@ class Replay:
 
     def _run_sets(self, batch: Routed, group: int) -> None:
         order = batch.by_set.of(group)
-        for start in range(0, len(order), _TALLY_REQUESTS):
-            self.l2.run(batch.requests, order[start : start + _TALLY_REQUESTS], group)
-            self.tally.run(batch.requests, order[start : start + _TALLY_REQUESTS], group)
+        self.l2.run(batch.requests, order, group)
+        self.tally.run(batch.requests, order, group)
 
     def _run_lines(self, batch: Routed, group: int) -> None:
         if self.classifier and batch.by_line:

@@ -25,8 +25,8 @@ GROUPS = 16
 
 Labels = NDArray[np.int16]
 
-_CHUNK = 1 << 15
-"""NumPy hashes this many addresses at a time, so that its temporary arrays stay in the processor's cache."""
+_CHUNK = 1 << 17
+"""NumPy hashes this many addresses at a time, to bound its temporary arrays without too many calls."""
 _LOADS = {
     EvictionPriority.NORMAL: Op.LOAD,
     EvictionPriority.FIRST: Op.EVICT_FIRST,
