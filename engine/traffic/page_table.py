@@ -20,6 +20,7 @@ class PageTable:
         if pages is not None and pages.card_identity == card.identity:
             known = (pages.physical >= 0) & (pages.physical < self._frames)
             self._virtual, self._physical = pages.virtual[known], pages.physical[known]
+        self.recorded = len(self._virtual) > 0
         self.assumed = False
         """Whether some page so far had no recorded place."""
 

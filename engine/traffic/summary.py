@@ -21,6 +21,9 @@ _ASSUMED_PAGES = (
     "Where pages lie in this card's memory was not recorded, so they are taken to be contiguous. "
     "The slices and sets of a real run may differ."
 )
+_SOME_ASSUMED_PAGES = (
+    "The places of its pages were recorded, except for some that are taken to be contiguous."
+)
 
 
 def counts_of(replay: Replay) -> Counts:
@@ -29,7 +32,7 @@ def counts_of(replay: Replay) -> Counts:
     total = summed(flows)
     in_l1 = summed(flows[np.array([uses_l1(each) for each in launch.instructions], bool)])
     writes = np.array([op_in_l2(each) in (Op.STORE, Op.ATOMIC) for each in launch.instructions], bool)
-    lookups = int(sets["lookups"].sum())
+    lookups, pages = int(sets["lookups"].sum()), replay.router.pages
     return Counts(
         name=launch.name,
         card=card.title,
@@ -41,7 +44,7 @@ def counts_of(replay: Replay) -> Counts:
         assumptions=(
             *hierarchy.assumptions,
             *replay.workload.assumptions,
-            *[_ASSUMED_PAGES] * replay.router.pages.assumed,
+            *[_SOME_ASSUMED_PAGES if pages.recorded else _ASSUMED_PAGES] * pages.assumed,
         ),
         requests=replay.requests,
         load_bytes=_bytes(flows["requested"][~writes]),
