@@ -141,8 +141,10 @@ class Twin:
 
     def contention(self, buffer: Buffer, pairs: NDArray[np.int64]) -> NDArray[np.int32]:
         check_offsets(buffer, pairs)
-        slices = self._slices(buffer, np.ravel(pairs)).reshape(-1, 2)
-        cycles = _CONTENTION_CYCLES * np.where(slices[:, 0] == slices[:, 1], 1.9, 1.0)
+        first, second = self._slices(buffer, np.ravel(pairs)).reshape(-1, 2).T
+        copies = self.blueprint.l2.copy_table
+        holds_copies = ((copies[:, first] == second) | (copies[:, second] == first)).any(axis=0)
+        cycles = _CONTENTION_CYCLES * np.select([first == second, holds_copies], [1.9, 1.45], 1.0)
         return np.asarray(cycles * self._time_factors(len(cycles)), np.int32)
 
     def cold_pairs(self, buffer: Buffer, jobs: Sequence[PairJob], repeats: int) -> list[PairTimes]:

@@ -1,7 +1,8 @@
 """Tests whether two lines share an L2 slice.
 
 A slice serves atomics one after another. When all SMs issue atomics to two lines at once, they therefore take
-about twice as long if the lines share a slice.
+about twice as long if the lines share a slice. They take nearly one and a half times as long if one line's
+slice holds the copies of the other's, and that must not count as sharing a slice.
 """
 
 import numpy as np

@@ -13,6 +13,11 @@ from gematlas.engine.probes.topology.sm_groups import Labels, double_centred
 
 _MIN_CONTENTION_RATIO = 1.3
 """Atomics within one slice must take this much longer than across two. Real cards give about 2."""
+_CONTENTION_LEVEL = 2 / 3
+"""Where the threshold lies between the time of two unrelated slices (0) and that of one line (1).
+
+On Hopper, a slice and the one that holds its copies reach 0.5, and two lines of one slice at least 0.87.
+"""
 _MIN_SLICE_SHARE = 1 / 8
 """A slice has at least this share of the median slice's lines. A hash may favour some slices twofold."""
 _MIN_FBP_SEPARATION = 3
@@ -38,14 +43,15 @@ def nearest_class(fingerprints: NDArray[Any], slice_latency: NDArray[Any]) -> ND
 def contention_threshold(self_pairs: NDArray[Any], random_pairs: NDArray[Any]) -> float:
     """Returns the cycles above which two lines share a slice.
 
-    A line paired with itself always shares a slice, and a random pair seldom does.
+    A line paired with itself always shares a slice, and a random pair seldom does. The midpoint of the two
+    would not do, because a slice and the one that holds its copies take about that long.
     """
     same, different = float(np.median(self_pairs)), float(np.quantile(random_pairs, 0.25))
     if same < _MIN_CONTENTION_RATIO * different:
         raise InconclusiveError(
             "atomics on one line take hardly longer than on two, so contention does not show slices"
         )
-    return (same + different) / 2
+    return different + _CONTENTION_LEVEL * (same - different)
 
 
 def label_lines(

@@ -70,7 +70,10 @@ def measure(context: ProbeContext, settings: Settings) -> dict[str, Array]:
         "tests": Array(tests.astype(np.uint16), ("test", "member"), "lines", "A line and an anchor"),
         "contention": Array(cycles, ("test",), "cycles", "Time for all SMs' atomics on both lines of a test"),
     }
-    labels = slice_groups.label_lines(_LINES, anchors, tests, cycles > contention.threshold)
+    try:
+        labels = slice_groups.label_lines(_LINES, anchors, tests, cycles > contention.threshold)
+    except InconclusiveError:
+        return evidence  # `infer` reports the same failure, and the atlas keeps the timings that show why.
     members = [np.flatnonzero(labels == number) for number in range(len(anchors))]
 
     context.progress(0.85, "timing each slice from every SM")
