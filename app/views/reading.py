@@ -30,11 +30,16 @@ def missing(atlas: Atlas, probe: str, what: str, prefix: str = "") -> NothingToD
     return NothingToDrawError(f"The probe found no {what}" + (f": {reasons[0]}." if reasons else "."), probe)
 
 
+def needed(atlas: Atlas, probe: str, name: str, what: str) -> NDArray[Any]:
+    """Gives a user's view any probe's map by its name, or raises the error that says how to get it."""
+    if not atlas.has_map(probe, name):
+        raise missing(atlas, probe, what)
+    return atlas.map(probe, name)
+
+
 def required(atlas: Atlas, key: MapKey, what: str) -> NDArray[Any]:
-    """Returns a map, or raises the error that says how to get it."""
-    if not atlas.has_map(key):
-        raise missing(atlas, key.probe, what)
-    return atlas.map(key)
+    """Does the same as `needed` for a map that the schema declares."""
+    return needed(atlas, key.probe, key, what)
 
 
 def how_measured(atlas: Atlas) -> str:
