@@ -143,7 +143,7 @@ def _notes(found: Analysis) -> list[str]:
     )
     return [
         "The imbalance (×) is the load of the busiest slice or set, divided by that of an even spread. "
-        f"With the given strides it is {ranges}.",
+        f"With the given strides it is {ranges}.{_by_chance(found)}",
         "It depends on where the tensor and the tile lie, so each plot shows the worst of "
         f"{found.placements} placements on {found.allocation.pages} pages, aligned to "
         f"{format_bytes(found.allocation.alignment)}.",
@@ -151,6 +151,18 @@ def _notes(found: Analysis) -> list[str]:
         "The counts are predicted from the atlas's hashes, and not timed. L1 is counted as if one SM without "
         "shared memory read the whole tile. A slice counts the lines whose home it is.",
     ]
+
+
+def _by_chance(found: Analysis) -> str:
+    """Gives the imbalance of a random hash, if the slices are uneven."""
+    spread = found.spreads.get(Level.L2_SLICES)
+    if spread is None or (load := spread.worst).verdict is Verdict.EVEN:
+        return ""
+    size = round(load.group_size)
+    grouped = f", since they move in groups of {size}" * (size > 1)
+    return (
+        f" A random hash would typically give these lines {load.random_imbalance:.2f}× in L2 slices{grouped}."
+    )
 
 
 def _table(layouts: list[Analysis]) -> Table:

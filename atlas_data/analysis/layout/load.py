@@ -1,6 +1,7 @@
 """How many lines each slice or set of a cache gets, and whether they collide or overflow."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -17,14 +18,17 @@ _MAX_EVEN_IMBALANCE = 1.1
 _MAX_EVEN_OVERFLOW = 0.01
 """Nor is the overflow of this share of the lines."""
 _DEVIATIONS = 4
+_USUAL_BY_CHANCE = 0.05
+"""An imbalance is no worse than random if at least this share of random placements reach it."""
 
 
 class Verdict(StrEnum):
-    """From the best to the worst. The first three mean that every line has a place."""
+    """From the best to the worst. The first four mean that every line has a place."""
 
     EVEN = "even"
     FITS = "uneven, but fits the ways"
     RANDOM = "no worse than random"
+    UNEVEN = "uneven"
     OVERFLOWS = "some sets overflow"
     TOO_LARGE = "larger than the cache"
     COLLIDES = "collides"
@@ -88,23 +92,42 @@ class Load:
     def verdict(self) -> Verdict:
         even = self.imbalance <= _MAX_EVEN_IMBALANCE and self.conflicts <= _MAX_EVEN_OVERFLOW * self.lines
         fits = self.ways is not None and self.busiest <= self.ways
-        if not (even or fits) and self._worse_than_random():
+        if not (even or fits) and self._collides():
             return Verdict.COLLIDES
         if self.too_large:
             return Verdict.TOO_LARGE
         if self.conflicts:
             return Verdict.OVERFLOWS
-        return Verdict.EVEN if even else Verdict.FITS if fits else Verdict.RANDOM
+        if even or fits:
+            return Verdict.EVEN if even else Verdict.FITS
+        return Verdict.RANDOM if self._chance_of_busiest >= _USUAL_BY_CHANCE else Verdict.UNEVEN
 
-    def _worse_than_random(self) -> bool:
-        # A copy follows its home line, so only one replica of each is an independent trial.
-        bins, lines = self.counts.size / self.replicas, self.lines / self.replicas
-        trials = round(lines / self.group_size)
-        as_busy = bdtrc(min(math.ceil(self.busiest / self.group_size), trials) - 1, trials, 1 / bins)
-        if bins * as_busy < _FALSE_ALARM_RATE:
+    @property
+    def random_imbalance(self) -> float:
+        """The median imbalance if each group of lines went to a random slice or set."""
+        groups = bisect_left(range(self._trials), True, key=lambda held: self._chance_of(held + 1) < 0.5)
+        return groups * self.group_size / self.even
+
+    @property
+    def _trials(self) -> int:
+        """A copy follows its home line, so only one replica of each is an independent trial."""
+        return round(self.lines / self.replicas / self.group_size)
+
+    @property
+    def _chance_of_busiest(self) -> float:
+        return self._chance_of(min(math.ceil(self.busiest / self.group_size), self._trials))
+
+    def _chance_of(self, groups: int) -> float:
+        """Returns how often a random placement puts at least this many groups in some slice or set."""
+        bins = self.counts.size / self.replicas
+        return float(1 - (1 - bdtrc(groups - 1, self._trials, 1 / bins)) ** bins)
+
+    def _collides(self) -> bool:
+        if self._chance_of_busiest < _FALSE_ALARM_RATE:
             return True
         if self.ways is None:
             return False
+        bins, lines, trials = self.counts.size / self.replicas, self.lines / self.replicas, self._trials
         # If half of the sets are twice as full, the busiest need not stand out, but the overflow does.
         beyond = np.arange(self.ways, min(max(4 * self.even, 4 * self.ways), trials))
         tails = bdtrc(beyond, trials, 1 / bins)

@@ -86,6 +86,20 @@ def test_lines_thrown_at_random_do_not_collide_but_half_of_the_sets_do():
     assert Load(np.full(512, 100), 4).conflicts == 0
 
 
+@pytest.mark.parametrize("group_size", [1, 4])
+def test_no_worse_than_random_agrees_with_lines_thrown_at_random(group_size):
+    thrown = group_size * np.random.default_rng(0).multinomial(1024 // group_size, [1 / 94] * 94, 1000)
+    loads = sorted((Load(counts, group_size=group_size) for counts in thrown), key=lambda load: load.busiest)
+    assert loads[0].random_imbalance == loads[500].imbalance
+    assert {load.verdict for load in loads[:940]} == {Verdict.RANDOM}
+    assert loads[-1].verdict in (Verdict.UNEVEN, Verdict.COLLIDES)
+
+
+def test_an_imbalance_that_chance_seldom_gives_is_not_called_random():
+    load = Load(np.array([48, *[12] * 58, *[8] * 35]), group_size=4)
+    assert (load.lines, round(load.imbalance, 2), load.verdict) == (1024, 4.36, Verdict.UNEVEN)
+
+
 def test_a_column_lands_in_one_slice_and_one_set():
     found = analyse(hashed(), COLUMN, readers=Readers.HOME_PARTITION)
     assert found.colliding == list(Level)
