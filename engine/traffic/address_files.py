@@ -32,6 +32,11 @@ def read_accesses(path: Path) -> dict[str, NDArray[Any]]:
     except (OSError, ValueError, EOFError) as error:
         raise TrafficError(f"{path} is not a whole NumPy array of numbers: {error}") from error
     if array.dtype.names is None:
+        if sum(extent > 1 for extent in array.shape) > 1:
+            raise TrafficError(
+                f"{path} has the shape {array.shape}, and may hold more than addresses. Save the addresses "
+                "in one dimension, or name the columns as the fields `address`, `sm`, `size` and `store`."
+            )
         return {"addresses": array}
     if "address" not in array.dtype.names or not set(array.dtype.names) <= _ARGUMENTS.keys():
         raise TrafficError(

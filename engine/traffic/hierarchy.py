@@ -115,6 +115,7 @@ def _stand_ins(atlas: Atlas, blueprint: Blueprint) -> Iterator[str]:
         (schema.L1_INDEX_BITS, f"L1 is taken to have {l1.sets} sets of {l1.policy.ways} ways"),
         (schema.L1_UNIFIED_BYTES, "L1's size is estimated from that of shared memory"),
         (schema.L1_POLICY, "L1 is taken to be LRU"),
+        (schema.LINK_SM_BANDWIDTH, "the least time ignores how few SMs do the reading"),
     ]
     for key, stand_in in stand_ins:
         if not atlas.knows(key):

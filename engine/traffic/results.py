@@ -45,7 +45,7 @@ class Causes:
     conflict_bytes: int = 0
     """Fully associative LRU partitions would have hit, so the set index or the policy caused the miss."""
     unused_bytes: int = 0
-    """Of all those bytes, at least this many were never read by the kernel."""
+    """Of all those bytes, about this many were never read by the kernel."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import numpy as np
 from gematlas.engine.traffic.results import Numbers
 
 TILE_ORDERS = ("grouped", "snake", "morton", "hilbert")
-GROUP_ADVICE = "Let groups of {} rows of tiles advance together (GROUP_SIZE_M in Triton's tutorial)."
+GROUP_ADVICE = "Use a group size of {} for the rows of tiles (GROUP_SIZE_M in Triton's tutorial)."
 
 
 def tile_order(rows: int, columns: int, order: str = "grouped", group: int = 1) -> Numbers:

@@ -28,7 +28,8 @@ def order_changes(kernel: Kernel, traffic: Traffic) -> list[Change]:
     if len(parts) == 2 and _form_a_grid(*parts):
         return [_group_size(kernel, *parts)]
     action = (
-        f"Start the blocks in the order of their addresses in {worst.name}, so that sharers run together."
+        f"Order the blocks by the address that they read in {worst.name}, so that blocks that read the same "
+        "data run together."
     )
     variants = (
         Variant("as traced", "", lambda: kernel),
@@ -72,7 +73,7 @@ def _group_size(kernel: Kernel, row: Numbers, column: Numbers) -> Change:
     if not is_grouped:
         variants.insert(0, Variant("as traced", "", lambda: kernel))
     current = sizes.index(traced) if is_grouped else 0
-    return Change("group", "Group size", tuple(variants), current, Symptom.REPEATED_DRAM_READS, is_grouped)
+    return Change("group", "Group size", tuple(variants), current, Symptom.REPEATED_DRAM_READS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ def _of_parameter(atlas: Atlas, pattern: Pattern, name: str) -> Change:
     for value in values if parameter.choices else sorted(values):
         with suppress(PatternError):
             changed, text = pattern.with_value(name, value), parameter.format(value)
-            action = parameter.advice.format(text.replace(",", " × "))
+            action = parameter.action(value)
             variants.append(Variant(text, action, partial(changed.kernel, atlas.card), changed.text))
     at = [variant.value for variant in variants].index(parameter.format(current))
     return Change(name, parameter.title, tuple(variants), at, parameter.cures, unimodal=name == "group")

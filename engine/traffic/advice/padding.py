@@ -30,7 +30,7 @@ def padding_changes(kernel: Kernel, traffic: Traffic) -> list[Change]:
     variants = [
         Variant(
             str(pad),
-            f"Leave {pad} bytes of padding after each row of {format_bytes(pitch)} in {array.name}.",
+            f"Leave {format_bytes(pad)} of padding after each row of {format_bytes(pitch)} in {array.name}.",
             partial(_padded, kernel, array, pitch, pad),
         )
         for pad in _PADDINGS

@@ -18,7 +18,7 @@ _BY_SHARE = (
 )
 _BY_HOME = (
     "Run each block on an SM of the L2 partition that holds most of its data. "
-    "map_buffer tells where a buffer's lines are."
+    "That needs a persistent kernel, and GemAtlas's map_buffer to find where the data lies."
 )
 
 

@@ -27,6 +27,8 @@ def parse_pattern(text: str) -> Pattern:
         key, equals, value = setting.partition("=")
         if not equals:
             raise PatternError(f"Write each parameter as NAME=VALUE, and not as {one_line(setting)[:40]!r}.")
+        if "=" in value:
+            raise PatternError("Separate the parameters with colons, as in gemm:m=1024:n=1024.")
         if (key := key.strip().lower().replace("-", "_")) in values:
             raise PatternError(f"The parameter {one_line(key)[:40]!r} is given twice.")
         values[key] = value

@@ -14,12 +14,13 @@ from gematlas.engine.traffic.patterns.pattern import (
     Symptom,
     Value,
     element,
+    group_size,
     padding,
     parameter,
     resident,
 )
 from gematlas.engine.traffic.patterns.tiles import AddressSpace, Loop, Tile
-from gematlas.engine.traffic.tile_orders import GROUP_ADVICE, TILE_ORDERS, group_sizes, tile_order
+from gematlas.engine.traffic.tile_orders import TILE_ORDERS, group_sizes, tile_order
 
 _TILES = ((64, 64), (64, 128), (128, 64), (128, 128), (128, 256), (256, 128))
 """The 32-bit accumulators of the last two take half of an SM's registers, so no larger tile fits."""
@@ -45,13 +46,7 @@ class Gemm(Pattern):
         cures=Symptom.REPEATED_L2_READS | Symptom.REPEATED_DRAM_READS,
     )
     element: int = element(2)
-    group: int = parameter(
-        1,
-        "Group size",
-        "Rows of tiles that advance together. With 1, blocks go row by row.",
-        advice=GROUP_ADVICE,
-        cures=Symptom.REPEATED_DRAM_READS,
-    )
+    group: int = group_size()
     order: str = parameter(
         "grouped",
         "Tile order",

@@ -1,7 +1,7 @@
 """What all patterns share: parameters that are read from text and written back, and limits on their size."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Flag, auto
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -15,11 +15,14 @@ from gematlas.atlas_data.util.typed_numbers import NumberError, parse_count, par
 from gematlas.atlas_data.util.units import GIB, KIB, MIB, PAGE, format_bytes
 from gematlas.engine.traffic.options import TrafficError
 from gematlas.engine.traffic.patterns.tiles import AddressSpace, Loop, TileRequests
+from gematlas.engine.traffic.tile_orders import GROUP_ADVICE
 
 MAX_BLOCKS = 1 << 24
 """The schedule takes about 100 B of memory for each."""
 MAX_REQUESTS = 1 << 32
 """One core takes about ten minutes for so many."""
+
+_GENERATED = "This is a pattern, so its addresses are generated and not recorded."
 
 Value = int | str | tuple[int, ...]
 V = TypeVar("V", int, str, tuple[int, int], tuple[int, int, int])
@@ -69,6 +72,12 @@ class Parameter:
                 return f"{value // size}{unit}"
         return str(value)
 
+    def action(self, value: Value) -> str:
+        """Returns the sentence that recommends this value."""
+        if self.in_bytes and isinstance(value, int):
+            return self.advice.format(format_bytes(value))
+        return self.advice.format(self.format(value).replace(",", " × "))
+
     def check(self, name: str, value: Value, default: Value) -> None:
         if isinstance(value, str):
             if value not in self.choices:
@@ -96,6 +105,16 @@ def resident(default: int) -> int:
     return parameter(default, "Resident blocks", "Blocks that one SM holds at a time.", most=32)
 
 
+def group_size() -> int:
+    return parameter(
+        1,
+        "Group size",
+        "Rows of tiles that advance together. With 1, blocks go row by row.",
+        advice=GROUP_ADVICE,
+        cures=Symptom.REPEATED_DRAM_READS,
+    )
+
+
 def padding(what: str) -> int:
     return parameter(
         0,
@@ -104,7 +123,7 @@ def padding(what: str) -> int:
         least=0,
         most=1 << 30,
         in_bytes=True,
-        advice=f"Leave {{}} bytes of padding after each {what}.",
+        advice=f"Leave {{}} of padding after each {what}.",
         cures=Symptom.UNEVEN_LOAD | Symptom.PARTLY_USED_LINES,
     )
 
@@ -194,10 +213,18 @@ class Pattern(ABC):
             shared_bytes=plan.shared_bytes,
             instructions=plan.instructions,
             allocations=tuple(array.allocation for array in space.arrays),
-            notes=("This is a pattern, so its addresses are generated and not recorded.",),
+            notes=(_GENERATED, *self._shared_memory_note(card, plan.shared_bytes)),
             block_requests=np.full(self.blocks, source.per_block),
             source=source,
         )
+
+    def _shared_memory_note(self, card: Card, shared_bytes: int) -> Iterator[str]:
+        if self.resident * shared_bytes > card.shared_bytes_per_sm:
+            yield (
+                f"The card may be unable to run it: the pattern gives an SM's resident blocks "
+                f"{format_bytes(self.resident * shared_bytes)} of shared memory, and an SM has "
+                f"{format_bytes(card.shared_bytes_per_sm)}."
+            )
 
     def check(self) -> None:  # noqa: B027
         """Raises a `PatternError` if the values do not fit together."""

@@ -7,18 +7,23 @@ import numpy as np
 
 from gematlas.atlas_data.cache.operations import Operator
 from gematlas.atlas_data.traces.kernel import Access, Instruction
+from gematlas.atlas_data.util.units import KIB
 from gematlas.engine.traffic.patterns.pattern import (
     Pattern,
     Plan,
     Symptom,
     Value,
     element,
+    group_size,
     padding,
     parameter,
     resident,
 )
 from gematlas.engine.traffic.patterns.tiles import AddressSpace, Loop, Tile
-from gematlas.engine.traffic.tile_orders import GROUP_ADVICE, group_sizes, tile_order
+from gematlas.engine.traffic.tile_orders import group_sizes, tile_order
+
+_MAX_SHARED_BYTES = 128 * KIB
+"""A tile is tried only if those of an SM's resident blocks take no more shared memory than this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +43,7 @@ class Transpose(Pattern):
         cures=Symptom.PARTLY_USED_LINES | Symptom.UNEVEN_LOAD | Symptom.REPEATED_DRAM_READS,
     )
     element: int = element(4)
-    group: int = parameter(
-        1,
-        "Group size",
-        "Rows of tiles that advance together. With 1, blocks go row by row.",
-        advice=GROUP_ADVICE,
-        cures=Symptom.REPEATED_DRAM_READS,
-    )
+    group: int = group_size()
     pad: int = padding("row of the matrices")
     resident: int = resident(8)
 
@@ -58,7 +57,8 @@ class Transpose(Pattern):
 
     def sweep_values(self, name: str) -> Sequence[Value]:
         if name == "tile":
-            return [(side, side) for side in (8, 16, 32, 64, 128)]
+            most = _MAX_SHARED_BYTES // (self.resident * self.element)
+            return [(side, side) for side in (8, 16, 32, 64, 128) if side * side <= most]
         return group_sizes(self._grid[0]) if name == "group" else super().sweep_values(name)
 
     def plan(self, space: AddressSpace) -> Plan:

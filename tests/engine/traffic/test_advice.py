@@ -7,6 +7,7 @@ import pytest
 
 from gematlas.atlas_data.analysis.what_if import edit
 from gematlas.atlas_data.traces import open_trace
+from gematlas.engine.traffic.advice import search
 from gematlas.engine.traffic.advice.changes import changes_of, sweep
 from gematlas.engine.traffic.advice.search import advise
 from gematlas.engine.traffic.model import count_traffic, explain_kernel
@@ -53,6 +54,24 @@ def test_the_group_of_a_real_triton_gemm_is_recognised_and_improved(h100):
         assert [variant.value for variant in change.variants] == ["1", "2", "4", "8"] and change.current == 0
         (best,) = advise(h100, traffic, [change]).suggestions
     assert best.variant.value == "8" and best.dram_saving > 0.4
+
+
+def test_a_dip_does_not_hide_the_best_group_of_a_trace(h100, monkeypatch):
+    traffic, changes = explained(h100, "gemm:m=1024:n=768:k=64", as_trace=True)
+    before = replace(traffic, dram_read_bytes=100 << 20)
+    reads = iter((55, 70, 36))
+    monkeypatch.setattr(
+        search, "count_traffic", lambda *_: replace(before, dram_read_bytes=next(reads) << 20)
+    )
+    (best,) = advise(h100, before, only("group", changes)).suggestions
+    assert best.variant.value == "8"
+
+
+def test_an_advised_transpose_fits_in_shared_memory(h100):
+    (change,) = only("tile", explained(h100, "transpose:rows=256:columns=256")[1])
+    assert len(change.variants) > 2
+    for kernel in (variant.kernel() for variant in change.variants):
+        assert kernel.resident * kernel.shared_bytes <= h100.card.shared_bytes_per_sm
 
 
 @pytest.mark.parametrize("b", ["kn", "nk"])
