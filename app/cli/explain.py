@@ -85,6 +85,8 @@ def explain(
 
     if order is Order.TRACED and (advice or swept):
         raise typer.BadParameter("A changed kernel has no traced order.", param_hint="--order")
+    if (advice or swept) and _holds_addresses(Path(accesses)):
+        raise typer.BadParameter("--advice and --sweep need a trace or a pattern, which have blocks.")
     atlas, options = load(source), Options(order=order, control=control)
     advises = advice if advice is not None else not (as_json or swept or order is Order.TRACED)
     notes: list[str] = []
@@ -95,8 +97,6 @@ def explain(
                 say("")
             print_traffic(traffic, launch.instructions if launch else (), rows)
         documents.append(traffic.to_json())
-        if subject is None and (advice or swept):
-            raise typer.BadParameter("--advice and --sweep need a trace or a pattern, which have blocks.")
         if subject is not None and (advises or swept):
             documents[-1] |= _try_changes(atlas, subject, traffic, options, advises, swept, as_json)
     if as_json:
@@ -152,10 +152,15 @@ def _results(
     atlas: Atlas, accesses: str, wanted: str, size: int | None, options: Options, notes: list[str]
 ) -> Iterator[tuple["Traffic", "Kernel | None", "Pattern | Kernel | None"]]:
     """Yields each result, its kernel and what advice can change. A whole trace's notes go to `notes`."""
+    from gematlas.atlas_data.traces import bundled_traces
     from gematlas.engine.traffic.address_files import read_accesses
     from gematlas.engine.traffic.model import explain_addresses, explain_kernel
-    from gematlas.engine.traffic.patterns import is_pattern, parse_pattern
+    from gematlas.engine.traffic.patterns import PATTERNS, is_pattern, parse_pattern
 
+    if accesses.endswith(".py"):
+        raise TrafficError(
+            f"{accesses} is a program. Record it first: gematlas trace -o trace.h5 -- python {accesses}"
+        )
     if _holds_addresses(Path(accesses)):
         if wanted or options.order is Order.TRACED:
             raise typer.BadParameter(f"--kernel and --order are for traces, and {accesses} holds addresses.")
@@ -174,7 +179,14 @@ def _results(
         return
     if size:
         raise typer.BadParameter("It is only for a file of addresses.", param_hint="--size")
-    if not os.path.isfile(accesses) and (is_pattern(accesses) or "=" in accesses):  # noqa: PTH113
+    if not os.path.isfile(accesses) and accesses not in bundled_traces():  # noqa: PTH113
+        if not is_pattern(accesses) and "=" not in accesses:
+            raise TrafficError(
+                f"There is no trace file {accesses}. The bundled traces are {', '.join(bundled_traces())}, "
+                f"and the patterns are {', '.join(PATTERNS)}."
+            )
+        if wanted:
+            raise typer.BadParameter("It picks among the kernels of a trace.", param_hint="--kernel")
         pattern = parse_pattern(accesses)
         kernel = pattern.kernel(atlas.card)
         with _progress_bar(pattern.title) as progress:

@@ -5,21 +5,29 @@ from collections.abc import Sequence
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.app.support.traffic_text import (
     CAUSES,
+    COUNTER_HEADINGS,
+    LIMIT_HEADINGS,
+    NEGLIGIBLE_SHARE,
+    NO_LIMITS,
     QUANTITIES,
     advice_summary,
     bank_load,
+    counter_cells,
     format_field,
     format_seconds,
+    least_time,
+    limit_cells,
     marks,
     saving,
+    slice_load,
     verdict,
 )
 from gematlas.atlas_data.traces.kernel import Instruction
 from gematlas.atlas_data.util.text import one_line
-from gematlas.atlas_data.util.units import SECTOR, format_bytes
+from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.traffic.advice.change import Change, Variant
 from gematlas.engine.traffic.advice.search import Advice
-from gematlas.engine.traffic.results import NSIGHT_COUNTERS, Counts, Share, Traffic
+from gematlas.engine.traffic.results import Counts, Share, Traffic
 
 _MAX_NAME = 200
 """The demangled name of a library's kernel can run to thousands of characters."""
@@ -82,19 +90,11 @@ def print_sweep(change: Change, points: Sequence[tuple[Variant, Counts]]) -> Non
 
 
 def _print_levels(traffic: Traffic) -> None:
-    def counter_value(field: str) -> str:
-        value = getattr(traffic, field)
-        return f"{100 * value:.1f}" if field.endswith("_rate") else f"{value // SECTOR:,}"
-
     say("")
     print_table(
-        ("Traffic", "Predicted", "Nsight Compute's counter", "Would read"),
+        COUNTER_HEADINGS,
         [
-            (
-                title,
-                format_field(traffic, field),
-                *((NSIGHT_COUNTERS[field], counter_value(field)) if field in NSIGHT_COUNTERS else ("", "")),
-            )
+            (title, format_field(traffic, field), *counter_cells(traffic, field))
             for field, title in QUANTITIES.items()
             if getattr(traffic, field) or field not in _SHOWN_IF_NOT_ZERO
         ],
@@ -118,11 +118,11 @@ def _print_causes(traffic: Traffic) -> None:
             for field, text in CAUSES.items()
         ],
     )
-    if causes.unused_bytes:
+    if causes.unused_bytes > NEGLIGIBLE_SHARE * total:
         say(
-            f"At least {format_bytes(causes.unused_bytes)} of these bytes "
+            f"About {format_bytes(causes.unused_bytes)} of these bytes "
             f"({causes.unused_bytes / total:.0%}) "
-            "came along with their neighbours and were never used."
+            "were fetched along with their neighbours, and never used."
         )
 
 
@@ -142,7 +142,7 @@ def _print_shares(heading: str, shares: list[tuple[str, Share]], rows: int) -> N
     )
     if rest := shares[rows:]:
         dram = format_bytes(sum(share.dram_read_bytes for _, share in rest))
-        say(f"{len(rest)} more read {dram} from DRAM. --rows shows more of them.", "dim")
+        say(f"The rest ({len(rest)}) read {dram} from DRAM. --rows shows more of them.", "dim")
 
 
 def _print_limits(traffic: Traffic) -> None:
@@ -150,27 +150,11 @@ def _print_limits(traffic: Traffic) -> None:
         return
     say("")
     if traffic.limits:
-        print_table(
-            ("Bandwidth limit", "Bytes", "Least time"),
-            [
-                (
-                    limit.part[0].upper() + limit.part[1:],
-                    format_bytes(limit.bytes),
-                    format_seconds(limit.seconds),
-                )
-                for limit in traffic.limits[:_MAX_LIMITS]
-            ],
-        )
-        slowest = traffic.limits[0]
-        say(
-            f"At the measured bandwidths it takes at least {format_seconds(slowest.seconds)}, because "
-            f"of {slowest.part}."
-        )
-    else:
-        say("The atlas has no bandwidths. The `bandwidth` and `links` probes would give the least time.")
-    say(
-        f"L2 slice {traffic.busiest_slice} is the busiest, with {traffic.slice_imbalance:.2f} times "
-        "the mean load."
-    )
+        shown = [
+            limit for rank, limit in enumerate(traffic.limits) if rank < _MAX_LIMITS or limit.part == "DRAM"
+        ]
+        print_table(LIMIT_HEADINGS, [limit_cells(limit) for limit in shown])
+    say(least_time(traffic) if traffic.limits else NO_LIMITS)
+    say(slice_load(traffic))
     if sentence := bank_load(traffic):
         say(sentence)

@@ -59,12 +59,34 @@ def test_addresses_give_one_result_as_text_and_as_an_array(tmp_path):
     assert array == text and array["dram_read_bytes"] == 1 << 16
 
 
+def test_columns_of_an_array_are_not_taken_for_addresses(tmp_path):
+    np.save(tmp_path / "a.npy", [[4096, 1], [8192, 2]])
+    outcome = gematlas("explain", "h100", tmp_path / "a.npy")
+    assert outcome.status != 0 and "(2, 2)" in " ".join(outcome.err.split())
+
+
+def test_evenly_loaded_slices_are_not_blamed_by_number():
+    out = gematlas("explain", "h200", "strided-sum", "--no-advice").out
+    assert "evenly loaded" in out and "limited by L2 slice " not in out and "\nDRAM  " in out
+
+
+def test_unused_bytes_and_a_tile_that_no_sm_holds_are_pointed_out():
+    out = gematlas("explain", "h100", "gather:rows=1000000:row=8:count=1000", "--no-advice").out
+    assert "of these bytes are never used" in " ".join(out.split())
+    assert "shared memory" in kernel_of("h100", "gemm:m=64:n=64:k=64:tile=1024,1024,64")["notes"][-1]
+    assert len(kernel_of("h100", "gemm:m=64:n=64:k=64")["notes"]) == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
         (["gemm:q=1"], "no parameter 'q'"),
         (["conv:m=1"], "no pattern 'conv'"),
         (["absent.h5"], "no trace file"),
+        (["matmul"], "the patterns are gemm"),
+        (["gemm:m=64,n=64"], "with colons"),
+        (["train.py"], "gematlas trace"),
+        (["passes:size=1MiB", "--kernel", "flash"], "kernels of a trace"),
         (["strided-sum", "--kernel", "flash"], "repeated_sum"),
         (["passes:size=1MiB", "--sweep", "colour"], "placement"),
         (["passes:size=1MiB", "--order", "traced"], "Only a trace"),

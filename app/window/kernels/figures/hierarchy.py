@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPolygonF
 
-from gematlas.app.support.traffic_text import CAUSES, QUANTITIES, format_seconds, verdict
+from gematlas.app.support.traffic_text import CAUSES, QUANTITIES, least_time, verdict
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.colours import ink_on
 from gematlas.app.views.diagram import BLEED, LEFT, RIGHT, Diagram, text_width
@@ -14,7 +14,6 @@ from gematlas.app.window.kernels.analysis import Explained
 from gematlas.app.window.kernels.figures.common import CAUSE_COLOURS, caption
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.util.units import format_bytes
-from gematlas.engine.traffic.advice.search import MAX_SLICE_IMBALANCE
 from gematlas.engine.traffic.results import NSIGHT_COUNTERS, Traffic
 
 _HEIGHT_ACROSS, _HEIGHT_STACKED = 256, 490
@@ -239,13 +238,11 @@ class _Chart:
     def _causes(self, top: float) -> None:
         traffic, sheet, total = self._traffic, self.sheet, self._traffic.dram_read_bytes
         heading = QRectF(0, top, self._width, _LINE + 4)
-        if limits := traffic.limits:
-            part, even = limits[0].part, traffic.slice_imbalance <= MAX_SLICE_IMBALANCE
-            # Under an even load, the number of the busiest slice would point at a problem that is not there.
-            part = "L2's slices" if even and part.startswith("L2 slice") else part
-            told = f"It takes at least {format_seconds(limits[0].seconds)}, limited by {part}."
+        if traffic.limits:
             beside = self._width >= _MIN_WIDTH_ACROSS
-            sheet.text(heading, told, colour=self._theme.warning, align=RIGHT if beside else LEFT)
+            sheet.text(
+                heading, least_time(traffic), colour=self._theme.warning, align=RIGHT if beside else LEFT
+            )
             heading = heading.translated(0, 0 if beside else _LINE + 8)
         if not total:
             return

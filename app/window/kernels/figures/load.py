@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import QRectF
 
-from gematlas.app.support.traffic_text import bank_load
+from gematlas.app.support.traffic_text import bank_load, slice_load
 from gematlas.app.views.axes import BinaryAxis, count_axis
 from gematlas.app.views.blocks import ColourBar, Swatches
 from gematlas.app.views.choices import Choices
@@ -17,7 +17,6 @@ from gematlas.app.window.kernels.analysis import Explained
 from gematlas.app.window.kernels.figures.common import caption
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.util.units import GIB, KIB, MIB, format_bytes
-from gematlas.engine.traffic.advice.search import MAX_SLICE_IMBALANCE
 from gematlas.engine.traffic.results import Traffic
 
 SET_QUANTITIES = {
@@ -44,14 +43,12 @@ def worst_set(traffic: Traffic) -> tuple[int, int]:
 
 
 def _summary(traffic: Traffic) -> str:
-    sets, imbalance = traffic.set_bytes, traffic.slice_imbalance
+    sets = traffic.set_bytes
     if not sets.any():
         return "No request of this kernel reaches L2."
-    evenness = "evenly" if imbalance <= MAX_SLICE_IMBALANCE else "unevenly"
     return (
-        f"The slices are loaded {evenness}: the busiest, slice {traffic.busiest_slice}, gets {imbalance:.2f} "
-        f"times the mean. {np.count_nonzero(sets):,} of {sets.size:,} sets are used, and the busiest gets "
-        f"{sets.max() / sets.mean():.2f} times the mean. {bank_load(traffic)}"
+        f"{slice_load(traffic)} The kernel uses {np.count_nonzero(sets):,} of {sets.size:,} sets, and the "
+        f"busiest has {sets.max() / sets.mean():.2f} times the mean. {bank_load(traffic)}"
     ).rstrip()
 
 

@@ -30,7 +30,10 @@ _ALLOCATION_COLOURS = ("#b5dcc4", "#d5c6ee", "#ecdfa6", "#9fd3dc", "#eec3d8", "#
 """From the allocation with the most accesses on. They are pale, so that the misses stand out."""
 _OTHER_COLOUR = "#d0d4d9"
 _MAX_ALLOCATIONS_IN_LEGEND = 8
-_KINDS = "Kind is ld for a load, cp for a load of a copy, and st for a store or an atomic."
+_KINDS = (
+    "Kind is ld for a load, st for a store or an atomic, and far for a load of a line whose home is in "
+    "another partition."
+)
 
 
 class Timeline:
@@ -93,7 +96,9 @@ class Timeline:
     def line_name(self, address: int) -> str:
         if address not in self.line_numbers:
             return f"the line at 0x{address:X}"
-        return f"line {self.line_numbers[address]} of {self.allocation_name(self._allocations[address])}"
+        return (
+            f"cache line {self.line_numbers[address]} of {self.allocation_name(self._allocations[address])}"
+        )
 
     def describe(self, at: int) -> str:
         history = self.history
@@ -209,7 +214,7 @@ class _Sheet:
         if number % _NUMBER_EVERY == 0 and at < self._shown[-1]:
             wide = self._area(0, at).adjusted(-_COLUMN, 0, _COLUMN, 0)
             diagram.text(wide, f"{number:,}", 10, colour=diagram.theme.faint_ink)
-        kind = "st" if history.stores[at] else "cp" if history.copies[at] else "ld"
+        kind = "st" if history.stores[at] else "far" if history.copies[at] else "ld"
         diagram.text(self._area(1, at), kind, 10, colour=diagram.theme.faint_ink)
         diagram.cell(
             self._area(2, at), timeline.colour(address), str(timeline.line_numbers[address]), tip, click

@@ -2,7 +2,15 @@
 
 from PySide6.QtWidgets import QWidget
 
-from gematlas.app.support.traffic_text import QUANTITIES, format_field, format_seconds
+from gematlas.app.support.traffic_text import (
+    COUNTER_HEADINGS,
+    LIMIT_HEADINGS,
+    NO_LIMITS,
+    QUANTITIES,
+    counter_cells,
+    format_field,
+    limit_cells,
+)
 from gematlas.app.window.kernels.analysis import Explained, KernelAnalysis
 from gematlas.app.window.kernels.figures.hierarchy import traffic_table
 from gematlas.app.window.kernels.tabs.base import MARGIN, ResultTab
@@ -10,32 +18,24 @@ from gematlas.app.window.widgets.layouts import scrolling_column, styled
 from gematlas.app.window.widgets.plain import Label
 from gematlas.app.window.widgets.tables import Cell, CellModel, CopyAction, fit_columns, fit_height, row_table
 from gematlas.atlas_data.formats.as_csv import Table
-from gematlas.atlas_data.util.units import SECTOR, format_bytes
-from gematlas.engine.traffic.results import NSIGHT_COUNTERS, Traffic
+from gematlas.engine.traffic.results import Traffic
 
 LEAD = (
     "These are the model's predictions for empty caches, which Nsight Compute gives with --cache-control all."
 )
-NO_LIMITS = "The atlas has no bandwidths. The `bandwidth` and `links` probes would give the least time."
 MAX_WIDTH = 1100
 
 
 def _counter_row(traffic: Traffic, field: str) -> list[Cell]:
-    cells, value = (
-        [Cell(QUANTITIES[field]), Cell(format_field(traffic, field), bold=True)],
-        getattr(traffic, field),
-    )
-    if field in NSIGHT_COUNTERS:
-        reading = f"{100 * value:.1f}" if field.endswith("_rate") else f"{value // SECTOR:,}"
-        cells += [Cell(NSIGHT_COUNTERS[field]), Cell(reading)]
-    return cells
+    predicted = Cell(format_field(traffic, field), bold=True)
+    return [Cell(QUANTITIES[field]), predicted, *map(Cell, counter_cells(traffic, field))]
 
 
 class CountersTab(ResultTab):
     def __init__(self, analysis: KernelAnalysis) -> None:
         super().__init__(analysis)
-        self._counters = CellModel(("Traffic", "Predicted", "Nsight Compute's counter", "Would read"))
-        self._limits = CellModel(("Bandwidth limit", "Bytes", "Least time"))
+        self._counters = CellModel(COUNTER_HEADINGS)
+        self._limits = CellModel(LIMIT_HEADINGS)
         self.counters, self.limits = row_table(self._counters, "Counters"), row_table(self._limits, "Limits")
         self._copies = [CopyAction(table) for table in (self.counters, self.limits)]
         self.assumptions = Label()
@@ -54,11 +54,7 @@ class CountersTab(ResultTab):
         self._counters.show([_counter_row(traffic, field) for field in QUANTITIES])
         self._limits.show(
             [
-                [
-                    Cell(limit.part[0].upper() + limit.part[1:], bold=limit is traffic.limits[0]),
-                    Cell(format_bytes(limit.bytes)),
-                    Cell(format_seconds(limit.seconds), bold=limit is traffic.limits[0]),
-                ]
+                [Cell(text, bold=limit is traffic.limits[0]) for text in limit_cells(limit)]
                 for limit in traffic.limits
             ]
         )
