@@ -68,18 +68,3 @@ def rate(transfers: NDArray[np.int64], unit: str, method: str, evidence: str) ->
     except InconclusiveError as error:
         return inconclusive(str(error), evidence)
     return measured(round(found.mean, 1), unit, method, evidence, uncertainty=round(found.spread, 1))
-
-
-def two_levels(samples: ArrayLike, apart: float) -> float | None:
-    """Returns the threshold between the samples' two levels, or None unless they lie clearly `apart`."""
-    values = np.sort(np.asarray(samples, np.float64).ravel())
-    values = np.clip(values, *np.quantile(values, [0.01, 0.99]))
-    below = np.arange(1, len(values))
-    sums = np.cumsum(values)[:-1]
-    # Otsu's method takes the cut that leaves the most variance between the two classes.
-    gaps = (values.sum() - sums) / (len(values) - below) - sums / below
-    low, high = np.split(values, [1 + int(np.argmax(below * (len(values) - below) * gaps**2))])
-    distance = np.median(high) - np.median(low)
-    if distance < max(apart, _MIN_GAP_SIGMAS * (robust_sigma(low) + robust_sigma(high)) / 2):
-        return None
-    return float(np.median(low) + distance / 2)

@@ -1,7 +1,7 @@
 """Workload timings on the card, and the simulator's accuracy against them."""
 
 from gematlas.atlas_data.model.schema.domains import CURVE, MAX_MAP_ELEMENTS, TEXT, Domain, Kind, real, texts
-from gematlas.atlas_data.model.schema.keys import Group, MapKey, Section
+from gematlas.atlas_data.model.schema.keys import Group, Section
 
 _SUBSETS = {
     "held_out": "held-out workloads",
@@ -137,15 +137,3 @@ STUDY_HELD_OUT = _study.map(
 STUDY_CARD_CYCLES = _study.map(
     "card_cycles", CURVE, _PER_WORKLOAD, "cycles", "Measured cycles", "The workload's cycles on the card."
 )
-
-
-def step_cycles_map(step: str) -> MapKey:
-    """Returns the map of what one step of the study predicts. `step` is spelled as in its finding's key."""
-    meaning = f"The cycles that the {step} model predicts."
-    return MapKey(_study.probe, f"{step}_cycles", CURVE, _PER_WORKLOAD, "cycles", "Simulated cycles", meaning)
-
-
-def step_error_map(step: str) -> MapKey:
-    """Returns the map of one step's error on each workload."""
-    meaning = f"The error of the {step} model. It is positive if the model predicts too many cycles."
-    return MapKey(_study.probe, f"{step}_error", CURVE, _PER_WORKLOAD, "%", "Error", meaning)
