@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.cache.operations import Operator
+from gematlas.atlas_data.traces.instructions.model import Recording
 from gematlas.atlas_data.util.units import LINE
 
 Numbers = NDArray[np.int64]
@@ -141,6 +142,8 @@ class Kernel(Launch):
     """In a trace, the SM that ran each block, or -1 if it made no request."""
     block_partition: Numbers | None = None
     """The L2 partition on whose SMs each block must run. Only advice sets it, and not for clusters."""
+    recording: Recording | None = None
+    """It is there if the launch was traced with `--instructions`."""
 
 
 def joined_ranges(starts: Numbers, counts: Numbers) -> Numbers:
