@@ -1,106 +1,5 @@
-// The functions that NVIDIA's Sanitizer API calls before each memory instruction of a traced kernel.
-// They write one 16-byte record for each 128 B line that a warp's instruction touches.
-// engine/tracing/records.py reads the records, and the agent's recorder.py lays out the Log.
-
-typedef unsigned long long u64;
-typedef unsigned u32;
-
-// The first numbers are those of Access in atlas_data/traces/kernel.py.
-enum Kind : u32 {
-    LOAD, STORE, ATOMIC, ASYNC_COPY, TMA_LOAD, TMA_STORE, LOCAL_LOAD, LOCAL_STORE, PREFETCH,
-    TENSOR_LOAD = 13,  // Its tensor map and coordinates follow, in PAYLOAD records.
-    PAYLOAD = 14,
-    PROXY_FENCE = 15,  // It comes before a tensor store, which raises no callback of its own.
-};
-
-// One for each traced launch. The launches of a CUDA graph share the records and their count.
-struct Log {
-    u64* count;
-    ulonglong2* records;
-    u64 capacity;
-    u64 first_pc;
-    u64 grid_id;
-    Log* earlier;  // The log of the same function's previous launch in the graph, or null.
-    u32 launch;
-    u32 overflowed;
-    u32 shared_bytes;
-    u32 proxy_fences;
-};
-
-constexpr u32 READS = 1, WRITES = 2, PREFETCHES = 8, REDUCES = 256;
-constexpr u32 MAP_WORDS = 16, PAYLOAD_RECORDS = 8;
-constexpr u64 FIRST_LOCAL_LINE = 1ull << 40;
-constexpr u32 WARP_SLOTS = 64, LOCAL_WINDOW = 1 << 19;
-
-#define INLINE static __device__ __forceinline__
-#define SPECIAL_REGISTER(name) \
-    INLINE u32 name() { u32 value; asm volatile("mov.u32 %0, %%" #name ";" : "=r"(value)); return value; }
-SPECIAL_REGISTER(laneid)
-SPECIAL_REGISTER(warpid)
-SPECIAL_REGISTER(smid)
-SPECIAL_REGISTER(nsmid)
-SPECIAL_REGISTER(total_smem_size)
-
-INLINE bool is_first(u32 lanes) { return laneid() == __ffs(lanes) - 1; }
-
-// The driver keeps one pointer for each function, so a launch finds its own log by the number of its grid.
-// A launch that is not traced has none.
-INLINE Log* own(Log* log) {
-    u64 grid_id;
-    asm volatile("mov.u64 %0, %%gridid;" : "=l"(grid_id));
-    while (log && log->grid_id != grid_id) log = log->earlier;
-    return log;
-}
-
-// Takes room for `count` records, and returns null if the buffer is full.
-INLINE ulonglong2* reserve(Log* log, u32 count) {
-    if (!log->shared_bytes) log->shared_bytes = total_smem_size() | 1;
-    const u64 at = atomicAdd(log->count, (u64)count);
-    if (at + count <= log->capacity) return log->records + at;
-    log->overflowed = 1;
-    for (u64 rest = at; rest < log->capacity; rest++) log->records[rest] = {(u64)PAYLOAD << 53, 0};
-    return nullptr;
-}
-
-INLINE void write(Log* log, ulonglong2* record, u64 pc, u32 kind, u64 line, u32 sectors, u32 used) {
-    const u64 block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
-    const u64 warp = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) / 32;
-    const u64 instruction = (pc - log->first_pc) / 16 & 0xFFFFF;
-    const u64 request = (line & (1ull << 42) - 1) | (u64)sectors << 42 | (u64)(used - 1) << 46;
-    // A streaming store keeps the records from displacing the kernel's own lines.
-    __stcs(record, ulonglong2{request | (u64)kind << 53 | warp << 57,
-                              block | instruction << 25 | (u64)smid() << 45 | (u64)log->launch << 54});
-}
-
-// Each active lane accesses `size` bytes, or none if that is 0. One lane of each line writes its record.
-INLINE void record_lanes(Log* log, u64 pc, u32 kind, u64 address, u32 size) {
-    const u32 active = __activemask(), lane = laneid();
-    const u32 accessing = __ballot_sync(active, size != 0);
-    const u32 same_line = __match_any_sync(active, address / 128) & accessing;
-    const u32 same_address = __match_any_sync(active, address) & accessing;
-    const u32 distinct = __ballot_sync(active, is_first(same_address));
-    const u32 writers = __ballot_sync(active, is_first(same_line));
-    u32 sectors = 0;
-    for (u32 sector = 0; sector < 4; sector++)
-        if (__ballot_sync(active, address / 32 % 4 == sector) & same_line) sectors |= 1 << sector;
-    if (!writers) return;
-    u64 records = is_first(active) ? (u64)reserve(log, __popc(writers)) : 0;
-    records = __shfl_sync(active, records, __ffs(active) - 1);
-    if (records && writers >> lane & 1)
-        write(log, (ulonglong2*)records + __popc(writers & (1u << lane) - 1), pc, kind, address / 128,
-              sectors, min(128u, __popc(distinct & same_line) * size));
-}
-
-// All active lanes name the same range of bytes, which is copied once.
-INLINE void record_range(Log* log, u64 pc, u32 kind, u64 start, u32 size) {
-    if (!size || !is_first(__activemask())) return;
-    const u64 end = start + size, first = start / 128, last = (end - 1) / 128;
-    ulonglong2* records = reserve(log, last - first + 1);
-    for (u64 line = first; records && line <= last; line++) {
-        const u32 low = max(start, line * 128) - line * 128, high = min(end, line * 128 + 128) - line * 128;
-        write(log, records++, pc, kind, line, (1 << (high + 31) / 32) - (1 << low / 32), high - low);
-    }
-}
+// The functions that NVIDIA's Sanitizer API calls before instructions of a traced kernel. They write the
+// records of trace_records.cu.
 
 // No kernel calls these functions, so `used` must keep the compiler from dropping them.
 #define CALLBACK extern "C" __device__ __noinline__ __attribute__((used)) int
@@ -108,7 +7,7 @@ INLINE void record_range(Log* log, u64 pc, u32 kind, u64 start, u32 size) {
 CALLBACK on_global(Log* log, u64 pc, u64 address, u32 size, u32 flags, const void*) {
     const bool atomic = (flags & (READS | WRITES)) == (READS | WRITES) || flags & REDUCES;
     const u32 kind = flags & PREFETCHES ? PREFETCH : atomic ? ATOMIC : flags & WRITES ? STORE : LOAD;
-    if ((log = own(log))) record_lanes(log, pc, kind, address, max(size, 1u));
+    if ((log = own(log))) record_lanes(log, pc, kind, address, max(size, 1u)), record_event(log, pc, address);
     return 0;
 }
 
@@ -116,8 +15,9 @@ CALLBACK on_global(Log* log, u64 pc, u64 address, u32 size, u32 flags, const voi
 // makes a line. Where the lines of different warps lie is our assumption.
 CALLBACK on_local(Log* log, u64 pc, u64 offset, u32 size, u32 flags, const void*) {
     const u64 slots = nsmid() * WARP_SLOTS + 1, slot = smid() * WARP_SLOTS + warpid();
-    log = own(log);
-    for (u32 byte = 0; log && byte < size; byte += 4) {
+    if (!(log = own(log))) return 0;
+    record_event(log, pc, offset % SHARED_WINDOW);
+    for (u32 byte = 0; byte < size; byte += 4) {
         const u64 line = FIRST_LOCAL_LINE + (~(offset + byte) % LOCAL_WINDOW / 4) * slots + slot;
         record_lanes(log, pc, flags & WRITES ? LOCAL_STORE : LOCAL_LOAD, line * 128 + laneid() * 4, 4);
     }
@@ -125,34 +25,42 @@ CALLBACK on_local(Log* log, u64 pc, u64 offset, u32 size, u32 flags, const void*
 }
 
 CALLBACK on_async_copy(Log* log, u64 pc, u64 source, u32, u32 size, u32) {
-    if ((log = own(log))) record_lanes(log, pc, ASYNC_COPY, source, source ? size : 0);
+    if (!(log = own(log))) return 0;
+    record_lanes(log, pc, ASYNC_COPY, source, source ? size : 0);
+    record_event(log, pc, source, source && size);
     return 0;
 }
 
 CALLBACK on_prefetch(Log* log, u64 pc, u64 address, u32) {
-    if ((log = own(log))) record_lanes(log, pc, PREFETCH, address, 1);
+    if ((log = own(log))) record_lanes(log, pc, PREFETCH, address, 1), record_event(log, pc, address);
     return 0;
 }
 
-CALLBACK on_bulk_load(Log* log, u64 pc, u64 source, u32, u32, u32 mask_and_size, u32) {
-    if ((log = own(log))) record_range(log, pc, TMA_LOAD, source, (mask_and_size & 0xFFFF) * 16);
+CALLBACK on_bulk_load(Log* log, u64 pc, u64 source, u32, u32 barrier, u32 mask_and_size, u32) {
+    if (!(log = own(log))) return 0;
+    record_event(log, pc, barrier % SHARED_WINDOW);
+    record_range(log, pc, TMA_LOAD, source, (mask_and_size & 0xFFFF) * 16);
     return 0;
 }
 
 CALLBACK on_bulk_store(Log* log, u64 pc, u64 target, u32, u32 mask_and_size, u32) {
-    if ((log = own(log))) record_range(log, pc, TMA_STORE, target, (mask_and_size & 0xFFFF) * 16);
+    if (!(log = own(log))) return 0;
+    record_event(log, pc);
+    record_range(log, pc, TMA_STORE, target, (mask_and_size & 0xFFFF) * 16);
     return 0;
 }
 
 CALLBACK on_bulk_reduction(Log* log, u64 pc, u64 target, u32, u32 blocks) {
-    if ((log = own(log))) record_range(log, pc, ATOMIC, target, blocks * 16);
+    if ((log = own(log))) record_event(log, pc), record_range(log, pc, ATOMIC, target, blocks * 16);
     return 0;
 }
 
 // Three words fit in a payload record: first the tensor map's, then the coordinates and the mode.
-CALLBACK on_tensor_load(Log* log, u64 pc, const u32* map, u32, u32, u32 c0, u32 c1, u32 c2, u32 c3, u32 c4,
-                        u32, u32, u32, u32 mode) {
-    if (!(log = own(log)) || !is_first(__activemask())) return 0;
+CALLBACK on_tensor_load(Log* log, u64 pc, const u32* map, u32, u32 barrier, u32 c0, u32 c1, u32 c2, u32 c3,
+                        u32 c4, u32, u32, u32, u32 mode) {
+    if (!(log = own(log))) return 0;
+    record_event(log, pc, barrier % SHARED_WINDOW);
+    if (!is_first(__activemask())) return 0;
     ulonglong2* records = reserve(log, 1 + PAYLOAD_RECORDS);
     if (!records) return 0;
     write(log, records++, pc, TENSOR_LOAD, 0, 0, 1);
@@ -167,10 +75,29 @@ CALLBACK on_tensor_load(Log* log, u64 pc, const u32* map, u32, u32, u32 c0, u32 
 }
 
 CALLBACK on_proxy_fence(Log* log, u64 pc, u32) {
-    if (!(log = own(log)) || !is_first(__activemask())) return 0;
+    if (!(log = own(log))) return 0;
+    record_event(log, pc);
+    if (!is_first(__activemask())) return 0;
     if (ulonglong2* record = reserve(log, 1)) {
         atomicAdd(&log->proxy_fences, 1);
         write(log, record, pc, PROXY_FENCE, 0, 0, 1);
     }
+    return 0;
+}
+
+// The remaining functions are patched in only with `--instructions`.
+
+CALLBACK on_shared(Log* log, u64 pc, u64 offset) {
+    if ((log = own(log))) record_event(log, pc, offset % SHARED_WINDOW);
+    return 0;
+}
+
+CALLBACK on_matrix(Log* log, u64 pc, u32 offset) {
+    if ((log = own(log))) record_event(log, pc, offset % SHARED_WINDOW);
+    return 0;
+}
+
+CALLBACK on_event(Log* log, u64 pc) {
+    if ((log = own(log))) record_event(log, pc);
     return 0;
 }

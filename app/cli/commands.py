@@ -33,6 +33,7 @@ from gematlas.app.cli.show import show
 from gematlas.app.cli.simulate import simulate
 from gematlas.app.cli.terminal import complain
 from gematlas.app.cli.trace import trace
+from gematlas.app.cli.trace_operators import trace_operators
 from gematlas.app.cli.verify import verify
 from gematlas.app.support.failures import explain, wants_tracebacks
 from gematlas.atlas_data.util.errors import GemAtlasError
@@ -54,6 +55,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "verify": verify,
     "locate": locate,
     "trace": trace,
+    "trace-operators": trace_operators,
     "explain": explain_traffic,
     "compare": compare,
     "edit": edit,
@@ -61,7 +63,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "simulate": simulate,
     "copy-study": copy_study,
 }
-_LINUX_ONLY = {"trace", "build-plugin", "simulate"}
+_LINUX_ONLY = {"trace", "trace-operators", "build-plugin", "simulate"}
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -1,8 +1,9 @@
 """`gematlas trace`: records the memory accesses of a program's kernels."""
 
 import re
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -14,6 +15,10 @@ from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.atlas_data.util.typed_numbers import NumberError, parse_size
 from gematlas.atlas_data.util.units import GIB, MIB
 
+if TYPE_CHECKING:
+    from gematlas.engine.tracing.collector import Selection
+
+_SECOND_RUN = "Running the program again under Nsight Compute, for its cycles and instruction counts."
 _SIGNAL_STATUS = 128
 """A shell adds this to the number of the signal that ended a program."""
 
@@ -66,6 +71,18 @@ def trace(
     buffer: Annotated[
         str, typer.Option("--buffer", metavar="SIZE", help="The card's memory to use: 16 B for each request.")
     ] = "4GiB",
+    instructions: Annotated[
+        bool,
+        typer.Option(
+            "--instructions",
+            help="Also record each warp's instructions, for Accel-Sim. The program then runs a second time, "
+            "under Nsight Compute.",
+        ),
+    ] = False,
+    no_counters: Annotated[
+        bool,
+        typer.Option("--no-counters", help="Leave out that second run. The instructions are less certain."),
+    ] = False,
     force: ForceOption = False,
 ) -> None:
     """Record the memory accesses of a Python program's kernels, for `gematlas explain`.
@@ -73,15 +90,38 @@ def trace(
     The program runs unchanged, in its own environment, and this command exits with its status.
     """
     from gematlas.engine.tracing.collector import Selection
-    from gematlas.engine.tracing.session import record
 
     selection, buffer_bytes = Selection(_pattern(kernel or ""), skip, count), _buffer_bytes(buffer)
+    run_traced(command, output, selection, atlas, buffer_bytes, instructions, not no_counters, force)
+
+
+def run_traced(
+    command: list[str],
+    output: Path,
+    selection: "Selection",
+    atlas: str | None,
+    buffer_bytes: int,
+    instructions: bool,
+    counters: bool,
+    force: bool,
+) -> NoReturn:
+    from gematlas.engine.tracing.session import record
+
     if output.is_dir():
         raise typer.BadParameter(
             f"{output} is a folder. Name a file, such as trace.h5.", param_hint="--output"
         )
     confirm_overwrite([output], force)
-    outcome = record(command, output, selection, load(atlas) if atlas else None, buffer_bytes, _report)
+    outcome = record(
+        command,
+        output,
+        selection,
+        load(atlas) if atlas else None,
+        buffer_bytes,
+        _report,
+        instructions=instructions,
+        counters=partial(say, _SECOND_RUN, stderr=True) if counters else None,
+    )
     for note in outcome.notes:
         say(note, "yellow", stderr=True)
     if outcome.kernels:

@@ -54,6 +54,12 @@ class Description:
     def numbers(self, name: str, low: int, high: int) -> list[int]:
         return [_within(item, low, high, name) for item in self.get(name, list)]
 
+    def amount(self, name: str) -> float:
+        value = self._fields.get(name)
+        if type(value) not in (int, float) or not 0 <= value < 2**63:  # type: ignore[operator]
+            raise ValueError(f"{name} is missing or not a count")
+        return float(self._fields[name])
+
     def objects(self, name: str, limit: int) -> list["Description"]:
         at_most(len(self.get(name, list)), limit, "a kernel", name)
         return [Description(item) for item in self.get(name, list)]

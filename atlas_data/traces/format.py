@@ -30,6 +30,10 @@ MAX_INSTRUCTIONS = 1 << 16
 MAX_ALLOCATIONS = 1 << 16
 MAX_LINE = 1 << 42
 MAX_SMS = 512
+MAX_CODE = 1 << 17
+"""Instructions in a kernel that is traced with `--instructions`."""
+MAX_EVENTS = 1 << 26
+"""In one launch. Its warps, and the lanes of its layouts, are bounded alike."""
 MAX_DESCRIPTION_BYTES = 16 << 20
 
 

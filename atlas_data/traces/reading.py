@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from gematlas.atlas_data.traces import format as layout
 from gematlas.atlas_data.traces.chunks import DAMAGE, Chunks, StoredRequests, damage_named
 from gematlas.atlas_data.traces.description import Description, launch_of
 from gematlas.atlas_data.traces.format import FORMAT, FORMAT_VERSION, TraceError
+from gematlas.atlas_data.traces.instructions.reading import Recordings
 from gematlas.atlas_data.traces.kernel import Kernel
 
 _BUNDLED = Path(__file__).parent / "bundled"
@@ -32,6 +33,8 @@ class Trace:
     kernels: tuple[Kernel, ...]
     notes: tuple[str, ...]
     """Sentences on launches that are absent, and on how the program ended if it failed."""
+    card_identity: str = ""
+    """As in the card's atlas. It is empty if the file does not say."""
 
 
 def bundled_traces() -> dict[str, Path]:
@@ -79,10 +82,7 @@ def _read(file: h5py.File, path: Path) -> Trace:
     if not file.id.links.exists(b"requests"):
         kind = "an atlas" if file.id.links.exists(b"card") else "another kind of HDF5 file"
         raise TraceError(f"{path} is {kind}, not a trace. `gematlas trace` makes one.")
-    index = _child(file, "index")
-    if not isinstance(index.handle, h5py.h5g.GroupID):
-        raise ValueError("/index is not a group")
-    explore(index, Budget())
+    index = _group(file, "index")
     description = Description.of(index)
     if description.text("format") != FORMAT:
         raise ValueError("it does not say that it is a trace")
@@ -100,9 +100,24 @@ def _read(file: h5py.File, path: Path) -> Trace:
         at_most(blocks, _MAX_ALL_BLOCKS, "it", "or more blocks")
         if requests > chunks.requests:
             raise ValueError("its kernels name more requests than it holds")
+    if file.id.links.exists(b"recordings"):
+        recordings = Recordings(_group(file, "recordings"), _group(file, "code"), path)
+        kernels = [replace(one, recording=recordings.of(number, one)) for number, one in enumerate(kernels)]
     return Trace(
-        description.text("card"), description.texts("command"), tuple(kernels), description.texts("notes")
+        description.text("card"),
+        description.texts("command"),
+        tuple(kernels),
+        description.texts("notes"),
+        description.text("card_identity") if description.has("card_identity") else "",
     )
+
+
+def _group(file: h5py.File, name: str) -> Node:
+    group = _child(file, name)
+    if not isinstance(group.handle, h5py.h5g.GroupID):
+        raise ValueError(f"/{name} is not a group")
+    explore(group, Budget())
+    return group
 
 
 def _child(file: h5py.File, name: str) -> Node:

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.traces.format import CHUNK_REQUESTS, FORMAT, FORMAT_VERSION, PLANES, pack_chunk
+from gematlas.atlas_data.traces.instructions.model import Counters, Recording, SassInstruction
+from gematlas.atlas_data.traces.instructions.packing import pack_events
 from gematlas.atlas_data.traces.kernel import Launch, Numbers, Requests
 
 _TABLE_CHUNK_ROWS = 1 << 18
@@ -63,6 +65,7 @@ class TraceWriter:
         )
         self._index = self._file.create_group("index")
         self._chunks = 0
+        self._codes: dict[tuple[SassInstruction, ...], int] = {}
         self.kernels = 0
 
     def add_batch(self, segments: Segments, batch: Batch) -> None:
@@ -85,6 +88,22 @@ class TraceWriter:
         # Differences between rows are small and regular, so they compress to next to nothing.
         _write_table(group, "segments", np.diff(np.concatenate(segments.rows), axis=0, prepend=0))
         self.kernels += 1
+
+    def add_recording(self, kernel: int, recording: Recording) -> None:
+        if recording.code not in self._codes:
+            number = self._codes[recording.code] = len(self._codes)
+            _write_json(self._file.create_group(f"code/{number}"), {"instructions": recording.code})
+        group, events = self._file.create_group(f"recordings/{kernel}"), recording.events()
+        fields = {name: getattr(recording, name) for name in ("architecture", "block", "registers", "label")}
+        sizes = {"events": len(events.instruction), "layouts": len(events.layouts)}
+        _write_json(group, {**fields, **sizes, "code": self._codes[recording.code]})
+        group.create_dataset("events", data=np.frombuffer(pack_events(events), np.uint8))
+        if recording.counters and recording.executions is not None:
+            self.add_counters(kernel, recording.counters, recording.executions)
+
+    def add_counters(self, kernel: int, counters: Counters, executions: Numbers) -> None:
+        group = self._file.create_group(f"recordings/{kernel}/counters")
+        _write_json(group, {**counters._asdict(), "executions": executions.tolist()})
 
     def close(self, description: Mapping[str, Any]) -> None:
         with self._stream, self._file:

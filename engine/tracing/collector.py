@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from gematlas.atlas_data.traces.format import MAX_BLOCKS, MAX_KERNELS
+from gematlas.atlas_data.traces.format import MAX_BLOCKS, MAX_KERNELS, TraceError
+from gematlas.atlas_data.traces.instructions.model import Recording
 from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.atlas_data.traces.writing import TraceWriter
 from gematlas.atlas_data.util.errors import GemAtlasError
@@ -21,22 +22,44 @@ from gematlas.engine.tracing.agent.gematlas_agent.buffers import MAX_LAUNCHES, R
 from gematlas.engine.tracing.agent.gematlas_agent.link import Link
 from gematlas.engine.tracing.agent.gematlas_agent.tensors import Extent
 from gematlas.engine.tracing.allocations import without_overlap
+from gematlas.engine.tracing.events import EventRecords
 from gematlas.engine.tracing.launches import RecordedLaunch, write_records
 from gematlas.engine.tracing.machine_code import MachineCode, demangled, machine_code
-from gematlas.engine.tracing.pages import PageFinder
+from gematlas.engine.tracing.pages import PageFinder, card_identity
 
 _NAME_CHARACTERS = 60
 
 
 def patch_for(architecture: int) -> bytes:
     return compiler.cubin(
-        compiler.read_source("trace_patch"), architecture, "--ptxas-options=--compile-as-tools-patch"
+        compiler.read_source("trace_records", "trace_patch"),
+        architecture,
+        "--ptxas-options=--compile-as-tools-patch",
     )
 
 
 def short_name(name: str) -> str:
     """A kernel's name, cut to fit in a sentence."""
     return name if len(name) <= _NAME_CHARACTERS else name[: _NAME_CHARACTERS - 3] + "..."
+
+
+def is_nccl(name: str) -> bool:
+    return demangled(name).startswith("nccl")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A launch whose events are in the trace."""
+
+    kernel: int
+    """Its number in the trace."""
+    place: int
+    """Its place among the matching launches, after those that are skipped."""
+    name: str
+    """As mangled."""
+    grid: tuple[int, int, int]
+    instructions: int
+    """The length of its code."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +69,8 @@ class Selection:
     pattern: re.Pattern[str] = re.compile("")
     skip: int = 0
     count: int | None = None
+    labelled: bool = False
+    """Whether only those launches count that the study's program labels with an operator."""
 
 
 class Collector:
@@ -58,9 +83,10 @@ class Collector:
         pool: Executor,
         pages: PageFinder | None,
         report: Callable[[Launch, int], None],
+        instructions: bool,
     ) -> None:
         self._selection, self._writer, self._pool = selection, writer, pool
-        self._pages, self._report = pages, report
+        self._pages, self._report, self._instructions = pages, report, instructions
         self._choosing, self._writing = threading.Lock(), threading.Lock()
         self._unfinished: dict[int, str] = {}
         self._problems: Counter[str] = Counter()
@@ -68,7 +94,11 @@ class Collector:
         self.names: dict[str, None] = {}
         """Of every kernel that the program launched."""
         self.matching = 0
-        self.cards: dict[str, None] = {}
+        self.cards: dict[str, str] = {}
+        """The name of each card, by its identity."""
+        self.wanted_names: dict[str, bool] = {}
+        """Whether each kernel matches, by its mangled name."""
+        self.recorded: list[Recorded] = []
 
     def notes(self) -> list[str]:
         """Sentences on everything that was asked for and is not in the trace."""
@@ -112,12 +142,13 @@ class Collector:
     ) -> None:
         match message["topic"]:
             case "matches":
-                link.answer(self._matches(message["name"]))
+                self.wanted_names[message["name"]] = self._matches(message["name"])
+                link.answer(self.wanted_names[message["name"]])
             case "launch":
                 with self._choosing:
                     link.answer(self._choose(message["name"], math.prod(message["grid"]), message["room"]))
             case "patch":
-                link.answer(patch_for(10 * message["card"]["major"] + message["card"]["minor"]).hex())
+                link.answer(patch_for(_architecture(message["card"])).hex())
             case "cubin":
                 cubins[message["module"]] = link.connection.recv_bytes()
             case "batch":
@@ -130,7 +161,7 @@ class Collector:
         self.names[short_name(demangled(name))] = None
         if not any(self._selection.pattern.search(form) for form in (name, demangled(name))):
             return False
-        if demangled(name).startswith("nccl"):
+        if is_nccl(name):
             self._problems["NCCL's kernels were left out: waiting for one can deadlock its peers."] = 1
             return False
         return True
@@ -162,7 +193,8 @@ class Collector:
         arrays = without_overlap(map(Extent._make, batch["tensors"]), allocations)
         reports = batch["launches"]
         launches = [RecordedLaunch(report, code_of(report), arrays, list(allocations)) for report in reports]
-        write_records(_pieces(link, batch["records"]), launches, self._writer, self._pool)
+        events = EventRecords()
+        write_records(_pieces(link, batch["records"]), launches, events, self._writer, self._pool)
         kept, wanted = batch["records"], batch["wanted_records"]
         overflow = (
             f"The buffer of {format_bytes(kept * RECORD_BYTES)} was full after {kept:,} of {wanted:,} "
@@ -170,15 +202,52 @@ class Collector:
             "and that much free memory on the card."
         )
         link.receive()  # The agent has freed its buffer, and waits for requests to share its memory.
-        for report, recorded in zip(reports, launches, strict=True):
+        for number, (report, recorded) in enumerate(zip(reports, launches, strict=True)):
             launch = recorded.result(overflow)
+            if self._instructions:
+                launch = self._add_recording(launch, report, code_of(report), events, number, kept < wanted)
             if self._pages:
                 launch = self._pages.place(launch, report["card"]["uuid"], allocations, partial(_share, link))
             self._writer.add_kernel(launch, recorded.segments)
-            self.cards[report["card"]["name"]] = None
+            self.cards[card_identity(report["card"]["uuid"])] = report["card"]["name"]
             del self._unfinished[report["number"]]
             self._report(launch, recorded.segments.requests)
         link.answer(None)
+
+    def _add_recording(
+        self,
+        launch: Launch,
+        report: Mapping[str, Any],
+        code: MachineCode,
+        records: EventRecords,
+        number: int,
+        overflowed: bool,
+    ) -> Launch:
+        """Returns the launch, with a note if its instructions cannot be kept."""
+        try:
+            if overflowed or not code.listing:
+                raise TraceError("the buffer was full" if overflowed else "its machine code is unknown")
+            events = records.of_launch(number, launch, len(code.listing))
+        except TraceError as error:
+            return replace(launch, notes=(*launch.notes, f"Its instructions are not recorded: {error}."))
+        recording = Recording(
+            architecture=_architecture(report["card"]),
+            block=tuple(report["block"]),
+            registers=code.registers,
+            code=code.listing,
+            events=lambda: events,
+            label=report["label"],
+        )
+        kernel = self._writer.kernels
+        self._writer.add_recording(kernel, recording)
+        self.recorded.append(
+            Recorded(kernel, report["number"], report["name"], launch.grid, len(code.listing))
+        )
+        return launch
+
+
+def _architecture(card: Mapping[str, Any]) -> int:
+    return int(10 * card["major"] + card["minor"])
 
 
 def _pieces(link: Link, records: int) -> Iterator[bytes]:

@@ -12,12 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.traces.format import MAX_INSTRUCTIONS, TraceError
+from gematlas.atlas_data.traces.instructions.model import INSTRUCTION_BYTES
 from gematlas.atlas_data.traces.kernel import Access, Allocation, Launch, Requests
 from gematlas.atlas_data.traces.writing import Batch, Segments, TraceWriter, pack_batch
 from gematlas.engine.tracing.allocations import TouchedAllocations
+from gematlas.engine.tracing.events import EventRecords
 from gematlas.engine.tracing.machine_code import MachineCode, demangled
 from gematlas.engine.tracing.records import (
-    INSTRUCTION_BYTES,
+    EVENT,
+    LANE,
     PAYLOAD,
     PAYLOAD_RECORDS,
     TENSOR_LOAD,
@@ -126,7 +129,11 @@ class RecordedLaunch:
 
 
 def write_records(
-    pieces: Iterable[bytes], launches: list[RecordedLaunch], writer: TraceWriter, pool: Executor
+    pieces: Iterable[bytes],
+    launches: list[RecordedLaunch],
+    events: EventRecords,
+    writer: TraceWriter,
+    pool: Executor,
 ) -> None:
     """Sorts each piece by launch, has the pool compress it, and writes the results in order."""
     pending: deque[tuple[RecordedLaunch, Future[Batch]]] = deque()
@@ -139,7 +146,9 @@ def write_records(
     for records in _whole_records(pieces):
         kinds = Field.KIND.of(records)
         heads = np.flatnonzero(kinds == TENSOR_LOAD)
-        words, owners = payloads(records, heads), np.where(kinds == PAYLOAD, -1, Field.LAUNCH.of(records))
+        events.add(records, kinds)
+        others = (kinds == PAYLOAD) | (kinds == EVENT) | (kinds == LANE)
+        words, owners = payloads(records, heads), np.where(others, -1, Field.LAUNCH.of(records))
         for number in np.flatnonzero(np.bincount(owners + 1)[1:]).tolist():
             launch, own = launches[number], owners == number
             for part in launch.copies.parts(records if own.all() else records[own], words[own[heads]]):
@@ -150,12 +159,14 @@ def write_records(
 
 
 def _whole_records(pieces: Iterable[bytes]) -> Iterable[Records]:
-    """Moves a tensor load whose payload runs past the end of its piece into the next one."""
+    """Moves a tensor load or an event whose payload runs past the end of its piece into the next one."""
     rest = np.empty((0, 2), np.int64)
     for piece in pieces:
         records = np.frombuffer(piece, np.int64).reshape(-1, 2)
         records = np.concatenate([rest, records]) if len(rest) else records
         tail = max(len(records) - PAYLOAD_RECORDS, 0)
-        cut = np.flatnonzero(Field.KIND.of(records[tail:]) == TENSOR_LOAD)
+        kinds = Field.KIND.of(records[tail:])
+        last = np.arange(len(kinds)) == len(kinds) - 1
+        cut = np.flatnonzero((kinds == TENSOR_LOAD) | (kinds == EVENT) & last)
         records, rest = np.split(records, [tail + cut[0] if len(cut) else len(records)])
         yield records

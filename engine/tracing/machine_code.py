@@ -10,13 +10,18 @@ from functools import cache
 from pathlib import PurePath
 
 from gematlas.atlas_data.cache.operations import Operator
+from gematlas.atlas_data.traces.instructions.model import SassInstruction
 from gematlas.atlas_data.traces.kernel import Access, EvictionPriority, Instruction
+from gematlas.engine.devices.cuda import sass
 from gematlas.engine.devices.cuda.compiler import disassemble
-from gematlas.engine.devices.cuda.sass import parse_listing
 
 _SOURCE_OR_ADDRESS = re.compile(
     r'//## File "(?P<file>[^"]*)", line (?P<line>\d+)|^\s*/\*(?P<pc>[0-9a-f]{4,})\*/', re.M
 )
+_LABEL_OR_ADDRESS = re.compile(r"^\s*(?P<label>[.$\w]+):|^\s*/\*[0-9a-f]{4,}\*/", re.M)
+_TARGETS = re.compile(r'`\(([.$\w]+)\)|BRANCH_TARGETS ([^"]*)"')
+_JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL", "BSSY", "WARPSYNC")
+"""The instructions whose labels matter to a path. Those of the last two say where lanes meet again."""
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _SYMBOL_TABLE, _FUNCTION = 2, 2
@@ -51,6 +56,7 @@ class MachineCode:
     sources: dict[int, str] = field(default_factory=dict)
     spills: bool = False
     """Whether it spills registers to local memory. The Sanitizer API leaves those instructions unpatched."""
+    listing: tuple[SassInstruction, ...] = ()
 
     def find(self, mnemonics: tuple[str, ...]) -> list[int]:
         """The addresses of the instructions of these kinds."""
@@ -93,9 +99,26 @@ def machine_code(cubin: bytes, name: str) -> MachineCode:
             sources[int(found["pc"], 16)] = source
         else:
             source = f"{PurePath(found['file']).name}:{found['line']}"
-    opcodes = {item.address: item.opcode for item in parse_listing(f".text.{name}:\n{own}")[name]}
+    code = sass.parse_listing(f".text.{name}:\n{own}")[name]
+    opcodes = {item.address: item.opcode for item in code}
     registers = dict(_register_counts(sections[".nv.info"]))[symbols[0]]
-    return MachineCode(registers, opcodes, sources, spills='(*"SpillRefill"' in own)
+    return MachineCode(registers, opcodes, sources, '(*"SpillRefill"' in own, _with_targets(code, own))
+
+
+def _with_targets(code: list[sass.Instruction], listing: str) -> tuple[SassInstruction, ...]:
+    labels, number = {}, 0
+    for found in _LABEL_OR_ADDRESS.finditer(listing):
+        if found["label"]:
+            labels[found["label"]] = number
+        else:
+            number += 1
+
+    def targets(item: sass.Instruction) -> tuple[int, ...]:
+        named = _TARGETS.findall(item.operands) if item.mnemonic in _JUMPS else []
+        names = [name.strip() for one, several in named for name in (one or several).split(",")]
+        return tuple(dict.fromkeys(labels[name] for name in names if labels.get(name, number) < number))
+
+    return tuple(SassInstruction(item.predicate, item.opcode, item.operands, targets(item)) for item in code)
 
 
 def _sections(cubin: bytes) -> Iterator[tuple[str, bytes]]:

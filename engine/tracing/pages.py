@@ -23,6 +23,11 @@ _MIN_PLACED_SHARE = 0.99
 """A stray page or two, such as that of a few scalars, cannot change a result and gets no note."""
 
 
+def card_identity(uuid: str) -> str:
+    """What an atlas of the card with this UUID, in hexadecimal, has as its identity."""
+    return hashlib.sha256(bytes.fromhex(uuid)).hexdigest()[:12]
+
+
 class PageFinder:
     def __init__(self, atlas: Atlas) -> None:
         if atlas.l2.sets.frames is None:
@@ -45,7 +50,7 @@ class PageFinder:
 
         `allocations` gives each one's serial number, and `share` asks the program for its IPC handle.
         """
-        if hashlib.sha256(bytes.fromhex(uuid)).hexdigest()[:12] != self._atlas.card.identity:
+        if card_identity(uuid) != self._atlas.card.identity:
             return _noted(
                 launch, "It ran on another card than the atlas's, so its pages' places are unknown."
             )

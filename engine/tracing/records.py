@@ -1,4 +1,4 @@
-"""The records that kernels/trace_patch.cu writes: two 64-bit words each."""
+"""The records that kernels/trace_records.cu writes: two 64-bit words each."""
 
 from enum import Enum
 
@@ -11,9 +11,8 @@ Records = NDArray[np.int64]
 """Record × word."""
 
 # The kinds of record that are not an Access.
-TENSOR_LOAD, PAYLOAD, PROXY_FENCE = 13, 14, 15
+LANE, EVENT, TENSOR_LOAD, PAYLOAD, PROXY_FENCE = 11, 12, 13, 14, 15
 PAYLOAD_RECORDS = 8
-INSTRUCTION_BYTES = 16
 LOCAL_MEMORY = range(1 << 47, 1 << 48)
 """The addresses that the patch gives to threads' local memory."""
 
@@ -22,6 +21,8 @@ class Field(Enum):
     """The word, first bit and width of each field."""
 
     LINE = 0, 0, 42
+    ADDRESS = 0, 0, 53
+    """Of the payload of an event, or of a lane. Their second word is the hash of a layout."""
     SECTORS = 0, 42, 4
     USED_LESS_ONE = 0, 46, 7
     KIND = 0, 53, 4

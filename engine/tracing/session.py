@@ -28,6 +28,7 @@ from gematlas.engine.devices.cuda.compiler import INSTALL_HINT
 from gematlas.engine.tracing.agent.gematlas_agent import FAILED_FILE, SETTINGS_VARIABLE, STARTED_FILE
 from gematlas.engine.tracing.agent.gematlas_agent.link import Link
 from gematlas.engine.tracing.collector import Collector, Selection
+from gematlas.engine.tracing.counters import add_counters
 from gematlas.engine.tracing.launches import PACKING_THREADS
 from gematlas.engine.tracing.pages import PageFinder
 
@@ -53,8 +54,14 @@ def record(
     atlas: Atlas | None = None,
     buffer_bytes: int = DEFAULT_BUFFER_BYTES,
     report: Callable[[Launch, int], None] = lambda launch, requests: None,
+    *,
+    instructions: bool = False,
+    counters: Callable[[], None] | None = None,
 ) -> Outcome:
-    """Call it from the main thread. `report` is told of each kernel, and its requests, once it is written."""
+    """Call it from the main thread. `report` is told of each kernel, and its requests, once it is written.
+
+    If `counters` is given, it is called, and then the program runs a second time under Nsight Compute.
+    """
     if not shutil.which(command[0]):
         hint = f" To run a script, name Python first: python {command[0]}." * command[0].endswith(".py")
         raise TraceError(f"There is no program {command[0]} to run.{hint}")
@@ -68,17 +75,27 @@ def record(
             ThreadPoolExecutor(PACKING_THREADS) as pool,
         ):
             writer = TraceWriter(Path(partial, output.name))
-            collector, address = Collector(selection, writer, pool, pages, report), str(Path(folder, "link"))
+            collector = Collector(selection, writer, pool, pages, report, instructions)
+            address = str(Path(folder, "link"))
             settings = {
                 "folder": folder,
                 "address": address,
                 "library": library,
                 "buffer_bytes": buffer_bytes,
+                "events": instructions,
+                "labelled": selection.labelled,
             }
             with _serving(address, collector):
                 status = _run(command, json.dumps(settings))
             notes = collector.notes() + _ending(status)
-            about = {"card": ", ".join(collector.cards), "command": list(command), "notes": notes}
+            if counters and collector.recorded:
+                notes += add_counters(command, status, selection, collector, writer, counters)
+            about = {
+                "card": ", ".join(dict.fromkeys(collector.cards.values())),
+                "card_identity": ", ".join(collector.cards),
+                "command": list(command),
+                "notes": notes,
+            }
             writer.close({**about, "gematlas": installed_version()})
             if writer.kernels:
                 Path(partial, output.name).replace(output)

@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.atlas_data.traces.instructions.model import INSTRUCTION_BYTES
 from gematlas.atlas_data.traces.kernel import Access, Numbers, joined_ranges
 from gematlas.atlas_data.util.units import format_bytes
 from gematlas.engine.tracing.machine_code import TENSOR_STORES, MachineCode
-from gematlas.engine.tracing.records import INSTRUCTION_BYTES, PROXY_FENCE, TENSOR_LOAD, Field, Records
+from gematlas.engine.tracing.records import PROXY_FENCE, TENSOR_LOAD, Field, Records
 from gematlas.engine.tracing.tensor_maps import MAP_BYTES, MAX_RANK, TensorMap
 
 _MAP_WORDS = MAP_BYTES // 4

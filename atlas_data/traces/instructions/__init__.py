@@ -1,1 +1,1 @@
-"""What `gematlas trace --instructions` adds to a launch, and each warp's instructions as recovered from it."""
+"""What `gematlas trace --instructions` adds to a launch, and the paths that are recovered from it."""

@@ -15,11 +15,11 @@ FAILED_FILE = "failed"
 def start() -> None:
     """Subscribes to the driver's callbacks. The outcome is left as a file in the session's folder."""
     settings = json.loads(os.environ[SETTINGS_VARIABLE])
-    folder = Path(settings["folder"])
+    folder = Path(settings.pop("folder"))
     if not folder.is_dir():
         return  # This process has outlived the command that traced its parent.
     try:
-        Recorder(settings["library"], settings["address"], settings["buffer_bytes"]).subscribe()
+        Recorder(**settings).subscribe()
     except (OSError, SanitizerError) as error:
         (folder / FAILED_FILE).write_text(str(error), "utf-8")
     else:

@@ -14,10 +14,11 @@ MAX_LAUNCHES = 1024
 PIECE_BYTES = 16 << 20
 """Records leave the card in pieces of this size, which bounds the host memory that tracing takes."""
 _MIN_BUFFER_BYTES = 1 << 20
+_RECENT_LAYOUTS = 4096
 
 
 class Log(Structure):
-    """As in kernels/trace_patch.cu."""
+    """As in kernels/trace_records.cu."""
 
     _fields_ = (
         ("count", c_uint64),
@@ -26,6 +27,7 @@ class Log(Structure):
         ("first_pc", c_uint64),
         ("grid_id", c_uint64),
         ("earlier", c_uint64),
+        ("layouts", c_uint64),
         ("launch", c_uint32),
         ("overflowed", c_uint32),
         ("shared_bytes", c_uint32),
@@ -36,7 +38,12 @@ class Log(Structure):
 class Header(Structure):
     """What stands in the buffer before the records."""
 
-    _fields_ = (("count", c_uint64), ("padding", c_uint64), ("logs", Log * MAX_LAUNCHES))
+    _fields_ = (
+        ("count", c_uint64),
+        ("padding", c_uint64),
+        ("layouts", c_uint64 * _RECENT_LAYOUTS),
+        ("logs", Log * MAX_LAUNCHES),
+    )
 
 
 class Staging:
@@ -64,13 +71,14 @@ class RecordBuffer:
         self.size, self._records = size, self._start + ctypes.sizeof(Header)
         self.latest_log: dict[int, int] = {}
         """By function: the address that its callbacks are to be given."""
-        self.header.count = 0
+        ctypes.memset(ctypes.addressof(self.header), 0, Header.logs.offset)
         self._upload(0, Header.logs.offset)
 
-    def add_log(self, launch: int, function: int, first_pc: int, grid_id: int) -> None:
+    def add_log(self, launch: int, function: int, first_pc: int, grid_id: int, events: bool) -> None:
         capacity, earlier = self.size // RECORD_BYTES, self.latest_log.get(function, 0)
+        layouts = self._start + Header.layouts.offset if events else 0
         self.header.logs[launch] = Log(
-            self._start, self._records, capacity, first_pc, grid_id, earlier, launch
+            self._start, self._records, capacity, first_pc, grid_id, earlier, layouts, launch
         )
         offset = Header.logs.offset + launch * ctypes.sizeof(Log)
         self._upload(offset, ctypes.sizeof(Log))

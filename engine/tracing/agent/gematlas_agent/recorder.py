@@ -22,6 +22,9 @@ from .buffers import MAX_LAUNCHES, RecordBuffer, Staging
 from .link import Link
 from .sanitizer import Sanitizer, SanitizerError
 
+LABEL_VARIABLE = "GEMATLAS_OPERATOR"
+"""The study's program keeps the name of the operator that it is launching in this environment variable."""
+
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
@@ -34,8 +37,9 @@ class _ThreadState(threading.local):
 
 
 class Recorder:
-    def __init__(self, library: str, address: str, buffer_bytes: int) -> None:
+    def __init__(self, library: str, address: str, buffer_bytes: int, events: bool, labelled: bool) -> None:
         self._sanitizer, self._address, self._buffer_bytes = Sanitizer(library), address, buffer_bytes
+        self._events, self._labelled = events, labelled
         self._subscriber, self._callback = c_void_p(), api.Callback(self._on_callback)
         self._thread, self._lock = _ThreadState(), threading.RLock()
         self._links: dict[int, Link] = {}
@@ -151,6 +155,8 @@ class Recorder:
         self._finish()
 
     def _is_wanted(self, name: str) -> bool:
+        if self._labelled and not os.environ.get(LABEL_VARIABLE):
+            return False
         if name not in self._wanted:
             self._wanted[name] = self._link.ask("matches", name=name)
         return self._wanted[name]
@@ -166,7 +172,7 @@ class Recorder:
             self._sanitizer.call("AddPatches", patch, c_void_p(context))
             self._staging[context] = Staging(self._sanitizer, context)
         if module not in self._patched:
-            for point, function in api.PATCH_POINTS.items():
+            for point, function in (api.PATCH_POINTS | (api.EVENT_POINTS if self._events else {})).items():
                 self._sanitizer.call("PatchInstructions", point, c_void_p(module), function)
             self._sanitizer.call("PatchModule", c_void_p(module))
             self._patched.add(module)
@@ -206,6 +212,7 @@ class Recorder:
         description = {
             "number": number,
             "name": launch.name.decode(),
+            "label": os.environ[LABEL_VARIABLE] if self._labelled else "",
             "module": launch.module,
             "card": driver.card(launch.device),
             **{shape: list(getattr(launch, shape)) for shape in ("grid", "block", "cluster")},
@@ -215,7 +222,9 @@ class Recorder:
             staging = self._staging[launch.context]
             thread.buffer = RecordBuffer(self._sanitizer, context, stream, staging, self._buffer_bytes)
             self._lock.acquire()
-        thread.buffer.add_log(len(thread.launches), launch.function, first_pc.value, launch.grid_id)
+        thread.buffer.add_log(
+            len(thread.launches), launch.function, first_pc.value, launch.grid_id, self._events
+        )
         thread.launches.append(description)
 
     def _finish(self) -> None:

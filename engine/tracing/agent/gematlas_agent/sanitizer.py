@@ -32,6 +32,14 @@ PATCH_POINTS = {
     45: b"on_proxy_fence",
 }
 """The function of kernels/trace_patch.cu for each kind of instruction."""
+EVENT_POINTS = {
+    # Shared memory, mbarriers, and the shared memory of other blocks.
+    **dict.fromkeys((4, 13, 17), b"on_shared"),
+    19: b"on_matrix",
+    # Exits, barriers, shuffles, calls, returns, the groups of asynchronous copies, and wgmma with its waits.
+    **dict.fromkeys((2, 6, 7, 8, 9, 10, 15, 16, 23, 24, 25), b"on_event"),
+}
+"""The further ones from which a warp's instructions are recovered."""
 
 Callback = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_uint32, c_void_p)
 

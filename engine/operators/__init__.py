@@ -1,0 +1,1 @@
+"""The library operators of the traced study. resources/operators has the program that launches them."""
