@@ -10,13 +10,17 @@ from gematlas.app.cli.progress import ProgressBars
 from gematlas.app.cli.reporting import EventsOption, reporting
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.model.atlas import PIPELINES, Atlas
 from gematlas.atlas_data.model.record import Record
-from gematlas.atlas_data.store.atlas_files import resolve
+from gematlas.atlas_data.store.atlas_files import load, resolve
 
 if TYPE_CHECKING:
     from gematlas.engine.workloads.workload import Workload
 
-_NAMES_HELP = "Names, or `llm`, `classic`, `micro`, `tuning` or `held-out`. Default: all."
+_NAMES_HELP = (
+    "Names, or `llm`, `classic`, `micro`, `tuning` or `held-out`, or `pipelines` for the timings of "
+    "instructions. Default: all."
+)
 
 
 class _Bars(ProgressBars):
@@ -50,8 +54,13 @@ def bench(
         if source is None:
             raise typer.BadParameter("Name the card's atlas. `gematlas probe` makes one.", param_hint="ATLAS")
         workloads = _chosen(names or [])
-        record = run_bench(source, workloads, device, counters=counters, report=reporter.report)
+        instructions = not names or PIPELINES in names
+        record = run_bench(
+            source, workloads, device, counters=counters, report=reporter.report, instructions=instructions
+        )
     if not events:
+        if instructions:
+            _print_pipelines(load(source))
         _print_cycles(record, workloads)
     if missing := sum(not finding.conclusive for finding in record.findings.values()):
         raise GemAtlasError(f"{missing} of the {len(workloads)} workloads could not be timed.")
@@ -74,8 +83,9 @@ def _listed(first: str | None, names: list[str]) -> list[str]:
 def _chosen(names: Sequence[str]) -> "list[Workload]":
     from gematlas.engine.workloads.catalogue import workloads_named
 
+    others = [name for name in names if name != PIPELINES]
     try:
-        return workloads_named(names)
+        return workloads_named(others) if others or not names else []
     except GemAtlasError as error:
         raise typer.BadParameter(str(error), param_hint="WORKLOAD") from error
 
@@ -88,6 +98,20 @@ def _list(workloads: "Sequence[Workload]") -> None:
             for each in workloads
         ],
     )
+
+
+def _print_pipelines(atlas: Atlas) -> None:
+    from gematlas.atlas_data.model.schema import PIPELINE_INTERVAL, PIPELINE_LATENCY, PIPELINE_STEPS
+
+    rows = []
+    for step, title in PIPELINE_STEPS.items():
+        keys = PIPELINE_LATENCY(step), PIPELINE_INTERVAL(step)
+        if any(map(atlas.knows, keys)):
+            rows.append(
+                [step, *(f"{atlas.value(key):.1f}" if atlas.knows(key) else "" for key in keys), title]
+            )
+    say("")
+    print_table(("Step", "Latency", "Interval", "Runs"), rows)
 
 
 def _print_cycles(record: Record, workloads: "Sequence[Workload]") -> None:

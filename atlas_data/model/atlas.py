@@ -23,6 +23,7 @@ T = TypeVar("T")
 Default = TypeVar("Default")
 
 BENCH = "bench"
+PIPELINES = "pipelines"
 STUDY = "study"
 """A study is the only record that may come from another card than its atlas."""
 EDIT = "edit"
@@ -33,7 +34,7 @@ _NEVER_FOUND = (
     "const.gcc.per_sm",
 )
 """Keys that code builds from a pattern although no probe gives them."""
-_COMMANDS = {BENCH: "`gematlas bench`", STUDY: "`gematlas simulate`"}
+_COMMANDS = {BENCH: "`gematlas bench`", PIPELINES: "`gematlas bench`", STUDY: "`gematlas simulate`"}
 
 
 @dataclass(frozen=True, eq=False)

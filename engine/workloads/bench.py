@@ -1,4 +1,4 @@
-"""Times workloads on a card, into the `bench` record of its atlas."""
+"""Times workloads on a card, into the `bench` record of its atlas, and instructions into `pipelines`."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,7 @@ from functools import partial
 from os import PathLike
 from typing import TypeVar
 
-from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.atlas import PIPELINES, Atlas
 from gematlas.atlas_data.model.conditions import cautions
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.store import atlas_files
@@ -17,6 +17,7 @@ from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.run.events import Event, Kind
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.measuring import LAUNCH, time_workloads
+from gematlas.engine.workloads.pipelines import time_pipelines
 from gematlas.engine.workloads.profiler import with_counts
 from gematlas.engine.workloads.stopwatch import open_stopwatch
 from gematlas.engine.workloads.workload import Workload
@@ -33,10 +34,11 @@ def run_bench(
     *,
     counters: bool,
     report: Callable[[Event], None],
+    instructions: bool = False,
 ) -> Record:
     """Adds these workloads' cycles to the atlas, and returns only the new ones.
 
-    `report` may raise an exception to cancel.
+    With `instructions`, it first times the SM's pipelines. `report` may raise an exception to cancel.
     """
     path = atlas_files.writable(source)
     atlas, stopwatch = atlas_files.load(path), open_stopwatch(device)
@@ -58,11 +60,17 @@ def run_bench(
         )
         return record
 
-    def progress(fraction: float, doing: str) -> None:
-        report(Event(Kind.PROGRESS, RECORD, doing, fraction))
+    def progress(name: str, fraction: float, doing: str) -> None:
+        report(Event(Kind.PROGRESS, name, doing, fraction))
 
-    report(Event(Kind.PLANNED, message=card.title, probes=[RECORD, _COUNTERS] if counters else [RECORD]))
-    record = stage(RECORD, partial(time_workloads, stopwatch, workloads, atlas.records.get(RECORD), progress))
+    stages = {PIPELINES: instructions, RECORD: workloads, _COUNTERS: workloads and counters}
+    report(Event(Kind.PLANNED, message=card.title, probes=[name for name, runs in stages.items() if runs]))
+    if instructions:
+        stage(PIPELINES, partial(time_pipelines, stopwatch, partial(progress, PIPELINES)))
+    if not workloads:
+        return Record(RECORD, {}, {})
+    earlier = atlas.records.get(RECORD)
+    record = stage(RECORD, partial(time_workloads, stopwatch, workloads, earlier, partial(progress, RECORD)))
     for caution in cautions(record.conditions):
         report(Event(Kind.CAUTION, message=caution))
     if not counters:
@@ -80,7 +88,7 @@ def _inconclusive_summary(record: Record) -> str:
 
 def added_to(atlas: Atlas, record: Record) -> Record:
     """Merges a record with the atlas's timings of the workloads that it leaves out or could not time."""
-    if RECORD not in atlas.records:
+    if record.probe != RECORD or RECORD not in atlas.records:
         return record
     earlier = atlas.records[RECORD]
     renewed = {LAUNCH} | {
@@ -102,4 +110,4 @@ def added_to(atlas: Atlas, record: Record) -> Record:
 
 
 def _workload_of(key: str) -> str:
-    return key.removeprefix(f"{RECORD}.").partition(".")[0]
+    return key.removeprefix(f"{RECORD}.").removeprefix("pipeline.").partition(".")[0]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from gematlas.engine.workloads import micro_core, micro_loads, micro_memory, scored
+from gematlas.engine.workloads import micro_code, micro_core, micro_loads, micro_memory, scored
 from gematlas.engine.workloads.case import WorkloadError
 from gematlas.engine.workloads.workload import Group, Workload
 
@@ -14,6 +14,7 @@ WORKLOADS: dict[str, Workload] = {
         *micro_memory.WORKLOADS,
         *micro_core.WORKLOADS,
         *micro_loads.WORKLOADS,
+        *micro_code.WORKLOADS,
     )
 }
 

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.util.units import PAGE
-from gematlas.engine.devices.cuda.compiler import cubin
 from gematlas.engine.devices.cuda.device import CudaDevice
 from gematlas.engine.devices.cuda.launcher import address, upload, zeros
+from gematlas.engine.devices.cuda.sass import Instruction
 from gematlas.engine.workloads.case import Case, Values
+from gematlas.engine.workloads.machine_code import listing, machine_code
 from gematlas.engine.workloads.workload import TIMING_FILE, read_source
 
 _SWEEP_PER_L2 = 4
@@ -34,7 +35,10 @@ class CudaStopwatch:
         self._modules: dict[str, Any] = {}
 
     def prepare(self, source: str) -> None:
-        cubin(source, self._launcher.architecture)
+        machine_code(source, self._launcher.architecture)
+
+    def disassemble(self, source: str) -> dict[str, list[Instruction]]:
+        return listing(source, self._launcher.architecture)
 
     def time(
         self, source: str, case: Case, runs: int, in_graph: bool
@@ -100,7 +104,7 @@ class CudaStopwatch:
     def _module(self, source: str) -> Any:
         if source not in self._modules:
             self._modules[source] = cupy.cuda.function.Module()
-            self._modules[source].load(cubin(source, self._launcher.architecture))
+            self._modules[source].load(machine_code(source, self._launcher.architecture))
         return self._modules[source]
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gematlas.engine.devices.cuda.sass import Instruction
 from gematlas.engine.devices.device import Device
 from gematlas.engine.devices.opening import open_device
 from gematlas.engine.workloads.case import Case, Values, WorkloadError
@@ -18,6 +19,9 @@ class Stopwatch(Protocol):
 
     def prepare(self, source: str) -> None:
         """Compiles a source ahead of time. It is thread-safe."""
+
+    def disassemble(self, source: str) -> dict[str, list[Instruction]]:
+        """Returns the machine code of each kernel. It is thread-safe."""
 
     def time(
         self, source: str, case: Case, runs: int, in_graph: bool

@@ -15,6 +15,7 @@ from gematlas.atlas_data.model.schema.l1 import *
 from gematlas.atlas_data.model.schema.l2 import *
 from gematlas.atlas_data.model.schema.l2_policy import *
 from gematlas.atlas_data.model.schema.constant import *
+from gematlas.atlas_data.model.schema.pipelines import *
 from gematlas.atlas_data.model.schema.dram import *
 from gematlas.atlas_data.model.schema.study import *
 

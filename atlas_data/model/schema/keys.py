@@ -38,6 +38,7 @@ class Group(StrEnum):
     L2_COHERENCE = "L2 coherence"
     CONSTANT = "Constant caches"
     INSTRUCTION = "Instruction caches"
+    PIPELINES = "Instruction timings"
     DRAM = "DRAM"
     TLB = "TLBs"
     CURVES = "Capacity curves"

@@ -111,7 +111,9 @@ def _compile(source: str, architecture: int, outputs: tuple[str, ...] = ("CUBIN"
         raise DeviceError(f"NVRTC {nvrtc_version()} cannot compile for this card's sm_{architecture}.")
     (program,) = _call("nvrtcCreateProgram", source.encode(), b"probe.cu", 0, [], [])
     try:
-        options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17", *more]
+        options = [b"--std=c++17", *more]
+        if not any(option.startswith(b"--gpu-architecture") for option in more):
+            options.append(f"--gpu-architecture=sm_{architecture}".encode())
         if _nvrtc().nvrtcCompileProgram(program, len(options), options)[0] != 0:
             log = _fetch(program, "ProgramLog").decode(errors="replace").rstrip("\0\n")
             raise LaunchError(f"A kernel does not compile for sm_{architecture}:\n{log}")

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -69,6 +70,33 @@ def test_a_second_bench_keeps_the_other_workloads_and_their_cost_of_a_launch(car
     assert after == {**before, "spmv": after["spmv"]}
     gematlas("bench", atlas, "rms_norm", "spmv", "empty")
     assert timings(load(atlas))["empty"].cycles == before["empty"].cycles + 500
+
+
+def test_instructions_are_timed_apart_from_the_workloads(card, atlas):
+    status, out, _ = gematlas("bench", atlas, "pipelines")
+    found = load(atlas)
+    assert (status, list(found.records)) == (0, ["pipelines"])
+    assert [found.value(f"pipeline.wgmma_64.{kind}") for kind in ("latency", "interval")] == [24, 2]
+    assert "pipeline.fence.interval" not in found.findings
+    assert ["shuffle", "24.0", "2.0", "SHFL"] in [line.split() for line in out.splitlines()]
+    gematlas("bench", atlas, "empty")
+    assert load(atlas).records["pipelines"].findings == found.records["pipelines"].findings
+
+
+def test_a_chain_that_the_compiler_shortened_is_inconclusive(card, atlas, monkeypatch):
+    monkeypatch.setattr(card, "spoils", "mufu")
+    gematlas("bench", atlas, "pipelines")
+    assert "16 MUFU instructions of 48" in load(atlas).findings["pipeline.mufu.latency"].reason
+    assert load(atlas).knows("pipeline.fp32.latency")
+
+
+def test_a_card_has_no_finding_for_an_instruction_that_it_lacks(card, tmp_path, monkeypatch):
+    monkeypatch.setattr(card.device, "card", replace(card.device.card, compute_capability=(7, 5)))
+    atlas_files.save(Atlas(card.device.card), tmp_path / "turing.h5")
+    gematlas("bench", tmp_path / "turing.h5", "pipelines")
+    steps = {key.split(".")[1] for key in load(tmp_path / "turing.h5").records["pipelines"].findings}
+    assert "ldsm" in steps
+    assert not steps & {"mma", "bf16", "wgmma_64"}
 
 
 def test_events_tell_each_workload(card, atlas):

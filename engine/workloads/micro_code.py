@@ -1,0 +1,66 @@
+"""Microbenchmarks of what long kernels pay: cold instructions, waves of blocks, and streams of reductions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gematlas.atlas_data.util.units import KIB, LINE
+from gematlas.engine.workloads.case import Case, Expected, case_of, launch
+from gematlas.engine.workloads.draws import Draws
+from gematlas.engine.workloads.workload import Group, Workload
+
+_BLOCKS, _WARP, _BLOCK, _FULL_BLOCK, _WORD = 128, 32, 256, 1024, 4
+_START = 6
+"""The sum of the four values before the first step."""
+_CODE = {"straight": (2048, "32 KiB of code in a line"), "jumping": (64, "16 jumps over 4 KiB of code")}
+"""The steps that a round runs, and a summary."""
+_PAUSE_CYCLES = 2000
+"""A block lives longer than it takes to hand out a whole wave."""
+
+
+def _rounds(kind: str, rounds: int, draws: Draws) -> Case:
+    sums = np.full(_BLOCKS * _WARP, _START + rounds * _CODE[kind][0], np.float32)
+    return case_of(launch(f"{kind}_code", _BLOCKS, _WARP, "out", rounds, 1.0), {}, {"out": Expected(sums)})
+
+
+def _waves(blocks: int, stores: bool, draws: Draws) -> Case:
+    marks = np.full((blocks, LINE // _WORD), stores, np.float32)
+    run = launch("pause_block", blocks, _BLOCK, "out", _PAUSE_CYCLES, int(stores))
+    return case_of(run, {}, {"out": Expected(marks)}, written=stores * marks.nbytes)
+
+
+def _carve_out(kib: int, draws: Draws) -> Case:
+    marks = np.ones((_BLOCKS, LINE // _WORD), np.float32)
+    run = replace(launch("pause_block", _BLOCKS, _WARP, "out", 0, 1), shared=kib * KIB)
+    return case_of(run, {}, {"out": Expected(marks)})
+
+
+def _reductions(passes: int, draws: Draws) -> Case:
+    sums = np.full(_BLOCKS * _FULL_BLOCK, passes, np.float32)
+    run = launch("reduce_stream", _BLOCKS, _FULL_BLOCK, "sums", passes)
+    return case_of(run, {"sums": 0 * sums}, {"sums": Expected(sums)})
+
+
+def _micro(name: str, family: str, summary: str, recipe: Callable[..., Case], *sizes: int | str) -> Workload:
+    return Workload(name, Group.MICRO, family, summary, "micro_code", partial(recipe, *sizes))
+
+
+WORKLOADS = [
+    *(
+        _micro(f"{kind}_code_{rounds}", "fetch", summary, _rounds, kind, rounds)
+        for kind, (_, summary) in _CODE.items()
+        for rounds in range(3)
+    ),
+    *(
+        _micro(f"waves_{kind}_{blocks}", "launch", summary, _waves, blocks, kind == "store")
+        for kind, summary in (("idle", "Each block pauses"), ("store", "Each block pauses and stores a line"))
+        for blocks in (4096, 8192)
+    ),
+    *(_micro(f"carve_out_{kib}k", "launch", "Blocks with shared memory", _carve_out, kib) for kib in (0, 48)),
+    *(
+        _micro(f"reduce_{passes}x512k", "atomic", "Additions whose result is unused", _reductions, passes)
+        for passes in (16, 64)
+    ),
+]
