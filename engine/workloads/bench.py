@@ -38,7 +38,7 @@ def run_bench(
 ) -> Record:
     """Adds these workloads' cycles to the atlas, and returns only the new ones.
 
-    With `instructions`, it first times the SM's pipelines. `report` may raise an exception to cancel.
+    With `instructions`, it also times the SM's pipelines. `report` may raise an exception to cancel.
     """
     path = atlas_files.writable(source)
     atlas, stopwatch = atlas_files.load(path), open_stopwatch(device)
@@ -63,17 +63,18 @@ def run_bench(
     def progress(name: str, fraction: float, doing: str) -> None:
         report(Event(Kind.PROGRESS, name, doing, fraction))
 
-    stages = {PIPELINES: instructions, RECORD: workloads, _COUNTERS: workloads and counters}
+    stages = {RECORD: workloads, PIPELINES: instructions, _COUNTERS: workloads and counters}
     report(Event(Kind.PLANNED, message=card.title, probes=[name for name, runs in stages.items() if runs]))
+    record, earlier = Record(RECORD, {}), atlas.records.get(RECORD)
+    if workloads:
+        record = stage(
+            RECORD, partial(time_workloads, stopwatch, workloads, earlier, partial(progress, RECORD))
+        )
+        for caution in cautions(record.conditions):
+            report(Event(Kind.CAUTION, message=caution))
     if instructions:
         stage(PIPELINES, partial(time_pipelines, stopwatch, partial(progress, PIPELINES)))
-    if not workloads:
-        return Record(RECORD, {}, {})
-    earlier = atlas.records.get(RECORD)
-    record = stage(RECORD, partial(time_workloads, stopwatch, workloads, earlier, partial(progress, RECORD)))
-    for caution in cautions(record.conditions):
-        report(Event(Kind.CAUTION, message=caution))
-    if not counters:
+    if not stages[_COUNTERS]:
         return record
     try:
         return stage(_COUNTERS, partial(with_counts, record, workloads, device))

@@ -25,16 +25,9 @@ def _rounds(kind: str, rounds: int, draws: Draws) -> Case:
     return case_of(launch(f"{kind}_code", _BLOCKS, _WARP, "out", rounds, 1.0), {}, {"out": Expected(sums)})
 
 
-def _waves(blocks: int, stores: bool, draws: Draws) -> Case:
-    marks = np.full((blocks, LINE // _WORD), stores, np.float32)
-    run = launch("pause_block", blocks, _BLOCK, "out", _PAUSE_CYCLES, int(stores))
-    return case_of(run, {}, {"out": Expected(marks)}, written=stores * marks.nbytes)
-
-
-def _carve_out(kib: int, draws: Draws) -> Case:
-    marks = np.ones((_BLOCKS, LINE // _WORD), np.float32)
-    run = replace(launch("pause_block", _BLOCKS, _WARP, "out", 0, 1), shared=kib * KIB)
-    return case_of(run, {}, {"out": Expected(marks)})
+def _pauses(blocks: int, cycles: int, shared_kib: int, draws: Draws) -> Case:
+    run = replace(launch("pause_block", blocks, _BLOCK, "out", cycles), shared=shared_kib * KIB)
+    return case_of(run, {}, {"out": Expected(np.ones((blocks, LINE // _WORD), np.float32))})
 
 
 def _reductions(passes: int, draws: Draws) -> Case:
@@ -54,11 +47,13 @@ WORKLOADS = [
         for rounds in range(3)
     ),
     *(
-        _micro(f"waves_{kind}_{blocks}", "launch", summary, _waves, blocks, kind == "store")
-        for kind, summary in (("idle", "Each block pauses"), ("store", "Each block pauses and stores a line"))
+        _micro(f"waves_{blocks}", "launch", "Each block pauses and stores", _pauses, blocks, _PAUSE_CYCLES, 0)
         for blocks in (4096, 8192)
     ),
-    *(_micro(f"carve_out_{kib}k", "launch", "Blocks with shared memory", _carve_out, kib) for kib in (0, 48)),
+    *(
+        _micro(f"carve_out_{kib}k", "launch", "Blocks with shared memory", _pauses, _BLOCKS, 0, kib)
+        for kib in (0, 48)
+    ),
     *(
         _micro(f"reduce_{passes}x512k", "atomic", "Additions whose result is unused", _reductions, passes)
         for passes in (16, 64)

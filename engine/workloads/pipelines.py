@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.model.atlas import PIPELINES
-from gematlas.atlas_data.model.finding import Finding
+from gematlas.atlas_data.model.finding import Finding, inconclusive
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.model.schema import PIPELINE_INTERVAL, PIPELINE_LATENCY
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.version import installed_version
-from gematlas.engine.devices.device import LaunchError
+from gematlas.engine.devices.device import FaultError, LaunchError
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.guard import Guard
 from gematlas.engine.measure.samples import robust_sigma
@@ -78,6 +78,7 @@ STEPS = [
     Step("alu", "SHF"),
     Step("imad", "IMAD"),
     Step("imad_wide", "IMAD.WIDE"),
+    Step("mixed", "SHF", kernels=_LATENCY),
     Step("fp32", "FFMA"),
     Step("fp16", "HFMA2"),
     Step("bf16", "HFMA2", 80),
@@ -119,33 +120,42 @@ def time_pipelines(stopwatch: Stopwatch, progress: Callable[[float, str], None])
     major, minor = stopwatch.device.card.compute_capability
     steps = [step for step in STEPS if step.exists_on(10 * major + minor)]
     findings: dict[str, Finding] = {}
-    evidence, disturbed = {}, ""
+    evidence, seen, disturbed, fault = {}, guard.conditions(), "", ""
     progress(0.0, "compiling")
     with ThreadPoolExecutor() as pool:
         audits = [pool.submit(_audit, stopwatch, step) for step in steps]
     for done, (step, audit) in enumerate(zip(steps, audits, strict=True)):
         progress(done / len(steps), step.name)
         try:
+            if fault:
+                raise InconclusiveError(fault)
             audit.result()
             _, loops = guard.run(partial(stopwatch.time, step.source, step.case(), 1, True))
+        except FaultError as error:
+            # The process can do no more with the card, but the steps so far still stand.
+            fault = f"the card failed at the step {step.name}: {error}".rstrip(".")
+            findings |= _unknown(step, fault)
         except (InconclusiveError, LaunchError) as error:
-            reason = error.reason if isinstance(error, LaunchError) else str(error)
+            findings |= _unknown(step, error.reason if isinstance(error, LaunchError) else str(error))
+        else:
+            seen = guard.conditions()
+            disturbed = disturbed or str(seen["disturbed"])
             for kernel in step.kernels:
-                findings |= _FAMILIES[kernel](step.name).inconclusive(reason)
-            continue
-        disturbed = disturbed or str(guard.conditions()["disturbed"])
-        for kernel in step.kernels:
-            name, warm = f"{step.name}.{kernel}", loops[kernel][1:].astype(np.int64)
-            evidence[name] = Array(warm, ("sample", "loop"), "cycles", "The short loop and the long loop")
-            findings |= _finding(step, kernel, warm, name)
+                name, warm = f"{step.name}.{kernel}", loops[kernel][1:].astype(np.int64)
+                evidence[name] = Array(warm, ("sample", "loop"), "cycles", "The short loop and the long loop")
+                findings |= _finding(step, kernel, warm, name)
     conditions = {
-        **guard.conditions(),
+        **seen,
         "disturbed": disturbed,
         "gematlas": installed_version(),
         "started": started.isoformat(timespec="seconds"),
         "seconds": round(time.perf_counter() - clock, 3),
     }
     return Record(PIPELINES, findings, evidence, conditions=conditions)
+
+
+def _unknown(step: Step, reason: str) -> dict[str, Finding]:
+    return {_FAMILIES[kernel](step.name): inconclusive(reason) for kernel in step.kernels}
 
 
 def _audit(stopwatch: Stopwatch, step: Step) -> None:

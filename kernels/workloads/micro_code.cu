@@ -21,10 +21,16 @@ ROUNDS(straight_code, 32, RUN(FOUR(FOUR(STEPS_4))))
 // 16 jumps, each over 4 KiB of instructions that never run.
 ROUNDS(jumping_code, 16, RUN(STEPS_4); if (a < 0) RUN(FOUR(FOUR(FOUR(STEPS_4)))))
 
-// A wave of these blocks takes the pause, and the time from a block's end to the start of the next in its place.
-extern "C" __global__ void pause_block(float* out, int cycles, int stores) {
-    for (long long end = clock64() + cycles; clock64() < end;) {}
-    if (stores && threadIdx.x < 32) out[blockIdx.x * 32 + threadIdx.x] = 1.0f;
+// A wave of these blocks takes the pause, and the time from a block's store to the start of the next in its place.
+// One warp pauses and the others wait for it, so that the schedulers stay free.
+extern "C" __global__ void pause_block(float* out, int cycles) {
+    unsigned start = clock();
+    float* own = out + blockIdx.x * 32 + threadIdx.x;
+    if (threadIdx.x < 32) {
+        while (unsigned(clock()) - start < cycles) {}
+        *own = 1.0f;
+    }
+    __syncthreads();
 }
 
 // A warp adds to a whole line at a time, and to another one in each pass.

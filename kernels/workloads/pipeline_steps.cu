@@ -8,6 +8,7 @@
 
 STEP(Alu, "shf.l.wrap.b32 %0, %0, %1, %0;")
 STEP(Imad, "mad.lo.u32 %0, %0, %0, %1;")
+STEP(Mixed, "shf.l.wrap.b32 %0, %0, %1, %0; mad.lo.u32 %0, %0, %0, %1;")
 STEP(Fp32, "fma.rn.f32 %0, %0, %0, %1;")
 STEP(Fp16, "fma.rn.f16x2 %0, %0, %0, %1;")
 STEP(Bf16, "fma.rn.bf16x2 %0, %0, %0, %1;")

@@ -7,6 +7,7 @@ PIPELINE_STEPS = {
     "alu": "an integer shift",
     "imad": "IMAD",
     "imad_wide": "IMAD.WIDE",
+    "mixed": "an integer shift and IMAD",
     "fp32": "FFMA",
     "fp16": "HFMA2 in half precision",
     "bf16": "HFMA2 in bfloat16",

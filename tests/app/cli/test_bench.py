@@ -9,6 +9,7 @@ from gematlas.atlas_data import load
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.timings import timings
+from gematlas.engine.devices.device import FaultError
 from gematlas.engine.devices.opening import cuda_cards
 from gematlas.engine.measure import guard, nsight
 from gematlas.engine.workloads import bench
@@ -88,6 +89,19 @@ def test_a_chain_that_the_compiler_shortened_is_inconclusive(card, atlas, monkey
     gematlas("bench", atlas, "pipelines")
     assert "16 MUFU instructions of 48" in load(atlas).findings["pipeline.mufu.latency"].reason
     assert load(atlas).knows("pipeline.fp32.latency")
+
+
+def test_a_fault_keeps_the_steps_before_it(card, atlas, monkeypatch):
+    def time(source, *arguments):
+        if "TIMED(latency, Mma" in source:
+            raise FaultError("CUDA failed.")
+        return MockStopwatch.time(card, source, *arguments)
+
+    monkeypatch.setattr(card, "time", time)
+    gematlas("bench", atlas, "pipelines", "empty")
+    found = load(atlas)
+    assert found.knows("pipeline.fp32.latency", "bench.empty.cycles")
+    assert "failed at the step mma" in found.findings["pipeline.wgmma_64.latency"].reason
 
 
 def test_a_card_has_no_finding_for_an_instruction_that_it_lacks(card, tmp_path, monkeypatch):
