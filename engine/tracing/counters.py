@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from gematlas.atlas_data.traces.instructions.model import Counters
+from gematlas.atlas_data.traces.instructions.model import INSTRUCTION_BYTES, Counters
 from gematlas.atlas_data.traces.kernel import Numbers
 from gematlas.atlas_data.traces.writing import TraceWriter
 from gematlas.atlas_data.util.units import SECTOR
@@ -32,6 +32,8 @@ _SUMS = {
 }
 """Each field of `Counters` is a factor times a sum of metrics."""
 _EXECUTIONS = "inst_executed"
+_INSTANCE = re.compile(r"(0x[0-9a-f]+): ([\d,]+)")
+"""An instruction's address and count, as in `30 (0x7f00: 10; 0x7f10: 20)`."""
 _GRID = [f"launch__grid_dim_{axis}" for axis in "xyz"]
 
 Row = Mapping[str, str]
@@ -85,7 +87,7 @@ def _filter(selection: Selection, collector: Collector) -> list[str]:
 def _profile(profiler: Sequence[str], command: Sequence[str]) -> list[Row]:
     metrics = [_EXECUTIONS, *_GRID, *(metric for _, metrics in _SUMS.values() for metric in metrics)]
     options = ["--cache-control", "all", "--clock-control", "none", "--metrics", ",".join(metrics)]
-    options += ["--csv", "--page", "raw", "--print-units", "base", "--print-metric-instances", "values"]
+    options += ["--csv", "--page", "raw", "--print-units", "base", "--print-metric-instances", "details"]
     with TemporaryDirectory(prefix="gematlas-") as folder:
         log = Path(folder, "counters.csv")
         try:
@@ -102,7 +104,6 @@ def _profile(profiler: Sequence[str], command: Sequence[str]) -> list[Row]:
             raise UnsupportedError(f"Nsight Compute did not run ({error.strerror})") from error
         except KeyboardInterrupt as error:
             raise UnsupportedError("the run under Nsight Compute was interrupted") from error
-    open(os.environ.get("DEBUG_NCU", "/dev/null"), "a").write(text)
     if "ERR_NVGPUCTRPERM" in text:
         raise UnsupportedError("the driver keeps performance counters from this user (ERR_NVGPUCTRPERM)")
     csv.field_size_limit(sys.maxsize)
@@ -117,13 +118,16 @@ def _profile(profiler: Sequence[str], command: Sequence[str]) -> list[Row]:
 def _counts(row: Row, launch: Recorded) -> tuple[Counters, Numbers]:
     """Raises LookupError or ValueError if the row is not that of this launch, or lacks a count."""
 
-    def numbers(metric: str) -> list[float]:
-        """A value, followed by those of its instances if it has any, as in `30 (10; 20)`."""
-        return [float(word) for word in re.split(r"[ (;)]+", row[metric].replace(",", "")) if word]
+    def value(metric: str) -> float:
+        return float(row[metric].partition("(")[0].replace(",", ""))
 
-    executions = np.array(numbers(_EXECUTIONS)[1:], np.int64)
-    grid = tuple(numbers(metric)[0] for metric in _GRID)
-    if (row["Kernel Name"], grid, len(executions)) != (launch.name, launch.grid, launch.instructions):
+    if (row["Kernel Name"], tuple(map(value, _GRID))) != (launch.name, launch.grid):
         raise LookupError(launch.name)
-    sums = {name: factor * sum(numbers(one)[0] for one in some) for name, (factor, some) in _SUMS.items()}
+    # The list begins at the kernel's first instruction, and leaves out the idle loop after its last.
+    counts = {int(pc, 16): int(count.replace(",", "")) for pc, count in _INSTANCE.findall(row[_EXECUTIONS])}
+    executions, start = np.zeros(launch.instructions, np.int64), min(counts)
+    for pc, count in counts.items():
+        if count:
+            executions[(pc - start) // INSTRUCTION_BYTES] = count
+    sums = {name: factor * sum(map(value, metrics)) for name, (factor, metrics) in _SUMS.items()}
     return Counters(**sums), executions

@@ -1,0 +1,111 @@
+"""Recovers every warp's instructions from a launch's events. docs/methods/tracing.md has the method."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from gematlas.atlas_data.traces.format import TraceError
+from gematlas.atlas_data.traces.instructions.branches import (
+    Alternating,
+    Chooser,
+    Counted,
+    Longer,
+    edge_counts,
+)
+from gematlas.atlas_data.traces.instructions.flow import Flow
+from gematlas.atlas_data.traces.instructions.model import WARP_LANES, Events, Paths, Recording, WarpPath
+from gematlas.atlas_data.traces.instructions.walk import Walk
+from gematlas.atlas_data.traces.kernel import Kernel, Numbers
+
+TOLERANCE = 0.02
+"""A total that is further than this from the counters' is called approximate."""
+_VARIANTS = 32
+"""Warps with equal events get at most this many different paths."""
+_ROUNDS, _CLOSE_ENOUGH = 4, 0.005
+
+
+class _Attempt(NamedTuple):
+    of_warp: list[WarpPath]
+    executions: Numbers
+    gaps: int
+
+    @property
+    def total(self) -> int:
+        return int(self.executions.sum())
+
+
+def recover(kernel: Kernel) -> Paths:
+    """Raises TraceError if the kernel was traced without its instructions."""
+    if not kernel.recording:
+        raise TraceError("The kernel was traced without --instructions.")
+    return recover_paths(kernel.recording)
+
+
+def recover_paths(recording: Recording) -> Paths:
+    events, counted = recording.events(), recording.executions
+    flow = Flow(recording.code, np.bincount(events.instruction, minlength=len(recording.code)), counted)
+    warps = _Warps(flow, events, int(np.prod(recording.block)))
+    attempt, notes = _guessed(warps) if counted is None else _fitted(warps, flow, counted)
+    if attempt.gaps:
+        notes.append(f"The code has no way to {attempt.gaps:,} of its events, so the paths jump there.")
+    return Paths(events, attempt.of_warp, attempt.total, tuple(notes))
+
+
+class _Warps:
+    """A launch's warps, in classes of equal events."""
+
+    def __init__(self, flow: Flow, events: Events, threads: int) -> None:
+        self._flow, self._events = flow, events
+        in_block = [(1 << min(WARP_LANES, threads - first)) - 1 for first in range(0, threads, WARP_LANES)]
+        self._starts: list[int] = events.warp_starts.tolist()
+        both = events.instruction.astype(np.int64) << 32 | events.mask
+        classes = defaultdict(list)
+        for warp, (start, stop) in enumerate(zip(self._starts, self._starts[1:], strict=False)):
+            classes[in_block[warp % len(in_block)], both[start:stop].tobytes()].append(warp)
+        self._classes = [(lanes, warps) for (lanes, _), warps in classes.items()]
+
+    def walk(self, chooser: Chooser) -> _Attempt:
+        of_warp: dict[int, WarpPath] = {}
+        executions, gaps = np.zeros(len(self._flow.code), np.int64), 0
+        for lanes, warps in self._classes:
+            own = slice(self._starts[warps[0]], self._starts[warps[0] + 1])
+            instructions, masks = self._events.instruction[own].tolist(), self._events.mask[own].tolist()
+            known: dict[bytes, WarpPath] = {}
+            waiting = [warps[first::_VARIANTS] for first in range(min(_VARIANTS, len(warps)))]
+            while waiting:
+                some, choices = waiting.pop(), chooser.choices
+                chooser.weight = len(some)
+                walk = Walk(self._flow, chooser, lanes, instructions, masks)
+                path = walk.path()
+                path = known.setdefault(path.instruction.tobytes() + path.mask.tobytes(), path)
+                of_warp.update(dict.fromkeys(some, path))
+                np.add.at(executions, path.instruction, len(some))
+                gaps += walk.gaps * len(some)
+                if chooser.choices == choices and len(waiting) > 1:
+                    waiting = [[warp for rest in waiting for warp in rest]]  # The events decide everything.
+        return _Attempt([of_warp[warp] for warp in range(len(of_warp))], executions, gaps)
+
+
+def _fitted(warps: _Warps, flow: Flow, counted: Numbers) -> tuple[_Attempt, list[str]]:
+    """Each round learns how often events decide a branch, and leaves the next the rest of its count."""
+    edges, chooser, total = edge_counts(flow, counted), Chooser(), max(1, int(counted.sum()))
+    best: tuple[float, _Attempt] | None = None
+    for _ in range(_ROUNDS):
+        attempt = warps.walk(chooser := Counted(edges, counted, chooser))
+        error = float(np.abs(attempt.executions - counted).sum()) / total
+        best = best if best and best[0] <= error else (error, attempt)
+        if error < _CLOSE_ENOUGH or not chooser.choices:
+            break
+    assert best
+    excess = best[1].total / total - 1
+    note = f"Its paths have {abs(excess):.1%} {'more' if excess > 0 else 'fewer'} instructions than the card ran."
+    return best[1], [note] * (abs(excess) > TOLERANCE)
+
+
+def _guessed(warps: _Warps) -> tuple[_Attempt, list[str]]:
+    attempt = warps.walk(chooser := Alternating())
+    if not chooser.open:
+        return attempt, []
+    low, high = warps.walk(Chooser()).total, warps.walk(Longer()).total
+    return attempt, [f"Without counters, {len(chooser.open):,} branches: {low:,} to {high:,}."]
