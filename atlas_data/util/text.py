@@ -14,11 +14,17 @@ _BY_CHARACTER = {
 }
 _FULL_WIDTH = range(0xFF01, 0xFF5F)
 _QUOTES = "\"'`"
+MAX_NAME_CHARACTERS = 90
+"""The demangled name of a library's kernel can run to thousands of characters."""
 
 
 def one_line(text: object) -> str:
     """Replaces line breaks and control characters by spaces."""
     return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def short_name(name: str) -> str:
+    return name if len(name) <= MAX_NAME_CHARACTERS else name[: MAX_NAME_CHARACTERS - 1] + "…"
 
 
 def plain(text: str) -> str:

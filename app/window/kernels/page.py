@@ -14,7 +14,6 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.window.kernels.analysis import KernelAnalysis, Subject, title_of
-from gematlas.app.window.kernels.figures.common import short_name
 from gematlas.app.window.kernels.tabs.base import MARGIN, ResultTab, RetryRow
 from gematlas.app.window.kernels.tabs.causes import CausesTab
 from gematlas.app.window.kernels.tabs.counters import CountersTab
@@ -27,6 +26,7 @@ from gematlas.app.window.widgets.plain import Label, primary_button, tool_button
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.formats.as_csv import Table
 from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.util.text import short_name
 from gematlas.engine.traffic.advice.change import Change
 
 INPUTS_WIDTH = 272

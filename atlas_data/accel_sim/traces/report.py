@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gematlas.atlas_data.util.export_files import ExportError
 
+FORMAT_NAME = "accel-sim-trace"
 KERNEL_LIST = "kernelslist.g"
 NOTES = "NOTES.md"
 

@@ -3,16 +3,11 @@
 from gematlas.app.support.traffic_text import CAUSES
 from gematlas.app.views.figure import Figure
 from gematlas.app.window.kernels.analysis import Explained
+from gematlas.atlas_data.util.text import short_name
 from gematlas.engine.traffic.patterns.pattern import Pattern
 
 CAUSE_COLOURS = dict(zip(CAUSES, ("#7fb2d6", "#e69f00", "#b07aa1", "#c23b22"), strict=True))
 """Compulsory reads get the one cool colour. All four are legible in both themes."""
-MAX_NAME_CHARACTERS = 90
-"""The demangled name of a library's kernel can run to thousands of characters."""
-
-
-def short_name(name: str) -> str:
-    return name if len(name) <= MAX_NAME_CHARACTERS else name[: MAX_NAME_CHARACTERS - 1] + "…"
 
 
 def caption(figure: Figure, result: Explained, subject: str) -> None:
