@@ -11,6 +11,7 @@ from gematlas.app.cli.commands import application
 from gematlas.app.report.exports import FORMATS
 from gematlas.app.views.names import VIEWS
 from gematlas.atlas_data import AtlasError, GemAtlasError, Status, load
+from gematlas.atlas_data.accel_sim.traces.report import FORMAT_NAME as TRACE_FORMAT
 from gematlas.atlas_data.study.model import STEPS
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.probes.l2.slices.mapping import BufferMap
@@ -86,7 +87,7 @@ def names_that_commands_take():
         "parameter": [f"{name}.{item.name}" for name, probe in PROBES.items() for item in probe.parameters],
         "preset": PRESETS,
         "view": VIEWS,
-        "format": FORMATS,
+        "format": [*FORMATS, TRACE_FORMAT],
         "check": [check.name for check in checks_named(())],
         "workload": [*SELECTIONS, *(workload.name for workload in scored.WORKLOADS)],
         "step": STEPS,

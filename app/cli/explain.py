@@ -128,7 +128,7 @@ def _try_changes(
             raise typer.BadParameter(
                 f"For this kernel it can be: {', '.join(changes) or 'nothing'}.", param_hint="--sweep"
             )
-        with _progress_bar(change.title) as progress:
+        with progress_bar(change.title) as progress:
             points = list(sweep(atlas, change, options, progress))
         document["sweep"] = [
             {
@@ -140,7 +140,7 @@ def _try_changes(
         if not quiet:
             print_sweep(change, points)
     if advises:
-        with _progress_bar("Trying changes") as progress:
+        with progress_bar("Trying changes") as progress:
             advice = advise(atlas, traffic, list(changes.values()), options, progress)
         document["advice"] = [suggestion.to_json() for suggestion in advice.suggestions]
         if not quiet:
@@ -171,7 +171,7 @@ def _results(
             )
         addresses, sizes = arrays["addresses"], arrays.get("size", size or LINE)
         sms, stores = arrays.get("sms"), arrays.get("stores", False)
-        with _progress_bar(accesses) as progress:
+        with progress_bar(accesses) as progress:
             traffic = explain_addresses(
                 atlas, Path(accesses).name, addresses, sms, sizes, stores, options, progress
             )
@@ -189,13 +189,13 @@ def _results(
             raise typer.BadParameter("It picks among the kernels of a trace.", param_hint="--kernel")
         pattern = parse_pattern(accesses)
         kernel = pattern.kernel(atlas.card)
-        with _progress_bar(pattern.title) as progress:
+        with progress_bar(pattern.title) as progress:
             traffic = explain_kernel(atlas, kernel, options, progress)
         yield traffic, kernel, pattern
         return
     with _kernels(atlas, accesses, notes) as kernels:
-        for kernel in _chosen(kernels, wanted, notes):
-            with _progress_bar(kernel.name) as progress:
+        for kernel in chosen_kernels(kernels, wanted, notes):
+            with progress_bar(kernel.name) as progress:
                 traffic = explain_kernel(atlas, kernel, options, progress)
             yield traffic, kernel, kernel
 
@@ -222,7 +222,7 @@ def _kernels(atlas: Atlas, accesses: str, notes: list[str]) -> Iterator[tuple["K
         yield trace.kernels
 
 
-def _chosen(kernels: tuple["Kernel", ...], wanted: str, notes: list[str]) -> list["Kernel"]:
+def chosen_kernels(kernels: tuple["Kernel", ...], wanted: str, notes: list[str]) -> list["Kernel"]:
     if not kernels:
         raise TrafficError(" ".join(["The trace holds no kernel.", *notes]))
     chosen = [kernel for kernel in kernels if wanted.casefold() in kernel.name.casefold()]
@@ -233,7 +233,7 @@ def _chosen(kernels: tuple["Kernel", ...], wanted: str, notes: list[str]) -> lis
 
 
 @contextmanager
-def _progress_bar(name: str) -> Iterator[choices.Progress]:
+def progress_bar(name: str) -> Iterator[choices.Progress]:
     output = console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(bar_width=24), TaskProgressColumn()
     with Progress(*columns, console=output, transient=True, disable=not output.is_terminal) as bar:

@@ -1,19 +1,21 @@
-"""The command `gematlas export`, which writes an atlas in another tool's format."""
+"""The command `gematlas export`, which writes an atlas or a trace in another tool's format."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gematlas.app.cli.options import AtlasArgument
+from gematlas.app.cli.export_trace import export_trace
 from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 from gematlas.app.report.exports import FORMATS
 from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.accel_sim.export.overlay import lay_over
 from gematlas.atlas_data.accel_sim.export.summary import export_summary
+from gematlas.atlas_data.accel_sim.traces.report import FORMAT_NAME as TRACE_FORMAT
 from gematlas.atlas_data.formats import ExportError, existing_files, format_named, stale_warning, write_files
 from gematlas.atlas_data.model.finding import Status
+from gematlas.atlas_data.traces import is_trace
 
 BaseOption = Annotated[
     list[Path] | None,
@@ -24,24 +26,53 @@ BaseOption = Annotated[
 
 
 def export(
-    source: AtlasArgument,
+    source: Annotated[
+        str,
+        typer.Argument(metavar="ATLAS|TRACE", help="An atlas or a trace file, or the name of a bundled one."),
+    ],
     format_name: Annotated[
-        str, typer.Option("--format", "-f", metavar="FORMAT", help=f"One of: {', '.join(FORMATS)}.")
+        str,
+        typer.Option(
+            "--format",
+            "-f",
+            metavar="FORMAT",
+            help=f"One of: {', '.join(FORMATS)}. For a trace: {TRACE_FORMAT}.",
+        ),
     ],
     folder: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to, made if missing.")
     ],
     base: BaseOption = None,
     force: ForceOption = False,
+    kernel: Annotated[
+        str,
+        typer.Option(
+            "--kernel", metavar="TEXT", help="Only the kernels of a trace whose names contain this."
+        ),
+    ] = "",
+    uncompressed: Annotated[
+        bool, typer.Option("--uncompressed", help="Write a trace's kernels as plain text, and not with xz.")
+    ] = False,
 ) -> None:
-    """Write an atlas as a simulator config, a CUDA header, tables or a report."""
+    """Write an atlas as a simulator config, a CUDA header, tables or a report, or a trace for Accel-Sim."""
+    if format_name.lower() == TRACE_FORMAT:
+        if base:
+            raise typer.BadParameter("Only an Accel-Sim config has a base, not a trace.", param_hint="--base")
+        export_trace(source, folder, kernel, not uncompressed, force)
+        return
     try:
         chosen = format_named(format_name)
     except ExportError as error:
-        raise typer.BadParameter(str(error), param_hint="--format") from error
+        raise typer.BadParameter(f"{error} A trace has {TRACE_FORMAT}.", param_hint="--format") from error
+    if kernel or uncompressed:
+        raise typer.BadParameter(f"--kernel and --uncompressed are only for the format {TRACE_FORMAT}.")
     if base and chosen.dialect is None:
         raise typer.BadParameter(
             f"Only an Accel-Sim config has a base, not {chosen.name}.", param_hint="--base"
+        )
+    if is_trace(source):
+        raise ExportError(
+            f"{source} is a trace, and {chosen.name} needs an atlas. A trace has {TRACE_FORMAT}."
         )
     atlas = load(source)
     files, remarks = chosen.files(atlas), []

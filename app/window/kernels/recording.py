@@ -45,11 +45,13 @@ class TraceRequest:
     count: int = 0
     """0 is no limit."""
     atlas: Path | None = None
+    instructions: bool = False
 
     @property
     def arguments(self) -> list[str]:
         options = {"--kernel": self.kernel, "--skip": self.skip, "--count": self.count, "--atlas": self.atlas}
         given = [f"{name}={value}" for name, value in options.items() if value]
+        given += ["--instructions"] * self.instructions
         return ["trace", "-o", str(self.output), "--force", *given, "--", *self.command]
 
 

@@ -44,6 +44,7 @@ class TraceDialog(QDialog):
         self.skip, self.count = NumberBox(), NumberBox()
         self.output = PathField("Trace to write", partial(ask_for_new_file, kinds=TRACE_FILES, suffix=".h5"))
         self.pages = QCheckBox("Record where the pages lie. The current atlas must come from this very card")
+        self.instructions = QCheckBox("Record the instructions too, for Accel-Sim. It takes longer")
         self.run, self.dismiss = primary_button("Trace"), QPushButton("Close")
         self.progress, self.problem = ProgressRow(recording), Label()
         self.log = QPlainTextEdit(readOnly=True, placeholderText="The program's output appears here.")
@@ -82,6 +83,7 @@ class TraceDialog(QDialog):
             "Launches", row(QLabel("Skip"), self.skip, QLabel("and trace at most"), self.count, None)
         )
         fields.addRow("Trace to write", self.output)
+        fields.addRow("", self.instructions)
         fields.addRow("", self.pages)
         column = page_column(self)
         column.addWidget(styled(ABOUT, "note"))
@@ -102,6 +104,7 @@ class TraceDialog(QDialog):
         )
         for widget in (self.command, self.folder, self.kernel, self.skip, self.count, self.output, self.run):
             widget.setEnabled(idle)
+        self.instructions.setEnabled(idle)
         card = current.atlas.card if current and not current.bundled else None
         measured = card is not None and not (card.simulated or card.hypothetical)
         self.pages.setEnabled(idle and measured)
@@ -122,7 +125,9 @@ class TraceDialog(QDialog):
             raise GemAtlasError(f"{output} exists and is not a trace. Name another file.")
         selection = self.kernel.text().strip(), self.skip.value(), self.count.value()
         atlas = current.path if current and self.pages.isChecked() else None
-        return TraceRequest(command, variables, folder, output, *selection, atlas)
+        return TraceRequest(
+            command, variables, folder, output, *selection, atlas, self.instructions.isChecked()
+        )
 
     def _start(self) -> None:
         for box in (self.skip, self.count):

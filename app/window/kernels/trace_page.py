@@ -10,17 +10,17 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QListWidget, QListWidgetItem, QPushButton
 
-from gematlas.app.window.kernels.figures.common import short_name
 from gematlas.app.window.kernels.page import KernelPage
 from gematlas.app.window.kernels.recording import Recording
 from gematlas.app.window.kernels.trace_dialog import TRACE_FILES, TraceDialog
+from gematlas.app.window.kernels.trace_export import TraceExport
 from gematlas.app.window.state.context import WindowContext
 from gematlas.app.window.state.work import Progress, Task
 from gematlas.app.window.widgets.layouts import row, styled
 from gematlas.app.window.widgets.plain import complain, narrow_list, primary_button, tool_tip
 from gematlas.app.window.widgets.progress import ProgressRow
 from gematlas.atlas_data.traces import Trace, bundled_traces, open_trace
-from gematlas.atlas_data.util.text import one_line
+from gematlas.atlas_data.util.text import one_line, short_name
 
 NO_TRACE = (
     "No trace is open. Trace a program on this machine's card, or open a file that “gematlas trace” wrote on "
@@ -57,7 +57,7 @@ class TracePage(KernelPage):
         self.browse.setToolTip("Open a trace file")
         self.traces, self.about = narrow_list("Trace"), styled("", "note")
         self.search = QLineEdit(placeholderText="Search the kernels", clearButtonEnabled=True)
-        self.kernels = QListWidget()
+        self.kernels, self.export = QListWidget(), TraceExport()
         self._lay_out_inputs()
         for name, path in bundled_traces().items():
             self.traces.addItem(f"{name} (bundled)", str(path))
@@ -85,6 +85,7 @@ class TracePage(KernelPage):
         for widget in (self.traces, self.about, self.search):
             self.inputs.addWidget(widget)
         self.inputs.addWidget(self.kernels, 1)
+        self.inputs.addWidget(self.export)
         self.search.hide()
         self.show_progress(ProgressRow(self.recording, hide_when_quiet=True))
         self.show_progress(ProgressRow(self.reading, hide_when_quiet=True))
@@ -143,6 +144,7 @@ class TracePage(KernelPage):
         cut = command[:MAX_COMMAND_CHARACTERS] + "…" * (len(command) > MAX_COMMAND_CHARACTERS)
         self.about.setText(f"{count:,} launch{'es' * (count != 1)} on {trace.card}, from: {cut}")
         self.explain(None)
+        self.export.offer(opened.path, trace)
         self._list_kernels(trace)
         if earlier is not None:
             earlier.file.close()
@@ -170,3 +172,4 @@ class TracePage(KernelPage):
     def _on_kernel(self, index: int) -> None:
         if self.opened is not None and index >= 0:
             self.explain(self.opened.trace.kernels[index])
+            self.export.choose(index)
