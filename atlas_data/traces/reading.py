@@ -35,6 +35,8 @@ class Trace:
     """Sentences on launches that are absent, and on how the program ended if it failed."""
     card_identity: str = ""
     """As in the card's atlas. It is empty if the file does not say."""
+    libraries: tuple[str, ...] = ()
+    """Those that the program had imported, each with its version, as in `triton 3.6.0`."""
 
 
 def bundled_traces() -> dict[str, Path]:
@@ -109,6 +111,7 @@ def _read(file: h5py.File, path: Path) -> Trace:
         tuple(kernels),
         description.texts("notes"),
         description.text("card_identity") if description.has("card_identity") else "",
+        description.texts("libraries") if description.has("libraries") else (),
     )
 
 

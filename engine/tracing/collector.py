@@ -96,6 +96,8 @@ class Collector:
         self.matching = 0
         self.cards: dict[str, str] = {}
         """The name of each card, by its identity."""
+        self.libraries: dict[str, str] = {}
+        """The versions of those that the program has imported."""
         self.wanted_names: dict[str, bool] = {}
         """Whether each kernel matches, by its mangled name."""
         self.recorded: list[Recorded] = []
@@ -191,6 +193,7 @@ class Collector:
     ) -> None:
         allocations = {range(start, start + size): serial for start, size, serial in batch["allocations"]}
         arrays = without_overlap(map(Extent._make, batch["tensors"]), allocations)
+        self.libraries |= {name: version for name, version in batch["libraries"].items() if version}
         reports = batch["launches"]
         launches = [RecordedLaunch(report, code_of(report), arrays, list(allocations)) for report in reports]
         events = EventRecords()

@@ -94,6 +94,7 @@ def record(
                 "card": ", ".join(dict.fromkeys(collector.cards.values())),
                 "card_identity": ", ".join(collector.cards),
                 "command": list(command),
+                "libraries": [f"{name} {version}" for name, version in collector.libraries.items()],
                 "notes": notes,
             }
             writer.close({**about, "gematlas": installed_version()})

@@ -9,14 +9,12 @@ import sys
 
 import library_operators
 import torch
-import triton
 import triton_operators
 
 LABEL_VARIABLE = "GEMATLAS_OPERATOR"
 
 
 def main(names: list[str]) -> None:
-    print(f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}, Triton {triton.__version__}", flush=True)
     for name in names:
         torch.manual_seed(0)
         run = getattr(library_operators if hasattr(library_operators, name) else triton_operators, name)()

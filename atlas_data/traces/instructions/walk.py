@@ -121,16 +121,19 @@ class Walk:
         """Lanes that are not needed yet go along, unless that cuts them off from their own next event."""
         flow, successors = self._flow, self._flow.successors[at]
         others = [
-            (some, [way for way in successors if way in flow.for_lane.to(goal)] or ways)
+            (some, goal, [way for way in successors if way in flow.for_lane.to(goal)] or ways)
             for some, goal in self._next_events(group.lanes & ~lanes)
         ]
         again = self._passed.get(at) == self._event
         self._passed[at] = self._event
         if not again:
-            ways = [way for way in ways if all(way in own for _, own in others)] or ways
+            ways = [way for way in ways if all(way in own for _, _, own in others)] or ways
         chosen = ways if len(ways) == 1 else self._chooser.choose(at, ways, distances, again)
         leaving: dict[int, int] = {}
-        for some, own in others:
+        for some, goal, own in others:
+            if goal == self._instructions[self._event] and not flow.conditional[goal]:
+                # They raise the same event in a later round of a loop, so they must pass it by in this one.
+                own = [way for way in own if flow.for_lane.leads(way, at)] or own
             if chosen[0] not in own:
                 leaving[own[0]] = leaving.get(own[0], 0) | some
         if len(ways) == 1:

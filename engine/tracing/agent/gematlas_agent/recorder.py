@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,7 @@ from .buffers import MAX_LAUNCHES, RecordBuffer, Staging
 from .link import Link
 from .sanitizer import Sanitizer, SanitizerError
 
+_LIBRARIES = ("torch", "triton", "cupy", "numba", "jax")
 LABEL_VARIABLE = "GEMATLAS_OPERATOR"
 """The study's program keeps the name of the operator that it is launching in this environment variable."""
 
@@ -256,6 +258,7 @@ class Recorder:
             records=records,
             wanted_records=buffer.header.count,
             tensors=tensors.extents(),
+            libraries={name: str(getattr(sys.modules.get(name), "__version__", "")) for name in _LIBRARIES},
             allocations=[(start, *rest) for start, rest in list(self._allocations.items())],
         )
         try:
