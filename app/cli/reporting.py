@@ -16,10 +16,12 @@ from gematlas.engine.run.events import Event, Kind
 EventsOption = Annotated[bool, typer.Option("--events", help="Report in JSON lines instead of bars.")]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reporter:
     display: EventLines | ProgressBars
     cancellation: Cancellation
+    output: str
+    """The file that the last event names. A command may set it once it knows."""
 
     def report(self, event: Event) -> None:
         self.display.show(event)
@@ -32,10 +34,11 @@ class Reporter:
 def reporting(events: bool, output: str, bars: type[ProgressBars] = ProgressBars) -> Iterator[Reporter]:
     """Reports the events of a block. The last one is always `done`, `cancelled` or `failed`."""
     with Cancellation() as cancellation, EventLines() if events else bars() as display:
+        reporter = Reporter(display, cancellation, output)
         try:
-            yield Reporter(display, cancellation)
+            yield reporter
         except Cancelled:
-            display.show(Event(Kind.CANCELLED, message=output))
+            display.show(Event(Kind.CANCELLED, message=reporter.output))
             raise typer.Exit(1) from None
         except (GemAtlasError, typer.BadParameter) as error:
             display.show(Event(Kind.FAILED, message=str(error)))
@@ -43,4 +46,4 @@ def reporting(events: bool, output: str, bars: type[ProgressBars] = ProgressBars
         except Exception as error:
             display.show(Event(Kind.FAILED, message=explain(error)))
             raise
-        display.show(Event(Kind.DONE, message=output))
+        display.show(Event(Kind.DONE, message=reporter.output))

@@ -7,9 +7,10 @@ from gematlas.app.cli.terminal import print_json, print_table, say
 from gematlas.app.support.formatting import format_trust, format_value
 from gematlas.atlas_data import Finding, Status, load
 from gematlas.atlas_data.formats.as_json import summary
-from gematlas.atlas_data.model.atlas import BENCH, EDIT, PIPELINES, STUDY
+from gematlas.atlas_data.model.atlas import BENCH, EDIT, PIPELINES, STUDIES
 from gematlas.atlas_data.model.conditions import cautions_of, hypothetical_notice
 from gematlas.atlas_data.study.origin import origin
+from gematlas.atlas_data.study.stored import modes_of
 from gematlas.atlas_data.util.text import one_line
 
 _STYLES = {Status.MEASURED: "green", Status.INFERRED: "cyan", Status.DRIVER: "dim"}
@@ -28,9 +29,9 @@ def show(source: AtlasArgument, as_json: JsonOption = False) -> None:
         say(one_line(hypothetical_notice(atlas)), "yellow")
     for caution in cautions_of(atlas):
         say(one_line(caution), "yellow")
-    if STUDY in atlas.records:
-        say(one_line(origin(atlas)), "yellow" if atlas.is_foreign(STUDY) else "")
-    probes = [name for name in atlas.records if name not in (BENCH, EDIT, PIPELINES, STUDY)]
+    for mode in modes_of(atlas):
+        say(one_line(origin(atlas, mode)), "yellow" if atlas.is_foreign(mode.record) else "")
+    probes = [name for name in atlas.records if name not in (BENCH, EDIT, PIPELINES, *STUDIES)]
     say(one_line(f"Probes: {', '.join(probes) or 'none yet'}") + "\n")
     print_table(
         ("Finding", "Value", "Status", "Trust"),

@@ -5,8 +5,8 @@ from itertools import chain
 from gematlas.atlas_data.accel_sim.export.notes import inert
 from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.store import atlas_files
-from gematlas.atlas_data.study.model import FULL_MODEL, Study
-from gematlas.atlas_data.study.scores import SUBSETS, members, score
+from gematlas.atlas_data.study.model import FULL_MODEL, MODES, Study
+from gematlas.atlas_data.study.scores import members, score, subset_title
 from gematlas.atlas_data.study.stored import read_study
 
 _INTRODUCTION = """\
@@ -21,8 +21,8 @@ _SHOWN_SUBSETS = ("held_out", "tuning", "llm", "traces")
 def without_the_plugin(atlas: Atlas) -> str:
     """Writes the section for NOTES.md. An atlas with no such study quotes a bundled one, and says so."""
     bundled = (atlas_files.load(name) for name in atlas_files.bundled_names())
-    for source in chain([atlas], bundled):
-        study = read_study(source)
+    for source, mode in ((source, mode) for source in chain([atlas], bundled) for mode in MODES):
+        study = read_study(source, mode)
         if study and (rows := _rows(study)):
             caveat = (
                 "" if source is atlas else "No study was made with this atlas, so its own errors may differ. "
@@ -42,9 +42,9 @@ def without_the_plugin(atlas: Atlas) -> str:
 
 def _rows(study: Study) -> list[str]:
     rows = []
-    for subset in _SHOWN_SUBSETS:
+    for subset in filter(study.mode.subsets.__contains__, _SHOWN_SUBSETS):
         scores = [score(study, step, subset) for step in _STEPS]
         if all(each.complete for each in scores):
-            title = f"{len(members(study, subset))} {SUBSETS[subset].title}"
+            title = f"{len(members(study, subset))} {subset_title(study, subset)}"
             rows.append(f"| {title} | {scores[0].mape:.1f}% | {scores[1].mape:.1f}% |")
     return rows

@@ -25,7 +25,9 @@ Default = TypeVar("Default")
 BENCH = "bench"
 PIPELINES = "pipelines"
 STUDY = "study"
-"""A study is the only record that may come from another card than its atlas."""
+TRACED_STUDY = "traced_study"
+STUDIES = (TRACED_STUDY, STUDY)
+"""The studies are the only records that may come from another card than their atlas."""
 EDIT = "edit"
 """The record of a what-if atlas. Its parameters are the edits, and its conditions describe the original."""
 _NEVER_FOUND = (
@@ -34,7 +36,7 @@ _NEVER_FOUND = (
     "const.gcc.per_sm",
 )
 """Keys that code builds from a pattern although no probe gives them."""
-_COMMANDS = {BENCH: "`gematlas bench`", PIPELINES: "`gematlas bench`", STUDY: "`gematlas simulate`"}
+_COMMANDS = dict.fromkeys((BENCH, PIPELINES), "`gematlas bench`") | dict.fromkeys(STUDIES, "`gematlas simulate`")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ class Atlas:
     def is_foreign(self, probe: str) -> bool:
         """Returns whether the record is a study that was made on another card."""
         own = self.card.identity
-        return probe == STUDY and self.records[probe].conditions.get("card_identity", own) != own
+        return probe in STUDIES and self.records[probe].conditions.get("card_identity", own) != own
 
     def title_of(self, probe: str) -> str:
         """Returns the title of the card that a record comes from."""

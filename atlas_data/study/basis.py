@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.atlas import STUDIES, Atlas
 from gematlas.atlas_data.model.bounds import check_atlas
 from gematlas.atlas_data.model.card import Card
 from gematlas.atlas_data.model.finding import Finding, Status
@@ -19,7 +19,7 @@ _RUN_FIELDS = ("probe", "run", "inputs", "parameters", "conditions")
 
 
 def basis_arrays(atlas: Atlas) -> dict[str, Array]:
-    records = [record for name, record in atlas.records.items() if name != STUDY]
+    records = [record for name, record in atlas.records.items() if name not in STUDIES]
     runs = [{name: getattr(record, name) for name in _RUN_FIELDS} for record in records]
     findings = [
         {"probe": record.probe, "key": key, **asdict(finding)}

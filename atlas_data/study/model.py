@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
 
-from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.atlas import STUDY, TRACED_STUDY, Atlas
+from gematlas.atlas_data.study.traffic import Traffic
 
 FULL_MODEL = "constant"
 BASELINE = "baseline"
@@ -28,13 +29,38 @@ MAX_WORKLOADS = 4096
 """This bounds the time that a damaged or crafted atlas can take to score."""
 
 
+@dataclass(frozen=True)
+class Mode:
+    """What the simulator runs in a study. An atlas has a record for each mode."""
+
+    record: str
+    title: str
+    noun: str
+    """What the study calls one of the things that it scores."""
+    steps: tuple[str, ...]
+    """The steps that it has by default."""
+    subsets: tuple[str, ...]
+
+
+PTX = Mode(STUDY, "study", "workload", tuple(STEPS), ("held_out", "tuning", "all", "llm", "traces", "micro"))
+TRACED = Mode(
+    TRACED_STUDY,
+    "traced study",
+    "operator",
+    (BASELINE, FULL_MODEL, "stock", *CONTROLS),
+    ("held_out", "tuning", "all", "tensor_cores", "large"),
+)
+MODES = (TRACED, PTX)
+"""In the order in which they are shown."""
+
+
 class Group(StrEnum):
     LLM = "llm"
     CLASSIC = "classic"
     MICRO = "micro"
     """The model is calibrated on these, so they are never part of a score."""
     TRACE = "trace"
-    """A user's own trace, with the cycles that the user gave."""
+    """A user's own trace, with the cycles that came with it."""
 
 
 class Outcome(StrEnum):
@@ -42,6 +68,8 @@ class Outcome(StrEnum):
     WRONG = "wrong output"
     FAILED = "failed"
     TIMED_OUT = "timed out"
+    REFUSED = "refused"
+    """Only a traced study has this one: a kernel uses something that the simulator cannot express."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +87,16 @@ class Measurement:
     bytes: int = 0
     """The compulsory traffic, or 0 for a trace that came without it."""
     launches: int = 1
+    tensor_cores: bool = False
+    """Only a traced study has this field and the following ones."""
+    summary: str = ""
+    """An operator's library and what it computes."""
+    other_card: str = ""
+    """The card that ran it, if that is not the study's."""
+    traffic: Traffic | None = None
+    """What Nsight Compute counted."""
+    approximations: str = ""
+    """A line for each way in which the simulated trace departs from what the card ran."""
 
     def __post_init__(self) -> None:
         if self.cycles is not None and not _is_count(self.cycles):
@@ -85,12 +123,20 @@ class Run:
     seconds: float = 0.0
     note: str = ""
     """The reason why the run gave no cycles."""
+    traffic: Traffic | None = None
+    """Only a traced study has it."""
 
     def __post_init__(self) -> None:
         if self.step not in STEPS or self.step == BANDWIDTH:
             raise ValueError(f"{self.step} is not a step that is simulated")
         if self.outcome is Outcome.DONE and not _is_count(self.cycles or 0):
             raise ValueError(f"{self.workload} cannot have been simulated in {self.cycles} cycles")
+
+    def inputs_unlike(self, other: "Run") -> str:
+        """Names the inputs in which two runs differ. A digest has a part for each kind."""
+        parts = zip(self.digest.rpartition("-")[::2], other.digest.rpartition("-")[::2], strict=True)
+        names = ("code or data", "simulator, plug-in or configs")
+        return "; ".join(name for name, (ours, theirs) in zip(names, parts, strict=True) if ours != theirs)
 
 
 @dataclass(frozen=True)
@@ -121,6 +167,9 @@ class Study:
     method: str = ""
     """How the card's cycles were measured."""
     made: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    mode: Mode = PTX
+    note: str = ""
+    """The user's sentence on the simulator's build."""
 
     def __post_init__(self) -> None:
         names = {workload.name for workload in self.workloads}
@@ -136,6 +185,17 @@ class Study:
     @property
     def card(self) -> str:
         return f"{self.basis.card.title} ({self.basis.card.identity})"
+
+    @property
+    def build(self) -> str:
+        return f"{self.simulator or 'unknown'}. {self.note}".strip()
+
+    @cached_property
+    def steps(self) -> dict[str, str]:
+        """The title of each step that the mode has by default, or that was simulated."""
+        present = {*self.mode.steps, *(run.step for run in self.runs)}
+        titles = STEPS if self.mode is PTX else {**STEPS, FULL_MODEL: "Whole export"}
+        return {step: title for step, title in titles.items() if step in present}
 
     def run(self, workload: Measurement, step: str) -> Run | None:
         return self._runs.get((workload.name, step))
@@ -159,16 +219,22 @@ class Study:
         predicted = self.predicted(workload, step)
         return 100 * (predicted / workload.cycles - 1) if predicted and workload.cycles else None
 
+    def traffic(self, workload: Measurement, step: str) -> Traffic | None:
+        run = self.run(workload, step)
+        return run.traffic if run and run.outcome is Outcome.DONE else None
+
     def lack(self, workload: Measurement, step: str) -> str:
         """Says why a workload has no error under this step. The text is empty if it has one."""
         if self.error(workload, step) is not None:
             return ""
+        run = self.run(workload, step)
+        if run and run.outcome is not Outcome.DONE:
+            return run.outcome.value
         if workload.cycles is None:
-            return "not timed on the card"
+            return "not timed on the card" if self.mode is PTX else "not counted on the card"
         if step == BANDWIDTH and self.attempted(workload):
             return "no bandwidth measured" if workload.knows_bytes else "bytes not known"
-        run = self.run(workload, step)
-        return run.outcome.value if run else "not simulated"
+        return "not simulated"
 
     @cached_property
     def _runs(self) -> dict[tuple[str, str], Run]:

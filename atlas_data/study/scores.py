@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gematlas.atlas_data.study.model import Group, Measurement, Study
+from gematlas.atlas_data.study.traffic import Quantity
 
 HELD_OUT = "held_out"
 _RESAMPLES = 2000
@@ -18,14 +19,19 @@ _SCORED_GROUPS = (Group.LLM, Group.CLASSIC)
 @dataclass(frozen=True)
 class Subset:
     title: str
+    """It has a place for the noun of the study's mode."""
     holds: Callable[[Measurement], bool]
 
 
 SUBSETS = {
-    HELD_OUT: Subset("held-out workloads", lambda one: one.group in _SCORED_GROUPS and one.held_out),
-    "tuning": Subset("tuning workloads", lambda one: one.group in _SCORED_GROUPS and not one.held_out),
-    "all": Subset("workloads", lambda one: one.group in _SCORED_GROUPS),
+    HELD_OUT: Subset("held-out {}s", lambda one: one.group in _SCORED_GROUPS and one.held_out),
+    "tuning": Subset("tuning {}s", lambda one: one.group in _SCORED_GROUPS and not one.held_out),
+    "all": Subset("{}s", lambda one: one.group in _SCORED_GROUPS),
     "llm": Subset("LLM operators", lambda one: one.group is Group.LLM),
+    "tensor_cores": Subset(
+        "{}s on tensor cores", lambda one: one.group in _SCORED_GROUPS and one.tensor_cores
+    ),
+    "large": Subset("{}s that test L2", lambda one: one.group in _SCORED_GROUPS and one.large),
     "traces": Subset("traces", lambda one: one.group is Group.TRACE),
     "micro": Subset("microbenchmarks", lambda one: one.group is Group.MICRO),
 }
@@ -52,12 +58,16 @@ class Score:
         return self.count > 0 and not self.missing
 
 
+def subset_title(study: Study, subset: str) -> str:
+    return SUBSETS[subset].title.format(study.mode.noun)
+
+
 def members(study: Study, subset: str) -> list[Measurement]:
     return [workload for workload in study.workloads if SUBSETS[subset].holds(workload)]
 
 
 def attempted_subsets(study: Study) -> list[str]:
-    return [subset for subset in SUBSETS if any(map(study.attempted, members(study, subset)))]
+    return [subset for subset in study.mode.subsets if any(map(study.attempted, members(study, subset)))]
 
 
 def score(study: Study, step: str, subset: str) -> Score:
@@ -77,6 +87,23 @@ def score(study: Study, step: str, subset: str) -> Score:
         _correlation(real, predicted),
         _correlation(np.log(real), np.log(predicted)),
     )
+
+
+def traffic_error(study: Study, workload: Measurement, step: str, quantity: Quantity) -> float | None:
+    simulated = study.traffic(workload, step)
+    return quantity.error(simulated, workload.traffic) if simulated and workload.traffic else None
+
+
+def mean_traffic_error(study: Study, step: str, subset: str, quantity: Quantity) -> tuple[float, int] | None:
+    """Returns the mean absolute error, and how many workloads have the quantity on the card.
+
+    The result is None unless all workloads were counted and simulated.
+    """
+    chosen = members(study, subset)
+    if not all(one.traffic and study.traffic(one, step) for one in chosen):
+        return None
+    errors = [error for one in chosen if (error := traffic_error(study, one, step, quantity)) is not None]
+    return (float(np.abs(errors).mean()), len(errors)) if errors else None
 
 
 def gain(study: Study, step: str, other: str, subset: str) -> tuple[float, tuple[float, float] | None] | None:

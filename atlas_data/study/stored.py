@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.atlas import Atlas
 from gematlas.atlas_data.model.record import Record, Scalar
 from gematlas.atlas_data.study.basis import basis_arrays, read_basis
 from gematlas.atlas_data.study.findings import study_findings
 from gematlas.atlas_data.study.model import (
     MAX_WORKLOADS,
+    MODES,
+    PTX,
     STEPS,
     Bandwidth,
     Group,
     Measurement,
+    Mode,
     Outcome,
     Run,
     Study,
 )
 from gematlas.atlas_data.study.tables import score_maps, workload_maps
+from gematlas.atlas_data.study.traffic import Traffic
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.errors import AtlasError
 from gematlas.atlas_data.util.version import installed_version
@@ -47,6 +51,28 @@ _RUN: Columns = {
     "seconds": (float, "s", "How long the simulator took."),
     "note": (str, "", "Why it is not done."),
 }
+_TRAFFIC: Columns = {
+    "dram_read_bytes": (float, "B", "The bytes read from DRAM; NaN if unknown."),
+    "l1_hit_sectors": (float, "", "The sectors of loads that hit in L1."),
+    "l1_miss_sectors": (float, "", "The sectors of loads that missed or bypassed L1."),
+    "l2_read_sectors": (float, "", "The sectors that SMs read from L2."),
+}
+_TRACED_WORKLOAD: Columns = {
+    **_WORKLOAD,
+    "name": (str, "", "The operators."),
+    "cycles": (float, "cycles", "Nsight Compute's cycles, summed over its kernels; NaN without counters."),
+    "large": (bool, "", "Whether its working set tests L2's capacity or copies."),
+    "tensor_cores": (bool, "", "Whether it uses tensor cores."),
+    "summary": (str, "", "Its library and what it computes."),
+    "other_card": (str, "", "The card that ran it, if that is not the study's."),
+    "approximations": (str, "", "A line for each way in which its trace departs from what the card ran."),
+    **_TRAFFIC,
+}
+_TRACED_RUN: Columns = {
+    **_RUN,
+    "outcome": (str, "", "done, refused, failed or timed out."),
+    **_TRAFFIC,
+}
 _KINDS = {str: "U", float: "f", bool: "b", int: "iu"}
 
 
@@ -59,43 +85,63 @@ def study_record(study: Study) -> Record:
         "started": study.made,
         "gematlas": installed_version(),
     }
+    if study.note:
+        conditions["note"] = study.note
     if study.bandwidth:
         conditions |= vars(study.bandwidth)
+    workload_columns, run_columns = _columns(study.mode)
     evidence = {
-        **_table("workload", _WORKLOAD, study.workloads),
-        **_table("run", _RUN, study.runs),
+        **_table("workload", workload_columns, study.workloads),
+        **_table("run", run_columns, study.runs),
         **basis_arrays(study.basis),
     }
     maps = score_maps(study) | workload_maps(study)
-    return Record(STUDY, study_findings(study), evidence, maps, conditions=conditions)
+    return Record(study.mode.record, study_findings(study), evidence, maps, conditions=conditions)
 
 
-def read_study(atlas: Atlas) -> Study | None:
-    if STUDY not in atlas.records:
+def modes_of(atlas: Atlas) -> list[Mode]:
+    """Returns the modes of which the atlas has a study."""
+    return [mode for mode in MODES if mode.record in atlas.records]
+
+
+def read_study(atlas: Atlas, mode: Mode = PTX) -> Study | None:
+    if mode.record not in atlas.records:
         return None
-    arrays, conditions = atlas.records[STUDY].evidence, atlas.records[STUDY].conditions
+    arrays, conditions = atlas.records[mode.record].evidence, atlas.records[mode.record].conditions
+    workload_columns, run_columns = _columns(mode)
     try:
         workloads = [
             Measurement(**{**row, "group": Group(row["group"])})
-            for row in _rows("workload", _WORKLOAD, arrays)
+            for row in _rows("workload", workload_columns, arrays)
         ]
-        runs = [Run(**{**row, "outcome": Outcome(row["outcome"])}) for row in _rows("run", _RUN, arrays)]
+        runs = [
+            Run(**{**row, "outcome": Outcome(row["outcome"])}) for row in _rows("run", run_columns, arrays)
+        ]
         bandwidth = None
         if "launch_cycles" in conditions:
             bandwidth = Bandwidth(float(conditions["launch_cycles"]), float(conditions["bytes_per_cycle"]))
         simulator, method, made = (str(conditions[name]) for name in ("simulator", "method", "started"))
-        return Study(read_basis(arrays), workloads, runs, simulator, bandwidth, method, made)
+        note = str(conditions.get("note", ""))
+        return Study(read_basis(arrays), workloads, runs, simulator, bandwidth, method, made, mode, note)
     except KeyError as error:
-        raise AtlasError(f"The study in this atlas is damaged: it lacks {error}.") from error
+        raise AtlasError(f"The {mode.title} in this atlas is damaged: it lacks {error}.") from error
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise AtlasError(f"The study in this atlas is damaged: {error}.") from error
+        raise AtlasError(f"The {mode.title} in this atlas is damaged: {error}.") from error
+
+
+def _columns(mode: Mode) -> tuple[Columns, Columns]:
+    return (_WORKLOAD, _RUN) if mode is PTX else (_TRACED_WORKLOAD, _TRACED_RUN)
 
 
 def _table(axis: str, columns: Columns, rows: Sequence[Any]) -> dict[str, Array]:
     return {
-        f"{axis}_{name}": Array(np.array([getattr(row, name) for row in rows], kind), (axis,), unit, meaning)
+        f"{axis}_{name}": Array(np.array([_cell(row, name) for row in rows], kind), (axis,), unit, meaning)
         for name, (kind, unit, meaning) in columns.items()
     }
+
+
+def _cell(row: Measurement | Run, name: str) -> Any:
+    return row.traffic and getattr(row.traffic, name) if name in _TRAFFIC else getattr(row, name)
 
 
 def _rows(axis: str, columns: Columns, arrays: Mapping[str, Array]) -> Iterator[dict[str, Any]]:
@@ -111,4 +157,6 @@ def _rows(axis: str, columns: Columns, arrays: Mapping[str, Array]) -> Iterator[
         raise ValueError(f"its {axis} arrays differ in length")
     for cells in zip(*values, strict=True):
         row = dict(zip(columns, cells, strict=True))
+        counts = [row.pop(name, math.nan) for name in _TRAFFIC]
+        row["traffic"] = None if any(map(math.isnan, counts)) else Traffic(*counts)
         yield {**row, "cycles": None if math.isnan(row["cycles"]) else row["cycles"]}

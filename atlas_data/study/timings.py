@@ -15,6 +15,7 @@ class Timing:
     spread: float
     """One standard deviation of the samples."""
     samples: int
+    """It is 0 in the atlas inside a study, which keeps the digests but not the samples."""
     digest: str
     """The digest that the workload had when it was timed."""
     counted: float | None = None
@@ -26,12 +27,12 @@ def timings(atlas: Atlas) -> dict[str, Timing]:
     if RECORD not in atlas.records:
         return {}
     record, found = atlas.records[RECORD], {}
-    for name, samples in record.evidence.items():
+    for name in dict.fromkeys([*record.evidence, *record.parameters]):
         if atlas.knows(key := WORKLOAD_CYCLES(name)):
             found[name] = Timing(
                 float(record.findings[key].value),
                 record.findings[key].uncertainty or 0.0,
-                len(samples.data),
+                len(record.evidence[name].data) if name in record.evidence else 0,
                 str(record.parameters.get(name, "")),
                 atlas.value_or(WORKLOAD_COUNTED(name), None),
             )

@@ -29,6 +29,10 @@ class RunError(SimulatorError):
 class TimeLimitError(RunError):
     """The simulator was still running at its time limit."""
 
+    @staticmethod
+    def after(seconds: float, log: str) -> "TimeLimitError":
+        return TimeLimitError(f"The simulator did not end within {seconds:.0f} s.", log)
+
 
 @dataclass(frozen=True)
 class Log:
@@ -78,7 +82,10 @@ class Simulation:
 
     def run_traces(self, listing: Path, folder: Path, kernels: int = 1) -> Log:
         """Runs a kernelslist.g in `folder`, and expects at least this many kernels to end."""
-        command = [str(self.installation.executable), "-trace", str(listing.resolve())]
+        # The simulator gives a trace's path to a shell unquoted, so it gets a plain one through a link.
+        (link := folder / "traces").unlink(missing_ok=True)
+        link.symlink_to(listing.parent.resolve())
+        command = [str(self.installation.executable), "-trace", f"{link.name}/{listing.name}"]
         for name in ("gpgpusim.config", "trace.config"):
             command += ["-config", str(self.export.resolve() / name)]
         return self.run_command(command, folder, kernels)
@@ -87,7 +94,7 @@ class Simulation:
         ended = run_guarded(command, folder, self.environment(), self.seconds, self.stop)
         log, whole = Log(ended.output), ended.output + ended.errors
         if ended.status is None:
-            raise TimeLimitError(f"The simulator did not end within {self.seconds:.0f} s.", whole)
+            raise TimeLimitError.after(self.seconds, whole)
         # The simulator can give up with status 0, and the loader only warns of a plug-in that it cannot load.
         if ended.status or len(log.cycles) < kernels:
             said = ended.errors if ended.status and ended.errors else ended.output

@@ -32,7 +32,7 @@ def group_colour(theme: Theme, group: Group) -> str:
 
 
 def subset_title(subset: str) -> str:
-    return "all workloads" if subset == "all" else SUBSETS[subset].title
+    return "all workloads" if subset == "all" else SUBSETS[subset].title.format("workload")
 
 
 def plot_cycles(figure: Figure, study: Study, step: str, workloads: Sequence[Measurement]) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gematlas.atlas_data.accel_sim.export import bench_costs
 from gematlas.atlas_data.model import schema
-from gematlas.atlas_data.model.atlas import BENCH, EDIT, STUDY, Atlas
+from gematlas.atlas_data.model.atlas import BENCH, EDIT, STUDIES, Atlas
 from gematlas.atlas_data.model.finding import Finding, Status
 from gematlas.atlas_data.model.record import Record, Scalar
 from gematlas.atlas_data.model.schema import Key, MapKey
@@ -38,7 +38,7 @@ class Draft:
     def __init__(self, original: Atlas, edits: Mapping[str, Edit]) -> None:
         self.original, self.edits, self.card = original, edits, original.card
         kept = [r for name, r in original.records.items() if original.is_current(name)]
-        self._records = {record.probe: record for record in kept if record.probe not in (EDIT, STUDY)}
+        self._records = {record.probe: record for record in kept if record.probe not in (EDIT, *STUDIES)}
         self._findings = {name: dict(record.findings) for name, record in self._records.items()}
         self._maps = {name: dict(record.maps) for name, record in self._records.items()}
         self._changed: set[str] = set()

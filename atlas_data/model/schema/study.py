@@ -1,6 +1,15 @@
 """Workload timings on the card, and the simulator's accuracy against them."""
 
-from gematlas.atlas_data.model.schema.domains import CURVE, MAX_MAP_ELEMENTS, TEXT, Domain, Kind, real, texts
+from gematlas.atlas_data.model.schema.domains import (
+    CURVE,
+    MAX_MAP_ELEMENTS,
+    TEXT,
+    Domain,
+    Kind,
+    real,
+    reals,
+    texts,
+)
 from gematlas.atlas_data.model.schema.keys import Group, Section
 
 _SUBSETS = {
@@ -44,6 +53,104 @@ WORKLOAD_COUNTED = _bench.family(
     workload=".+",
 )
 
+TRACED_MAIN_SUBSETS = {
+    "held_out": "held-out operators",
+    "tuning": "tuning operators",
+    "all": "all operators",
+}
+_TRACED_SUBSETS = {
+    **TRACED_MAIN_SUBSETS,
+    "tensor_cores": "operators on tensor cores",
+    "large": "operators that test L2",
+}
+
+_traced = Section("traced_study", Group.SIMULATION)
+TRACED_CARD = _traced.key(
+    "simulation.traced.card",
+    TEXT,
+    "",
+    "Card of the traced study",
+    "The card that the simulator was configured from, for the study on instruction traces.",
+)
+TRACED_SIMULATOR = _traced.key(
+    "simulation.traced.simulator",
+    TEXT,
+    "",
+    "Simulator version of the traced study",
+    "The version that the simulator reported.",
+)
+TRACED_MAPE = _traced.family(
+    "simulation.traced.mape.{subset}",
+    real(),
+    "%",
+    "Traced error on {subset}",
+    "The mean absolute error of the cycles simulated from instruction traces, with the whole export and its "
+    "plug-in, against Nsight Compute's.",
+    subset=_TRACED_SUBSETS,
+)
+TRACED_MAPE_INTERVAL = _traced.family(
+    "simulation.traced.mape_interval.{subset}",
+    reals(2),
+    "%",
+    "Interval of the traced error on {subset}",
+    "The two ends of that error's 95% bootstrap interval.",
+    subset=_TRACED_SUBSETS,
+)
+TRACED_CORRELATION = _traced.family(
+    "simulation.traced.correlation.{subset}",
+    real(),
+    "",
+    "Traced correlation on {subset}",
+    "Pearson's correlation of the simulated cycles and Nsight Compute's.",
+    subset=_TRACED_SUBSETS,
+)
+TRACED_STEP_MAPE = _traced.family(
+    "simulation.traced.{step}.mape.held_out",
+    real(),
+    "%",
+    "Traced held-out error of the {step} model",
+    "The mean absolute error on the held-out operators for one step or control of the traced study.",
+    step="[a-z0-9_]+",
+)
+TRACED_GAIN = _traced.key(
+    "simulation.traced.gain.held_out",
+    real(),
+    "%",
+    "Traced error removed by the whole export",
+    "How far the whole export's held-out error lies below the baseline's, as a share of the latter.",
+)
+TRACED_GAIN_INTERVAL = _traced.key(
+    "simulation.traced.gain_interval.held_out",
+    reals(2),
+    "%",
+    "Interval of the traced error removed",
+    "The two ends of that share's 95% bootstrap interval.",
+)
+TRACED_MEDIAN_CYCLES = _traced.family(
+    "simulation.traced.median_cycles.{subset}",
+    real(),
+    "cycles",
+    "Median run time of {subset}",
+    "The median of the cycles that Nsight Compute counted.",
+    subset=TRACED_MAIN_SUBSETS,
+)
+TRACED_TRAFFIC_ERRORS = {
+    name: _traced.family(
+        f"simulation.traced.{name}_error.{{subset}}",
+        real(),
+        unit,
+        f"Error of {title} on {{subset}}",
+        f"The mean absolute error of {title} with the whole export, against Nsight Compute's counters.",
+        subset=TRACED_MAIN_SUBSETS,
+    )
+    for name, title, unit in (
+        ("dram_read", "DRAM reads", "%"),
+        ("l2_read", "L2 reads", "%"),
+        ("l1_hit_rate", "the L1 hit rate", "points"),
+        ("l2_hit_rate", "the L2 hit rate", "points"),
+    )
+}
+
 _study = Section("study", Group.SIMULATION)
 SIMULATION_CARD = _study.key(
     "simulation.card",
@@ -85,20 +192,13 @@ SIMULATION_IN_GRAPH_MAPE = _study.key(
     "Simulation error at a graph's launch cost",
     "The held-out error when what a CUDA graph saves on each launch is subtracted from both sides.",
 )
-SIMULATION_TRACED_MAPE = _study.key(
-    "simulation.traced.mape.held_out",
-    real(),
-    "%",
-    "Simulation error from traces",
-    "The held-out error when the simulator runs recorded instruction traces.",
-)
 SIMULATION_STEP_MAPE = _study.family(
     "simulation.{step}.mape.held_out",
     real(),
     "%",
     "Held-out error of the {step} model",
     "The mean absolute error on the held-out workloads for one step or control of the study.",
-    step="[a-z0-9_]+",
+    step=r"(?!traced\.)[a-z0-9_]+",
 )
 
 SCORE_STEP = _study.map("step", _NAMES, "score", "", "Step", "The step or control.")

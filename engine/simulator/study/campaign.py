@@ -1,29 +1,34 @@
 """Simulates workloads and traces under each step, and stores their results as a study."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from gematlas.atlas_data.accel_sim.export import steps
 from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
 from gematlas.atlas_data.model.atlas import Atlas
-from gematlas.atlas_data.model.schema import WORKLOAD_CYCLES
 from gematlas.atlas_data.store import atlas_files
-from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, Group, Measurement, Outcome, Run, Study
+from gematlas.atlas_data.study.model import (
+    BASELINE,
+    FULL_MODEL,
+    TRACED,
+    Measurement,
+    Mode,
+    Outcome,
+    Run,
+    Study,
+)
 from gematlas.atlas_data.study.stored import read_study, study_record
-from gematlas.atlas_data.study.timings import timings
 from gematlas.atlas_data.util.units import MIB
 from gematlas.engine.run.events import Event, Kind
 from gematlas.engine.simulator.installation import SimulatorError
 from gematlas.engine.simulator.study.jobs import Change, Job, Result
-from gematlas.engine.simulator.study.selection import Timed
-from gematlas.engine.simulator.study.subjects import Subject, TraceSubject, WorkloadSubject, measured
+from gematlas.engine.simulator.study.subjects import Subject, TraceSubject, WorkloadSubject
 from gematlas.engine.simulator.study.tools import Tools
-from gematlas.engine.workloads.catalogue import WORKLOADS
 
 Workers = Callable[[Sequence[Job]], Generator[list[Change], None, None]]
 
@@ -37,9 +42,26 @@ class _Model(NamedTuple):
     digest: str
 
 
+class Source(Protocol):
+    """Where a campaign's subjects and the card's cycles come from."""
+
+    mode: ClassVar[Mode]
+    atlas: Atlas
+
+    @property
+    def method(self) -> str:
+        """How the card's cycles were measured."""
+
+    def subject(self, name: str) -> Subject | str:
+        """Returns the subject ready for simulating, or the reason why there is none."""
+
+    def scored(self, simulated: Collection[str]) -> list[Measurement]:
+        """Lists all that a complete study covers."""
+
+
 @dataclass
 class Campaign:
-    timed: Timed
+    source: Source
     tools: Tools
     folder: Path
     path: Path | None
@@ -47,13 +69,19 @@ class Campaign:
     report: Callable[[Event], None]
     """Receives the events. It may raise an exception to cancel, and so may `meanwhile`."""
     meanwhile: Callable[[], None] = lambda: None
+    note: str = ""
+    """The user's sentence on the simulator's build. Without one, the stored study keeps its own."""
     _subjects: dict[str, Subject] = field(default_factory=dict)
     _models: dict[str, _Model] = field(default_factory=dict)
     _results: dict[tuple[str, str], Result] = field(default_factory=dict)
 
     @property
     def _atlas(self) -> Atlas:
-        return self.timed.atlas
+        return self.source.atlas
+
+    @property
+    def _is_traced(self) -> bool:
+        return self.source.mode is TRACED
 
     def plan(self, subjects: Sequence[Subject], chosen_steps: Iterable[str], seconds: float) -> list[Job]:
         """Lists the jobs.
@@ -73,14 +101,14 @@ class Campaign:
                 seconds,
             )
             for step in order
-            for each in sorted(subjects, key=lambda subject: -subject.measurement.bytes)
+            for each in sorted(subjects, key=lambda subject: -subject.work)
         ]
 
     def outdated(self) -> list[Run]:
         """Returns the stored study's finished runs that had other inputs, and so cannot be mixed with new
         ones.
         """
-        earlier = self._stored() if self.path else None
+        earlier = self._stored()
         runs = earlier.runs if earlier else []
         return [run for run in runs if run.outcome is Outcome.DONE and not self._is_current(run)]
 
@@ -144,7 +172,7 @@ class Campaign:
 
     def _report_progress(self, jobs: Sequence[Job]) -> None:
         ended = [job for job in jobs if job.key in self._results]
-        work, whole = (sum(MIB + job.subject.measurement.bytes for job in some) for some in (ended, jobs))
+        work, whole = (sum(MIB + job.subject.work for job in some) for some in (ended, jobs))
         self.report(Event(Kind.PROGRESS, message=f"{len(ended)} of {len(jobs)} runs", fraction=work / whole))
 
     def _store(self) -> Study:
@@ -164,25 +192,21 @@ class Campaign:
         versions = [result.simulator for result in self._results.values() if result.simulator]
         simulator = versions[0] if versions else earlier.simulator if earlier else ""
         workloads = self._measurements({name for name, _ in runs}, earlier)
-        timed = next(iter(timings(self._atlas)), None)
-        method = self._atlas.findings[WORKLOAD_CYCLES(timed)].method if timed else ""
+        keeps_earlier = earlier is not None and any(map(self._is_current, earlier.runs))
         return Study(
             self._atlas,
             workloads,
             list(runs.values()),
             simulator,
-            steps.bandwidth_control(self._atlas),
-            method,
+            steps.bandwidth_control(self._atlas, counted=self._is_traced),
+            self.source.method,
+            mode=self.source.mode,
+            note=self.note or (earlier.note if earlier and keeps_earlier else ""),
         )
 
     def _measurements(self, simulated: set[str], earlier: Study | None) -> list[Measurement]:
         """Lists every scored workload, simulated or not, so that a partial study shows as incomplete."""
-        cycles = timings(self._atlas)
-        found = {
-            name: measured(workload, cycles.get(name))
-            for name, workload in WORKLOADS.items()
-            if name in simulated or Group(workload.group) is not Group.MICRO
-        }
+        found = {one.name: one for one in self.source.scored(simulated)}
         found |= {one.name: one for one in (earlier.workloads if earlier else ()) if one.name in simulated}
         for name in (*simulated, *self._subjects):
             if subject := self._subject(name):
@@ -191,7 +215,7 @@ class Campaign:
 
     def _stored(self) -> Study | None:
         """Reads the stored study again, since another campaign may be adding to the same file."""
-        return read_study(atlas_files.load(self.path) if self.path else self._atlas)
+        return read_study(atlas_files.load(self.path), self.source.mode) if self.path else None
 
     def _is_current(self, run: Run) -> bool:
         if not run.digest.endswith(self._model(run.step).digest):
@@ -202,12 +226,12 @@ class Campaign:
         return run.digest.startswith(TraceSubject.MARK)
 
     def _subject(self, name: str) -> Subject | None:
-        subject = self._subjects.get(name) or self.timed.subject(name)
+        subject = self._subjects.get(name) or self.source.subject(name)
         return None if isinstance(subject, str) else subject
 
     def _model(self, step: str) -> _Model:
         if step not in self._models:
-            files = steps.step_files(self._atlas, step)
+            files = steps.step_files(self._atlas, step, counted=self._is_traced)
             self._models[step] = _Model(files, self.tools.model_digest(files))
         return self._models[step]
 

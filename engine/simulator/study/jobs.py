@@ -11,15 +11,20 @@ from typing import NamedTuple
 
 from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
 from gematlas.atlas_data.study.model import Outcome, Run
+from gematlas.atlas_data.study.traffic import Traffic
 from gematlas.atlas_data.util.files import replace_file
 from gematlas.atlas_data.util.locks import LockFile
 from gematlas.engine.simulator.installation import SimulatorError
 from gematlas.engine.simulator.processes import StoppedError, scratch_folder
 from gematlas.engine.simulator.running import RunError, Simulation, TimeLimitError
-from gematlas.engine.simulator.study.subjects import Subject, WrongRunError
+from gematlas.engine.simulator.study.subjects import RefusedRunError, Subject, WrongRunError
 from gematlas.engine.simulator.study.tools import Tools
 
-_OUTCOMES = {TimeLimitError: Outcome.TIMED_OUT, WrongRunError: Outcome.WRONG}
+_OUTCOMES = {
+    TimeLimitError: Outcome.TIMED_OUT,
+    WrongRunError: Outcome.WRONG,
+    RefusedRunError: Outcome.REFUSED,
+}
 
 
 class Result(NamedTuple):
@@ -58,7 +63,10 @@ class Job:
         """Returns the saved result, unless it is missing or damaged, or timed out under a shorter limit."""
         try:
             stored = json.loads(self._file.read_bytes())
-            result = Result(Run(**stored["run"] | {"outcome": Outcome(stored["run"]["outcome"])}))
+            outcome, counts = Outcome(stored["run"]["outcome"]), stored["run"].get("traffic")
+            result = Result(
+                Run(**stored["run"] | {"outcome": outcome, "traffic": counts and Traffic(**counts)})
+            )
             if result.run.outcome is Outcome.TIMED_OUT and stored["limit"] < self.seconds:
                 return None
             return self.adopt(result._replace(simulator=str(stored["simulator"])))
@@ -71,8 +79,9 @@ class Job:
         return result._replace(run=run)
 
     def describe(self, run: Run) -> str:
-        if run.cycles and (real := self.subject.measurement.cycles):
-            return f"{run.cycles:,.0f} cycles, {run.cycles / real - 1:+.1%}"
+        if run.cycles:
+            real = self.subject.measurement.cycles
+            return f"{run.cycles:,.0f} cycles" + (f", {run.cycles / real - 1:+.1%}" if real else "")
         return f"{run.outcome}: {run.note}" + (f"\nIts log is {self.log}" if self.log.is_file() else "")
 
     def forget(self) -> None:
@@ -107,16 +116,18 @@ class Job:
                 (folder / name).write_text(text, "utf-8")
             simulation = Simulation(self.tools.installation, folder, plugin, seconds=self.seconds, stop=stop)
             try:
-                log = self.subject.run(simulation, self.tools.host)
+                log, traffic = self.subject.run(simulation, self.tools.host)
             except RunError as error:
                 outcome = _OUTCOMES.get(type(error), Outcome.FAILED)
                 return self.failure(str(error), outcome, _since(start)), error.log
-        return Result(Run(*self.key, Outcome.DONE, sum(log.cycles), self.digest, _since(start))), log.text
+        run = Run(*self.key, Outcome.DONE, sum(log.cycles), self.digest, _since(start), traffic=traffic)
+        return Result(run), log.text
 
     def _save(self, result: Result, log: str) -> Result:
         version = re.search(r"GPGPU-Sim Simulator Version[^*\n]*", log)
         result = result._replace(simulator=" ".join(version[0].split()) if version else "")
-        replace_file(self.log, log.encode())
+        if result.run.outcome is not Outcome.REFUSED:
+            replace_file(self.log, log.encode())
         stored = {"run": asdict(result.run), "simulator": result.simulator, "limit": self.seconds}
         replace_file(self._file, json.dumps(stored).encode())
         return result

@@ -10,7 +10,8 @@ from gematlas.atlas_data.util.errors import GemAtlasError
 from gematlas.atlas_data.util.text import as_typed, typed_path
 from gematlas.atlas_data.util.text_files import read_text
 from gematlas.atlas_data.util.typed_numbers import parse_real, parse_size
-from gematlas.engine.simulator.study.subjects import TraceSubject, digest_of
+from gematlas.engine.simulator.study.digests import digest_of
+from gematlas.engine.simulator.study.subjects import TraceSubject
 from gematlas.engine.workloads.catalogue import WORKLOADS
 
 _COLUMNS = ("name", "trace", "cycles", "bytes")

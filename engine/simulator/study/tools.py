@@ -13,7 +13,7 @@ from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE
 from gematlas.engine.simulator.installation import Installation
 from gematlas.engine.simulator.plugin import PLUGIN_FILE, compile_plugin
 from gematlas.engine.simulator.study import host
-from gematlas.engine.simulator.study.subjects import digest_of
+from gematlas.engine.simulator.study.digests import digest_of
 
 
 @dataclass(frozen=True)
