@@ -4,10 +4,18 @@ from collections.abc import Sequence
 
 from gematlas.app.cli.terminal import print_table, say
 from gematlas.app.support.formatting import NO_VALUE
-from gematlas.atlas_data.study.model import BANDWIDTH, FULL_MODEL, TRACED, Group, Measurement, Outcome, Study
+from gematlas.atlas_data.study.model import (
+    APPROXIMATE,
+    BANDWIDTH,
+    FULL_MODEL,
+    TRACED,
+    Group,
+    Measurement,
+    Outcome,
+    Study,
+    approximations_of,
+)
 from gematlas.atlas_data.study.traffic import QUANTITIES
-
-_APPROXIMATE = " ~"
 
 
 def print_results(study: Study, workloads: Sequence[Measurement], simulated: Sequence[str]) -> None:
@@ -84,12 +92,8 @@ def _print_traffic(study: Study, workloads: Sequence[Measurement], step: str, he
 
 
 def _print_limits(study: Study, workloads: Sequence[Measurement], step: str) -> None:
-    affected: dict[str, list[str]] = {}
-    for one in workloads:
-        for sentence in one.approximations.splitlines():
-            affected.setdefault(sentence, []).append(one.name)
-    if affected:
-        say(f"\nResults marked{_APPROXIMATE} are approximate:", "yellow")
+    if affected := approximations_of(workloads):
+        say(f"\nResults marked {APPROXIMATE} are approximate:", "yellow")
     for sentence, names in affected.items():
         say(f"  {'All' if len(names) == len(workloads) > 1 else ', '.join(names)}: {sentence}")
     for one in workloads:
@@ -98,7 +102,7 @@ def _print_limits(study: Study, workloads: Sequence[Measurement], step: str) -> 
 
 
 def _name(workload: Measurement) -> str:
-    return workload.name + _APPROXIMATE * bool(workload.approximations)
+    return workload.name + f" {APPROXIMATE}" * bool(workload.approximations)
 
 
 def _number(cycles: float | None) -> str:

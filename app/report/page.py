@@ -14,6 +14,7 @@ from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.conditions import cautions_of, hypothetical_notice
 from gematlas.atlas_data.model.hash_equations import equations_of
 from gematlas.atlas_data.study.origin import origin
+from gematlas.atlas_data.study.stored import modes_of
 from gematlas.atlas_data.util.text import one_line
 from gematlas.atlas_data.util.version import installed_version
 
@@ -50,7 +51,14 @@ _AT_A_GLANCE: dict[str, dict[str, str]] = {
         schema.DRAM_LATENCY_NEAR: "DRAM, near",
         schema.DRAM_LATENCY_FAR: "DRAM, far",
     },
-    "Error in the simulator": {
+    "Simulator's error on traced operators": {
+        schema.TRACED_MAPE("held_out"): "Held out",
+        schema.TRACED_STEP_MAPE("baseline", "held_out"): "Held out, baseline",
+        schema.TRACED_STEP_MAPE("bandwidth", "held_out"): "Held out, bytes over bandwidth",
+        schema.TRACED_MAPE("all"): "All operators",
+        schema.TRACED_TRAFFIC_ERRORS["dram_read"]("all"): "DRAM reads",
+    },
+    "Simulator's error in PTX mode": {
         schema.SIMULATION_MAPE("held_out"): "Held out",
         schema.SIMULATION_STEP_MAPE("baseline"): "Held out, baseline",
         schema.SIMULATION_STEP_MAPE("bandwidth"): "Held out, bytes over bandwidth",
@@ -96,7 +104,7 @@ def report(atlas: Atlas, pictures: Pictures) -> str:
         notation=NOTATION,
         version=installed_version(),
         glance=_glance(atlas),
-        study=origin(atlas),
+        study=" ".join(origin(atlas, mode) for mode in modes_of(atlas)),
         pictures=pictures,
         size=SIZE,
         equations=_equations(atlas),

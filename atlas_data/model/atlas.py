@@ -36,7 +36,9 @@ _NEVER_FOUND = (
     "const.gcc.per_sm",
 )
 """Keys that code builds from a pattern although no probe gives them."""
-_COMMANDS = dict.fromkeys((BENCH, PIPELINES), "`gematlas bench`") | dict.fromkeys(STUDIES, "`gematlas simulate`")
+_COMMANDS = dict.fromkeys((BENCH, PIPELINES), "`gematlas bench`") | dict.fromkeys(
+    STUDIES, "`gematlas simulate`"
+)
 
 
 @dataclass(frozen=True, eq=False)

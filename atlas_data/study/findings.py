@@ -2,7 +2,6 @@
 
 from collections import Counter
 from statistics import median
-from typing import Any
 
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.model.finding import Finding, inconclusive, measured
@@ -36,7 +35,8 @@ def _ptx_findings(study: Study, scores: dict[str, Score]) -> dict[str, Finding]:
     for subset, scored in scores.items():
         found[schema.SIMULATION_CORRELATION(subset)] = _correlation(study, scored, subset)
     if HELD_OUT in scores:
-        found |= _other_steps(study, schema.SIMULATION_STEP_MAPE)
+        for step in _other_steps(study):
+            found[schema.SIMULATION_STEP_MAPE(key_of(step))] = _mape(study, step, HELD_OUT)
         found[schema.SIMULATION_GAIN] = _gain(study)
         if study.basis.knows(schema.LAUNCH_IN_STREAM, schema.LAUNCH_IN_GRAPH):
             found[schema.SIMULATION_IN_GRAPH_MAPE] = _in_graph(study)
@@ -52,8 +52,10 @@ def _traced_findings(study: Study, scores: dict[str, Score]) -> dict[str, Findin
             found[schema.TRACED_MAPE_INTERVAL(subset)] = _interval(study, scored.interval)
     for subset, scored in scores.items():
         found[schema.TRACED_CORRELATION(subset)] = _correlation(study, scored, subset)
+    for subset in filter(schema.TRACED_MAIN_SUBSETS.__contains__, scores):
+        for step in _other_steps(study):
+            found[schema.TRACED_STEP_MAPE(key_of(step), subset)] = _mape(study, step, subset)
     if HELD_OUT in scores:
-        found |= _other_steps(study, schema.TRACED_STEP_MAPE)
         found[schema.TRACED_GAIN] = _gain(study)
         if (gained := gain(study, FULL_MODEL, BASELINE, HELD_OUT)) and gained[1]:
             found[schema.TRACED_GAIN_INTERVAL] = _interval(study, gained[1])
@@ -80,8 +82,8 @@ def _provenance(study: Study, card: str, simulator: str) -> dict[str, Finding]:
     }
 
 
-def _other_steps(study: Study, key: schema.Family[Any]) -> dict[str, Finding]:
-    return {key(key_of(step)): _mape(study, step, HELD_OUT) for step in study.steps if step != FULL_MODEL}
+def _other_steps(study: Study) -> list[str]:
+    return [step for step in study.steps if step != FULL_MODEL]
 
 
 def shortfall(scored: Score) -> str:

@@ -25,6 +25,8 @@ STEPS = {
     BANDWIDTH: "Bytes over bandwidth",
 }
 CONTROLS = ("random-hash", BANDWIDTH)
+APPROXIMATE = "~"
+"""Follows the name of a workload whose trace departs from what the card ran."""
 MAX_WORKLOADS = 4096
 """This bounds the time that a damaged or crafted atlas can take to score."""
 
@@ -243,6 +245,15 @@ class Study:
     @cached_property
     def _attempted(self) -> set[str]:
         return {run.workload for run in self.runs}
+
+
+def approximations_of(workloads: Sequence[Measurement]) -> dict[str, list[str]]:
+    """Returns each sentence on an approximation, with the names of the workloads that it holds for."""
+    found: dict[str, list[str]] = {}
+    for one in workloads:
+        for sentence in one.approximations.splitlines():
+            found.setdefault(sentence, []).append(one.name)
+    return found
 
 
 def _is_count(cycles: float) -> bool:

@@ -51,6 +51,9 @@ class Quantity:
             return "no reads"
         return f"{value:.1f}%" if self.unit == "%" else format_bytes(value)
 
+    def amount(self, error: float) -> str:
+        return f"{error:.1f}%" if self.error_unit == "%" else f"{error:.1f} {self.error_unit}"
+
     def error(self, simulated: Traffic, counted: Traffic) -> float | None:
         """Returns a difference of rates in points, or of bytes in per cent of the card's."""
         ours, theirs = self.of(simulated) or 0.0, self.of(counted)

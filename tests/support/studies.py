@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from gematlas.atlas_data.study.model import Bandwidth, Group, Measurement, Outcome, Run, Study
+from gematlas.atlas_data.study.model import TRACED, Bandwidth, Group, Measurement, Outcome, Run, Study
 from gematlas.atlas_data.study.stored import study_record
+from gematlas.atlas_data.study.traffic import Traffic
 
 WORKLOADS = [
     Measurement("norm", Group.LLM, 1000, 10, held_out=True, bytes=50_000),
@@ -44,3 +45,28 @@ def study_of(atlas, **spoilt):
 
 def with_study(atlas, of=None, **spoilt):
     return atlas.with_record(study_record(study_of(of or atlas, **spoilt)))
+
+
+COUNTED = Traffic(dram_read_bytes=32_000, l1_hit_sectors=500, l1_miss_sectors=1500, l2_read_sectors=2000)
+SIMULATED = Traffic(dram_read_bytes=40_000, l1_hit_sectors=700, l1_miss_sectors=1300, l2_read_sectors=1600)
+"""DRAM reads are off by +25%, L2 reads by −20%, and the hit rates by +10 and −28.125 points."""
+
+
+def traced_study_of(atlas, **spoilt):
+    """The cycles of `study_of`, but for `gemv`, which is 10% too slow. `spmv` is approximate."""
+    study = study_of(atlas, **spoilt)
+    operators = [
+        replace(one, group=Group.LLM, spread=0, summary="PyTorch: A sum", traffic=COUNTED)
+        for one in WORKLOADS[:4]
+    ]
+    operators[2] = replace(operators[2], tensor_cores=True, approximations="No clusters.\nNo multicast.")
+    runs = [
+        replace(run, traffic=SIMULATED, cycles=8800 if run.cycles == 8000 else run.cycles)
+        for run in study.runs
+        if run.step in TRACED.steps and run.workload != "empty"
+    ]
+    return replace(study, workloads=operators, runs=runs, mode=TRACED, note="It was built with -O3.")
+
+
+def with_traced_study(atlas, of=None, **spoilt):
+    return atlas.with_record(study_record(traced_study_of(of or atlas, **spoilt)))

@@ -4,13 +4,14 @@ from PySide6.QtGui import QColor
 
 from gematlas.app.views.accuracy.plots import (
     GUIDE,
-    group_colour,
     plot_cycles,
     plot_errors,
     plot_steps,
     subset_title,
+    workload_colour,
 )
-from gematlas.app.views.accuracy.tables import csv_table, scores_table, workloads_table
+from gematlas.app.views.accuracy.tables import approximations_table, csv_table, scores_table, workloads_table
+from gematlas.app.views.accuracy.traffic import plot_traffic, traffic_conclusion, traffic_table
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
 from gematlas.app.views.figure import Figure
@@ -19,108 +20,164 @@ from gematlas.app.views.reading import capitalised
 from gematlas.atlas_data import Atlas
 from gematlas.atlas_data.model.conditions import cautions_of
 from gematlas.atlas_data.study.findings import shortfall
-from gematlas.atlas_data.study.model import BASELINE, FULL_MODEL, STEPS, Group, Measurement, Study
+from gematlas.atlas_data.study.model import (
+    APPROXIMATE,
+    BASELINE,
+    FULL_MODEL,
+    PTX,
+    TRACED,
+    Group,
+    Measurement,
+    Study,
+)
 from gematlas.atlas_data.study.origin import origin
 from gematlas.atlas_data.study.scores import HELD_OUT, attempted_subsets, members, score
-from gematlas.atlas_data.study.stored import read_study
+from gematlas.atlas_data.study.stored import modes_of, read_study
 
+_STUDIES = {TRACED: ("traced", "Traced operators"), PTX: ("ptx", "Own kernels as PTX")}
+"""The word and the title of each study."""
 _GROUPS = {
     Group.LLM: "LLM operators",
     Group.CLASSIC: "Classic kernels",
     Group.MICRO: "Microbenchmarks",
     Group.TRACE: "Traces",
 }
-_PLOTS = {
-    "every": "Every plot",
-    "summary": "Cycles and steps",
-    "cycles": "Cycles",
-    "steps": "Steps",
-    "errors": "Error of each workload",
-}
 _WIDTH_FOR_EVERY_PLOT = 720
 """In fewer pixels, the names of the steps and of the workloads leave no room for their bars."""
 _NO_CARD = "A hypothetical atlas has no card to compare the simulator with."
 _HOW_TO = (
-    "This atlas has no study of the simulator's accuracy yet. Time the workloads on its card, and then "
-    "simulate them in Accel-Sim. The Accuracy page has buttons for both, and the commands are "
-    "gematlas bench ATLAS and gematlas simulate ATLAS --accel-sim PATH --held-out."
+    "This atlas has no study of the simulator's accuracy yet. On its card, run gematlas bench ATLAS "
+    "--counters and gematlas trace-operators -o operators.h5. Then run gematlas simulate ATLAS operators.h5 "
+    "--accel-sim PATH --held-out, or press “Simulate operators” on the Accuracy page."
 )
 
 
 def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
-    study = read_study(atlas)
-    if study is None or not study.runs:
-        raise NothingToDrawError(_NO_CARD if atlas.card.hypothetical else _HOW_TO)
-    subsets = attempted_subsets(study)
-    ran = {run.step for run in study.runs}
-    step = choices.pick("Step", STEPS, next(each for each in (FULL_MODEL, *STEPS) if each in ran))
-    words = {name.replace("_", "-"): name for name in subsets}
-    titles = {word: capitalised(subset_title(name)) for word, name in words.items()}
-    subset = words[choices.pick("Workloads", titles, _fullest(study).replace("_", "-"))]
+    study = _pick_study(atlas, choices)
+    ran, subsets = {run.step for run in study.runs}, _subsets(study)
+    step = choices.pick("Step", study.steps, next(each for each in (FULL_MODEL, *study.steps) if each in ran))
+    titles = {word: capitalised(subset_title(study, name)) for word, name in subsets.items()}
+    subset = subsets[choices.pick("Workloads", titles, _fullest(study).replace("_", "-"))]
     shown = list(filter(study.attempted, members(study, subset)))
-
-    plots = choices.pick("Plot", _PLOTS, "every" if figure.room >= _WIDTH_FOR_EVERY_PLOT else "summary")
+    plots = choices.pick(
+        "Plot", _plots(study), "every" if figure.room >= _WIDTH_FOR_EVERY_PLOT else "summary"
+    )
 
     figure.card = study.basis.card
-    figure.heading(f"the simulator against the card, {_model(step)}")
+    figure.heading(f"the simulator against the card, {_model(study, step)}")
     # The held-out score is the test of the model, so it leads even if all workloads are drawn.
-    leading = HELD_OUT if HELD_OUT in subsets and subset == "all" else subset
+    leading = HELD_OUT if HELD_OUT in subsets.values() and subset == "all" else subset
     for each in dict.fromkeys((leading, subset)):
         is_complete = score(study, step, each).complete
         if each == leading or not is_complete:
             figure.lead(_conclusion(study, step, each), warning=not is_complete)
         else:
             figure.note(_conclusion(study, step, each))
+    if traffic := traffic_conclusion(study, step, subset):
+        figure.note(traffic, strong=plots == "traffic")
     if plots in ("every", "summary", "cycles"):
         plot_cycles(figure, study, step, shown)
     if plots in ("every", "summary", "steps"):
         plot_steps(figure, study, step, subset)
     if plots in ("every", "errors"):
         plot_errors(figure, study, step, shown)
-    figure.panel(workloads_table(study, step, shown))
-    figure.panel(scores_table(study, subset))
+    if plots == "traffic":
+        plot_traffic(figure, study, step, shown)
+    _add_tables(figure, study, step, subset, shown)
     if plots != "steps":
-        _explain_workloads(figure, step, shown, has_bars=plots in ("every", "errors"))
+        _explain_workloads(figure, study, step, shown, plots)
     if plots in ("every", "summary", "steps"):
-        figure.note("A step with a + adds to the one above it. Whiskers are 95% bootstrap intervals.")
-    figure.note(f"{origin(atlas)} Simulator: {study.simulator or 'unknown'}. {study.method}")
+        adds = "A step with a + adds to the one above it. " * ("l1" in study.steps or "l2" in study.steps)
+        figure.note(f"{adds}Whiskers are 95% bootstrap intervals.")
+    figure.note(f"{origin(atlas, study.mode)} Simulator: {study.build} {study.method}")
     for caution in cautions_of(study.basis):
         figure.note(caution, strong=True)
     figure.table = lambda: csv_table(study, shown)
 
 
+def _pick_study(atlas: Atlas, choices: Choices) -> Study:
+    """Prefers the traced study, unless a step or a subset is asked for that only the other has."""
+    stored = (read_study(atlas, mode) for mode in modes_of(atlas))
+    studies = {_STUDIES[study.mode][0]: study for study in stored if study and study.runs}
+    if not studies:
+        raise NothingToDrawError(_NO_CARD if atlas.card.hypothetical else _HOW_TO)
+    asked = set(choices.words)
+    default = max(studies, key=lambda word: len(asked & {*studies[word].steps, *_subsets(studies[word])}))
+    return studies[choices.pick("Study", dict(_STUDIES[study.mode] for study in studies.values()), default)]
+
+
+def _subsets(study: Study) -> dict[str, str]:
+    return {name.replace("_", "-"): name for name in attempted_subsets(study)}
+
+
+def _plots(study: Study) -> dict[str, str]:
+    plots = {
+        "every": "Every plot" if study.mode is PTX else "Cycles, steps and errors",
+        "summary": "Cycles and steps",
+        "cycles": "Cycles",
+        "steps": "Steps",
+        "errors": f"Error of each {study.mode.noun}",
+    }
+    return plots if study.mode is PTX else {**plots, "traffic": "Reads and hit rates"}
+
+
 def _fullest(study: Study) -> str:
-    """Returns "all", unless more steps are complete over the held-out half alone."""
-    return max(
-        ("all", HELD_OUT), key=lambda subset: sum(score(study, step, subset).complete for step in STEPS)
-    )
+    """Returns "all", unless more steps are complete over one half alone."""
+    halves = [half for half in (HELD_OUT, "tuning") if half in attempted_subsets(study)]
+    candidates = ("all", *halves) if study.mode is TRACED else ("all", HELD_OUT)
+    return max(candidates, key=lambda each: sum(score(study, step, each).complete for step in study.steps))
 
 
-def _model(step: str) -> str:
-    return "with the full model" if step == FULL_MODEL else f"at the step “{STEPS[step]}”"
+def _model(study: Study, step: str) -> str:
+    if step == FULL_MODEL:
+        return "with the full model" if study.mode is PTX else "with the whole export"
+    return f"at the step “{study.steps[step]}”"
 
 
 def _conclusion(study: Study, step: str, subset: str) -> str:
     scored, baseline = score(study, step, subset), score(study, BASELINE, subset)
+    title = subset_title(study, subset)
     if not scored.complete:
         rest = f" The other {scored.count} give {scored.mape:.1f}% so far." if scored.count else ""
-        return f"The score over {subset_title(subset)} is INCOMPLETE, since {shortfall(scored)}.{rest}"
+        return f"The score over {title} is INCOMPLETE, since {shortfall(scored)}.{rest}"
     text = (
-        f"Over {subset_title(subset)} ({scored.count}), the mean absolute error {_model(step)} is "
-        f"{scored.mape:.1f}%"
+        f"Over {title} ({scored.count}), the mean absolute error {_model(study, step)} is {scored.mape:.1f}%"
     )
+    if scored.interval and study.mode is TRACED:
+        text += " (95% interval {:.1f} to {:.1f})".format(*scored.interval)
     if step != BASELINE and baseline.complete:
         text += f", against {baseline.mape:.1f}% for the baseline"
     calibrated = " The model was calibrated on such kernels, so this is no test of it." * (subset == "micro")
     return f"{text}.{calibrated}"
 
 
-def _explain_workloads(figure: Figure, step: str, shown: list[Measurement], *, has_bars: bool) -> None:
-    groups = dict.fromkeys(one.group for one in shown)
-    entries = [(_GROUPS[each], [QColor(group_colour(figure.theme, each))]) for each in groups]
+def _add_tables(figure: Figure, study: Study, step: str, subset: str, shown: list[Measurement]) -> None:
+    figure.panel(workloads_table(study, step, shown))
+    figure.panel(scores_table(study, subset))
+    if any(study.traffic(one, step) for one in shown):
+        figure.panel(traffic_table(study, step, shown))
+    if any(one.approximations for one in shown):
+        figure.panel(approximations_table(shown))
+
+
+def _explain_workloads(figure: Figure, study: Study, step: str, shown: list[Measurement], plots: str) -> None:
+    colours = {_kind(study, one): workload_colour(figure.theme, one) for one in shown}
+    entries = [(kind, [QColor(colour)]) for kind, colour in colours.items()]
     if not all(one.held_out for one in shown):
         entries.append(("Hollow: not held out", [QColor(figure.theme.paper)]))
-    if step != BASELINE and has_bars:
+    if step != BASELINE and plots in ("every", "errors"):
         entries.append(("Tick: the baseline's error", [QColor(figure.theme.ink)]))
     figure.legend(Swatches(entries))
-    figure.note(f"Solid marks are held out, and hollow ones are not. Dashed lines mark errors of {GUIDE}%.")
+    guides = f" Dashed lines mark errors of {GUIDE}%." * (plots != "traffic")
+    figure.note(f"Solid marks are held out, and hollow ones are not.{guides}")
+    if approximate := sum(bool(one.approximations) for one in shown):
+        figure.note(
+            f"A {APPROXIMATE} marks an operator whose trace only approximates what the card ran "
+            f"({approximate} of {len(shown)})."
+        )
+
+
+def _kind(study: Study, workload: Measurement) -> str:
+    if study.mode is PTX:
+        return _GROUPS[workload.group]
+    return "On tensor cores" if workload.tensor_cores else "Other operators"

@@ -1,7 +1,7 @@
 """The plots of the accuracy view: cycles against cycles, each workload's error, and the steps."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from gematlas.app.views.axes import BinaryAxis, DecadeAxis
 from gematlas.app.views.figure import Figure
 from gematlas.app.views.marks import Boxes, Dots, Labels, Lines, Rule, dashes
 from gematlas.app.views.theme import Theme
+from gematlas.atlas_data.study import scores as scoring
 from gematlas.atlas_data.study.findings import shortfall
-from gematlas.atlas_data.study.model import BASELINE, CONTROLS, STEPS, Group, Measurement, Study
-from gematlas.atlas_data.study.scores import SUBSETS, Score, score
+from gematlas.atlas_data.study.model import APPROXIMATE, BASELINE, CONTROLS, PTX, Group, Measurement, Study
+from gematlas.atlas_data.study.scores import Score, score
 from gematlas.atlas_data.util.text import one_line
 
 GUIDE = 15
@@ -27,12 +28,16 @@ _REACH = 12
 _LONGEST_NAME = 32
 
 
-def group_colour(theme: Theme, group: Group) -> str:
-    return theme.warning if group is Group.CLASSIC else theme.accent
+def workload_colour(theme: Theme, workload: Measurement) -> str:
+    return theme.warning if workload.group is Group.CLASSIC or workload.tensor_cores else theme.accent
 
 
-def subset_title(subset: str) -> str:
-    return "all workloads" if subset == "all" else SUBSETS[subset].title.format("workload")
+def subset_title(study: Study, subset: str) -> str:
+    return "all " * (subset == "all") + scoring.subset_title(study, subset)
+
+
+def marked_name(workload: Measurement) -> str:
+    return one_line(workload.name)[:_LONGEST_NAME] + f" {APPROXIMATE}" * bool(workload.approximations)
 
 
 def plot_cycles(figure: Figure, study: Study, step: str, workloads: Sequence[Measurement]) -> None:
@@ -43,37 +48,50 @@ def plot_cycles(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
     }
     ends = [end for place in places.values() for end in (place.x(), place.y())] or [3, 5]
     low, high = min(ends) - 0.1, max(ends) + 0.1
-    home, theme = QRectF(low, low, high - low, high - low), figure.theme
+    home = QRectF(low, low, high - low, high - low)
     axes = {side: DecadeAxis(side) for side in ("bottom", "left")}
     plot = figure.plot(
         "Cycles on the card",
         "Cycles predicted",
         row=0,
         column=0,
-        title="Cycles of each workload",
+        title=f"Cycles of each {study.mode.noun}",
         height=260,
         **axes,
     )
+    offsets = [math.log10(1 + error / 100) for error in (-GUIDE, GUIDE)]
+    scatter(figure, plot, home, places, offsets, lambda one: _describe(study, one, step))
+
+
+def scatter(
+    figure: Figure,
+    plot: Any,
+    home: QRectF,
+    places: Mapping[Measurement, QPointF],
+    offsets: Sequence[float],
+    describe: Callable[[Measurement], str],
+) -> None:
+    """Draws a dot for each workload, the diagonal, and a dashed line at each offset from it."""
     plot.showGrid(x=True, y=True, alpha=0.15)
-    diagonal = QLineF(low, low, high, high)
-    guides = [diagonal.translated(0, math.log10(1 + error / 100)) for error in (-GUIDE, GUIDE)]
+    diagonal, theme = QLineF(home.topLeft(), home.bottomRight()), figure.theme
+    guides = [diagonal.translated(0, offset) for offset in offsets]
     plot.addItem(Lines([diagonal], home, QPen(QColor(theme.faint_ink))))
     plot.addItem(Lines(guides, home, dashes(theme.rule)))
     for one, place in places.items():
         x, y = np.array([place.x()]), np.array([place.y()])
-        plot.addItem(Dots(x, y, home, group_colour(theme, one.group), _DOT))
+        plot.addItem(Dots(x, y, home, workload_colour(theme, one), _DOT))
         if not one.held_out:
             plot.addItem(Dots(x, y, home, theme.paper, _HOLE))
     plot.setLimits(minXRange=0.05, minYRange=0.05)
     figure.frame(plot, home, home)
 
-    def describe(x: float, y: float) -> str:
+    def nearest(x: float, y: float) -> str:
         pixel = plot.vb.mapViewToScene
         away = {one: QLineF(pixel(place), pixel(QPointF(x, y))).length() for one, place in places.items()}
         near = [one for one in away if away[one] < _REACH]
-        return _describe(study, min(near, key=away.__getitem__), step) if near else ""
+        return describe(min(near, key=away.__getitem__)) if near else ""
 
-    figure.read_out(plot, describe)
+    figure.read_out(plot, nearest)
 
 
 def plot_errors(figure: Figure, study: Study, step: str, workloads: Sequence[Measurement]) -> None:
@@ -84,11 +102,11 @@ def plot_errors(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
     margin, theme = 0.05 * (max(reach) - min(reach)), figure.theme
     plot, home = _rows(
         figure,
-        [one_line(one.name)[:_LONGEST_NAME] for one in rows],
+        [marked_name(one) for one in rows],
         (min(reach) - margin, max(reach) + margin),
         lambda row: _describe(study, rows[row], step),
         x_label="Error of the predicted cycles, %",
-        title="Error of each workload",
+        title=f"Error of each {study.mode.noun}",
         column=bool(figure.plots),
         rows=max(len(figure.plots), 1),
     )
@@ -98,7 +116,7 @@ def plot_errors(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
         if error is None:
             plot.addItem(Labels({study.lack(one, step): QPointF(0, row)}, home, theme.warning))
         else:
-            plot.addItem(Boxes([_bar(row, error)], home, group_colour(theme, one.group), solid=one.held_out))
+            plot.addItem(Boxes([_bar(row, error)], home, workload_colour(theme, one), solid=one.held_out))
     if step != BASELINE:
         ticks = [_tick(error, row, _BAR) for row, error in enumerate(before) if error is not None]
         plot.addItem(Lines(ticks, home, QPen(QColor(theme.ink), 2)))
@@ -106,16 +124,16 @@ def plot_errors(figure: Figure, study: Study, step: str, workloads: Sequence[Mea
 
 
 def plot_steps(figure: Figure, study: Study, chosen: str, subset: str) -> None:
-    scores = {step: score(study, step, subset) for step in STEPS}
+    scores = {step: score(study, step, subset) for step in study.steps}
     steps, theme = list(scores), figure.theme
     ends = [max([each.mape or 0, *(each.interval or ())]) * each.complete for each in scores.values()]
     plot, home = _rows(
         figure,
-        [title + " (control)" * (step in CONTROLS) for step, title in STEPS.items()],
+        [title + " (control)" * (step in CONTROLS) for step, title in study.steps.items()],
         (0, (1.5 if figure.narrow else 1.25) * (max(ends) or GUIDE)),
-        lambda row: f"{STEPS[steps[row]]}: {_summary(scores[steps[row]])}",
+        lambda row: f"{study.steps[steps[row]]}: {_summary(scores[steps[row]])}",
         x_label="Mean absolute error, %",
-        title=f"Error of each step, over {subset_title(subset)}",
+        title=f"Error of each step, over {subset_title(study, subset)}",
         row=len(figure.plots),
     )
     for row, (step, scored) in enumerate(scores.items()):
@@ -156,16 +174,18 @@ def _tick(at: float, row: int, height: float) -> QLineF:
 
 
 def _describe(study: Study, one: Measurement, step: str) -> str:
-    traits = ", ".join([one.group, *["held out"] * one.held_out, *["large"] * one.large])
-    card = f"{one.cycles:,.0f} ± {one.spread:,.0f} cycles on the card. " if one.cycles else ""
+    marks = {"held out": one.held_out, "large": one.large, "approximate": bool(one.approximations)}
+    traits = ", ".join([one.summary or one.group, *(mark for mark, applies in marks.items() if applies)])
+    spread = f" ± {one.spread:,.0f}" if study.mode is PTX else ""
+    card = f"{one.cycles:,.0f}{spread} cycles on the card. " if one.cycles else ""
     if (error := study.error(one, step)) is None:
         run = study.run(one, step)
         result = study.lack(one, step) + (f" ({run.note})" if run and run.note else "")
     else:
         result = f"{study.predicted(one, step):,.0f} ({error:+.1f}%)"
     if step != BASELINE and (before := study.error(one, BASELINE)) is not None:
-        result += f". {STEPS[BASELINE]}: {before:+.1f}%"
-    return one_line(f"{one.name} ({traits}): {card}{STEPS[step]}: {result}")
+        result += f". {study.steps[BASELINE]}: {before:+.1f}%"
+    return one_line(f"{one.name} ({traits}): {card}{study.steps[step]}: {result}")
 
 
 def _summary(scored: Score) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from gematlas.app.support.formatting import NO_VALUE
+from gematlas.app.views.accuracy.plots import marked_name
 from gematlas.app.views.explanation import DetailTable
 from gematlas.atlas_data.formats.as_csv import Table
-from gematlas.atlas_data.study.model import STEPS, Measurement, Study
+from gematlas.atlas_data.study.model import BANDWIDTH, TRACED, Measurement, Study, approximations_of
 from gematlas.atlas_data.study.scores import score
+from gematlas.atlas_data.study.traffic import QUANTITIES
 from gematlas.atlas_data.util.text import one_line
 
 
@@ -15,17 +17,32 @@ def workloads_table(study: Study, step: str, workloads: Sequence[Measurement]) -
     for one in sorted(workloads, key=lambda one: not one.held_out):
         error = study.error(one, step)
         cycles = f"{one.cycles:,.0f}" if one.cycles else NO_VALUE
-        rows.append(
-            (one_line(one.name), cycles, study.lack(one, step) if error is None else f"{error:+.1f}%")
-        )
-        tips.append("It was held out." if one.held_out else "It was not held out.")
-    caption = "The card's cycles, and the error of the prediction. Held-out workloads come first."
-    return DetailTable("Workloads", ("Workload", "Cycles", "Error"), rows, caption, tips=tips)
+        rows.append((marked_name(one), cycles, study.lack(one, step) if error is None else f"{error:+.1f}%"))
+        half = "It was held out." if one.held_out else "It was not held out."
+        lines = [*[f"{one.summary}."] * bool(one.summary), half, *one.approximations.splitlines()]
+        tips.append("\n".join(map(one_line, lines)))
+    noun = study.mode.noun
+    caption = f"The card's cycles, and the error of the prediction. Held-out {noun}s come first."
+    return DetailTable(f"{noun.title()}s", (noun.title(), "Cycles", "Error"), rows, caption, tips=tips)
+
+
+def approximations_table(workloads: Sequence[Measurement]) -> DetailTable:
+    rows = [
+        (one_line(text), one_line(", ".join(names))) for text, names in approximations_of(workloads).items()
+    ]
+    caption = "How the simulated traces depart from what the card ran."
+    return DetailTable(
+        "Approximations",
+        ("Approximation", "Operators"),
+        rows,
+        caption,
+        tips=[": ".join(row[::-1]) for row in rows],
+    )
 
 
 def scores_table(study: Study, subset: str) -> DetailTable:
     rows = []
-    for step, title in STEPS.items():
+    for step, title in study.steps.items():
         scored = score(study, step, subset)
         has_correlation = scored.complete and scored.correlation is not None
         error = f"{scored.mape:.1f}%" if scored.complete else "incomplete"
@@ -36,10 +53,22 @@ def scores_table(study: Study, subset: str) -> DetailTable:
 
 def csv_table(study: Study, workloads: Sequence[Measurement]) -> Table:
     columns = ["workload", "group", "held out", "card (cycles)", "spread (cycles)"]
-    columns += [heading for step in STEPS for heading in (f"{step} (cycles)", f"{step} error (%)")]
+    columns += [heading for step in study.steps for heading in (f"{step} (cycles)", f"{step} error (%)")]
     rows = [
         [one.name, one.group.value, one.held_out, one.cycles, one.spread]
-        + [of(one, step) for step in STEPS for of in (study.predicted, study.error)]
+        + [of(one, step) for step in study.steps for of in (study.predicted, study.error)]
         for one in workloads
     ]
+    if study.mode is TRACED:
+        steps = [step for step in study.steps if step != BANDWIDTH]
+        columns += [
+            f"{source} {each.title} ({each.unit})"
+            for each in QUANTITIES.values()
+            for source in ("card", *steps)
+        ]
+        columns.append("approximations")
+        for row, one in zip(rows, workloads, strict=True):
+            traffics = [one.traffic, *(study.traffic(one, step) for step in steps)]
+            row += [traffic and each.of(traffic) for each in QUANTITIES.values() for traffic in traffics]
+            row.append(" ".join(one.approximations.splitlines()))
     return Table("accuracy", columns, rows)

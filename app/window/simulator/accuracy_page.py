@@ -1,4 +1,4 @@
-"""The accuracy view, with buttons that make its study by running `bench` and `simulate`."""
+"""The accuracy view, with buttons that make its studies by running `bench` and `simulate`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +27,8 @@ class AccuracyPage(QWidget):
         self.bench = QPushButton("Time workloads on")
         self.device = narrow_list("Card to time the workloads on")
         self.device.setPlaceholderText("No card here")
-        self.simulate = QPushButton("Simulate…")
+        self.simulate = QPushButton("Simulate workloads…")
+        self.simulate_operators = QPushButton("Simulate operators…")
         self.progress = ProgressRow(self.command)
         self._writing: Path | None = None
         """The atlas that the running command adds to."""
@@ -35,7 +36,8 @@ class AccuracyPage(QWidget):
         self._simulator = ""
         self._reload_timer = QTimer(self, interval=RELOAD_MS)
 
-        controls = row(self.bench, self.device, self.simulate, self.progress, stretched=self.progress)
+        buttons = self.bench, self.device, self.simulate_operators, self.simulate
+        controls = row(*buttons, self.progress, stretched=self.progress)
         controls.setContentsMargins(12, 10, 12, 0)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
@@ -44,7 +46,8 @@ class AccuracyPage(QWidget):
 
         context.connect_view(self.view)
         self.bench.clicked.connect(self._time_workloads)
-        self.simulate.clicked.connect(self._ask_for_simulator)
+        self.simulate.clicked.connect(lambda: self._ask_for_simulator())
+        self.simulate_operators.clicked.connect(self._ask_for_operators)
         self.command.logged.connect(context.logged)
         self.command.changed.connect(self._on_change)
         self._reload_timer.timeout.connect(self._reload)
@@ -65,19 +68,25 @@ class AccuracyPage(QWidget):
         writable = current is not None and not current.bundled
         ready = writable and not self.command.running
         self.simulate.setEnabled(ready)
+        self.simulate_operators.setEnabled(ready)
         for widget in (self.bench, self.device):
             widget.setEnabled(ready and self.device.count() > 0)
-        for button in (self.bench, self.simulate):
+        for button in (self.bench, self.simulate, self.simulate_operators):
             button.setToolTip("" if writable else "A study is written into an atlas file of your own.")
 
     def _time_workloads(self) -> None:
         self._start("bench", "--device", self.device.currentData())
 
-    def _ask_for_simulator(self) -> None:
+    def _ask_for_operators(self) -> None:
+        title = "The trace that “gematlas trace-operators” wrote"
+        if trace := QFileDialog.getOpenFileName(self, title, "", "Traces (*.h5);;All files (*)")[0]:
+            self._ask_for_simulator(trace)
+
+    def _ask_for_simulator(self, *trace: str) -> None:
         title = "The folder in which Accel-Sim 1.x was built"
         if folder := QFileDialog.getExistingDirectory(self, title, self._simulator):
             self._simulator = folder
-            self._start("simulate", "--accel-sim", folder, "--held-out")
+            self._start("simulate", *trace, "--accel-sim", folder, "--held-out")
 
     def _start(self, command: str, *options: str) -> None:
         if self._library.current is not None:

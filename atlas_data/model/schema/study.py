@@ -105,12 +105,13 @@ TRACED_CORRELATION = _traced.family(
     subset=_TRACED_SUBSETS,
 )
 TRACED_STEP_MAPE = _traced.family(
-    "simulation.traced.{step}.mape.held_out",
+    "simulation.traced.{step}.mape.{subset}",
     real(),
     "%",
-    "Traced held-out error of the {step} model",
-    "The mean absolute error on the held-out operators for one step or control of the traced study.",
+    "Traced error of the {step} model on {subset}",
+    "The mean absolute error for one step or control of the traced study.",
     step="[a-z0-9_]+",
+    subset=TRACED_MAIN_SUBSETS,
 )
 TRACED_GAIN = _traced.key(
     "simulation.traced.gain.held_out",

@@ -11,7 +11,7 @@ from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.stored import read_study
 from tests.support.atlases import atlas_of
 from tests.support.cli import gematlas
-from tests.support.studies import with_study
+from tests.support.studies import with_study, with_traced_study
 
 BENCH = Record("bench", {"bench.norm.cycles": measured(1000, "cycles", "Timed.", "", uncertainty=10)})
 
@@ -44,6 +44,23 @@ def test_a_copied_study_keeps_its_card_and_that_card_s_cycles(files):
     assert "<dt>Held out</dt><dd>20 %</dd>" in report(atlas, Pictures())
     shown = json.loads(gematlas("show", "new.h5", "--json").out)
     assert shown["findings"]["simulation.mape.held_out"]["value"] == pytest.approx(20)
+
+
+def test_the_traced_study_is_copied_compared_and_exported_with_the_other(files, tmp_path):
+    atlas_files.save(with_traced_study(load("old.h5")), "old.h5")
+    copied = gematlas("copy-study", "old.h5", "new.h5")
+    assert "The traced study was made" in copied.out and "The PTX study was made" in copied.out
+    atlas = load("new.h5")
+    assert atlas.is_foreign("traced_study")
+    assert [atlas.value(f"simulation.{kind}mape.all") for kind in ("traced.", "")] == pytest.approx(
+        [17.5, 15]
+    )
+    assert "<dt>All operators</dt><dd>17.5 %</dd>" in report(atlas, Pictures())
+    assert "simulation.traced.mape_interval.held_out" in gematlas("compare", "old.h5", "new.h5", "--json").out
+
+    assert gematlas("export", "new.h5", "--format", "csv", "-o", "tables").status == 0
+    assert "No clusters. No multicast." in (tmp_path / "tables/traced_study-workload.csv").read_text("utf-8")
+    assert "dram_read_error" in (tmp_path / "tables/traced_study-step.csv").read_text("utf-8")
 
 
 def test_a_study_is_replaced_only_by_force(files):

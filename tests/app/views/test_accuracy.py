@@ -9,7 +9,7 @@ from gematlas.app.views.theme import LIGHT
 from gematlas.atlas_data.study.model import Outcome
 from gematlas.atlas_data.study.stored import study_record
 from tests.support.atlases import atlas_of
-from tests.support.studies import study_of, with_study
+from tests.support.studies import study_of, with_study, with_traced_study
 
 CYCLES, STEPS, ERRORS = range(3)
 ATLAS = atlas_of()
@@ -93,3 +93,44 @@ def test_a_study_of_one_run_shows_that_step_and_no_other_workload(show):
 def test_a_copied_study_names_its_own_card(show):
     shown = show(with_study(atlas_of(identity="fedcba"), of=ATLAS), "accuracy")
     assert "(0123456789abcdef), which is another card" in shown.text
+
+
+BOTH = with_traced_study(with_study(ATLAS))
+
+
+def test_the_traced_study_comes_first_and_marks_what_is_approximate(show):
+    shown = show(BOTH, "accuracy")
+    assert shown.text.splitlines()[1] == (
+        "Over held-out operators (3), the mean absolute error with the whole export is 20.0% "
+        "(95% interval 10.0 to 30.0), against 50.0% for the baseline."
+    )
+    assert [row[0] for row in shown.panel("Operators").rows] == ["norm", "rope", "spmv ~", "gemv"]
+    assert shown.panel("Approximations").rows == [("No clusters.", "spmv"), ("No multicast.", "spmv")]
+    assert [row[0] for row in shown.panel("Steps").rows][:3] == [
+        "Baseline",
+        "Whole export",
+        "Without the plug-in",
+    ]
+    assert "approximate" in shown.read_out(0, 0, ERRORS) and "It was built with -O3." in shown.text
+
+
+@pytest.mark.parametrize("word", ["ptx", "l2", "micro", "llm"])
+def test_a_word_of_the_ptx_study_still_reaches_it(show, word):
+    assert "The PTX study was made" in show(BOTH, "accuracy", word).text
+
+
+def test_reads_and_hit_rates_stand_beside_the_counters(show):
+    shown = show(BOTH, "accuracy", "traffic")
+    assert "25.0% for DRAM reads, 20.0% for L2 reads, 10.0 points for L1 hit rate" in shown.text
+    assert shown.panel("Traffic").rows[0] == ("norm", "+25", "-20", "+10", "-28")
+    assert shown.read_out(25, 35, 2) == "norm: L1 hit rate 25.0% on the card, and 35.0% simulated"
+    table = shown.figure.table()
+    row = dict(zip(table.columns, table.rows[2], strict=True))
+    assert (row["card DRAM reads (B)"], row["constant DRAM reads (B)"]) == (32_000, 40_000)
+    assert row["approximations"] == "No clusters. No multicast."
+
+
+def test_a_refused_operator_leaves_the_traced_scores_incomplete(show):
+    shown = show(with_traced_study(ATLAS, spmv=Outcome.REFUSED), "accuracy", "held-out")
+    assert "INCOMPLETE, since 1 of 3 is missing (1 refused)" in shown.text
+    assert "Against the counters" not in shown.text

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFileDialog
 from gematlas.atlas_data.store import atlas_files
 from tests.app.views.wired import wired
 from tests.support.gestures import PATIENCE_MS, choose, click, open_file, open_page, wait_for_work
-from tests.support.studies import with_study
+from tests.support.studies import with_study, with_traced_study
 
 
 def says(**event):
@@ -41,6 +41,25 @@ def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_pat
     assert (
         "LLM operators (3), the mean absolute error at the step “Baseline” is 50.0%" in page.view.figure.text
     )
+
+
+def test_operators_are_simulated_from_a_trace_and_the_other_study_stays_in_reach(
+    qtbot, page, child_script, monkeypatch
+):
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: ("/my/operators.h5", ""))
+    atlas_files.save(with_traced_study(with_study(wired())), "studied.h5")
+    child_script(
+        "import shutil, sys\n"
+        "assert sys.argv[3:6] == ['/my/operators.h5', '--accel-sim', '/sims/accel sim']\n"
+        "shutil.copy('studied.h5', sys.argv[2])\n" + says(kind="done")
+    )
+    assert run(qtbot, page, page.simulate_operators) == "Done."
+    assert "held-out operators (3)" in page.view.figure.text
+    choose(page.view.lists["Study"], "Own kernels")
+    choose(page.view.lists["Step"], "+ L2")
+    assert "held-out workloads (3)" in page.view.figure.text
+    choose(page.view.lists["Study"], "Traced")
+    assert "held-out operators (3)" in page.view.figure.text
 
 
 def test_a_run_shows_its_progress_and_can_be_cancelled(qtbot, page, child_script):
