@@ -139,7 +139,8 @@ def _correlation(study: Study, scored: Score, subset: str) -> Finding:
         return inconclusive(f"it takes three {study.mode.noun}s, with cycles that differ", _EVIDENCE)
     method = (
         f"Pearson's correlation of simulated and real cycles of {scored.count} "
-        f"{subset_title(study, subset)}, {_under(FULL_MODEL)}; that of their logarithms is {scored.log_correlation:.3f}."
+        f"{subset_title(study, subset)}, {_under(FULL_MODEL)}; that of their logarithms is "
+        f"{scored.log_correlation:.3f}."
     )
     return measured(scored.correlation, "", method, _EVIDENCE)
 

@@ -10,13 +10,27 @@ from gematlas.atlas_data.model.atlas import STUDY, Atlas
 from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.model.schema import WORKLOAD_CYCLES
+from gematlas.atlas_data.store import atlas_files
+from gematlas.atlas_data.study.stored import read_study
 from gematlas.atlas_data.study.timings import RECORD
 from gematlas.atlas_data.util.array import Array
 from gematlas.engine.workloads.catalogue import WORKLOADS
+from tests.support.atlases import atlas_of
+from tests.support.cli import gematlas
 
+CYCLES = {"empty": 1032, "copy_4k": 1000, "copy_256k": 20000}
 _LIBRARY = "gpu-simulator/gpgpu-sim/lib/gcc/cuda-11000/release/libcudart.so"
+# Like the simulator, it passes a kernel's path to a shell unquoted.
 _TRACE_DRIVEN = """echo $$ >> "$FAKE_RUNS"
-for kernel in $(grep ^kernel "$2"); do echo "gpu_sim_cycle = $(cat "$(dirname "$2")/$kernel")"; done"""
+launch=$(cat "$4" "$6" | awk '/^-gpgpu_kernel_launch_latency/ { last = $2 } END { print last }')
+for kernel in $(grep ^kernel "$2"); do
+  text=$(sh -c "cat $(dirname "$2")/$kernel")
+  blocks=$(echo "$text" | grep -c BEGIN_TB) || { echo "gpu_sim_cycle = $text"; continue; }
+  echo "gpu_sim_cycle = $((launch + 100 * blocks))"
+  echo "total dram reads = $((8 * blocks))"
+  echo "Total_core_cache_stats_breakdown[GLOBAL_ACC_R][HIT] = $((2 * blocks))"
+  echo "L2_cache_stats_breakdown[GLOBAL_ACC_R][TOTAL_ACCESS] = $((6 * blocks))"
+done"""
 # The plug-in needs the real simulator's headers. The host program is really compiled, but only once.
 _COMPILER = """for target; do :; done
 case "$*" in
@@ -35,7 +49,7 @@ def script(path, text):
 
 
 def fake_simulator(folder):
-    """Returns the variables that it needs. A trace's kernel file holds its cycles."""
+    """Returns the variables that it needs. A kernel's file is a trace, or just its cycles."""
     assert shutil.which("g++"), "these tests need g++"
     for name in ("gpu-simulator/gpgpu-sim/src/gpgpu-sim/gpu-sim.h", "include/vector_types.h", _LIBRARY):
         (folder / name).parent.mkdir(parents=True)
@@ -63,3 +77,25 @@ def with_bench(atlas, cycles, stale=(), **conditions):
     }
     atlas = Atlas(atlas.card, {name: record for name, record in atlas.records.items() if name != STUDY})
     return atlas.with_record(Record(RECORD, findings, evidence, parameters=digests, conditions=conditions))
+
+
+class Lab:
+    def __init__(self, folder, simulator):
+        self.folder, self.atlas, self.results = folder, folder / "card.h5", folder / "my results"
+        self.command = ["simulate", self.atlas, "--accel-sim", simulator, "--results", self.results]
+        atlas_files.save(with_bench(atlas_of(), CYCLES), self.atlas)
+
+    def simulate(self, *arguments, step="stock"):
+        return gematlas(*self.command, "--step", step, *arguments)
+
+    @property
+    def processes(self):
+        """Of every run so far."""
+        return (self.folder / "runs").read_text().split()
+
+    @property
+    def runs(self):
+        study = read_study(atlas_files.load(self.atlas))
+        return (
+            {f"{run.workload}/{run.step}": run.cycles or run.outcome for run in study.runs} if study else {}
+        )

@@ -17,49 +17,12 @@ from gematlas.atlas_data.study.stored import read_study
 from gematlas.engine.simulator.study import slurm
 from gematlas.engine.workloads.catalogue import SELECTIONS
 from tests.support.atlases import atlas_of
-from tests.support.campaigns import fake_simulator, script, with_bench
+from tests.support.campaigns import CYCLES, script, with_bench
 from tests.support.cli import gematlas
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the simulator needs Linux")
 
-CYCLES = {"empty": 1032, "copy_4k": 1000, "copy_256k": 20000}
 HELD_OUT = SELECTIONS["held-out"][0]
-
-
-@pytest.fixture(scope="module")
-def simulator(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("simulator")
-    return folder, fake_simulator(folder)
-
-
-class Lab:
-    def __init__(self, folder, simulator):
-        self.folder, self.atlas, self.results = folder, folder / "card.h5", folder / "my results"
-        self.command = ["simulate", self.atlas, "--accel-sim", simulator, "--results", self.results]
-        atlas_files.save(with_bench(atlas_of(), CYCLES), self.atlas)
-
-    def simulate(self, *arguments, step="stock"):
-        return gematlas(*self.command, "--step", step, *arguments)
-
-    @property
-    def processes(self):
-        """Of every run so far."""
-        return (self.folder / "runs").read_text().split()
-
-    @property
-    def runs(self):
-        study = read_study(atlas_files.load(self.atlas))
-        return (
-            {f"{run.workload}/{run.step}": run.cycles or run.outcome for run in study.runs} if study else {}
-        )
-
-
-@pytest.fixture
-def lab(tmp_path, simulator, monkeypatch):
-    (tmp_path / "runs").touch()
-    for name, value in {**simulator[1], "FAKE_RUNS": str(tmp_path / "runs")}.items():
-        monkeypatch.setenv(name, value)
-    return Lab(tmp_path, simulator[0])
 
 
 def wait_for(condition):
