@@ -11,7 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from docs import generate_accuracy
 from gematlas.atlas_data import load
+from gematlas.atlas_data.study.model import Outcome
+from tests.support.atlases import atlas_of
+from tests.support.studies import traced_study_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -61,6 +65,18 @@ def test_following_the_page_adds_a_probe_a_view_and_a_workload(tmp_path):
     assert all(words in (tmp_path / "distance.svg").read_text() for words in ("by latency", "SIMULATED"))
     test = f"{ROOT}/tests/engine/workloads/test_workloads.py"
     assert "1 passed" in python("-m", "pytest", "-p", "no:cacheprovider", test, "-k", "saxpy")
+
+
+def test_the_figures_of_the_traced_study_are_the_bundled_ones():
+    page = generate_accuracy.PAGE.read_text("utf-8")
+    assert page == generate_accuracy.current_page(), "Run: python docs/generate_accuracy.py"
+
+
+def test_the_manual_gives_a_score_only_if_it_is_complete():
+    whole = generate_accuracy.results(traced_study_of(atlas_of()))
+    assert "**20.0%**" in whole and "60% below the baseline's (95% interval 40 to 80%)" in whole
+    partial = generate_accuracy.results(traced_study_of(atlas_of(), spmv=Outcome.TIMED_OUT))
+    assert "**" not in partial and "| Whole export | 1 missing | 10.0% | 1 missing |" in partial
 
 
 def test_the_index_links_to_every_page():

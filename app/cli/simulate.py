@@ -69,9 +69,9 @@ def simulate(
         bool, typer.Option("--repeat", help="Use the stored study's own card, and compare with its runs.")
     ] = False,
     note: Annotated[
-        str,
+        str | None,
         typer.Option("--note", metavar="TEXT", help="A sentence on the simulator's build, for the study."),
-    ] = "",
+    ] = None,
 ) -> None:
     """Simulate a trace or the built-in workloads in Accel-Sim, and compare the cycles with the card's.
 
@@ -114,7 +114,9 @@ def simulate(
         chosen_steps = chosen_steps or [step for step in _STEPS if step in default_steps]
 
         tools = Tools(installation, folder)
-        campaign = Campaign(origin, tools, folder, path, report, reporter.cancellation.check, one_line(note))
+        campaign = Campaign(
+            origin, tools, folder, path, report, reporter.cancellation.check, one_line(note or "")
+        )
         planned = campaign.plan(subjects, chosen_steps, time_limit)
         if not force and (outdated := campaign.outdated()):
             raise GemAtlasError(

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model import schema
+from gematlas.atlas_data.model.atlas import TRACED_STUDY, Atlas
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.util.array import Array
 from gematlas.atlas_data.util.text import one_line
@@ -88,7 +89,11 @@ def findings_table(atlas: Atlas, keys: Iterable[str]) -> Table:
 def _map_tables(record: Record) -> Iterator[Table]:
     """Yields a table for each group of maps with the same axes, such as a curve and its footprints."""
     groups: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[str, Array]] = {}
-    for name, array in record.maps.items():
+    # A file returns its maps in alphabetical order, and a table is named after its first column.
+    first = (schema.SCORE_STEP, schema.SCORE_SUBSET, schema.STUDY_WORKLOAD) * (record.probe == TRACED_STUDY)
+    for name, array in sorted(
+        record.maps.items(), key=lambda item: item[0] not in [key.name for key in first]
+    ):
         groups.setdefault((array.axes, array.data.shape), {})[name] = array
     for (axes, shape), arrays in groups.items():
         if math.prod(shape):

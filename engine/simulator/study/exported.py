@@ -38,6 +38,7 @@ class Sectors:
     total: int
     loads: int
     """Those that loads ask of L1, whether or not they bypass it."""
+    stores: int
     atomics: int
     compulsory: int
     """The distinct sectors of global memory that it reads, plus those that it writes."""
@@ -133,4 +134,5 @@ def count_sectors(kernel: Kernel) -> Sectors:
             found.append(np.unique(4 * requests.line[chosen][rows] + sector))
     compulsory = sum(len(np.unique(np.concatenate(found))) for found in touched.values())
     loads = sum(by_access[kind] for kind in _LOADS)
-    return Sectors(int(by_access.sum()), int(loads), int(by_access[Access.ATOMIC]), compulsory)
+    stores = by_access[Access.STORE] + by_access[Access.TMA_STORE]
+    return Sectors(int(by_access.sum()), int(loads), int(stores), int(by_access[Access.ATOMIC]), compulsory)

@@ -20,7 +20,10 @@ def simulated_traffic(log: Log, recorded: Sectors) -> Traffic | None:
     hits = reads(_L1, "HIT") + max(reads(_L1, "HIT_RESERVED"), reads(_L1, "MSHR_HIT"))
     # The simulator's L1 does not see the loads that bypass it, which the card counts as misses.
     lookups = max(reads(_L1, "TOTAL_ACCESS"), recorded.loads, hits)
-    # The simulator counts atomics as reads, and the plug-in also counts the reads that a GPC merged.
-    l2_reads = reads(_L2, "TOTAL_ACCESS") - recorded.atomics - sum(log.each_kernel("^gematlas_l2_merged = "))
+    # The card's L2 reads include no atomics. In the simulator, an atomic that is not a write is a read.
+    writes = sum(log.each_kernel(rf"{_L2}\[GLOBAL_ACC_W\]\[TOTAL_ACCESS\] = "))
+    atomic_reads = max(recorded.atomics - max(writes - recorded.stores, 0), 0)
+    # Nor do they include the reads that a GPC merged, which the plug-in counts.
+    l2_reads = reads(_L2, "TOTAL_ACCESS") - atomic_reads - sum(log.each_kernel("^gematlas_l2_merged = "))
     # Every export makes a DRAM burst one sector.
     return Traffic(dram_reads[-1] * SECTOR, hits, lookups - hits, max(l2_reads, 0))

@@ -10,7 +10,7 @@ import pytest
 from docs.generate_from_schema import current_pages
 from gematlas.atlas_data import AtlasError, load
 from gematlas.atlas_data.model import schema
-from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.atlas import STUDIES, Atlas
 from gematlas.atlas_data.model.glossary import GLOSSARY, define
 
 ROOT = Path(__file__).parents[3]
@@ -44,7 +44,7 @@ def test_the_schema_describes_all_that_a_real_card_gave(card):
             assert key.probe == probe, name
             assert not finding.conclusive or finding.unit == key.unit, name
         for name, array in record.maps.items():
-            if probe != STUDY:
+            if probe not in STUDIES:
                 key = schema.MAPS[probe, name]
                 assert (key.axes, key.unit) == (array.axes, array.unit), name
 
