@@ -68,7 +68,7 @@ def _headline(study: Study) -> str:
     if not whole.complete:
         rest = f" The other {whole.count} give {whole.mape:.1f}%." if whole.count else ""
         return f"The held-out score of the whole export is incomplete, since {shortfall(whole)}.{rest}"
-    text = f"The whole export predicts the cycles of the {whole.count} held-out operators with a MAPE of **{whole.mape:.1f}%**."
+    text = f"On the {whole.count} held-out operators, the whole export has a MAPE of **{whole.mape:.1f}%**."
     for step, title in ((BASELINE, "the baseline's"), (BANDWIDTH, "that of bytes over bandwidth")):
         if (gained := gain(study, FULL_MODEL, step, HELD_OUT)) and gained[1]:
             sign, side = (1, "below") if gained[0] >= 0 else (-1, "above")
@@ -83,7 +83,7 @@ def _conditions(study: Study) -> str:
     cycles = median(one.cycles for one in study.workloads if one.cycles)
     hours = sum(run.seconds for run in study.runs) / 3600
     return (
-        f"The card is an {study.basis.card.title}, and the median operator takes {cycles:,.0f} cycles on it.\n"
+        f"The card is an {study.basis.card.title}, where the median operator takes {cycles:,.0f} cycles.\n"
         f"{study.method}\nThe {len(study.runs)} runs took {hours:.1f} hours in all. {study.note}"
     ).strip()
 

@@ -50,7 +50,7 @@ _DEFINITIONS = {
     "Slice-local address": "The position of an address within the memory of its own L2 slice, written q. "
     "The set index and the DRAM bank are computed from it.",
     "SM": "Streaming multiprocessor: the core that runs thread blocks, with its own L1 and shared memory.",
-    "Study": "A comparison of a simulator's cycles with the card's over a fixed list of traced operators or workloads.",
+    "Study": "A comparison of a simulator's cycles with the card's over fixed operators or workloads.",
     "Sub-partition": "A quarter of an SM, with its own warp scheduler and L0 caches.",
     "TLB": "Translation lookaside buffer: a cache of page translations. Its reach is what it covers.",
     "TPC": "Texture processing cluster: a pair of SMs.",
