@@ -59,7 +59,9 @@ def results(study: Study) -> str:
         ),
     ]
     if approximations_of(study.workloads):
-        parts.append(f"A {APPROXIMATE} marks an approximate trace. The Accuracy view lists what each lacks.")
+        parts.append(
+            f"A {APPROXIMATE} marks an approximate trace. The Accuracy view's notes say what each lacks."
+        )
     return "\n\n".join(parts)
 
 

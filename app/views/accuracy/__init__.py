@@ -10,7 +10,7 @@ from gematlas.app.views.accuracy.plots import (
     subset_title,
     workload_colour,
 )
-from gematlas.app.views.accuracy.tables import approximations_table, csv_table, scores_table, workloads_table
+from gematlas.app.views.accuracy.tables import csv_table, scores_table, workloads_table
 from gematlas.app.views.accuracy.traffic import plot_traffic, traffic_conclusion, traffic_table
 from gematlas.app.views.blocks import Swatches
 from gematlas.app.views.choices import Choices
@@ -29,10 +29,12 @@ from gematlas.atlas_data.study.model import (
     Group,
     Measurement,
     Study,
+    approximations_of,
 )
 from gematlas.atlas_data.study.origin import origin
 from gematlas.atlas_data.study.scores import HELD_OUT, attempted_subsets, members, score
 from gematlas.atlas_data.study.stored import modes_of, read_study
+from gematlas.atlas_data.util.text import one_line
 
 _STUDIES = {TRACED: ("traced", "Traced operators"), PTX: ("ptx", "Own kernels as PTX")}
 """The word and the title of each study."""
@@ -89,6 +91,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     if plots in ("every", "summary", "steps"):
         adds = "A step with a + adds to the one above it. " * ("l1" in study.steps or "l2" in study.steps)
         figure.note(f"{adds}Whiskers are 95% bootstrap intervals.")
+    for sentence, names in approximations_of(shown).items():
+        figure.note(one_line(f"Approximate ({APPROXIMATE}): {', '.join(names)}. {sentence}"))
     figure.note(f"{origin(atlas, study.mode)} Simulator: {study.build} {study.method}")
     for caution in cautions_of(study.basis):
         figure.note(caution, strong=True)
@@ -156,8 +160,6 @@ def _add_tables(figure: Figure, study: Study, step: str, subset: str, shown: lis
     figure.panel(scores_table(study, subset))
     if any(study.traffic(one, step) for one in shown):
         figure.panel(traffic_table(study, step, shown))
-    if any(one.approximations for one in shown):
-        figure.panel(approximations_table(shown))
 
 
 def _explain_workloads(figure: Figure, study: Study, step: str, shown: list[Measurement], plots: str) -> None:
@@ -167,14 +169,11 @@ def _explain_workloads(figure: Figure, study: Study, step: str, shown: list[Meas
         entries.append(("Hollow: not held out", [QColor(figure.theme.paper)]))
     if step != BASELINE and plots in ("every", "errors"):
         entries.append(("Tick: the baseline's error", [QColor(figure.theme.ink)]))
+    if any(one.approximations for one in shown) and plots in ("every", "errors"):
+        entries.append((f"{APPROXIMATE} Approximate trace", []))
     figure.legend(Swatches(entries))
     guides = f" Dashed lines mark errors of {GUIDE}%." * (plots != "traffic")
     figure.note(f"Solid marks are held out, and hollow ones are not.{guides}")
-    if approximate := sum(bool(one.approximations) for one in shown):
-        figure.note(
-            f"A {APPROXIMATE} marks an operator whose trace only approximates what the card ran "
-            f"({approximate} of {len(shown)})."
-        )
 
 
 def _kind(study: Study, workload: Measurement) -> str:

@@ -130,7 +130,7 @@ def plot_steps(figure: Figure, study: Study, chosen: str, subset: str) -> None:
     plot, home = _rows(
         figure,
         [title + " (control)" * (step in CONTROLS) for step, title in study.steps.items()],
-        (0, (1.5 if figure.narrow else 1.25) * (max(ends) or GUIDE)),
+        (0, (1.5 if figure.narrow else 1.35) * (max(ends) or GUIDE)),
         lambda row: f"{study.steps[steps[row]]}: {_summary(scores[steps[row]])}",
         x_label="Mean absolute error, %",
         title=f"Error of each step, over {subset_title(study, subset)}",

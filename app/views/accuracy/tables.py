@@ -6,7 +6,7 @@ from gematlas.app.support.formatting import NO_VALUE
 from gematlas.app.views.accuracy.plots import marked_name
 from gematlas.app.views.explanation import DetailTable
 from gematlas.atlas_data.formats.as_csv import Table
-from gematlas.atlas_data.study.model import BANDWIDTH, TRACED, Measurement, Study, approximations_of
+from gematlas.atlas_data.study.model import BANDWIDTH, TRACED, Measurement, Study
 from gematlas.atlas_data.study.scores import score
 from gematlas.atlas_data.study.traffic import QUANTITIES
 from gematlas.atlas_data.util.text import one_line
@@ -24,20 +24,6 @@ def workloads_table(study: Study, step: str, workloads: Sequence[Measurement]) -
     noun = study.mode.noun
     caption = f"The card's cycles, and the error of the prediction. Held-out {noun}s come first."
     return DetailTable(f"{noun.title()}s", (noun.title(), "Cycles", "Error"), rows, caption, tips=tips)
-
-
-def approximations_table(workloads: Sequence[Measurement]) -> DetailTable:
-    rows = [
-        (one_line(text), one_line(", ".join(names))) for text, names in approximations_of(workloads).items()
-    ]
-    caption = "How the simulated traces depart from what the card ran."
-    return DetailTable(
-        "Approximations",
-        ("Approximation", "Operators"),
-        rows,
-        caption,
-        tips=[": ".join(row[::-1]) for row in rows],
-    )
 
 
 def scores_table(study: Study, subset: str) -> DetailTable:

@@ -7,7 +7,7 @@ from functools import partial
 from PySide6.QtCore import QPointF, QRectF
 
 from gematlas.app.support.formatting import NO_VALUE
-from gematlas.app.views.accuracy.plots import marked_name, scatter
+from gematlas.app.views.accuracy.plots import marked_name, scatter, subset_title
 from gematlas.app.views.axes import BinaryAxis
 from gematlas.app.views.explanation import DetailTable
 from gematlas.app.views.figure import Figure
@@ -18,6 +18,7 @@ from gematlas.atlas_data.util.text import one_line
 from gematlas.atlas_data.util.units import format_bytes
 
 _HEIGHT = 200
+_TICK_ROOM = {"bottom": 60, "left": 22}
 
 
 def plot_traffic(figure: Figure, study: Study, step: str, workloads: Sequence[Measurement]) -> None:
@@ -31,7 +32,7 @@ def plot_traffic(figure: Figure, study: Study, step: str, workloads: Sequence[Me
                 )
         ends = [end for place in places.values() for end in (place.x(), place.y())] or [20, 24]
         low, high = (-5, 105) if is_rate else (min(ends) - 0.5, max(ends) + 0.5)
-        axes = {} if is_rate else {side: BinaryAxis(side, _size, 60) for side in ("bottom", "left")}
+        axes = {} if is_rate else {side: BinaryAxis(side, _size, room) for side, room in _TICK_ROOM.items()}
         row, column = (number, 0) if figure.narrow else divmod(number, 2)
         plot = figure.plot(
             "On the card" + ", %" * is_rate,
@@ -49,7 +50,8 @@ def plot_traffic(figure: Figure, study: Study, step: str, workloads: Sequence[Me
 def traffic_conclusion(study: Study, step: str, subset: str) -> str:
     means = {each: mean_traffic_error(study, step, subset, each) for each in QUANTITIES.values()}
     parts = [f"{each.amount(mean[0])} for {each.title}" for each, mean in means.items() if mean]
-    return f"Against the counters, the mean absolute error is {', '.join(parts)}." if parts else ""
+    over = f"Against the counters of {subset_title(study, subset)}"
+    return f"{over}, the mean absolute error is {', '.join(parts)}." if parts else ""
 
 
 def traffic_table(study: Study, step: str, workloads: Sequence[Measurement]) -> DetailTable:
@@ -57,10 +59,10 @@ def traffic_table(study: Study, step: str, workloads: Sequence[Measurement]) -> 
     for one in sorted(workloads, key=lambda one: not one.held_out):
         errors = [(each, traffic_error(study, one, step, each)) for each in QUANTITIES.values()]
         rows.append(
-            (marked_name(one), *(NO_VALUE if error is None else f"{error:+.0f}" for _, error in errors))
+            (marked_name(one), *(NO_VALUE if error is None else f"{round(error):+d}" for _, error in errors))
         )
         tips.append("\n".join(_comparison(study, step, each, one) for each in QUANTITIES.values()))
-    caption = "Simulated less counted: DRAM and L2 reads in per cent, and the hit rates in points."
+    caption = "The errors against the counters: DRAM and L2 reads in per cent, and the hit rates in points."
     return DetailTable("Traffic", ("Operator", "DRAM", "L2", "L1 hits", "L2 hits"), rows, caption, tips=tips)
 
 

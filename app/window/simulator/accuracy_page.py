@@ -36,7 +36,7 @@ class AccuracyPage(QWidget):
         self._simulator = ""
         self._reload_timer = QTimer(self, interval=RELOAD_MS)
 
-        buttons = self.bench, self.device, self.simulate_operators, self.simulate
+        buttons = self.bench, self.device, self.simulate, self.simulate_operators
         controls = row(*buttons, self.progress, stretched=self.progress)
         controls.setContentsMargins(12, 10, 12, 0)
         column = QVBoxLayout(self)
