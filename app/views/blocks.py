@@ -103,7 +103,7 @@ def _code_font() -> QFont:
 
 @dataclass
 class Swatches(Block):
-    """A legend of named colours, or of named runs of colours."""
+    """A legend of named colours, or of named runs of colours. An entry without any is only text."""
 
     entries: Sequence[tuple[str, Sequence[QColor]]]
 
@@ -127,11 +127,12 @@ class Swatches(Block):
         painter.setFont(_legend_font())
         for (name, colours), place in zip(self.entries, self._places(area.width()), strict=True):
             x, y = area.x() + place.x(), area.y() + place.y()
-            step = _run_width(colours) / len(colours)
             for index, colour in enumerate(colours):
+                step = _run_width(colours) / len(colours)
                 painter.fillRect(QRectF(x + index * step, y + (_ROW - _SWATCH) / 2, step, _SWATCH), colour)
             painter.setPen(QPen(QColor(theme.rule), 0.6))
-            painter.drawRect(QRectF(x, y + (_ROW - _SWATCH) / 2, _run_width(colours), _SWATCH))
+            if colours:
+                painter.drawRect(QRectF(x, y + (_ROW - _SWATCH) / 2, _run_width(colours), _SWATCH))
             painter.setPen(QColor(theme.ink))
             painter.drawText(QRectF(x + _run_width(colours) + 5, y, area.width(), _ROW), _MIDDLE, name)
 
@@ -141,7 +142,7 @@ def _legend_font() -> QFont:
 
 
 def _run_width(colours: Sequence[QColor]) -> float:
-    return max(_SWATCH, 4 * len(colours))
+    return max(_SWATCH, 4 * len(colours)) if colours else 0
 
 
 @dataclass

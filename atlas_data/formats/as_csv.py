@@ -91,9 +91,7 @@ def _map_tables(record: Record) -> Iterator[Table]:
     groups: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[str, Array]] = {}
     # A file returns its maps in alphabetical order, and a table is named after its first column.
     first = (schema.SCORE_STEP, schema.SCORE_SUBSET, schema.STUDY_WORKLOAD) * (record.probe == TRACED_STUDY)
-    for name, array in sorted(
-        record.maps.items(), key=lambda item: item[0] not in [key.name for key in first]
-    ):
+    for name, array in sorted(record.maps.items(), key=lambda item: item[0] not in first):
         groups.setdefault((array.axes, array.data.shape), {})[name] = array
     for (axes, shape), arrays in groups.items():
         if math.prod(shape):

@@ -55,6 +55,8 @@ def csv_table(study: Study, workloads: Sequence[Measurement]) -> Table:
         columns.append("approximations")
         for row, one in zip(rows, workloads, strict=True):
             traffics = [one.traffic, *(study.traffic(one, step) for step in steps)]
-            row += [traffic and each.of(traffic) for each in QUANTITIES.values() for traffic in traffics]
+            row += [
+                each.of(traffic) if traffic else None for each in QUANTITIES.values() for traffic in traffics
+            ]
             row.append(" ".join(one.approximations.splitlines()))
     return Table("accuracy", columns, rows)

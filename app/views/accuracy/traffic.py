@@ -25,7 +25,9 @@ def plot_traffic(figure: Figure, study: Study, step: str, workloads: Sequence[Me
     for number, quantity in enumerate(QUANTITIES.values()):
         is_rate, places = quantity.unit == "%", {}
         for one in workloads:
-            theirs, ours = (each and quantity.of(each) for each in (one.traffic, study.traffic(one, step)))
+            theirs, ours = (
+                quantity.of(each) if each else None for each in (one.traffic, study.traffic(one, step))
+            )
             if theirs is not None and ours is not None and (is_rate or min(theirs, ours) >= 1):
                 places[one] = (
                     QPointF(theirs, ours) if is_rate else QPointF(math.log2(theirs), math.log2(ours))
