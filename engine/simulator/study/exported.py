@@ -1,6 +1,7 @@
 """Exports a recorded kernel into the results folder, once for all steps and commands."""
 
 import json
+import math
 import shutil
 import time
 from collections.abc import Callable
@@ -71,8 +72,7 @@ def exported(kernel: Kernel, identity: str, results: Path, meanwhile: Callable[[
             time.sleep(_POLL_SECONDS)
         if saved := _saved(folder):
             return saved
-        meanwhile()
-        return _export(kernel, folder)
+        return _export(kernel, folder, meanwhile)
     except OSError as error:
         raise SimulatorError(
             f"Cannot write traces to {folder.parent}: {error.strerror}. Name another folder with --results."
@@ -93,9 +93,17 @@ def _saved(folder: Path) -> Exported | None:
         return None
 
 
-def _export(kernel: Kernel, folder: Path) -> Exported:
+def _export(kernel: Kernel, folder: Path, meanwhile: Callable[[], None]) -> Exported:
     shutil.rmtree(folder, ignore_errors=True)
-    (report,) = write_traces([kernel], folder, compress=False).kernels
+    called = -math.inf
+
+    def progress(_: float) -> None:
+        nonlocal called
+        if time.monotonic() - called > _POLL_SECONDS:
+            called = time.monotonic()
+            meanwhile()
+
+    (report,) = write_traces([kernel], folder, compress=False, progress=progress).kernels
     made = Exported(
         folder / KERNEL_LIST,
         _text_digest(folder),
