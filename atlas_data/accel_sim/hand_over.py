@@ -26,7 +26,7 @@ CONTENTS = {
     "NOTES.md": "How to run the folder, what was assumed, and what is lost without the plug-in.",
     _SCRIPT: "Runs traces with the plug-in, and checks that the simulator finished.",
     "gpgpusim.config": "The GPU's config, in which every option names its source.",
-    "trace.config": "The instruction timings for SASS traces.",
+    "trace.config": "The instruction timings and the launch latency for SASS traces.",
     PARAMS_FILE: "The hashes, policies and latencies that the plug-in reads.",
     "Makefile": "Compiles the plug-in against the colleague's simulator.",
     "plugin": "The plug-in's C++ source.",

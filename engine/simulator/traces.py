@@ -37,6 +37,8 @@ class Kernel:
     blocks: Sequence[Sequence[Sequence[str]]]
     """The instructions of each warp of each block. With a block for every SM, block n runs on SM n."""
     shared_bytes: int = 0
+    pcs: Sequence[int] = range(0, 1 << 32, 16)
+    """The address of each of a warp's instructions, and of its EXIT."""
 
     def text(self, number: int) -> str:
         lines = [
@@ -59,7 +61,7 @@ class Kernel:
             for warp, steps in enumerate(warps):
                 whole = [*steps, f"{_ALL_THREADS} 0 EXIT 0 0"]
                 lines += [f"warp = {warp}", f"insts = {len(whole)}"]
-                lines += [f"{16 * index:04x} {step} 0" for index, step in enumerate(whole)]
+                lines += [f"{self.pcs[index]:04x} {step} 0" for index, step in enumerate(whole)]
             lines.append("#END_TB")
         return "\n".join(lines) + "\n"
 

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "constant_hooks.h"
+#include "cuda-sim/cuda-sim.h"
 #include "ptx_timings.h"
+#include "sass_core.h"
 
 namespace gematlas {
 
@@ -20,7 +22,16 @@ class CorePart {
         branch_cycles_(session().params.real("core.branch_cycles")),
         guard_cycles_(session().params.real("core.guard_cycles")),
         barrier_cycles_(session().params.real("core.barrier_cycles")),
-        sms_(session().gpu->m_shader_config->num_shader()) {}
+        sms_(session().gpu->m_shader_config->num_shader()) {
+    // An export of an earlier release has no timings for SASS. PTX mode only checks them.
+    if (!session().params.has_group("core.sass")) return;
+    auto sass = std::make_unique<SassCore>(session().params);
+    const double turnover = session().params.real("core.sass.turnover_cycles");
+    const double carve_out = session().params.real("core.sass.carve_out_cycles");
+    if (!SassCore::runs_traces(*session().gpu)) return;
+    sass_core = sass.release(), bulk_copies = new BulkCopies;
+    turnover_cycles_ = turnover, carve_out_cycles_ = carve_out;
+  }
 
   // Each further SM makes a launch longer: half of that as they start in turn, and half as they end. The
   // config's launch latency is that of a kernel which needs them all.
@@ -29,6 +40,10 @@ class CorePart {
     const unsigned saved = std::lround(launch_ramp_ * (1 - used / 2));
     kernel.m_kernel_TB_latency -= std::min(kernel.m_kernel_TB_latency, saved);
     woken_ = 0;
+    for (Sm &sm : sms_) sm.used.reset();
+    if (!sass_core) return;
+    sass_core->launch();
+    if (ptx_sim_kernel_info(kernel.entry())->smem >= kLargeSharedBytes) kernel.m_kernel_TB_latency += carve_out_cycles_;
   }
 
   // Blocks are handed out at a fixed rate, some of them ahead of their turn.
@@ -40,39 +55,26 @@ class CorePart {
     started_ = true;
   }
 
-  // An SM starts one warp after another.
+  // An SM starts one warp after another. A block that takes the place of another starts some time after its end.
   void decoded(unsigned sm, const shd_warp_t &slot) {
+    if (sass_core) sass_core->decoded(sm, slot);
     Warp &warp = sms_[sm].warps[slot.m_warp_id];
     if (std::exchange(warp.identity, slot.m_dynamic_warp_id) == slot.m_dynamic_warp_id) return;
-    warp.held_until = std::max(sms_[sm].next_warp, session().now());
+    warp.held_until = std::max(sms_[sm].next_warp, session().now() + sms_[sm].used[slot.m_warp_id] * turnover_cycles_);
+    sms_[sm].used.set(slot.m_warp_id);
     sms_[sm].next_warp = warp.held_until + warp_cycles_;
   }
 
-  void issued(unsigned sm, warp_inst_t &instruction) {
-    const double now = session().now();
-    Warp &warp = sms_[sm].warps[instruction.warp_id()];
+  // Returns whether the instruction is finished with.
+  bool issued(unsigned sm, warp_inst_t &instruction) {
     issued_ = true;
-    if (instruction.op == BRANCH_OP && instruction.active_count()) warp.held_until = now + branch_cycles_;
-    if (instruction.op == BARRIER_OP) warp.at_barrier = true;
-    // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
-    if (instruction.op == LOAD_OP && instruction.space.get_type() == shared_space)
-      instruction.cycles = std::max(instruction.cycles, instruction.outcount / 2);
-    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0])) post(sm, instruction);
-    if (constant_part && ConstantPart::has_operand(instruction))
-      warp.held_until = constant_part->fetch_operand(sm, instruction);
-    if (!is_arithmetic(instruction.op)) return;
-    // A result is forwarded after its latency. The simulator would add its operand and write-back stages.
-    auto &results = warp.results;
-    const auto stale = [&](const Result &result) { return result.ready + guard_cycles_ <= now; };
-    results.erase(std::remove_if(results.begin(), results.end(), stale), results.end());
-    for (unsigned &target : instruction.out)
-      if (target) results.push_back({std::exchange(target, 0), now + instruction.latency});
-    instruction.latency = instruction.initiation_interval;
-    // An assembler avoids conflicts of register banks, and PTX's registers are not allocated yet.
-    if (ptx_.in_use()) std::fill_n(instruction.arch_reg.src, MAX_REG_OPERANDS, -1);
+    if (sass_core) return sass_core->issued(session().core(sm), instruction);
+    time_in_units(sm, instruction);
+    return false;
   }
 
   bool lacks_operand(unsigned sm, unsigned warp, const inst_t &next) const {
+    if (sass_core) return sass_core->must_wait(sm, warp, next);
     const double now = session().now();
     for (const auto [name, ready] : sms_[sm].warps[warp].results) {
       if (int(name) == next.pred && ready + guard_cycles_ > now) return true;
@@ -87,7 +89,7 @@ class CorePart {
     Warp &warp = sms_[sm].warps[number];
     if (std::exchange(warp.at_barrier, false)) warp.held_until = session().now() + barrier_cycles_;
     asked_ = true;
-    return session().now() < warp.held_until;
+    return (sass_core && sass_core->holds(sm, number)) || session().now() < warp.held_until;
   }
 
   void check_hooks() const {
@@ -101,6 +103,9 @@ class CorePart {
   bool checked_operands = false, paced = false;
 
  private:
+  // A block with this much shared memory needs another carve-out than the default.
+  static constexpr int kLargeSharedBytes = 32 << 10;
+
   struct Result {
     unsigned name;
     double ready;
@@ -113,6 +118,8 @@ class CorePart {
   };
   struct Sm {
     double next_warp = 0;
+    // The places for warps that this kernel has used.
+    std::bitset<WARP_PER_CTA_MAX> used;
     Warp warps[WARP_PER_CTA_MAX];
   };
 
@@ -120,20 +127,33 @@ class CorePart {
     return op == ALU_OP || op == INTP_OP || op == SP_OP || op == DP_OP || op == SFU_OP;
   }
 
-  // Nothing waits for an atomic whose result is unused: it takes effect at once, and travels as a store.
-  static void post(unsigned sm, warp_inst_t &atomic) {
-    const shader_core_config &config = *session().gpu->m_shader_config;
-    shader_core_ctx &core =
-        *session().gpu->m_cluster[config.sid_to_cluster(sm)]->m_core[config.sid_to_cid(sm)];
-    atomic.do_atomic();
-    core.decrement_atomic_count(atomic.warp_id(), atomic.active_count());
-    atomic.m_isatomic = false, atomic.op = STORE_OP, atomic.memory_op = memory_store, atomic.out[0] = 0;
-    for (mem_access_t &access : atomic.m_accessq) access.m_write = true, access.m_type = GLOBAL_ACC_W;
+  void time_in_units(unsigned sm, warp_inst_t &instruction) {
+    const double now = session().now();
+    Warp &warp = sms_[sm].warps[instruction.warp_id()];
+    if (instruction.op == BRANCH_OP && instruction.active_count()) warp.held_until = now + branch_cycles_;
+    if (instruction.op == BARRIER_OP) warp.at_barrier = true;
+    // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
+    if (instruction.op == LOAD_OP && instruction.space.get_type() == shared_space)
+      instruction.cycles = std::max(instruction.cycles, instruction.outcount / 2);
+    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0])) post_atomic(session().core(sm), instruction);
+    if (constant_part && ConstantPart::has_operand(instruction))
+      warp.held_until = constant_part->fetch_operand(sm, instruction);
+    if (!is_arithmetic(instruction.op)) return;
+    // A result is forwarded after its latency. The simulator would add its operand and write-back stages.
+    auto &results = warp.results;
+    const auto stale = [&](const Result &result) { return result.ready + guard_cycles_ <= now; };
+    results.erase(std::remove_if(results.begin(), results.end(), stale), results.end());
+    for (unsigned &target : instruction.out)
+      if (target) results.push_back({std::exchange(target, 0), now + instruction.latency});
+    instruction.latency = instruction.initiation_interval;
+    // An assembler avoids conflicts of register banks, and PTX's registers are not allocated yet.
+    if (ptx_.in_use()) std::fill_n(instruction.arch_reg.src, MAX_REG_OPERANDS, -1);
   }
 
   const PtxTimings &ptx_;
   double launch_ramp_, block_cycles_, blocks_ahead_, warp_cycles_, branch_cycles_, guard_cycles_,
       barrier_cycles_;
+  double turnover_cycles_ = 0, carve_out_cycles_ = 0;
   unsigned woken_ = 0;
   std::vector<Sm> sms_;
   double next_block_ = std::numeric_limits<double>::lowest();
@@ -161,14 +181,20 @@ void shader_core_ctx::issue_block2core(kernel_info_t &kernel) {
 
 bool shd_warp_t::waiting() {
   static auto *stock = gematlas::stock<bool(shd_warp_t *)>("_ZN10shd_warp_t7waitingEv");
-  return stock(this) || (gematlas::core_part && gematlas::core_part->holds(m_shader->m_sid, m_warp_id));
+  // The simulator stops a warp until its atomics return. In SASS it goes on until it needs a result.
+  const unsigned atomics = std::exchange(m_n_atomic, gematlas::sass_core ? 0 : m_n_atomic);
+  const bool waits = stock(this);
+  m_n_atomic = atomics;
+  return waits || (gematlas::core_part && gematlas::core_part->holds(m_shader->m_sid, m_warp_id));
 }
 
 void Scoreboard::reserveRegisters(const warp_inst_t *instruction) {
   static auto *stock = gematlas::stock<void(Scoreboard *, const warp_inst_t *)>(
       "_ZN10Scoreboard16reserveRegistersEPK11warp_inst_t");
-  if (gematlas::core_part) gematlas::core_part->issued(m_sid, const_cast<warp_inst_t &>(*instruction));
+  auto &issued = const_cast<warp_inst_t &>(*instruction);
+  const bool finished = gematlas::core_part && gematlas::core_part->issued(m_sid, issued);
   stock(this, instruction);
+  if (finished) issued.clear();
 }
 
 bool Scoreboard::checkCollision(unsigned warp, const inst_t *next) const {

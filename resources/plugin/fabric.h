@@ -36,6 +36,7 @@ class Fabric {
         lone_write_(params.real("fabric.lone_write")),
         partial_write_(params.real("fabric.partial_write")),
         fill_write_(params.real("fabric.fill_write")),
+        reduction_(params.has("fabric.reduction") ? params.real("fabric.reduction") : 1),
         recent_(sm_gpc_.size() * kRecent),
         reads_(params.real("fabric.read_rate")),
         writes_(params.real("fabric.write_rate")),
@@ -57,7 +58,8 @@ class Fabric {
     const double weight = cost_in_sectors(request);
     timeline_.after(delay + one_way, [=, answer = std::move(answer)] {
       Action back = [=] { timeline_.after(one_way, answer); };
-      if (request.op == Op::kStore) return visit(request, [=] { writes_.carry(timeline_, weight, back); });
+      if (request.op == Op::kStore || request.posted)
+        return visit(request, [=] { writes_.carry(timeline_, weight, back); });
       if (request.op != Op::kAtomic && joins_read(request, back)) return;
       visit(request, [=] {
         reads_.carry(timeline_, weight, [=] { gpcs_[sm_gpc_[request.sm]].carry(timeline_, 1, back); });
@@ -82,11 +84,11 @@ class Fabric {
   // The rates are those of whole lines. An instruction's part of a line costs at least what a lone sector
   // does.
   double cost_in_sectors(const L2Request &request) {
-    const double lone = request.op == Op::kStore ? lone_write_ : lone_read_;
+    const double lone = request.op == Op::kStore || request.posted ? lone_write_ : lone_read_;
     const Address line = request.address / kLine;
     Share &share = recent_[request.sm * kRecent + line % kRecent];
     if (share.instruction != request.instruction || share.line != line) share = {request.instruction, line};
-    share.sectors += request.partial ? partial_write_ : 1;
+    share.sectors += request.posted ? reduction_ : request.partial ? partial_write_ : 1;
     const double due = std::max(share.sectors, lone);
     return due - std::exchange(share.paid, due);
   }
@@ -227,7 +229,7 @@ class Fabric {
   std::vector<double> miss_cycles_;
   double crossing_ = 0, invalidation_ = 0;
   std::size_t merged_reads_;
-  double lone_read_, lone_write_, partial_write_, fill_write_;
+  double lone_read_, lone_write_, partial_write_, fill_write_, reduction_;
   std::vector<Share> recent_;
   std::unordered_map<Address, std::shared_ptr<std::vector<Action>>> reading_;
   Link reads_, writes_;

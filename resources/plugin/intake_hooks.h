@@ -1,6 +1,7 @@
 // How fast an SM takes in sectors, for the part `core`.
 #pragma once
 
+#include "bulk_copies.h"
 #include "l1_hooks.h"
 
 namespace gematlas {
@@ -10,6 +11,7 @@ class Intake {
   // The load unit moves one sector a cycle in each direction. These are the further ones of loads.
   void widen(ldst_unit &unit) {
     widened_ = true;
+    if (bulk_copies) bulk_copies->cycle(unit, sectors);
     for (unsigned beat = 1; beat < sectors && is_loading(unit); ++beat) {
       // The simulator writes all of a load's registers for each of its sectors. These beats take no port.
       std::fill_n(unit.m_next_wb.arch_reg.dst, MAX_REG_OPERANDS, -1);

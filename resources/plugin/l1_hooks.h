@@ -3,6 +3,7 @@
 
 #include <unordered_set>
 
+#include "atomics.h"
 #include "cuda-sim/cuda-sim.h"
 #include "l1_cache.h"
 #include "session.h"
@@ -21,7 +22,7 @@ inline bool bypasses_l1(mem_fetch *request) {
 }
 
 inline Op op_of(mem_fetch *request) {
-  if (request->get_is_write()) return Op::kStore;
+  if (request->get_is_write()) return is_reduction(request) ? Op::kAtomic : Op::kStore;
   return request->isatomic() ? Op::kAtomic : bypasses_l1(request) ? Op::kLoadPastL1 : Op::kLoad;
 }
 

@@ -57,6 +57,8 @@ struct L2Request {
   unsigned slice, set, instruction;
   // A store to less than a whole sector.
   bool partial = false;
+  // An atomic that returns no data.
+  bool posted = false;
   // The sender's own record of the request.
   const void *ticket = nullptr;
 };

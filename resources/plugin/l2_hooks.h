@@ -45,6 +45,7 @@ class L2Part {
       ++ports_[port].in_flight;
       L2Request request = located(op_of(part), part->get_sid(), sector, slice, instruction_of(part));
       request.ticket = part, request.partial = request.op == Op::kStore && stored_bytes(*part) < kSector;
+      request.posted = is_reduction(part);
       fabric_.send(request, delay, [=] { answer(port, part); });
     }
   }

@@ -44,6 +44,11 @@ class Session {
 
   double now() const { return gpu->gpu_sim_cycle + gpu->gpu_tot_sim_cycle; }
 
+  shader_core_ctx &core(unsigned sm) const {
+    const shader_core_config &config = *gpu->m_shader_config;
+    return *gpu->m_cluster[config.sid_to_cluster(sm)]->m_core[config.sid_to_cid(sm)];
+  }
+
   // An access has been served at this place.
   void record(const char *place, unsigned sm, Address address) {
     ++counts_[place];

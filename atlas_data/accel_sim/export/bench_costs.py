@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gematlas.atlas_data.accel_sim.export import latencies
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Source, calibrated
-from gematlas.atlas_data.model.schema import WORKLOAD_CYCLES, Key
+from gematlas.atlas_data.model.schema import WORKLOAD_COUNTED, WORKLOAD_CYCLES, Key
 
 
 class Cost(NamedTuple):
@@ -50,16 +50,32 @@ LONE_READ = Cost("regather_64m", "regather_32m", 1 << 20)
 PARTIAL_WRITE = Cost("store_32x4x128", "store_32x1x128", 3 << 15)
 LONE_WRITE = Cost("store_128x4x128", "store_128x1x128", 3 << 15)
 COPIED_SECTOR = Cost("copy_4m", "copy_1m", 3 << 15)
+REDUCED_SECTOR = Cost("reduce_64x512k", "reduce_16x512k", 48 << 14)
+
+COUNTED_LAUNCH = WORKLOAD_COUNTED(_ONE_WARP_PER_SM)
+STRAIGHT_CODE = ("straight_code_0", "straight_code_1")
+JUMPING_CODE = ("jumping_code_0", "jumping_code_1", "jumping_code_2")
+WAVES = ("waves_4096", "waves_8192")
+CARVE_OUTS = ("carve_out_0k", "carve_out_48k")
+TRACE_KEYS = {
+    COUNTED_LAUNCH,
+    *(
+        family(name)
+        for family in (WORKLOAD_CYCLES, WORKLOAD_COUNTED)
+        for name in (*STRAIGHT_CODE, *JUMPING_CODE, *WAVES, *CARVE_OUTS)
+    ),
+}
+"""The findings that the export reads for traces, besides those of the costs above."""
 
 _SIMULATED_PROLOGUE_CYCLES = 45
 """The simulator takes this long for the instructions before the smallest kernel's store."""
 
 
-def launch(facts: Facts) -> tuple[int, Source, *tuple[Source, ...]]:
+def launch(facts: Facts, *, counted: bool = False) -> tuple[int, Source, *tuple[Source, ...]]:
     """Sets the launch latency so that the smallest kernel, a store from every SM, takes as long as on the
-    card.
+    card. With `counted`, that is as long as Nsight Compute counts.
     """
-    if facts.knows(smallest := WORKLOAD_CYCLES(_ONE_WARP_PER_SM)):
+    if facts.knows(smallest := COUNTED_LAUNCH if counted else WORKLOAD_CYCLES(_ONE_WARP_PER_SM)):
         own = latencies.L2.total(facts)[0] + _SIMULATED_PROLOGUE_CYCLES
         less = calibrated(f"less {own:.0f} cycles that the simulator takes for that kernel")
         return round(max(facts.number(smallest) - own, 0)), facts.cite(smallest), less

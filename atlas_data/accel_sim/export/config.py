@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from gematlas.atlas_data.accel_sim.export import core, memory, sm_caches
+from gematlas.atlas_data.accel_sim.export import core, memory, sm_caches, trace_config
 from gematlas.atlas_data.accel_sim.export.calibration import Calibration, shipped_calibration
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.notes import notes
@@ -52,7 +52,7 @@ def simulator_files(facts: Facts) -> dict[str, str]:
     return {
         "gpgpusim.config": config_file(facts.atlas, _PREFACE, sections(facts)),
         # PTX mode aborts on the trace front end's options, so they have a file of their own.
-        "trace.config": config_file(facts.atlas, _TRACE_PREFACE, [core.trace_timings(facts)]),
+        "trace.config": config_file(facts.atlas, _TRACE_PREFACE, trace_config.sections(facts)),
     }
 
 

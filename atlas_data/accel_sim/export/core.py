@@ -5,6 +5,7 @@ What neither the driver nor a microbenchmark gives is assumed.
 
 from gematlas.atlas_data.accel_sim.export import bench_costs
 from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.accel_sim.export.instructions import assumed_timing
 from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed, driver
 from gematlas.atlas_data.model import schema
 
@@ -18,10 +19,8 @@ _NEWEST_TARGET = 86
 
 _ALU_LATENCY = 4
 _SHUFFLE_LATENCY, _MAX_LATENCY = 24, 255
-_SFU = (18, 8)
-_TENSOR = (32, 16)
 # The trace front end sends these classes of instructions to the special units of these numbers.
-_SPECIAL_UNITS = {"BRA": (4, 4), "TEX": (128, 4), "TENSOR": _TENSOR, "UDP": (4, 1)}
+SPECIAL_UNITS = {"BRA": (4, 4), "TEX": (128, 4), "TENSOR": (32, 16), "UDP": (4, 1)}
 
 
 def sms(facts: Facts) -> Section:
@@ -73,41 +72,29 @@ def pipelines(facts: Facts) -> Section:
         section.assume(f"gpgpu_operand_collector_num_{part}_gen", 2 * _SCHEDULERS, "two for each scheduler")
     section.assume("gpgpu_num_reg_banks", 4 * _SCHEDULERS, "fewer would halve the rate of 16-byte loads")
     section.assume("gpgpu_reg_file_port_throughput", 2, "two operands a bank and cycle")
-    for number, (name, (latency, _)) in enumerate(_SPECIAL_UNITS.items(), start=1):
+    for number, (name, (latency, _)) in enumerate(SPECIAL_UNITS.items(), start=1):
         layout = _joined(1, _SCHEDULERS, latency, _SCHEDULERS, _SCHEDULERS, name)
         section.assume(f"specialized_unit_{number}", layout, "one for each scheduler")
     return section
 
 
 def _timings(facts: Facts) -> dict[str, tuple[int, int]]:
-    """Returns each class's latency and initiation interval.
-
-    A latency below its interval crashes the simulator.
-    """
-    capability = facts.card.compute_capability
-    fast_fp64 = capability[1] == 0 and capability < (12, 0)
-    return {
-        "int": (_ALU_LATENCY, 2),
-        "sp": (_ALU_LATENCY, 1 if capability >= (8, 6) else 2),
-        "dp": (8, 4) if fast_fp64 else (64, 64),
-        "sfu": _SFU,
-        "tensor": _TENSOR,
-    }
+    """Returns each class's latency and initiation interval in PTX mode."""
+    steps = {"int": "alu", "sp": "fp32", "dp": "fp64", "sfu": "mufu", "tensor": "mma"}
+    return {unit: assumed_timing(facts, step) for unit, step in steps.items()}
 
 
-def trace_timings(facts: Facts) -> Section:
-    section = Section("Instruction timings of SASS traces")
-    special = {f"spec_op_{number}": timing for number, timing in enumerate(_SPECIAL_UNITS.values(), start=1)}
-    for unit, timing in (_timings(facts) | special).items():
-        section.assume(f"trace_opcode_latency_initiation_{unit}", _joined(*timing), "latency, interval")
-    return section
+def depths(facts: Facts) -> dict[str, int]:
+    """Returns the stages of the pipeline that runs each class of a trace's instructions."""
+    stages = {unit: latency for unit, (latency, _) in _timings(facts).items()}
+    stages["int"] = _latency(facts, bench_costs.SHUFFLE, _SHUFFLE_LATENCY)[0]
+    stages["sfu"] = max(stages["sfu"], 4 * stages["dp"])
+    special = enumerate(SPECIAL_UNITS.values(), start=1)
+    return stages | {f"spec_op_{number}": latency for number, (latency, _) in special}
 
 
 def ptx_timings(facts: Facts) -> Section:
-    """Sets the timings of PTX.
-
-    They also size the pipelines that traces run in, so they must be no shorter than the timings of traces.
-    """
+    """Sets the timings of PTX. They also size the pipelines that traces run in."""
     section, timings = Section("Instruction timings of PTX"), _timings(facts)
     for index, kind in enumerate(("latency", "initiation")):
         integer, single, double, sfu, tensor = (timing[index] for timing in timings.values())
@@ -126,10 +113,12 @@ def ptx_timings(facts: Facts) -> Section:
         )
         section.assume(f"ptx_opcode_{kind}_fp", _joined(*[single] * 4, sfu), simple)
         section.assume(f"ptx_opcode_{kind}_dp", _joined(*[double] * 4, 4 * double), simple)
-        section.assume(f"ptx_opcode_{kind}_sfu", sfu, "as for traces")
+        section.assume(f"ptx_opcode_{kind}_sfu", sfu, "typical of recent cards")
         # The simulator's parser spells one of the two names this way.
         section.assume(
-            f"ptx_opcode_{kind}_{'tesnor' if kind == 'latency' else 'tensor'}", tensor, "as for traces"
+            f"ptx_opcode_{kind}_{'tesnor' if kind == 'latency' else 'tensor'}",
+            tensor,
+            "typical of recent cards",
         )
     return section
 

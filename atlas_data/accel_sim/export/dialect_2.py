@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gematlas.atlas_data.accel_sim.export import config, core, notes
+from gematlas.atlas_data.accel_sim.export import config, notes, trace_config
 from gematlas.atlas_data.accel_sim.export.clocks import Channels, cited_clocks
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Option, Origin, Section, Source, assumed
@@ -58,7 +58,9 @@ def accel_sim_2_files(atlas: Atlas) -> dict[str, str]:
     return {
         "gpgpusim.config": config.config_file(atlas, _PREFACE, sections),
         "trace.config": config.config_file(
-            atlas, (_UNTESTED, "Give it after gpgpusim.config."), [core.trace_timings(facts), _warpgroups()]
+            atlas,
+            (_UNTESTED, "Give it after gpgpusim.config."),
+            [*trace_config.sections(facts), _warpgroups()],
         ),
         "NOTES.md": _notes(atlas, sections),
     }

@@ -39,8 +39,8 @@ A run that went through it prints `GemAtlas plug-in: parts on:`. For a colleague
 `gematlas hand-over` adds the plug-in's source and a script.
 """
 ALWAYS_ASSUMED = (
-    "The core's schedulers, units and most instruction timings, and all queue sizes: nothing times them.",
-    "Instruction fetches always hit.",
+    "The core's schedulers and units, most of PTX's instruction timings, and all queue sizes.",
+    "Instruction fetches always hit, except for the first of each line in a trace with the plug-in.",
     "In the options, DRAM has the measured latency and bandwidth, and banks and rows cost next to nothing.",
 )
 _BEYOND_THE_PLUGIN = (

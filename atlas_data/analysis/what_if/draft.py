@@ -115,7 +115,7 @@ class Draft:
     def _keep_microbenchmarks_only(self) -> None:
         """Drops the card's timings, except those that the export needs to differ only by the edits."""
         costs = [cost for cost in vars(bench_costs).values() if isinstance(cost, bench_costs.Cost)]
-        needed = {key for cost in costs for key in cost.keys}
+        needed = {key for cost in costs for key in cost.keys} | bench_costs.TRACE_KEYS
         method = "Assumed to be as on the original card. The Accel-Sim export derives a fixed cost from it."
         findings = self._findings.get(BENCH, {})
         for name, finding in list(findings.items()):

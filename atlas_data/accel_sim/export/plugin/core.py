@@ -4,6 +4,7 @@ from gematlas.atlas_data.accel_sim.export import bench_costs as costs
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Section, Source, calibrated
 from gematlas.atlas_data.accel_sim.export.plugin import values
+from gematlas.atlas_data.accel_sim.export.plugin.sass import add_sass_timings
 from gematlas.atlas_data.model import schema
 from gematlas.atlas_data.util.units import LINE, SECTOR
 
@@ -51,4 +52,5 @@ def core(facts: Facts) -> Section:
         section.set("core.intake_sectors", min(max(sectors, 1), LINE // SECTOR), facts.cite(key))
     else:
         section.set("core.intake_sectors", 1, facts.fallback("a sector a cycle", key))
+    add_sass_timings(section, facts)
     return section

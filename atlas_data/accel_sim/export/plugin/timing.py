@@ -68,6 +68,8 @@ def fabric(facts: Facts) -> Section:
     ):
         sectors, source = _in_sectors(facts, cost, stream)
         section.set(f"fabric.{name}", f"{np.clip(sectors, 1, LINE // SECTOR):.2f}", source)
+    sectors, source = _in_sectors(facts, bench_costs.REDUCED_SECTOR, schema.L2_WRITE_BANDWIDTH)
+    section.set("fabric.reduction", f"{max(sectors, 1):.2f}", source)
     sectors, source = _in_sectors(facts, bench_costs.SHARED_SECTOR, schema.L2_READ_BANDWIDTH)
     section.set("fabric.merged_reads", max(round(1 / max(sectors, 1 / facts.sms)), 1), source)
     return section

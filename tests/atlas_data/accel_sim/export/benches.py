@@ -35,3 +35,46 @@ def unbenched(atlas):
     """Leaves out the `dram` probe too, whose findings take the place of a microbenchmark."""
     kept = {name: each for name, each in atlas.records.items() if name not in ("bench", "dram")}
     return type(atlas)(atlas.card, kept)
+
+
+PIPELINES = {
+    "alu": (5, 2),
+    "imad": (6, 3),
+    "mixed": (13, None),
+    "fp32": (7, 1),
+    "fp64": (12, 4),
+    "mufu": (21, 8),
+    "convert": (26, 16),
+    "guard": (22, None),
+    "shuffle": (30, 4),
+    "uniform": (9, None),
+    "uldc": (8, None),
+    "ldc": (28, 8),
+    "branch": (28, 9),
+    "jump": (40, 12),
+    "barrier": (20, 20),
+    "fence": (300, None),
+    "mma": (24, 7),
+    "wgmma_16": (90, 18),
+    "wgmma_64": (100, 24),
+    "wgmma_128": (130, 48),
+}
+"""The latency and the interval of some steps."""
+
+
+def with_pipelines(atlas, **changes):
+    findings = {
+        f"pipeline.{step}.{kind}": measured(cycles, "cycles", "Made up.", "")
+        for step, timing in (PIPELINES | changes).items()
+        for kind, cycles in zip(("latency", "interval"), timing, strict=True)
+        if cycles
+    }
+    return atlas.with_record(Record("pipelines", findings))
+
+
+def counted(atlas, **cycles):
+    """Adds Nsight Compute's cycles to a benched atlas."""
+    findings = {
+        f"bench.{name}.counted": measured(value, "cycles", "Made up.", "") for name, value in cycles.items()
+    }
+    return atlas.with_record(Record("bench", {**atlas.records["bench"].findings, **findings}))

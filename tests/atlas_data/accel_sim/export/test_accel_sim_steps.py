@@ -89,7 +89,8 @@ def test_without_microbenchmarks_the_export_says_what_it_lacks():
 def test_noise_gives_no_cost_below_nothing():
     atlas = benched(atlas_of(STREAMS), **{name: 3000 - turn for turn, name in enumerate(CYCLES)})
 
-    found = {key: float(text) for key, text in parameters(atlas).items() if key.startswith(("core", "banks"))}
+    texts = {key: text for key, text in parameters(atlas).items() if key.startswith(("core", "banks"))}
+    found = {key: min(map(float, text.split())) for key, text in texts.items()}
 
     assert min(found.values()) == 0
     assert 1 <= found["core.divide_interval"] <= found["core.divide_cycles"]

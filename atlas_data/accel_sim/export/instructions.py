@@ -1,0 +1,81 @@
+"""The latencies and issue intervals of SASS instructions, from `gematlas bench` or else assumed."""
+
+from typing import NamedTuple
+
+from gematlas.atlas_data.accel_sim.export.facts import Facts
+from gematlas.atlas_data.accel_sim.export.options import Source
+from gematlas.atlas_data.model.schema import PIPELINE_INTERVAL, PIPELINE_LATENCY, Key
+
+_ASSUMED = {
+    "alu": (4, 2),
+    "imad": (4, 2),
+    "imad_wide": (6, 4),
+    "mixed": (10, 0),
+    "fp16": (6, 2),
+    "bf16": (6, 2),
+    "mufu": (18, 8),
+    "convert": (18, 8),
+    "pack": (6, 2),
+    "int_to_float": (6, 2),
+    "guard": (17, 0),
+    "shuffle": (24, 4),
+    "vote": (18, 4),
+    "redux": (34, 8),
+    "uniform": (8, 0),
+    "ldc": (28, 8),
+    "uldc": (7, 0),
+    "branch": (22, 0),
+    "jump": (28, 0),
+    "reconverge": (40, 0),
+    "special": (54, 0),
+    "barrier": (15, 11),
+    "fence": (500, 0),
+    "mma": (32, 16),
+    "wgmma_16": (80, 20),
+    "wgmma_64": (100, 32),
+    "wgmma_128": (128, 64),
+}
+"""A step's latency and interval where the atlas has none. An interval of 0 is never timed or asked for."""
+
+
+class Cycles(NamedTuple):
+    """A number of cycles, with the sources of all that it was derived from."""
+
+    value: float
+    sources: tuple[Source, ...]
+
+    def less(self, other: "Cycles", times: float = 1) -> "Cycles":
+        return Cycles(self.value - times * other.value, tuple(dict.fromkeys(self.sources + other.sources)))
+
+    def times(self, factor: float) -> "Cycles":
+        return Cycles(self.value * factor, self.sources)
+
+
+def latency(facts: Facts, step: str) -> Cycles:
+    return _cycles(facts, PIPELINE_LATENCY(step), assumed_timing(facts, step)[0])
+
+
+def interval(facts: Facts, step: str) -> Cycles:
+    return _cycles(facts, PIPELINE_INTERVAL(step), assumed_timing(facts, step)[1])
+
+
+def assumed_timing(facts: Facts, step: str) -> tuple[int, int]:
+    capability = facts.card.compute_capability
+    fast_fp64 = capability[1] == 0 and capability < (12, 0)
+    by_card = {"fp32": (4, 1 if capability >= (8, 6) else 2), "fp64": (8, 4) if fast_fp64 else (64, 64)}
+    return (_ASSUMED | by_card)[step]
+
+
+def has_wgmma(facts: Facts) -> bool:
+    return facts.card.compute_capability == (9, 0)
+
+
+def wgmma_line(facts: Facts) -> Cycles:
+    """Returns the interval of the HMMA lines that a wide wgmma is lowered to, one for every 8 columns."""
+    return interval(facts, "wgmma_128").times(8 / 128)
+
+
+def _cycles(facts: Facts, key: Key[float], default: int) -> Cycles:
+    if facts.knows(key):
+        return Cycles(facts.number(key), (facts.cite(key),))
+    return Cycles(default, (facts.fallback(str(default), key),))
