@@ -137,7 +137,10 @@ class SassCore {
     Address wgmma_pc = 0;
     unsigned wgmma_lines = 0;
 
-    const Line &next() const { return buffered[slot->m_next]; }
+    const Line &next() const {
+      if (!slot) require_called(false, "shader_core_ctx::decode");
+      return buffered[slot->m_next];
+    }
   };
   using Pipes = std::array<double, kPipes>;
   struct Sm {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from gematlas.atlas_data.accel_sim.traces.export import write_traces
 from gematlas.atlas_data.formats import FORMATS, write_files
 from gematlas.engine.simulator import traces
 from gematlas.engine.simulator.installation import Installation
@@ -14,6 +15,7 @@ from gematlas.engine.simulator.running import Simulation
 from gematlas.engine.simulator.traces import GLOBAL_BASE, SHARED_BASE, Kernel
 from tests.atlas_data.accel_sim.export.benches import PIPELINES, benched, counted, with_pipelines
 from tests.engine.simulator.twins import altered, twin_atlas
+from tests.support.made_up_sass import RESULT_BYTES, STAGE_BYTES, pipelined_gemm
 
 pytestmark = pytest.mark.accelsim
 
@@ -245,3 +247,16 @@ def test_a_block_waits_for_its_place(export, atlas):
     _, few, many = simulation.run(kernels).cycles
 
     assert (many - few) / 2 == pytest.approx(3000, rel=0.05)
+
+
+def test_an_exported_pipeline_moves_its_bytes_and_overlaps_them(simulation, tmp_path, monkeypatch):
+    launches = dict(pipelined_gemm(12, stages) for stages in (1, 4))
+    monkeypatch.setattr("gematlas.atlas_data.accel_sim.traces.export.recover", launches.get)
+    logs = []
+    for number, kernel in enumerate(launches):
+        write_traces([kernel], folder := tmp_path / f"traces{number}")
+        logs.append(simulation.run_traces(folder / "kernelslist.g", tmp_path))
+
+    shallow, deep = logs
+    assert deep.each_kernel("^L2_total_cache_accesses = ") == [(12 * STAGE_BYTES + RESULT_BYTES) // 32]
+    assert deep.cycles[0] < shallow.cycles[0] - 12 * 100
