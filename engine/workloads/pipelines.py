@@ -25,7 +25,7 @@ from gematlas.engine.devices.device import FaultError, LaunchError
 from gematlas.engine.measure.errors import InconclusiveError
 from gematlas.engine.measure.guard import Guard
 from gematlas.engine.measure.samples import robust_sigma
-from gematlas.engine.workloads.case import Case, Expected, launch
+from gematlas.engine.workloads.case import Case, Expected, Values, launch
 from gematlas.engine.workloads.stopwatch import Stopwatch
 from gematlas.engine.workloads.workload import read_source
 
@@ -69,7 +69,7 @@ class Step:
         threads = {"latency": _WARP * (_SCHEDULERS if self.of_warpgroup else 1), "interval": _FULL_BLOCK}
         cycles = {name: np.zeros((_SAMPLES, 2), np.uint32) for name in self.kernels}
         launches = [launch(name, 1, threads[name], name, "scratch", 0, 1) for name in self.kernels]
-        buffers = {**cycles, "scratch": np.zeros((_FULL_BLOCK, 2), np.uint64)}
+        buffers: dict[str, Values] = {**cycles, "scratch": np.zeros((_FULL_BLOCK, 2), np.uint64)}
         return Case(buffers, launches, {name: Expected(zeros) for name, zeros in cycles.items()}, 0, 0)
 
 

@@ -16,7 +16,8 @@ class BulkCopies {
     auto &queue = copy.is_load() ? queues_[core.m_sid].loads : queues_[core.m_sid].stores;
     queue.push_back(copy);
     queue.back().cache_op = CACHE_GLOBAL;
-    if (copy.is_load()) return void(core.m_ldst_unit->m_pending_writes[copy.warp_id()][copy.out[0]] += copy.accessq_count());
+    if (copy.is_load())
+      return void(core.m_ldst_unit->m_pending_writes[copy.warp_id()][copy.out[0]] += copy.accessq_count());
     for (unsigned sector = 0; sector < copy.accessq_count(); ++sector) core.inc_store_req(copy.warp_id());
   }
 

@@ -43,7 +43,8 @@ class CorePart {
     for (Sm &sm : sms_) sm.used.reset();
     if (!sass_core) return;
     sass_core->launch();
-    if (ptx_sim_kernel_info(kernel.entry())->smem >= kLargeSharedBytes) kernel.m_kernel_TB_latency += carve_out_cycles_;
+    if (ptx_sim_kernel_info(kernel.entry())->smem >= kLargeSharedBytes)
+      kernel.m_kernel_TB_latency += carve_out_cycles_;
   }
 
   // Blocks are handed out at a fixed rate, some of them ahead of their turn.
@@ -55,12 +56,14 @@ class CorePart {
     started_ = true;
   }
 
-  // An SM starts one warp after another. A block that takes the place of another starts some time after its end.
+  // An SM starts one warp after another. A block that takes the place of another starts some time after its
+  // end.
   void decoded(unsigned sm, const shd_warp_t &slot) {
     if (sass_core) sass_core->decoded(sm, slot);
     Warp &warp = sms_[sm].warps[slot.m_warp_id];
     if (std::exchange(warp.identity, slot.m_dynamic_warp_id) == slot.m_dynamic_warp_id) return;
-    warp.held_until = std::max(sms_[sm].next_warp, session().now() + sms_[sm].used[slot.m_warp_id] * turnover_cycles_);
+    warp.held_until =
+        std::max(sms_[sm].next_warp, session().now() + sms_[sm].used[slot.m_warp_id] * turnover_cycles_);
     sms_[sm].used.set(slot.m_warp_id);
     sms_[sm].next_warp = warp.held_until + warp_cycles_;
   }
@@ -135,7 +138,8 @@ class CorePart {
     // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
     if (instruction.op == LOAD_OP && instruction.space.get_type() == shared_space)
       instruction.cycles = std::max(instruction.cycles, instruction.outcount / 2);
-    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0])) post_atomic(session().core(sm), instruction);
+    if (instruction.isatomic() && ptx_.is_unused(instruction.out[0]))
+      post_atomic(session().core(sm), instruction);
     if (constant_part && ConstantPart::has_operand(instruction))
       warp.held_until = constant_part->fetch_operand(sm, instruction);
     if (!is_arithmetic(instruction.op)) return;

@@ -63,7 +63,8 @@ class SassCore {
     if (timing.role == Role::kBranch && !guarded && warp.unnamed_guard > now) return true;
     for (const Result &result : warp.results) {
       if (!std::count(next.in, next.in + next.incount, result.name)) continue;
-      const bool crosses = bypass_group(result.pipe) && bypass_group(result.pipe) != bypass_group(timing.pipe);
+      const bool crosses =
+          bypass_group(result.pipe) && bypass_group(result.pipe) != bypass_group(timing.pipe);
       const double extra = guarded && result.name == next.in[0] ? guard_cycles_ : crosses * bypass_cycles_;
       if (result.ready + extra > now && !(timing.role == Role::kWgmma && result.pipe == kTensor)) return true;
     }
@@ -159,13 +160,16 @@ class SassCore {
   // A result takes longer from one of these groups of pipes to any other pipe.
   static int bypass_group(Pipe pipe) { return pipe == kAlu ? 1 : pipe == kFp32 || pipe == kImad ? 2 : 0; }
 
-  const Pipes &pipes(unsigned sm, unsigned warp) const { return sms_[sm].pipes[warp % sms_[sm].pipes.size()]; }
+  const Pipes &pipes(unsigned sm, unsigned warp) const {
+    return sms_[sm].pipes[warp % sms_[sm].pipes.size()];
+  }
 
   void execute(unsigned sm, Warp &warp, warp_inst_t &instruction, const Timing &timing) {
     const double now = session().now();
     double start = now;
     // A warp stalls while a constant operand misses L0.
-    if (constant_part && !instruction.is_load() && instruction.m_per_scalar_thread_valid && instruction.active_count())
+    if (constant_part && !instruction.is_load() && instruction.m_per_scalar_thread_valid &&
+        instruction.active_count())
       warp.held_until = std::max(warp.held_until, start = constant_part->fetch_operand(sm, instruction));
     double interval = timing.interval, ready = std::max(start, now) + timing.latency;
     double &free = sms_[sm].pipes[instruction.warp_id() % sms_[sm].pipes.size()][timing.pipe];
@@ -197,8 +201,10 @@ class SassCore {
   static void prepare_access(shader_core_ctx &core, warp_inst_t &instruction) {
     const bool shared = instruction.space.get_type() == shared_space;
     // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
-    if (shared && instruction.is_load()) instruction.cycles = std::max(instruction.cycles, instruction.data_size / 8);
-    if (shared || !instruction.isatomic() || (instruction.out[0] && instruction.out[0] != kZeroRegister)) return;
+    if (shared && instruction.is_load())
+      instruction.cycles = std::max(instruction.cycles, instruction.data_size / 8);
+    if (shared || !instruction.isatomic() || (instruction.out[0] && instruction.out[0] != kZeroRegister))
+      return;
     post_atomic(core, instruction);
     mark_reduction(instruction);
   }

@@ -77,7 +77,8 @@ class SassTimings {
     std::replace(opcode.begin(), opcode.end(), '.', ' ');
     const auto tokens = words_of(opcode);
     for (const auto &token : tokens)
-      if (const auto found = named_.find(tokens[0] + "." + token); found != named_.end()) return found->second;
+      if (const auto found = named_.find(tokens[0] + "." + token); found != named_.end())
+        return found->second;
     if (const auto found = named_.find(tokens[0]); found != named_.end()) return found->second;
     return named_.at(tokens[0][0] == 'U' ? "UIADD3" : "IADD3");
   }

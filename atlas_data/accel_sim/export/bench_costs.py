@@ -52,13 +52,12 @@ LONE_WRITE = Cost("store_128x4x128", "store_128x1x128", 3 << 15)
 COPIED_SECTOR = Cost("copy_4m", "copy_1m", 3 << 15)
 REDUCED_SECTOR = Cost("reduce_64x512k", "reduce_16x512k", 48 << 14)
 
-COUNTED_LAUNCH = WORKLOAD_COUNTED(_ONE_WARP_PER_SM)
 STRAIGHT_CODE = ("straight_code_0", "straight_code_1")
 JUMPING_CODE = ("jumping_code_0", "jumping_code_1", "jumping_code_2")
 WAVES = ("waves_4096", "waves_8192")
 CARVE_OUTS = ("carve_out_0k", "carve_out_48k")
 TRACE_KEYS = {
-    COUNTED_LAUNCH,
+    WORKLOAD_COUNTED(_ONE_WARP_PER_SM),
     *(
         family(name)
         for family in (WORKLOAD_CYCLES, WORKLOAD_COUNTED)
@@ -71,14 +70,20 @@ _SIMULATED_PROLOGUE_CYCLES = 45
 """The simulator takes this long for the instructions before the smallest kernel's store."""
 
 
-def launch(facts: Facts, *, counted: bool = False) -> tuple[int, Source, *tuple[Source, ...]]:
+def launch(facts: Facts) -> tuple[int, Source, *tuple[Source, ...]]:
     """Sets the launch latency so that the smallest kernel, a store from every SM, takes as long as on the
-    card. With `counted`, that is as long as Nsight Compute counts.
+    card.
     """
-    if facts.knows(smallest := COUNTED_LAUNCH if counted else WORKLOAD_CYCLES(_ONE_WARP_PER_SM)):
+    if facts.knows(smallest := WORKLOAD_CYCLES(_ONE_WARP_PER_SM)):
         own = latencies.L2.total(facts)[0] + _SIMULATED_PROLOGUE_CYCLES
         less = calibrated(f"less {own:.0f} cycles that the simulator takes for that kernel")
         return round(max(facts.number(smallest) - own, 0)), facts.cite(smallest), less
     if facts.knows(WORKLOAD_CYCLES("empty")):
         return round(facts.number(WORKLOAD_CYCLES("empty"))), facts.cite(WORKLOAD_CYCLES("empty"))
     return 0, facts.fallback("a launch is free", smallest)
+
+
+def counted_launch_keys(facts: Facts) -> tuple[Key[float], ...]:
+    """Returns Nsight Compute's and `bench`'s cycles of a launch, or nothing if the atlas lacks either."""
+    pairs = ((WORKLOAD_COUNTED(name), WORKLOAD_CYCLES(name)) for name in (_ONE_WARP_PER_SM, "empty"))
+    return next((pair for pair in pairs if facts.knows(*pair)), ())

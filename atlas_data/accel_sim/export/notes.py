@@ -25,7 +25,8 @@ PTX mode reads `gpgpusim.config` from the working folder. To run traces, from th
 {RUN_COMMANDS}
 ```
 
-The simulator can give up with exit status 0, so look for a `gpu_sim_cycle` line.
+The simulator can give up with exit status 0, so look for a `gpu_sim_cycle` line. It passes a trace's path to
+a shell unquoted, so TRACES must hold no space.
 
 The plug-in adds what the options cannot express, from `gematlas.params`. To run with it:
 

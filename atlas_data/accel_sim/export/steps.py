@@ -13,7 +13,7 @@ import numpy as np
 from gematlas.atlas_data.accel_sim.export import bench_costs, config
 from gematlas.atlas_data.accel_sim.export.clocks import Channels
 from gematlas.atlas_data.accel_sim.export.facts import Facts
-from gematlas.atlas_data.accel_sim.export.options import Section, calibrated
+from gematlas.atlas_data.accel_sim.export.options import Section
 from gematlas.atlas_data.accel_sim.export.plugin import values
 from gematlas.atlas_data.accel_sim.export.plugin.params import PARAMS_FILE, PARTS, params
 from gematlas.atlas_data.model import schema
@@ -27,8 +27,6 @@ _L2 = (schema.L2_SETS, schema.L2_WAYS, schema.L2_POLICY)
 _CONSTANT = (schema.CONST_L1.sets, schema.CONST_L1.ways, schema.CONST_L1.policy)
 _CACHE_PARTS = ("l1", "slice_hash", "l2_sets", "partitions", "constants")
 _COMMON_PARTS = tuple(part for part in PARTS if part not in _CACHE_PARTS)
-_LAUNCHES = ("grid_128x32", "empty")
-"""The microbenchmarks that the export takes its launch cost from, in the order of preference."""
 
 
 class _Step(NamedTuple):
@@ -57,10 +55,10 @@ class _Withholding(Facts):
         return set(keys).isdisjoint(self.withheld) and super().knows(*keys)
 
 
-def step_files(atlas: Atlas, step: str, counted: bool = False) -> dict[str, str]:
+def step_files(atlas: Atlas, step: str) -> dict[str, str]:
     """Returns a step's two configs, and the plug-in's parameters if it uses any.
 
-    The step `constant` is the whole export. With `counted`, a launch costs what Nsight Compute counts.
+    The step `constant` is the whole export.
     """
     if step not in _STEPS:
         raise ExportError(f"There is no step {step!r}. There are {', '.join(STEPS)}.")
@@ -69,8 +67,6 @@ def step_files(atlas: Atlas, step: str, counted: bool = False) -> dict[str, str]
     cold = Section("The study")
     cold.assume("gpgpu_perf_sim_memcpy", 0, "workloads start with cold caches, as on the card")
     files["gpgpusim.config"] += "\n".join(["", *cold.lines(), ""])
-    if counted and (extra := counted_extra(atlas)) is not None:
-        files["trace.config"] += "\n".join(["", *_counted_launch(facts, extra).lines(), ""])
     plugin = params(facts, _STEPS[step].parts)
     if step == "random-hash" and "slice_hash" in plugin.parts:
         plugin.sections[plugin.sections.index(plugin.parts["slice_hash"])] = _random_hash(facts)
@@ -81,20 +77,8 @@ def step_files(atlas: Atlas, step: str, counted: bool = False) -> dict[str, str]
 
 def counted_extra(atlas: Atlas) -> float | None:
     """Returns the cycles that Nsight Compute counts for a launch beyond `bench`, if that was measured."""
-    keys = _launch_keys(atlas)
+    keys = bench_costs.counted_launch_keys(Facts(atlas))
     return atlas.value(keys[0]) - atlas.value(keys[1]) if keys else None
-
-
-def _launch_keys(atlas: Atlas) -> tuple[schema.Key[float], ...]:
-    pairs = ((schema.WORKLOAD_COUNTED(name), schema.WORKLOAD_CYCLES(name)) for name in _LAUNCHES)
-    return next((pair for pair in pairs if atlas.knows(*pair)), ())
-
-
-def _counted_launch(facts: Facts, extra: float) -> Section:
-    section, cycles = Section("The traced study"), max(round(bench_costs.launch(facts)[0] + extra), 0)
-    why = calibrated("the export's launch cost, plus what Nsight Compute counts beyond `bench`")
-    section.set("gpgpu_kernel_launch_latency", cycles, facts.cite(*_launch_keys(facts.atlas)), why)
-    return section
 
 
 def _random_hash(facts: Facts) -> Section:

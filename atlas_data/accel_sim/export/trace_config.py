@@ -49,8 +49,10 @@ def _timings(facts: Facts) -> Section:
 
 def _launch(facts: Facts) -> list[Section]:
     """Traces are compared with Nsight Compute, which counts more of a launch than clock stamps show."""
-    if not facts.knows(bench_costs.COUNTED_LAUNCH):
+    if not (keys := bench_costs.counted_launch_keys(facts)):
         return []
-    section = Section("The launch, as Nsight Compute counts it")
-    section.set("gpgpu_kernel_launch_latency", *bench_costs.launch(facts, counted=True))
+    section, (counted, timed) = Section("The launch, as Nsight Compute counts it"), map(facts.number, keys)
+    cycles = max(round(bench_costs.launch(facts)[0] + counted - timed), 0)
+    added = calibrated("their difference is added to the launch latency of gpgpusim.config")
+    section.set("gpgpu_kernel_launch_latency", cycles, facts.cite(*keys), added)
     return [section]

@@ -231,7 +231,7 @@ class Campaign:
 
     def _model(self, step: str) -> _Model:
         if step not in self._models:
-            files = steps.step_files(self._atlas, step, counted=self._is_traced)
+            files = steps.step_files(self._atlas, step)
             self._models[step] = _Model(files, self.tools.model_digest(files))
         return self._models[step]
 

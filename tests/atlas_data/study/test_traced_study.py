@@ -74,9 +74,7 @@ def test_every_model_gets_the_same_launch_cost_and_no_workload_changes_it():
     findings = {f"bench.{key}": measured(value, "cycles", "Made up.", "") for key, value in cycles.items()}
     atlas = ATLAS.with_record(Record("bench", findings))
     for step in steps.STEPS:
-        assert (
-            "-gpgpu_kernel_launch_latency 3750" in steps.step_files(atlas, step, counted=True)["trace.config"]
-        )
-        assert "launch_latency 3750" not in "".join(steps.step_files(atlas, step).values())
+        assert "-gpgpu_kernel_launch_latency 3750" in steps.step_files(atlas, step)["trace.config"]
+        assert "launch_latency 3750" not in steps.step_files(atlas, step)["gpgpusim.config"]
     plain, counted = (steps.bandwidth_control(atlas, counted).launch_cycles for counted in (False, True))
     assert counted - plain == pytest.approx(750)

@@ -33,7 +33,7 @@ def benched(atlas, **cycles):
 
 def unbenched(atlas):
     """Leaves out the `dram` probe too, whose findings take the place of a microbenchmark."""
-    kept = {name: each for name, each in atlas.records.items() if name not in ("bench", "dram")}
+    kept = {name: each for name, each in atlas.records.items() if name not in ("bench", "pipelines", "dram")}
     return type(atlas)(atlas.card, kept)
 
 

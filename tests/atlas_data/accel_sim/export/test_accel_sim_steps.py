@@ -11,7 +11,7 @@ from gematlas.atlas_data.accel_sim.export.steps import STEPS, bandwidth_control,
 from gematlas.atlas_data.formats import FORMATS, ExportError
 from gematlas.atlas_data.util.units import MIB, SECTOR
 from gematlas.engine.workloads.catalogue import SELECTIONS
-from tests.atlas_data.accel_sim.export.benches import CYCLES, benched, unbenched
+from tests.atlas_data.accel_sim.export.benches import CYCLES, PIPELINES, benched, unbenched, with_pipelines
 from tests.support.atlases import atlas_of
 
 export = FORMATS["accel-sim-1"].files
@@ -158,3 +158,22 @@ def test_the_bandwidth_control_is_exact_on_a_short_stream():
 def test_an_unknown_step_is_named():
     with pytest.raises(ExportError, match="no step 'l3'"):
         step_files(h100(), "l3")
+
+
+def test_traces_get_the_measured_timings_and_ptx_mode_keeps_its_config():
+    files, before = export(with_pipelines(h100())), export(h100())
+    timings = values(files["trace.config"])
+
+    assert files["gpgpusim.config"] == before["gpgpusim.config"]
+    assert timings["trace_opcode_latency_initiation_sfu"] == "16,8"
+    assert timings["trace_opcode_latency_initiation_spec_op_3"] == "19,3"
+    assert "# measured: pipeline.mufu.latency = 21 cycles" in files["trace.config"]
+    assert "# assumed: 18 (pipeline.mufu.latency is not probed)" in before["trace.config"]
+    assert parameters(with_pipelines(h100()))["core.sass.branch_cycles"] == "7 19"
+
+
+def test_timings_that_no_pipeline_holds_still_run():
+    files = export(with_pipelines(h100(), **dict.fromkeys(PIPELINES, (900, 40))))
+
+    assert not check_text(files["gpgpusim.config"] + files["trace.config"]).errors
+    assert "the longest that the unit's pipeline holds" in files["trace.config"]
