@@ -112,7 +112,11 @@ class ExportDialog(QDialog):
         count = len(report.kernels)
         wrote = f"Wrote {count:,} kernel{'s' * (count != 1)} and {NOTES} in {folder}."
         left_out = f" {len(report.refused):,} could not be exported, and the notes say why."
-        self.outcome.say(wrote + left_out * bool(report.refused), warning=bool(report.refused))
+        if approximate := sum(bool(kernel.approximations) for kernel in report.kernels):
+            wrote += (
+                f" {approximate:,} {'is' if approximate == 1 else 'are'} approximate, as the notes explain."
+            )
+        self.outcome.say(wrote + left_out * bool(report.refused), warning=bool(report.refused or approximate))
         self.notes.setPlainText(notes_text(report))
 
 

@@ -15,38 +15,32 @@ _CONSTANT = re.compile(r"\bc\[(0x[0-9a-f]+)\]\s*\[(U?R\w+)?\+?(-?0x[0-9a-f]+)?\]
 _LITERAL = re.compile(r"-?0x[0-9a-f]+")
 _WORD = 0xFFFFFFFF
 
-_OPERATIONS: dict[str, tuple[int, Callable[..., int]]] = {
-    **dict.fromkeys(("MOV", "UMOV", "R2UR"), (1, lambda a: a)),
-    **dict.fromkeys(("IADD3", "UIADD3"), (3, lambda a, b, c: a + b + c)),
+
+def _logic(a: int, b: int, c: int, table: int) -> int:
+    rows = (row for row in range(8) if table >> row & 1)
+    return sum((a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) for row in rows)
+
+
+_FOLLOWED: dict[str, tuple[int, Callable[..., int]]] = {
+    "MOV UMOV R2UR": (1, lambda a: a),
+    "IADD3 UIADD3": (3, lambda a, b, c: a + b + c),
     "VIADD": (2, lambda a, b: a + b),
-    **dict.fromkeys(
-        ("IMAD", "IMAD.U32", "IMAD.MOV", "IMAD.MOV.U32", "IMAD.IADD", "IMAD.SHL.U32", "UIMAD"),
-        (3, lambda a, b, c: a * b + c),
-    ),
-    **dict.fromkeys(("LEA", "ULEA"), (3, lambda a, b, shift: (a << (shift & 31)) + b)),
-    **dict.fromkeys(("SHF.L.U32", "USHF.L.U32"), (2, lambda a, shift: a << min(shift, 32))),
-    **dict.fromkeys(("SHF.R.U32.HI", "USHF.R.U32.HI"), (3, lambda _, shift, a: a >> shift)),
-    **dict.fromkeys(
-        ("LOP3.LUT", "ULOP3.LUT"),
-        (
-            4,
-            lambda a, b, c, table: sum(
-                (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-                for row in range(8)
-                if table >> row & 1
-            ),
-        ),
-    ),
+    "IMAD IMAD.U32 IMAD.MOV IMAD.MOV.U32 IMAD.IADD IMAD.SHL.U32 UIMAD": (3, lambda a, b, c: a * b + c),
+    "LEA ULEA": (3, lambda a, b, shift: (a << (shift & 31)) + b),
+    "SHF.L.U32 USHF.L.U32": (2, lambda a, shift: a << min(shift, 32)),
+    "SHF.R.U32.HI USHF.R.U32.HI": (3, lambda _, shift, a: a >> shift),
+    "LOP3.LUT ULOP3.LUT": (4, _logic),
 }
 """The number of inputs and the result of each integer instruction that is followed."""
+_OPERATIONS = {opcode: operation for opcodes, operation in _FOLLOWED.items() for opcode in opcodes.split()}
 _ZEROING = ("HFMA2.MMA", "-RZ, RZ, 0, 0"), ("CS2R", "SRZ")
 
 
 class Constant(NamedTuple):
     bank: int
     offset: int
-    index: int | None
-    """The register that is added to the offset."""
+    register: int | None
+    """It holds an index, which is added to the offset."""
 
     def address(self, index: int = 0) -> int:
         return self.bank * BANK_BYTES + (self.offset + index) % BANK_BYTES
@@ -75,9 +69,9 @@ class Indices:
 
     def __init__(self, code: Sequence[SassInstruction]) -> None:
         constants = enumerate(map(constant_of, code))
-        self._indexed = {number: each for number, each in constants if each and each.index is not None}
+        self._indexed = {number: each for number, each in constants if each and each.register is not None}
         steps = [_step(instruction) for instruction in code] if self._indexed else []
-        needed, known = {constant.index for constant in self._indexed.values()}, 0
+        needed, known = {constant.register for constant in self._indexed.values()}, 0
         while len(needed) > known:
             known = len(needed)
             needed |= {r for step in steps if not needed.isdisjoint(step.writes) for r, _ in step.inputs}
@@ -102,7 +96,7 @@ class Indices:
             *(a.tolist() for a in (places, path[places], masks[places])), strict=True
         ):
             if constant := self._indexed.get(number):
-                index = read(constant.index, lanes)
+                index = read(constant.register, lanes)
                 yield place, None if index is None else constant.address(index)
             if step := self._steps.get(number):
                 inputs = [(1 if r is None else read(r, lanes), factor) for r, factor in step.inputs]

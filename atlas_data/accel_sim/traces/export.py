@@ -36,7 +36,7 @@ def write_traces(
     kernels: Sequence[Kernel],
     folder: Path,
     compress: bool = True,
-    progress: Callable[[float], None] = lambda fraction: None,
+    progress: Callable[[float], object] = lambda fraction: None,
 ) -> Report:
     """Writes `kernelslist.g`, a trace for each kernel and `NOTES.md`, or raises and writes nothing.
 
@@ -62,7 +62,7 @@ def write_traces(
 
 
 def _write_all(
-    kernels: Sequence[Kernel], folder: Path, compress: bool, progress: Callable[[float], None]
+    kernels: Sequence[Kernel], folder: Path, compress: bool, progress: Callable[[float], object]
 ) -> Report:
     written, refused = [], []
     for done, (kernel, name) in enumerate(zip(kernels, file_names(len(kernels), compress), strict=False)):
@@ -82,7 +82,9 @@ def _write_all(
     return report
 
 
-def _write_kernel(kernel: Kernel, number: int, path: Path, progress: Callable[[float], None]) -> KernelReport:
+def _write_kernel(
+    kernel: Kernel, number: int, path: Path, progress: Callable[[float], object]
+) -> KernelReport:
     if kernel.recording is None:
         raise RefusedKernelError(NO_INSTRUCTIONS)
     trace = KernelTrace(kernel, kernel.recording, recover(kernel))

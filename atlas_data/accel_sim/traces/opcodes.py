@@ -51,7 +51,7 @@ RENAMED = {
 }
 RENAMED_ACCESSES = {"LD": "LDG", "ST": "STG", "REDG": "RED", "STSM": "STS"}
 _SKIP_L1 = re.compile(r"\.(BYPASS|MMIO|STRONG\.GPU|STRONG\.SYS)\b")
-_READ_AS_SIZE = re.compile(r"[SU]?\d+")
+_READ_AS_SIZE = re.compile(r"U?\d+")
 
 _CLUSTER_BARRIERS = "Its cluster barriers synchronise only the warps of one block."
 _REMOTE = "Its asynchronous stores to the shared memory of other blocks take no time."
@@ -133,8 +133,10 @@ def _access(instruction: SassInstruction) -> Choice:
         return Choice(f"{written}.32", mnemonic)
     skips_l1 = written in ("LDG", "LDGSTS") and _SKIP_L1.search(instruction.opcode)
     plain = _SKIP_L1.sub("", instruction.opcode) if skips_l1 else instruction.opcode
-    modifiers = [modifier for modifier in plain.split(".")[1:] if not _READ_AS_SIZE.fullmatch(modifier)]
-    if (size := access_bytes(instruction.opcode)) != 4:
+    modifiers, size = plain.split(".")[1:], access_bytes(instruction.opcode)
+    read_bits = next((int(each.lstrip("U")) for each in modifiers if _READ_AS_SIZE.fullmatch(each)), 32)
+    if read_bits != 8 * size:
+        modifiers = [each for each in modifiers if each != f"S{8 * size}"]
         modifiers.insert(modifiers[:1] == ["E"], f"{'U' * (size < 4)}{8 * size}")
     opcode = ".".join([written, *modifiers]) + ".STRONG.GPU" * bool(skips_l1)
     if written != mnemonic or mnemonic in IN_SHARED_MEMORY:
