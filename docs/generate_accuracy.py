@@ -86,7 +86,8 @@ def _conditions(study: Study) -> str:
     hours = sum(run.seconds for run in study.runs) / 3600
     return (
         f"The card is an {study.basis.card.title}, where the median operator takes {cycles:,.0f} cycles.\n"
-        f"{study.method}\nThe {len(study.runs)} runs took {hours:.1f} hours in all. {study.note}"
+        f"{study.libraries} {study.method}\n"
+        f"The {len(study.runs)} runs took {hours:.1f} hours in all. {study.note}"
     ).strip()
 
 

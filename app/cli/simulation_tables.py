@@ -42,7 +42,7 @@ def print_repeat(study: Study, stored: Study, workloads: Sequence[Measurement], 
     say("")
     if rows:
         print_table((study.mode.noun.title(), "Step", "Stored", "Now", "Change", "Inputs that differ"), rows)
-    say(f"The stored study's simulator: {stored.build}")
+    say(f"The stored study's simulator: {stored.build} {stored.libraries}".strip())
 
 
 def _print_errors(study: Study, workloads: Sequence[Measurement], steps: Sequence[str]) -> None:

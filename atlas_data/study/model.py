@@ -95,6 +95,8 @@ class Measurement:
     """An operator's library and what it computes."""
     other_card: str = ""
     """The card that ran it, if that is not the study's."""
+    libraries: str = ""
+    """Those that the traced program had imported, with their versions."""
     traffic: Traffic | None = None
     """What Nsight Compute counted."""
     approximations: str = ""
@@ -191,6 +193,12 @@ class Study:
     @property
     def build(self) -> str:
         return f"{self.simulator or 'unknown'}. {self.note}".strip()
+
+    @property
+    def libraries(self) -> str:
+        """Says in a sentence which libraries were traced. The text is empty if that is not known."""
+        sets = dict.fromkeys(one.libraries for one in self.workloads if one.libraries and self.attempted(one))
+        return f"The operators were traced with {'; or with '.join(sets)}." if sets else ""
 
     @cached_property
     def steps(self) -> dict[str, str]:

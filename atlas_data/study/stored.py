@@ -65,6 +65,7 @@ _TRACED_WORKLOAD: Columns = {
     "tensor_cores": (bool, "", "Whether it uses tensor cores."),
     "summary": (str, "", "Its library and what it computes."),
     "other_card": (str, "", "The card that ran it, if that is not the study's."),
+    "libraries": (str, "", "The libraries that the traced program had imported, with their versions."),
     "approximations": (str, "", "A line for each way in which its trace departs from what the card ran."),
     **_TRAFFIC,
 }

@@ -70,6 +70,7 @@ def _traced_maps(study: Study, rows: list[Measurement]) -> dict[str, Array]:
         ),
         "large": _column([one.large for one in rows], bool, "", "Whether it tests L2's capacity or copies."),
         "other_card": _column([one.other_card for one in rows], str, "", "Its card, if not the study's."),
+        "libraries": _column([one.libraries for one in rows], str, "", "The traced libraries' versions."),
         "approximations": _column(approximations, str, "", "How its trace departs from what the card ran."),
     }
     sources = {"card": [one.traffic for one in rows]}

@@ -33,5 +33,6 @@ def write_trace(path, *kernels, card="Test card", identity="0123456789abcdef"):
         writer.add_kernel(kernel, segments)
         if kernel.recording:
             writer.add_recording(number, kernel.recording)
-    writer.close({"card": card, "card_identity": identity, "command": ["python", "made_up.py"], "notes": []})
+    program = {"command": ["python", "made_up.py"], "notes": [], "libraries": ["torch 2.1", "triton 3.0"]}
+    writer.close({"card": card, "card_identity": identity, **program})
     return path

@@ -93,7 +93,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
         figure.note(f"{adds}Whiskers are 95% bootstrap intervals.")
     for sentence, names in approximations_of(shown).items():
         figure.note(one_line(f"Approximate ({APPROXIMATE}): {', '.join(names)}. {sentence}"))
-    figure.note(f"{origin(atlas, study.mode)} Simulator: {study.build} {study.method}")
+    sentences = origin(atlas, study.mode), study.libraries, f"Simulator: {study.build}", study.method
+    figure.note(" ".join(filter(None, sentences)))
     for caution in cautions_of(study.basis):
         figure.note(caution, strong=True)
     figure.table = lambda: csv_table(study, shown)

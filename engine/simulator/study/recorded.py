@@ -185,6 +185,7 @@ class Recorded:
             large=operator.large,
             tensor_cores=operator.tensor_cores,
             summary=f"{operator.library}: {operator.summary}",
+            libraries=one_line(", ".join(self.trace.libraries)),
         )
 
 

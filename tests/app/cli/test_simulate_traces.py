@@ -66,6 +66,7 @@ def test_each_kernel_runs_cold_and_an_operator_is_their_sum(lab):
     )
     assert study.traffic(two, "stock") == Traffic(7 * 256, 14, 42, 42)
     assert (study.bandwidth.launch_cycles, study.note) == (LAUNCH, "Built with -O3.")
+    assert study.libraries == "The operators were traced with torch 2.1, triton 3.0."
     assert [one.name for one in study.workloads] == list(OPERATORS)
     assert f"{TWO} 1.75 KiB (1.75 KiB) 1.312 KiB (1.75 KiB) 25.0% (0.0%) 0.0% (0.0%)" in rows(done)
     assert not atlas_files.load(lab.atlas).findings["simulation.traced.stock.mape.tuning"].conclusive
