@@ -1,26 +1,16 @@
 """`gematlas trace`: records the memory accesses of a program's kernels."""
 
 import re
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from gematlas.app.cli.options import whole_number
-from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
-from gematlas.app.cli.terminal import complain, say
-from gematlas.atlas_data import load
-from gematlas.atlas_data.traces.kernel import Launch
+from gematlas.app.cli.overwriting import ForceOption
+from gematlas.app.cli.tracing import exit_status, run_traced
 from gematlas.atlas_data.util.typed_numbers import NumberError, parse_size
 from gematlas.atlas_data.util.units import GIB, MIB
-
-if TYPE_CHECKING:
-    from gematlas.engine.tracing.collector import Selection
-
-_SECOND_RUN = "Running the program again under Nsight Compute, for its cycles and instruction counts."
-_SIGNAL_STATUS = 128
-"""A shell adds this to the number of the signal that ended a program."""
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -91,54 +81,17 @@ def trace(
     """
     from gematlas.engine.tracing.collector import Selection
 
+    if no_counters and not instructions:
+        raise typer.BadParameter("It applies only with --instructions.", param_hint="--no-counters")
     selection, buffer_bytes = Selection(_pattern(kernel or ""), skip, count), _buffer_bytes(buffer)
-    run_traced(command, output, selection, atlas, buffer_bytes, instructions, not no_counters, force)
-
-
-def run_traced(
-    command: list[str],
-    output: Path,
-    selection: "Selection",
-    atlas: str | None,
-    buffer_bytes: int,
-    instructions: bool,
-    counters: bool,
-    force: bool,
-) -> NoReturn:
-    from gematlas.engine.tracing.session import record
-
-    if output.is_dir():
-        raise typer.BadParameter(
-            f"{output} is a folder. Name a file, such as trace.h5.", param_hint="--output"
-        )
-    confirm_overwrite([output], force)
-    outcome = record(
+    outcome = run_traced(
         command,
         output,
         selection,
-        load(atlas) if atlas else None,
-        buffer_bytes,
-        _report,
+        buffer_bytes=buffer_bytes,
+        atlas=atlas,
         instructions=instructions,
-        counters=partial(say, _SECOND_RUN, stderr=True) if counters else None,
+        counters=not no_counters,
+        force=force,
     )
-    for note in outcome.notes:
-        say(note, "yellow", stderr=True)
-    if outcome.kernels:
-        kernels = f"{outcome.kernels:,} kernel{'s' * (outcome.kernels > 1)}"
-        say(f"Wrote {kernels} to {output}. Next: gematlas explain {atlas or 'ATLAS'} {output}", stderr=True)
-    else:
-        complain("No kernel was traced, so nothing was written.")
-    status = _SIGNAL_STATUS - outcome.status if outcome.status < 0 else outcome.status
-    raise typer.Exit(status or int(not outcome.kernels))
-
-
-def _report(launch: Launch, requests: int) -> None:
-    from gematlas.engine.tracing.collector import short_name
-
-    grid = " × ".join(map(str, launch.grid))
-    say(f"Traced {short_name(launch.name)}: grid {grid}, {requests:,} requests.", stderr=True)
-    for note in launch.notes:
-        say(f"  {note}", stderr=True)
-    for note in launch.missing:
-        say(f"  Incomplete: {note}", "yellow", stderr=True)
+    raise typer.Exit(exit_status(outcome))

@@ -9,8 +9,9 @@ import typer
 
 from gematlas.app.cli.overwriting import ForceOption
 from gematlas.app.cli.terminal import print_table
-from gematlas.app.cli.trace import run_traced
+from gematlas.app.cli.tracing import exit_status, run_traced
 from gematlas.atlas_data import GemAtlasError
+from gematlas.atlas_data.traces import open_trace
 from gematlas.engine.operators.catalogue import operators_named
 
 
@@ -35,6 +36,7 @@ def trace_operators(
 
     `gematlas simulate` takes the trace. It needs Nsight Compute, and permission to read counters.
     """
+    from gematlas.engine.measure.nsight import find_profiler
     from gematlas.engine.tracing.collector import Selection
     from gematlas.engine.tracing.session import DEFAULT_BUFFER_BYTES
 
@@ -57,6 +59,24 @@ def trace_operators(
         return
     if output is None:
         raise typer.BadParameter("Name the trace to write, such as operators.h5.", param_hint="--output")
+    find_profiler()
     with as_file(files("gematlas.resources") / "operators") as folder:
         command = [python or sys.executable, str(folder / "launch.py"), *(one.name for one in operators)]
-        run_traced(command, output, Selection(labelled=True), None, DEFAULT_BUFFER_BYTES, True, True, force)
+        outcome = run_traced(
+            command,
+            output,
+            Selection(labelled=True),
+            buffer_bytes=DEFAULT_BUFFER_BYTES,
+            instructions=True,
+            counters=True,
+            force=force,
+        )
+    if status := exit_status(outcome):
+        raise typer.Exit(status)
+    with open_trace(output) as trace:
+        recordings = [kernel.recording for kernel in trace.kernels if kernel.recording]
+    labels = {one.label for one in recordings} - {one.label for one in recordings if not one.counters}
+    if lacking := [one.name for one in operators if one.name not in labels]:
+        raise GemAtlasError(
+            f"Without instructions or counters, no study can score these: {', '.join(lacking)}."
+        )

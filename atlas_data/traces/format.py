@@ -34,6 +34,8 @@ MAX_CODE = 1 << 17
 """Instructions in a kernel that is traced with `--instructions`."""
 MAX_EVENTS = 1 << 26
 """In one launch. Its warps, and the lanes of its layouts, are bounded alike."""
+MAX_WARP_INSTRUCTIONS = 1 << 28
+"""In a launch whose paths are recovered. Accel-Sim takes several hours for so many."""
 MAX_DESCRIPTION_BYTES = 16 << 20
 
 

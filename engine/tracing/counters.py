@@ -1,4 +1,4 @@
-"""Runs a traced program a second time, under Nsight Compute, for each launch's cycles and instruction counts."""
+"""Runs a traced program again under Nsight Compute, for each launch's cycles and instruction counts."""
 
 import csv
 import os
@@ -67,8 +67,8 @@ def add_counters(
     if not lacking:
         return []
     return [
-        f"There are no counters for {lacking:,} of {len(collector.recorded):,} launches: under Nsight Compute, "
-        "the program launched other kernels, or they could not be counted."
+        f"There are no counters for {lacking:,} of {len(collector.recorded):,} launches: under Nsight "
+        "Compute, the program launched other kernels, or they could not be counted."
     ]
 
 

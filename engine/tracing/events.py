@@ -39,7 +39,7 @@ class EventRecords:
                 self._events[launch].append(own)
 
     def of_launch(self, number: int, launch: Launch, code: int) -> Events:
-        """Takes the length of the launch's code. Raises TraceError with a clause that says what is too large."""
+        """Takes the length of the launch's code. A TraceError has a clause that says what is wrong."""
         in_block = -(-launch.threads // WARP_LANES)
         warps = math.prod(launch.grid) * in_block
         _at_most(code, MAX_CODE, "instructions in its code")

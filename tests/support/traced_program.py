@@ -14,6 +14,7 @@ from gematlas_agent.buffers import Log
 
 driver = ctypes.CDLL(os.environ["GEMATLAS_SANITIZER_LIBRARY"])
 BASE, CONTEXT, MODULE = 0x7F00_0000_0000, 1, 2
+LANE, EVENT, PAYLOAD = 11, 12, 14
 grids = itertools.count(1)
 
 
@@ -55,6 +56,22 @@ def _run(launch, blocks, lines):
                 else:
                     log.overflowed = 1
                 count.value += 1
+
+
+def launch_with_events(name, events, blocks=2):
+    """Each warp raises the events, which are an instruction's number and its lanes' addresses, or None."""
+    fire(api.LAUNCH_BEGIN, data := _launch(name, blocks))
+    if address := variable("launch_log", ctypes.c_void_p).value:
+        log, records = Log.from_address(address), []
+        for (instruction, lanes), block, warp in itertools.product(events, range(blocks), range(2)):
+            layout = 1 << 63 | lanes.step if lanes else 0
+            records += [2**32 - 1 | EVENT << 53 | warp << 57, block | instruction << 25 | log.launch << 54]
+            records += [(lanes[0] + 256 * block + 128 * warp if lanes else 0) | PAYLOAD << 53, layout]
+            for lane, at in enumerate(lanes or ()):
+                records += [(at - lanes[0]) % 2**53 | LANE << 53 | lane << 57, layout]
+        (ctypes.c_uint64 * len(records)).from_address(log.records)[:] = records
+        ctypes.c_uint64.from_address(log.count).value = len(records) // 2
+    fire(api.LAUNCH_END, data)
 
 
 def launch(name, blocks=4, lines=8, meanwhile=lambda: None):

@@ -15,7 +15,7 @@ from gematlas.atlas_data.accel_sim.traces.report import (
     RefusedKernelError,
     Report,
 )
-from gematlas.atlas_data.traces.instructions.paths import recover
+from gematlas.atlas_data.traces.instructions.paths import TooManyInstructionsError, recover
 from gematlas.atlas_data.traces.kernel import Kernel
 from gematlas.atlas_data.util.export_files import ExportError
 from gematlas.atlas_data.util.paths import expanded
@@ -87,7 +87,10 @@ def _write_kernel(
 ) -> KernelReport:
     if kernel.recording is None:
         raise RefusedKernelError(NO_INSTRUCTIONS)
-    trace = KernelTrace(kernel, kernel.recording, recover(kernel))
+    try:
+        trace = KernelTrace(kernel, kernel.recording, recover(kernel))
+    except TooManyInstructionsError as error:
+        raise RefusedKernelError(str(error)) from error
     with lzma.open(path, "wb", preset=_XZ_PRESET) if path.suffix == ".xz" else path.open("wb") as stream:
         stream.write(header(kernel, kernel.recording, number).encode())
         for done, text in enumerate(trace.blocks(), 1):

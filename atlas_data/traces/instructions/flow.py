@@ -10,13 +10,19 @@ import numpy as np
 from gematlas.atlas_data.traces.instructions.model import SassInstruction
 from gematlas.atlas_data.traces.kernel import Numbers
 
+Edge = tuple[int, int]
+"""A block's last instruction, and a block that follows it."""
+
 MEETINGS = ("BSYNC", "WARPSYNC")
 """Lanes that went different ways wait for one another at these."""
+POLL = "SYNCS.PHASECHK"
+"""It tests an mbarrier, and raises an event only if it succeeds."""
 _JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL")
 _ENDS = ("EXIT", "BPT", "KILL")
 _CONTROL = (*_JUMPS, *MEETINGS, *_ENDS, "RET", "BSSY")
 _ALWAYS_PATCHED = ("LDG", "STG", "LDS", "STS", "LD", "ST", "LDSM", "LDGSTS", "ATOMG", "ATOMS", "REDG", "EXIT")
-_SPILLS = ("LDL", "STL")
+_PATCHED_BY_FORM = ("CALL", "RET", "SHFL", "BAR", "HGMMA")
+"""If one of these raised an event, so would all that have its modifiers."""
 _CONDITION = re.compile(r"!?U?P\d")
 
 
@@ -38,7 +44,7 @@ class Flow:
         self.blocks = sorted({0, *targets, *(at + 1 for at in controls)} - {len(code)})
         lengths = np.diff([*self.blocks, len(code)])
         self.first: list[int] = np.repeat(self.blocks, lengths).tolist()
-        self.last: list[int] = np.repeat(self.blocks + lengths - 1, lengths).tolist()
+        self.last: list[int] = np.repeat(lengths.cumsum(dtype=np.int64) - 1, lengths).tolist()
         """The first and the last instruction of each instruction's block."""
         ran = np.ones(len(code), bool) if executions is None else (executions > 0) | (raised > 0)
         self.successors = {
@@ -49,13 +55,12 @@ class Flow:
         for last, successors in self.successors.items():
             for block in successors if ran[last] else ():
                 self.predecessors[block].append(last)
-        opcodes = {code[at].opcode for at in np.flatnonzero(raised) if self.mnemonics[at] not in _SPILLS}
-        self.patched = (raised > 0) | [
-            one.opcode in opcodes or one.mnemonic in _ALWAYS_PATCHED for one in code
-        ]
+        seen = {code[at].opcode for at in np.flatnonzero(raised) if self.mnemonics[at] in _PATCHED_BY_FORM}
+        self.patched = (raised > 0) | [one.opcode in seen or one.mnemonic in _ALWAYS_PATCHED for one in code]
         """Whether an instruction raises an event when a lane executes it."""
-        self.conditional = [_is_conditional(one) for one in code]
+        self.conditional = [_is_conditional(one) or one.opcode.startswith(POLL) for one in code]
         certain = self.patched & np.logical_not(self.conditional)
+        certain &= (raised > 0) | (executions is None) | ~ran
         always = certain if executions is None else certain | (raised > 0) & (raised >= executions)
         self.for_lane = Distances(self, np.flatnonzero(certain).tolist())
         """A lane passes a predicated instruction without an event."""
@@ -87,6 +92,7 @@ class Distances:
     def __init__(self, flow: Flow, obstacles: list[int]) -> None:
         self._flow, self._obstacles = flow, obstacles
         self._to: dict[int, dict[int, int]] = {}
+        self._ways: dict[tuple[int, int], tuple[list[int], list[int]]] = {}
 
     def to(self, goal: int) -> dict[int, int]:
         """By block. One that has no such way to the goal is absent."""
@@ -101,6 +107,18 @@ class Distances:
                         if self._clear(first := flow.first[last], last + 1):
                             heapq.heappush(queue, (distance + last + 1 - first, first))
         return self._to[goal]
+
+    def ways(self, at: int, goal: int) -> tuple[list[int], list[int]]:
+        """The blocks after `at` that lead to the goal, the nearest first.
+
+        Those whose shortest way comes back to `at` are loops, and make a second list.
+        """
+        if (at, goal) not in self._ways:
+            far = self.to(goal)
+            ways = sorted((way for way in self._flow.successors[at] if way in far), key=far.__getitem__)
+            loops = [way for way in ways[1:] if self.to(at).get(way) == far[way] - far[ways[0]] - 1]
+            self._ways[at, goal] = [way for way in ways if way not in loops], loops
+        return self._ways[at, goal]
 
     def leads(self, start: int, goal: int) -> bool:
         """Whether there is such a way. The start may lie within a block."""

@@ -37,7 +37,7 @@ class Events(NamedTuple):
     """A launch's events, sorted by block and warp, and each warp's in the order of execution."""
 
     warp_starts: NDArray[np.int64]
-    """Warp w of block b is number b × warps in a block + w. Its events begin here; one more entry ends all."""
+    """Where each warp's events begin, and where the last end. Warps are numbered block by block."""
     instruction: NDArray[np.int32]
     mask: NDArray[np.uint32]
     """The lanes that executed it with a true predicate."""

@@ -14,7 +14,7 @@ _MAX_DECODER_BYTES = 128 << 20
 
 
 def pack_events(events: Events) -> bytes:
-    """One instruction's addresses advance regularly, so all but the instructions are grouped by instruction."""
+    """One instruction's addresses advance regularly, so the columns that follow are sorted by it."""
     order = np.argsort(events.instruction, kind="stable")
     columns = (
         np.diff(events.warp_starts),
@@ -24,7 +24,9 @@ def pack_events(events: Events) -> bytes:
         events.layout[order],
         events.layouts,
     )
-    content = b"".join(column.astype(kind).tobytes() for column, kind in zip(columns, _COLUMNS, strict=True))
+    content = b"".join(
+        np.asarray(column, kind).tobytes() for column, kind in zip(columns, _COLUMNS, strict=True)
+    )
     return lzma.compress(content, preset=_PRESET)
 
 

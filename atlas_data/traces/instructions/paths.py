@@ -5,16 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gematlas.atlas_data.traces.format import TraceError
-from gematlas.atlas_data.traces.instructions.branches import (
-    Alternating,
-    Chooser,
-    Counted,
-    Longer,
-    edge_counts,
-)
+from gematlas.atlas_data.traces.format import MAX_WARP_INSTRUCTIONS, TraceError
+from gematlas.atlas_data.traces.instructions.branches import Alternating, Chooser, Counted, Longest
+from gematlas.atlas_data.traces.instructions.edge_counts import edge_counts
 from gematlas.atlas_data.traces.instructions.flow import Flow
 from gematlas.atlas_data.traces.instructions.model import WARP_LANES, Events, Paths, Recording, WarpPath
+from gematlas.atlas_data.traces.instructions.waits import at_first_polls
 from gematlas.atlas_data.traces.instructions.walk import Walk
 from gematlas.atlas_data.traces.kernel import Kernel, Numbers
 
@@ -22,7 +18,11 @@ TOLERANCE = 0.02
 """A total that is further than this from the counters' is called approximate."""
 _VARIANTS = 32
 """Warps with equal events get at most this many different paths."""
-_ROUNDS, _CLOSE_ENOUGH = 4, 0.005
+_PASSES, _CLOSE_ENOUGH = 5, 0.005
+
+
+class TooManyInstructionsError(TraceError):
+    """Its message is a clause about the launch."""
 
 
 class _Attempt(NamedTuple):
@@ -36,14 +36,18 @@ class _Attempt(NamedTuple):
 
 
 def recover(kernel: Kernel) -> Paths:
-    """Raises TraceError if the kernel was traced without its instructions."""
+    """Raises TraceError if the kernel was traced without its instructions, or has too many."""
     if not kernel.recording:
         raise TraceError("The kernel was traced without --instructions.")
     return recover_paths(kernel.recording)
 
 
 def recover_paths(recording: Recording) -> Paths:
-    events, counted = recording.events(), recording.executions
+    if (counted := recording.executions) is not None and counted.sum() > MAX_WARP_INSTRUCTIONS:
+        raise TooManyInstructionsError(
+            f"it ran {counted.sum():,} warp instructions, and the limit is {MAX_WARP_INSTRUCTIONS:,}"
+        )
+    events = at_first_polls(recording.code, recording.events())
     flow = Flow(recording.code, np.bincount(events.instruction, minlength=len(recording.code)), counted)
     warps = _Warps(flow, events, int(np.prod(recording.block)))
     attempt, notes = _guessed(warps) if counted is None else _fitted(warps, flow, counted)
@@ -88,24 +92,33 @@ class _Warps:
 
 
 def _fitted(warps: _Warps, flow: Flow, counted: Numbers) -> tuple[_Attempt, list[str]]:
-    """Each round learns how often events decide a branch, and leaves the next the rest of its count."""
-    edges, chooser, total = edge_counts(flow, counted), Chooser(), max(1, int(counted.sum()))
-    best: tuple[float, _Attempt] | None = None
-    for _ in range(_ROUNDS):
-        attempt = warps.walk(chooser := Counted(edges, counted, chooser))
-        error = float(np.abs(attempt.executions - counted).sum()) / total
-        best = best if best and best[0] <= error else (error, attempt)
-        if error < _CLOSE_ENOUGH or not chooser.choices:
-            break
-    assert best
-    excess = best[1].total / total - 1
-    note = f"Its paths have {abs(excess):.1%} {'more' if excess > 0 else 'fewer'} instructions than the card ran."
-    return best[1], [note] * (abs(excess) > TOLERANCE)
+    """Each pass learns from the earlier ones. The one that is closest to each instruction's count is kept."""
+    edges, total = edge_counts(flow, counted), max(1, int(counted.sum()))
+
+    def error(attempt: _Attempt) -> float:
+        return float(np.abs(attempt.executions - counted).sum()) / total
+
+    choosers: list[Chooser] = [Counted(edges, counted, [])]
+    best = warps.walk(choosers[0])
+    while error(best) > _CLOSE_ENOUGH and choosers[0].choices and len(choosers) < _PASSES:
+        choosers.append(Counted(edges, counted, choosers))
+        best = min(best, warps.walk(choosers[-1]), key=error)
+    excess = best.total / total - 1
+    comparison = f"{abs(excess):.1%} {'more' if excess > 0 else 'fewer'}"
+    return best, [f"Its paths have {comparison} instructions than the card ran."] * (abs(excess) > TOLERANCE)
 
 
 def _guessed(warps: _Warps) -> tuple[_Attempt, list[str]]:
-    attempt = warps.walk(chooser := Alternating())
-    if not chooser.open:
-        return attempt, []
-    low, high = warps.walk(Chooser()).total, warps.walk(Longer()).total
-    return attempt, [f"Without counters, {len(chooser.open):,} branches: {low:,} to {high:,}."]
+    attempt, notes = warps.walk(chooser := Alternating()), []
+    if branches := len(chooser.open_visits):
+        low, high = warps.walk(Chooser()).total, warps.walk(Longest()).total
+        notes.append(
+            f"Without counters, the ways of {branches:,} of its branches are guessed. It has {low:,} "
+            f"instructions by their shortest ways, {high:,} by their longest, and more where lanes take both."
+        )
+    if loops := len(chooser.loop_exits):
+        notes.append(
+            f"Without counters, it is unknown how often {loops:,} of its branches repeat a loop that raises "
+            "no event. None does here, so it may have many times as many instructions."
+        )
+    return attempt, notes

@@ -35,8 +35,8 @@ class Walk:
         """Lanes by their next event. Entries before the present event are out of date."""
         self._runs: list[tuple[int, int, int, int]] = []
         """Consecutive instructions: the first, how many, their lanes, and the event of the first."""
-        self._passed: dict[int, int] = {}
-        """The event before which each branch was last passed."""
+        self._passed: dict[int, tuple[int, int]] = {}
+        """For each branch, the event ahead and the chooser's count of rounds when it was last passed."""
         self._event = 0
         self.gaps = 0
         """How many events the code has no way to."""
@@ -97,47 +97,43 @@ class Walk:
                 if other is not group and (other.at, other.returns) == (group.at, group.returns):
                     self._merge(group, other)
         if group.at <= goal <= last:
-            return self._run(group, goal)
-        ways = flow.successors[last]
+            self._run(group, goal)
+            return
+        ways, loops = flow.for_warp.ways(last, goal)
+        if not ways:
+            ways, loops = flow.for_lane.ways(last, goal)
+        if flow.mnemonics[last] == "RET" and group.returns and self._circles(group.returns[-1] - 1):
+            group.returns = ()
         if flow.mnemonics[last] == "RET" and group.returns:
-            ways = tuple(way for way in ways if way in (group.returns[-1], last + 1))
-        for distances in (flow.for_warp.to(goal), flow.for_lane.to(goal)):
-            if open_ways := [way for way in ways if way in distances]:
-                break
-        else:
+            ways, loops = [way for way in ways + loops if way in (group.returns[-1], last + 1)], []
+        if not ways:
             self.gaps += 1
             group.at = goal
             return
         self._run(group, last + 1)
         if len(flow.successors[last]) > 1:
-            return self._branch(group, last, open_ways, distances, lanes)
-        self._jump(group, last, open_ways[0])
+            self._branch(group, last, ways, loops, lanes)
+            return
+        self._jump(group, last, ways[0])
         if flow.mnemonics[last] == "BSSY":
             self._barriers[flow.code[last].operands.partition(",")[0]] = group.lanes
         elif flow.mnemonics[last] in MEETINGS and len(self._groups) > 1 and nesting < _MAX_NESTING:
             self._meet(group, last, nesting)
 
-    def _branch(self, group: _Group, at: int, ways: list[int], distances: dict[int, int], lanes: int) -> None:
+    def _branch(self, group: _Group, at: int, ways: list[int], loops: list[int], lanes: int) -> None:
         """Lanes that are not needed yet go along, unless that cuts them off from their own next event."""
-        flow, successors = self._flow, self._flow.successors[at]
         others = [
-            (some, goal, [way for way in successors if way in flow.for_lane.to(goal)] or ways)
+            (some, self._own_ways(at, some, goal) or ways)
             for some, goal in self._next_events(group.lanes & ~lanes)
         ]
-        again = self._passed.get(at) == self._event
-        self._passed[at] = self._event
-        if not again:
-            ways = [way for way in ways if all(way in own for _, _, own in others)] or ways
-        chosen = ways if len(ways) == 1 else self._chooser.choose(at, ways, distances, again)
+        if self._circles(at):
+            ways = ways[:1]
+        ways = [way for way in ways if all(way in own for _, own in others)] or ways
+        chosen = self._chooser.choose(at, ways, loops, [own[0] for _, own in others if ways[0] not in own])
         leaving: dict[int, int] = {}
-        for some, goal, own in others:
-            if goal == self._instructions[self._event] and not flow.conditional[goal]:
-                # They raise the same event in a later round of a loop, so they must pass it by in this one.
-                own = [way for way in own if flow.for_lane.leads(way, at)] or own
-            if chosen[0] not in own:
+        for some, own in others:
+            if chosen[0] not in own and chosen[0] not in loops:
                 leaving[own[0]] = leaving.get(own[0], 0) | some
-        if len(ways) == 1:
-            self._chooser.record(at, [*chosen, *leaving])
         # Which lanes diverge between two events is unknown, so one lane stands for them.
         staying = group.lanes & lanes
         for way in chosen[1:]:
@@ -147,6 +143,18 @@ class Walk:
         for way, some in leaving.items():
             self._jump(self._split(group, some, way), at, way)
         self._jump(group, at, chosen[0])
+
+    def _circles(self, at: int) -> bool:
+        """Whether lanes have come back here although no loop was chosen. Only shortest ways surely end."""
+        before, self._passed[at] = self._passed.get(at), (self._event, self._chooser.rounds)
+        return before == self._passed[at]
+
+    def _own_ways(self, at: int, lanes: int, goal: int) -> list[int]:
+        """The ways to some lanes' next event. They take a loop only if they must."""
+        ways, loops = self._flow.for_lane.ways(at, goal)
+        later = goal == self._instructions[self._event] and not lanes & self._masks[self._event]
+        # They raise the present event in a later round, so they must pass it by in this one.
+        return loops if later and loops and not self._flow.conditional[goal] else ways
 
     def _meet(self, group: _Group, at: int, nesting: int) -> None:
         """Brings along the lanes that the group waits for, if they have no event to raise on the way."""
