@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gematlas.atlas_data.model.atlas import STUDY, Atlas
+from gematlas.atlas_data.model.atlas import STUDIES, Atlas
 from gematlas.atlas_data.model.finding import measured
 from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.model.schema import WORKLOAD_CYCLES
@@ -75,7 +75,7 @@ def with_bench(atlas, cycles, stale=(), **conditions):
     digests = {
         name: "old" if name in stale else WORKLOADS[name].digest(WORKLOADS[name].case()) for name in cycles
     }
-    atlas = Atlas(atlas.card, {name: record for name, record in atlas.records.items() if name != STUDY})
+    atlas = Atlas(atlas.card, {name: record for name, record in atlas.records.items() if name not in STUDIES})
     return atlas.with_record(Record(RECORD, findings, evidence, parameters=digests, conditions=conditions))
 
 
