@@ -101,6 +101,7 @@ STEPS = [
     Step("sts_128", "STS.128", kernels=_INTERVAL),
     Step("ldsm", "LDSM", 75),
     Step("atoms", "ATOMS"),
+    Step("atoms_conflict", "ATOMS", kernels=_INTERVAL),
     Step("ldg_128", "LDG.E.128"),
     Step("branch", "BRA"),
     Step("jump", "BRA"),

@@ -83,6 +83,7 @@ SHARED_STEP(Lds128, 16, "ld.volatile.shared.v4.u32 {%0, a, b, c}, [%0];")
 SHARED_STEP(Lds128Broadcast, 0, "ld.volatile.shared.v4.u32 {%0, a, b, c}, [%0];")
 SHARED_STEP(Sts128, 16, "st.volatile.shared.v4.u32 [%0], {%0, %1, %1, %1};")
 SHARED_STEP(Atoms, 4, "atom.shared.or.b32 %0, [%0], %1;")
+SHARED_STEP(AtomsConflict, 0, "atom.shared.or.b32 %0, [%0], %1;")
 
 // A lane receives a word of the row that lane `lane / 4` addresses, so every word of a row holds an address.
 struct Ldsm : Step {

@@ -27,6 +27,7 @@ class SassCore {
         bypass_cycles_(params.real("core.sass.bypass_cycles")),
         reconverge_cycles_(params.real("core.sass.reconverge_cycles")),
         fence_cycles_(params.real("core.sass.fence_cycles")),
+        atomic_conflict_cycles_(params.real("core.sass.atomic_conflict_cycles")),
         branch_cycles_(params.reals("core.sass.branch_cycles", 2)),
         barrier_cycles_(params.reals("core.sass.barrier_cycles", 2)),
         narrow_wgmma_(params.reals("core.sass.narrow_wgmma", 2)),
@@ -57,8 +58,7 @@ class SassCore {
     const double now = session().now();
     const Warp &warp = sms_[sm].warps[number];
     const Timing &timing = *warp.next().timing;
-    const bool queued = timing.role == Role::kWgmma || (uses_load_unit(next) && timing.pipe != kShuffle);
-    if (!queued && pipes(sm, number)[timing.pipe] >= now + 1) return true;
+    if (timing.role != Role::kWgmma && pipes(sm, number)[timing.pipe] >= now + 1) return true;
     const bool guarded = is_predicate(next.in[0]) && !timing.reads_predicates;
     if (timing.role == Role::kBranch && !guarded && warp.unnamed_guard > now) return true;
     for (const Result &result : warp.results) {
@@ -88,11 +88,12 @@ class SassCore {
     if (timing->role == Role::kBulkCopy && is_whole_copy(instruction)) {
       bulk_copies->take(core, instruction);
       if (instruction.is_store()) core.warp_inst_complete(instruction);
-    } else if (uses_load_unit(instruction) && timing->pipe != kShuffle) {
-      prepare_access(core, instruction);
+    } else if (uses_load_unit(instruction) && timing->role != Role::kShuffle) {
+      prepare_access(core, warp, instruction, *timing);
       return false;
     } else {
       execute(core.m_sid, warp, instruction, *timing);
+      instruction.out[0] = 0;
       core.warp_inst_complete(instruction);
     }
     core.dec_inst_in_pipeline(instruction.warp_id());
@@ -115,7 +116,7 @@ class SassCore {
   }
 
  private:
-  static constexpr Address kInstruction = 16;
+  static constexpr Address kInstruction = 16, kBanks = 32;
   // The simulator adds 1 to a register's number. The exported traces name predicates R256 to R271.
   static constexpr unsigned kZeroRegister = 256, kFirstPredicate = 257, kPredicates = 16;
 
@@ -168,8 +169,8 @@ class SassCore {
     const double now = session().now();
     double start = now;
     // A warp stalls while a constant operand misses L0.
-    if (constant_part && !instruction.is_load() && instruction.m_per_scalar_thread_valid &&
-        instruction.active_count())
+    if (constant_part && timing.pipe != kMemory && !instruction.is_load() &&
+        instruction.m_per_scalar_thread_valid && instruction.active_count())
       warp.held_until = std::max(warp.held_until, start = constant_part->fetch_operand(sm, instruction));
     double interval = timing.interval, ready = std::max(start, now) + timing.latency;
     double &free = sms_[sm].pipes[instruction.warp_id() % sms_[sm].pipes.size()][timing.pipe];
@@ -184,7 +185,7 @@ class SassCore {
     if (timing.pipe != kNoPipe) free = std::max(free, now) + interval;
 
     auto &results = warp.results;
-    const unsigned target = std::exchange(instruction.out[0], 0);
+    const unsigned target = instruction.out[0];
     const double longest = std::max(guard_cycles_, bypass_cycles_);
     const auto stale = [&](const Result &result) { return result.ready + longest <= now; };
     results.erase(std::remove_if(results.begin(), results.end(), stale), results.end());
@@ -198,20 +199,31 @@ class SassCore {
     return lines ? std::max(lines * timing.interval, narrow_wgmma_[0] + lines * narrow_wgmma_[1]) : 0;
   }
 
-  static void prepare_access(shader_core_ctx &core, warp_inst_t &instruction) {
-    const bool shared = instruction.space.get_type() == shared_space;
-    // Registers take 8 bytes a thread and cycle from shared memory, however few banks the load needs.
-    if (shared && instruction.is_load())
-      instruction.cycles = std::max(instruction.cycles, instruction.data_size / 8);
-    if (shared || !instruction.isatomic() || (instruction.out[0] && instruction.out[0] != kZeroRegister))
-      return;
-    post_atomic(core, instruction);
-    mark_reduction(instruction);
+  void prepare_access(shader_core_ctx &core, Warp &warp, warp_inst_t &access, const Timing &timing) {
+    if (timing.pipe == kMemory) execute(core.m_sid, warp, access, timing);
+    if (access.space.get_type() == shared_space) {
+      // A load keeps the load unit for its share of the scheduler's interval, however few banks it needs.
+      const double schedulers = sms_[core.m_sid].pipes.size();
+      double cycles = timing.interval / schedulers;
+      if (access.isatomic() && timing.role != Role::kMergedAtomic)
+        cycles += (most_lanes_on_a_bank(access) - 1) * atomic_conflict_cycles_;
+      access.cycles = std::max<long>(access.cycles, std::lround(cycles));
+    } else if (access.isatomic() && (!access.out[0] || access.out[0] == kZeroRegister)) {
+      post_atomic(core, access);
+      mark_reduction(access);
+    }
+  }
+
+  static int most_lanes_on_a_bank(const warp_inst_t &access) {
+    int lanes[kBanks] = {}, most = 1;
+    for (unsigned lane = 0; lane < access.warp_size(); ++lane)
+      if (access.active(lane)) most = std::max(most, ++lanes[access.get_addr(lane) / 4 % kBanks]);
+    return most;
   }
 
   SassTimings timings_;
   CodeFetch code_;
-  double guard_cycles_, bypass_cycles_, reconverge_cycles_, fence_cycles_;
+  double guard_cycles_, bypass_cycles_, reconverge_cycles_, fence_cycles_, atomic_conflict_cycles_;
   // These hold: a branch that falls through and one that is taken; a barrier's first warp and each further
   // one; and a narrow wgmma's fixed cycles and those of each line.
   std::vector<double> branch_cycles_, barrier_cycles_, narrow_wgmma_;

@@ -9,9 +9,19 @@
 namespace gematlas {
 
 // Each scheduler has one of each. Control instructions take an issue slot and no pipe.
-enum Pipe { kAlu, kFp32, kImad, kHalf, kFp64, kSfu, kShuffle, kConstant, kUniform, kTensor, kNoPipe, kPipes };
+enum Pipe { kAlu, kFp32, kImad, kHalf, kFp64, kSfu, kMemory, kConstant, kUniform, kTensor, kNoPipe, kPipes };
 
-enum class Role { kPlain, kCompare, kBranch, kReconverge, kFence, kWgmma, kBulkCopy };
+enum class Role {
+  kPlain,
+  kCompare,
+  kBranch,
+  kReconverge,
+  kFence,
+  kWgmma,
+  kShuffle,
+  kMergedAtomic,
+  kBulkCopy
+};
 
 struct Timing {
   Pipe pipe;
@@ -40,8 +50,14 @@ class SassTimings {
     add("pack", kAlu, "F2FP F2IP I2IP");
     add("int_to_float", kAlu, "I2FP");
     add("vote", kAlu, "VOTE VOTEU R2UR");
-    add("shuffle", kShuffle, "SHFL LDS.SHFL MATCH MOVM");
-    add("redux", kShuffle, "REDUX");
+    add("shuffle", kMemory, "SHFL LDS.SHFL MATCH MOVM");
+    add("redux", kMemory, "REDUX");
+    // The load unit times accesses. These are their shortest latencies, and the scheduler's rate for all.
+    add("lds_32", kMemory, "LD LDG LDGSTS LDL LDS ST STG STL STS ATOM ATOMG RED");
+    add("lds_64", kMemory, "LDS.64");
+    add("lds_128", kMemory, "LDS.128");
+    add("ldsm", kMemory, "LDSM");
+    add("atoms", kMemory, "ATOMS ATOMS.POPC");
     add("special", kNoPipe, "S2R S2UR");
     add("ldc", kConstant, "LDC");
     add("uldc", kUniform, "ULDC");
@@ -61,6 +77,8 @@ class SassTimings {
     alias("MEMBAR", control, Role::kFence);
     alias("LDG.TMA STG.TMA", control, Role::kBulkCopy);
     named_["HMMA.GMMA"].role = Role::kWgmma;
+    named_["LDS.SHFL"].role = Role::kShuffle;
+    named_["ATOMS.POPC"].role = Role::kMergedAtomic;
     for (const auto &opcode : words_of("SEL FSEL FMNMX IMNMX PLOP3 P2R IADD3.X LEA.X ISETP.EX"))
       named_[opcode] = look_up(opcode), named_[opcode].reads_predicates = true;
     for (const auto &opcode : words_of("VOTE VOTEU")) named_[opcode].reads_predicates = true;

@@ -24,6 +24,13 @@ _ASSUMED = {
     "uniform": (8, 0),
     "ldc": (28, 8),
     "uldc": (7, 0),
+    "lds_32": (23, 4),
+    "lds_64": (24, 8),
+    "lds_128": (29, 16),
+    "lds_128_broadcast": (25, 8),
+    "ldsm": (29, 16),
+    "atoms": (28, 4),
+    "atoms_conflict": (0, 128),
     "branch": (22, 0),
     "jump": (28, 0),
     "reconverge": (40, 0),
@@ -35,7 +42,7 @@ _ASSUMED = {
     "wgmma_64": (100, 32),
     "wgmma_128": (128, 64),
 }
-"""A step's latency and interval where the atlas has none. An interval of 0 is never timed or asked for."""
+"""A step's latency and interval where the atlas has none. A 0 is never timed or asked for."""
 
 
 class Cycles(NamedTuple):

@@ -30,6 +30,7 @@ PIPELINE_STEPS = {
     "sts_128": "a 16-byte shared store",
     "ldsm": "LDSM of four matrices",
     "atoms": "a shared atomic",
+    "atoms_conflict": "a shared atomic of all lanes on one word",
     "ldg_128": "a 16-byte global load that hits L1, and a logic operation",
     "branch": "IMAD, a comparison and a branch that falls through",
     "jump": "IMAD, a comparison and a branch that is taken",

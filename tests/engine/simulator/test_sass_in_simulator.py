@@ -172,12 +172,36 @@ def test_parameters_are_never_cold(simulation):
 
 
 @pytest.mark.parametrize(
-    ("opcode", "stride", "cycles"), [("LDS", 0, 1), ("LDS.128", 0, 2), ("LDS.128", 16, 4)]
+    ("opcode", "stride", "cycles"),
+    [
+        ("LDS", 0, 1),
+        ("LDS.128", 0, 2),
+        ("LDS.128", 16, 4),
+        ("ATOMS.ADD", 4, 2),
+        ("ATOMS.ADD", 0, 33),
+        ("ATOMS.POPC.INC", 0, 2),
+    ],
 )
-def test_a_wide_shared_load_takes_its_cycles(simulation, opcode, stride, cycles):
+def test_a_shared_access_takes_its_cycles(simulation, opcode, stride, cycles):
     loads = [line(opcode, f"R{number}", "R0", address=SHARED_BASE, stride=stride) for number in range(4, 8)]
 
-    assert step_cycles(simulation, loads, warps=16) / 64 == pytest.approx(cycles, rel=0.1)
+    assert step_cycles(simulation, loads, warps=8) / 32 == pytest.approx(cycles, rel=0.1)
+
+
+def test_a_wide_shared_load_has_its_measured_latency(simulation):
+    assert (
+        step_cycles(simulation, chain("LDS.128", address=SHARED_BASE, stride=16)) == PIPELINES["lds_128"][0]
+    )
+
+
+def test_a_warp_waits_for_its_group_of_asynchronous_copies(simulation, atlas):
+    copies = [
+        line("LDGSTS.E.128.STRONG.GPU", address=GLOBAL_BASE + 512 * turn, stride=16) for turn in range(4)
+    ]
+
+    cycles = step_cycles(simulation, [*copies, line("LDGDEPBAR"), line("DEPBAR.LE")])
+
+    assert atlas.value("l2.latency.near") < cycles < 1.5 * atlas.value("l2.latency.near")
 
 
 def test_a_warp_waits_only_for_an_atomic_whose_result_it_uses(simulation, atlas):

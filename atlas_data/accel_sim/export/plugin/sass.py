@@ -14,9 +14,10 @@ from gematlas.atlas_data.util.units import KIB, LINE
 
 _SINGLE_INSTRUCTIONS = (
     "alu", "imad", "imad_wide", "fp32", "fp16", "bf16", "fp64", "mufu", "convert", "pack", "int_to_float",
-    "shuffle", "ldc", "mma",
+    "shuffle", "ldc", "atoms", "mma",
 )  # fmt: skip
-_BARRIER_WARPS, _SCHEDULERS = 16, 4
+_SCHEDULERS, _LANES = 4, 32
+_BARRIER_WARPS = 16
 """The interval of a barrier is timed with this many warps."""
 # These are as in the microbenchmarks of code and of waves.
 _JUMPS, _STRAIGHT_BYTES = 16, 32 * KIB
@@ -35,6 +36,16 @@ def add_sass_timings(section: Section, facts: Facts) -> None:
 
     for step in _SINGLE_INSTRUCTIONS:
         put(step, wait(step), interval(facts, step))
+    # The simulator counts bank conflicts, so a shared load has the interval of one that needs few banks.
+    for step, fewest in (
+        ("lds_32", "lds_32"),
+        ("lds_64", "lds_32"),
+        ("lds_128", "lds_128_broadcast"),
+        ("ldsm", "lds_32"),
+    ):
+        put(step, wait(step), interval(facts, fewest))
+    conflicts = interval(facts, "atoms_conflict").less(interval(facts, "atoms"))
+    put("atomic_conflict_cycles", conflicts.times(1 / _SCHEDULERS / (_LANES - 1)))
     # The other steps are sequences, whose known instructions are taken off.
     alu, alu_interval = wait("alu"), interval(facts, "alu")
     put("vote", wait("vote").less(alu), interval(facts, "vote").less(alu_interval))
