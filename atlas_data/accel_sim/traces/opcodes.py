@@ -51,7 +51,7 @@ RENAMED = {
 }
 RENAMED_ACCESSES = {"LD": "LDG", "ST": "STG", "REDG": "RED", "STSM": "STS"}
 _SKIP_L1 = re.compile(r"\.(BYPASS|MMIO|STRONG\.GPU|STRONG\.SYS)\b")
-_READ_AS_SIZE = re.compile(r"U?\d+")
+_READ_AS_SIZE = re.compile(r"U?\d{1,9}")
 
 _CLUSTER_BARRIERS = "Its cluster barriers synchronise only the warps of one block."
 _REMOTE = "Its asynchronous stores to the shared memory of other blocks take no time."

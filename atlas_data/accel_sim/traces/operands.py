@@ -10,11 +10,12 @@ FIRST_NUMBERS = {"R": 0, "P": 256, "UP": 264, "UR": 272}
 FIRST_MADE_UP = 336
 WARPGROUP_MMAS = ("HGMMA", "IGMMA", "QGMMA", "BGMMA")
 
-_REGISTER = re.compile(r"(?<![\w.])(?P<kind>U?[RP])(?P<number>\d+)\b(?P<pair>\.64)?")
+_REGISTER = re.compile(r"(?<![\w.])(?P<kind>U?[RP])(?P<number>\d{1,3})\b(?P<pair>\.64)?")
 _PREDICATE = re.compile(r"U?P[\dT]")
 _TYPE = re.compile(r"(?:[SUF]|BF)?(8|16|32|64|128)(?:[x_]V?(\d))?")
-_MMA_SHAPE = re.compile(r"\.(16|8)x?8x?(\d+)")
-_GMMA_COLUMNS = re.compile(r"\.64x(\d+)x\d+")
+_MMA_SHAPE = re.compile(r"\.(16|8)x?8x?(\d{1,3})\b")
+_GMMA_COLUMNS = re.compile(r"\.64x(\d{1,3})x\d+")
+_GMMA_WIDTHS = range(8, 257, 8)
 _PREDICATES = 7
 _DESCRIPTOR_WORDS = {"desc[": 2, "gdesc[": 4}
 
@@ -63,9 +64,9 @@ def matrices(opcode: str) -> int:
 
 
 def wgmma_columns(opcode: str) -> int:
-    """Returns the N of a wgmma's shape 64 x N x K."""
+    """Returns the N of a wgmma's shape 64 x N x K, or 0 if no wgmma has that shape."""
     found = _GMMA_COLUMNS.search(opcode)
-    return int(found[1]) if found else 0
+    return int(found[1]) if found and int(found[1]) in _GMMA_WIDTHS else 0
 
 
 def registers_of(instruction: SassInstruction) -> Registers:

@@ -167,3 +167,9 @@ def test_an_unknown_opcode_is_refused_by_name_only_if_it_runs():
     assert opcodes(lowered(text, [Event(0)])[0][0]) == ["EXIT"]
     with pytest.raises(RefusedKernelError, match=r"UTCHMMA\.2CTA at 0x10"):
         lowered(text, [Step(0, 0), 1, Event(2)])
+
+
+@pytest.mark.parametrize("columns", [4, 264, 8_000_000_000])
+def test_a_wgmma_of_an_impossible_shape_is_refused(columns):
+    with pytest.raises(RefusedKernelError, match="HGMMA"):
+        one_line(f"HGMMA.64x{columns}x16.F32 R24, gdesc[UR4], R24", Event(0))
