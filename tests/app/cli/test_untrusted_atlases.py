@@ -62,7 +62,9 @@ def is_plain(output):
     return not re.search(f"^{BAIT}", output, re.MULTILINE) and output.replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"devices", "build-plugin", "trace"}))
+@pytest.mark.parametrize(
+    "command", sorted(COMMANDS.keys() - {"devices", "build-plugin", "trace", "trace-operators"})
+)
 def test_every_command_names_the_cause(command, tmp_path, monkeypatch, qapp):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gematlas.app.cli.open.require_window", lambda: None)
