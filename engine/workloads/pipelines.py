@@ -124,13 +124,13 @@ def time_pipelines(stopwatch: Stopwatch, progress: Callable[[float, str], None])
     evidence, seen, disturbed, fault = {}, guard.conditions(), "", ""
     progress(0.0, "compiling")
     with ThreadPoolExecutor() as pool:
-        audits = [pool.submit(_audit, stopwatch, step) for step in steps]
-    for done, (step, audit) in enumerate(zip(steps, audits, strict=True)):
+        audits = [pool.submit(audit, stopwatch, step) for step in steps]
+    for done, (step, audited) in enumerate(zip(steps, audits, strict=True)):
         progress(done / len(steps), step.name)
         try:
             if fault:
                 raise InconclusiveError(fault)
-            audit.result()
+            audited.result()
             _, loops = guard.run(partial(stopwatch.time, step.source, step.case(), 1, True))
         except FaultError as error:
             # The process can do no more with the card, but the steps so far still stand.
@@ -159,9 +159,11 @@ def _unknown(step: Step, reason: str) -> dict[str, Finding]:
     return {_FAMILIES[kernel](step.name): inconclusive(reason) for kernel in step.kernels}
 
 
-def _audit(stopwatch: Stopwatch, step: Step) -> None:
+def audit(stopwatch: Stopwatch, step: Step) -> None:
+    """Raises InconclusiveError unless the machine code has an instruction for every step of both loops."""
     for name, code in stopwatch.disassemble(step.source).items():
-        found = sum(instruction.opcode.startswith(step.opcode) for instruction in code)
+        # Turing writes LDS.64 as LDS.U.64.
+        found = sum(instruction.opcode.replace(".U.", ".").startswith(step.opcode) for instruction in code)
         if name in step.kernels and found < 3 * _STEPS:
             raise InconclusiveError(
                 f"the compiler made {found} {step.opcode} instructions of {3 * _STEPS} steps"

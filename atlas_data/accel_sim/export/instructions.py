@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gematlas.atlas_data.accel_sim.export import bench_costs
 from gematlas.atlas_data.accel_sim.export.facts import Facts
 from gematlas.atlas_data.accel_sim.export.options import Source
 from gematlas.atlas_data.model.schema import PIPELINE_INTERVAL, PIPELINE_LATENCY, Key
@@ -43,6 +44,15 @@ _ASSUMED = {
     "wgmma_128": (128, 64),
 }
 """A step's latency and interval where the atlas has none. A 0 is never timed or asked for."""
+_WHOLE_KERNELS = {
+    PIPELINE_LATENCY("fp32"): bench_costs.ARITHMETIC,
+    PIPELINE_LATENCY("mufu"): bench_costs.SFU,
+    PIPELINE_INTERVAL("mufu"): bench_costs.SFU_INTERVAL,
+    PIPELINE_LATENCY("shuffle"): bench_costs.SHUFFLE,
+    PIPELINE_INTERVAL("shuffle"): bench_costs.SHUFFLE_INTERVAL,
+    PIPELINE_LATENCY("barrier"): bench_costs.BARRIER,
+}
+"""The microbenchmarks that give a timing less exactly, for an atlas that has only those."""
 
 
 class Cycles(NamedTuple):
@@ -85,4 +95,6 @@ def wgmma_line(facts: Facts) -> Cycles:
 def _cycles(facts: Facts, key: Key[float], default: int) -> Cycles:
     if facts.knows(key):
         return Cycles(facts.number(key), (facts.cite(key),))
+    if (cost := _WHOLE_KERNELS.get(key)) and facts.knows(*cost.keys):
+        return Cycles(round(cost.cycles(facts)), (facts.cite(*cost.keys),))
     return Cycles(default, (facts.fallback(str(default), key),))

@@ -48,6 +48,11 @@ _BEYOND_THE_PLUGIN = (
     "Virtual pages lie in order in physical memory, and there are no TLBs.",
     "Eviction hints and `discard` leave the caches as they are.",
 )
+_TIMING_FINDING = "(pipeline."
+_MISSING_TIMINGS = (
+    "Instruction timings of traces that `gematlas bench ATLAS pipelines` has not found. The lines of "
+    "`trace.config` and of `core.sass.*` name each."
+)
 _MISSING_FINDING = re.compile(r"is (inconclusive|not probed)\)")
 
 
@@ -76,13 +81,15 @@ def inert(text: str) -> str:
 
 def fallbacks(sections: list[Section]) -> list[str]:
     """Lists the options whose values are assumed because a finding is missing."""
-    return [
-        f"`{option.name}`: {source.detail}."
+    missing = [
+        (option.name, source.detail)
         for section in sections
         for option in section.options
         for source in option.sources
         if source.origin is Origin.ASSUMED and _MISSING_FINDING.search(source.detail)
     ]
+    lines = [f"`{name}`: {detail}." for name, detail in missing if _TIMING_FINDING not in detail]
+    return lines + [_MISSING_TIMINGS] * (len(lines) < len(missing))
 
 
 def limits(sections: list[Section]) -> list[str]:

@@ -169,6 +169,8 @@ def test_traces_get_the_measured_timings_and_ptx_mode_keeps_its_config():
     assert timings["trace_opcode_latency_initiation_spec_op_3"] == "19,3"
     assert "# measured: pipeline.mufu.latency = 21 cycles" in files["trace.config"]
     assert "# assumed: 18 (pipeline.mufu.latency is not probed)" in before["trace.config"]
+    assert parameters(h100())["core.sass.shuffle"] == "30 4"
+    assert before["NOTES.md"].count("bench ATLAS pipelines") == 1
     assert parameters(with_pipelines(h100()))["core.sass.branch_cycles"] == "7 19"
 
 
