@@ -5,6 +5,7 @@
 // for that fill.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <unordered_map>
 #include <utility>

@@ -136,7 +136,7 @@ class L2Part {
           next.sector, next.write ? L2_WRBK_ACC : GLOBAL_ACC_R, {}, {}, sector_mask(next.sector), kSector,
           next.write, next.since, -1, next.sm, -1, nullptr, gpu_.last_streamID);
       unit.m_L2_dram_queue->push(request);
-      next.write ? next.done() : void(reading_[request] = next.done);
+      next.write ? next.done() : void(reading_.emplace(request, next.done));
     }
   }
 
