@@ -26,8 +26,8 @@ def simulate(tmp_path, monkeypatch):
 
     def simulate(*launches):
         monkeypatch.setattr("gematlas.atlas_data.accel_sim.traces.export.recover", dict(launches).get)
-        write_traces([kernel for kernel, _ in launches], tmp_path / "traces")
-        return simulation.run_traces(tmp_path / "traces/kernelslist.g", tmp_path, len(launches))
+        write_traces([kernel for kernel, _ in launches], tmp_path / "export")
+        return simulation.run_traces(tmp_path / "export/kernelslist.g", tmp_path, len(launches))
 
     return simulate
 
