@@ -5,7 +5,7 @@ What neither the driver nor a microbenchmark gives is assumed.
 
 from gematlas.atlas_data.accel_sim.export import bench_costs
 from gematlas.atlas_data.accel_sim.export.facts import Facts
-from gematlas.atlas_data.accel_sim.export.instructions import assumed_timing
+from gematlas.atlas_data.accel_sim.export.instructions import typical_timing
 from gematlas.atlas_data.accel_sim.export.options import Section, Source, assumed, driver
 from gematlas.atlas_data.model import schema
 
@@ -81,7 +81,7 @@ def pipelines(facts: Facts) -> Section:
 def _timings(facts: Facts) -> dict[str, tuple[int, int]]:
     """Returns each class's latency and initiation interval in PTX mode."""
     steps = {"int": "alu", "sp": "fp32", "dp": "fp64", "sfu": "mufu", "tensor": "mma"}
-    return {unit: assumed_timing(facts, step) for unit, step in steps.items()}
+    return {unit: typical_timing(facts, step) for unit, step in steps.items()}
 
 
 def depths(facts: Facts) -> dict[str, int]:

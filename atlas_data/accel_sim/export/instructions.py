@@ -44,6 +44,11 @@ _ASSUMED = {
     "wgmma_128": (128, 64),
 }
 """A step's latency and interval where the atlas has none. A 0 is never timed or asked for."""
+_ASSUMED_BY_CAPABILITY = {
+    (8, 0): {"mma": (32, 8), "fp16": (6, 1)},
+    (9, 0): {"mma": (32, 6), "fp16": (6, 1), "bf16": (6, 1), "fp64": (8, 2)},
+}
+"""These follow the cards' peak rates. Hopper reaches its tensor peak, an interval of 4, only with wgmma."""
 _WHOLE_KERNELS = {
     PIPELINE_LATENCY("fp32"): bench_costs.ARITHMETIC,
     PIPELINE_LATENCY("mufu"): bench_costs.SFU,
@@ -69,14 +74,20 @@ class Cycles(NamedTuple):
 
 
 def latency(facts: Facts, step: str) -> Cycles:
-    return _cycles(facts, PIPELINE_LATENCY(step), assumed_timing(facts, step)[0])
+    return _cycles(facts, PIPELINE_LATENCY(step), _assumed(facts, step)[0])
 
 
 def interval(facts: Facts, step: str) -> Cycles:
-    return _cycles(facts, PIPELINE_INTERVAL(step), assumed_timing(facts, step)[1])
+    return _cycles(facts, PIPELINE_INTERVAL(step), _assumed(facts, step)[1])
 
 
-def assumed_timing(facts: Facts, step: str) -> tuple[int, int]:
+def _assumed(facts: Facts, step: str) -> tuple[int, int]:
+    own = _ASSUMED_BY_CAPABILITY.get(facts.card.compute_capability, {})
+    return own.get(step) or typical_timing(facts, step)
+
+
+def typical_timing(facts: Facts, step: str) -> tuple[int, int]:
+    """Returns a latency and an interval that suit most recent cards. PTX mode takes these as they are."""
     capability = facts.card.compute_capability
     fast_fp64 = capability[1] == 0 and capability < (12, 0)
     by_card = {"fp32": (4, 1 if capability >= (8, 6) else 2), "fp64": (8, 4) if fast_fp64 else (64, 64)}

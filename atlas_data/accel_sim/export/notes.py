@@ -41,7 +41,7 @@ A run that went through it prints `GemAtlas plug-in: parts on:`. For a colleague
 """
 ALWAYS_ASSUMED = (
     "The core's schedulers and units, most of PTX's instruction timings, and all queue sizes.",
-    "Instruction fetches always hit, except for the first of each line in a trace with the plug-in.",
+    "Instruction fetches always hit, unless the plug-in has a measured cost of cold code for traces.",
     "In the options, DRAM has the measured latency and bandwidth, and banks and rows cost next to nothing.",
 )
 _BEYOND_THE_PLUGIN = (
@@ -50,8 +50,8 @@ _BEYOND_THE_PLUGIN = (
 )
 _TIMING_FINDING = "(pipeline."
 _MISSING_TIMINGS = (
-    "Instruction timings of traces that `gematlas bench ATLAS pipelines` has not found. The lines of "
-    "`trace.config` and of `core.sass.*` name each."
+    "Some instruction timings of traces, until `gematlas bench ATLAS pipelines` measures them. "
+    "`trace.config` and `gematlas.params` mark each one."
 )
 _MISSING_FINDING = re.compile(r"is (inconclusive|not probed)\)")
 

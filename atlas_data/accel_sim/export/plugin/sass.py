@@ -70,12 +70,14 @@ def add_sass_timings(section: Section, facts: Facts) -> None:
     put("turnover_cycles", _turnover(facts))
     put("carve_out_cycles", _weighted(facts, costs.CARVE_OUTS, (-1, 1), "any carve-out is free"))
     # The first round of jumps misses, and the second does not.
-    hits = "instruction fetches always hit"
-    put("fetch_cycles", miss := _weighted(facts, costs.JUMPING_CODE, (-1, 2, -1), hits).times(1 / _JUMPS))
+    put(
+        "fetch_cycles",
+        miss := _weighted(facts, costs.JUMPING_CODE, (-1, 2, -1), "cold code is free").times(1 / _JUMPS),
+    )
     # Cold code in a line runs as fast as it would if this much of it were always being fetched.
-    straight = _weighted(facts, costs.STRAIGHT_CODE, (-1, 1), hits)
+    straight = _weighted(facts, costs.STRAIGHT_CODE, (-1, 1), "all code is fetched ahead")
     ahead = min(miss.value / max(straight.value, 1), 1) * _STRAIGHT_BYTES
-    put("fetch_ahead", Cycles(round(ahead / LINE) * LINE, straight.sources + miss.sources))
+    put("fetch_ahead", Cycles(round(ahead / LINE) * LINE, straight.sources))
 
 
 def _turnover(facts: Facts) -> Cycles:
