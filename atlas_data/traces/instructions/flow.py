@@ -56,11 +56,15 @@ class Flow:
             for block in successors if ran[last] else ():
                 self.predecessors[block].append(last)
         seen = {code[at].opcode for at in np.flatnonzero(raised) if self.mnemonics[at] in _PATCHED_BY_FORM}
-        self.patched = (raised > 0) | [one.opcode in seen or one.mnemonic in _ALWAYS_PATCHED for one in code]
-        """Whether an instruction raises an event when a lane executes it."""
         self.conditional = [_is_conditional(one) or one.opcode.startswith(POLL) for one in code]
-        certain = self.patched & np.logical_not(self.conditional)
-        certain &= (raised > 0) | (executions is None) | ~ran
+        unconditional = np.logical_not(self.conditional)
+        expected = np.array([one.opcode in seen or one.mnemonic in _ALWAYS_PATCHED for one in code])
+        if executions is not None:
+            # One that has no guard and ran without ever raising an event was not patched after all.
+            expected &= ~(ran & unconditional)
+        self.patched = (raised > 0) | expected
+        """Whether an instruction raises an event when a lane executes it."""
+        certain = self.patched & unconditional
         always = certain if executions is None else certain | (raised > 0) & (raised >= executions)
         self.for_lane = Distances(self, np.flatnonzero(certain).tolist())
         """A lane passes a predicated instruction without an event."""

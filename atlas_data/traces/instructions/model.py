@@ -94,8 +94,8 @@ class WarpPath:
     mask: NDArray[np.uint32]
     """The lanes that reached it. If it raised an event, they are the event's lanes.
 
-    A predicated instruction that would have raised an event and did not has no lanes. A register spill
-    raises none, so it has lanes and no event.
+    A predicated instruction that would have raised an event and did not has no lanes. An access that is not
+    patched, such as a register spill, has lanes and no event.
     """
     event: NDArray[np.int32]
     """Which of the warp's events it raised, counted from the warp's first, or -1."""

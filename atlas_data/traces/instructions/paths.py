@@ -103,9 +103,13 @@ def _fitted(warps: _Warps, flow: Flow, counted: Numbers) -> tuple[_Attempt, list
     while error(best) > _CLOSE_ENOUGH and choosers[0].choices and len(choosers) < _PASSES:
         choosers.append(Counted(edges, counted, choosers))
         best = min(best, warps.walk(choosers[-1]), key=error)
-    excess = best.total / total - 1
-    comparison = f"{abs(excess):.1%} {'more' if excess > 0 else 'fewer'}"
-    return best, [f"Its paths have {comparison} instructions than the card ran."] * (abs(excess) > TOLERANCE)
+    if abs(excess := best.total / total - 1) > TOLERANCE:
+        comparison = f"{abs(excess):.1%} {'more' if excess > 0 else 'fewer'}"
+        return best, [f"Its paths have {comparison} instructions than the card ran."]
+    # Errors can cancel in the total. An instruction in the wrong place is both a surplus and a lack.
+    if (misplaced := error(best) / 2) > TOLERANCE:
+        return best, [f"Its total is right, but {misplaced:.1%} of its instructions are not those that ran."]
+    return best, []
 
 
 def _guessed(warps: _Warps) -> tuple[_Attempt, list[str]]:

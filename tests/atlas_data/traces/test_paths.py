@@ -70,6 +70,13 @@ def test_an_access_that_is_predicated_off_is_issued_without_lanes():
     ]
 
 
+def test_an_access_that_ran_and_never_raised_an_event_keeps_its_lanes(monkeypatch):
+    monkeypatch.setattr("tests.support.made_up_warps.RAISING", {"EXIT"})
+    paths, _ = recovered("REDG.E.ADD [R2.64], R0\nEXIT", lambda warp, at, visit: 0)
+    [path] = paths.of_warp
+    assert (path.mask.tolist(), path.event.tolist()) == ([ALL_LANES] * 2, [-1, 0])
+
+
 def test_counters_give_the_rounds_of_a_loop_that_raises_no_event():
     paths, truth = recovered(LOOP.format(body=ARITHMETIC), lambda warp, at, visit: -(visit < 36), 100)
     assert instructions(paths) == truth
@@ -141,6 +148,14 @@ def test_events_and_counts_that_disagree_with_the_code_are_noted():
         replace(recording, events=lambda: events, executions=recording.executions * 5)
     ).notes
     assert "fewer instructions than the card ran" in notes[0] and "no way to" in notes[1]
+
+
+def test_a_right_total_of_the_wrong_instructions_is_noted():
+    code = assembled(f"@P0 BRA other\n{LOAD}\nEXIT\nother: {LOAD}\nEXIT")
+    traced, _ = made_up_recording(code, 1, lambda warp, at, visit: 0)
+    counted, _ = made_up_recording(code, 1, lambda warp, at, visit: ALL_LANES)
+    [note] = recover_paths(replace(traced, executions=counted.executions)).notes
+    assert "66.7% of its instructions are not those that ran" in note
 
 
 def test_a_launch_with_too_many_instructions_is_refused():
