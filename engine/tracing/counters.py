@@ -123,11 +123,13 @@ def _counts(row: Row, launch: Recorded) -> tuple[Counters, Numbers]:
 
     if (row["Kernel Name"], tuple(map(value, _GRID))) != (launch.name, launch.grid):
         raise LookupError(launch.name)
-    # The list begins at the kernel's first instruction, and leaves out the idle loop after its last.
-    counts = {int(pc, 16): int(count.replace(",", "")) for pc, count in _INSTANCE.findall(row[_EXECUTIONS])}
+    listed = {int(pc, 16): int(count.replace(",", "")) for pc, count in _INSTANCE.findall(row[_EXECUTIONS])}
+    counts = {pc: count for pc, count in listed.items() if count}
+    if sum(counts.values()) != value(_EXECUTIONS):
+        raise ValueError("the list of instructions is not complete")
+    # A kernel's first instruction always runs. The list may also hold functions that it never called.
     executions, start = np.zeros(launch.instructions, np.int64), min(counts)
     for pc, count in counts.items():
-        if count:
-            executions[(pc - start) // INSTRUCTION_BYTES] = count
+        executions[(pc - start) // INSTRUCTION_BYTES] = count
     sums = {name: factor * sum(map(value, metrics)) for name, (factor, metrics) in _SUMS.items()}
     return Counters(**sums), executions

@@ -6,6 +6,7 @@ warm up and once to be measured, and only that run is labelled for the tracer an
 
 import os
 import sys
+import traceback
 
 import library_operators
 import torch
@@ -17,8 +18,13 @@ LABEL_VARIABLE = "GEMATLAS_OPERATOR"
 def main(names: list[str]) -> None:
     for name in names:
         torch.manual_seed(0)
-        run = getattr(library_operators if hasattr(library_operators, name) else triton_operators, name)()
-        run()
+        try:
+            run = getattr(library_operators if hasattr(library_operators, name) else triton_operators, name)()
+            run()
+        except Exception:
+            # A program that fails is not profiled, so one operator would cost all the others their counters.
+            print(f"{name} is left out, because it cannot run:\n{traceback.format_exc()}", file=sys.stderr)
+            continue
         torch.cuda.synchronize()
         os.environ[LABEL_VARIABLE] = name
         with torch.cuda.profiler.profile():

@@ -2,6 +2,8 @@
 
 import csv
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from tests.support.cli import gematlas
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="tracing needs Linux")]
 
 BASE = 0x7F00_0000_0000
+OPERATOR_SCRIPTS = Path(__file__).parents[3] / "resources/operators"
 PROFILER = """
 import csv, sys
 option = dict(zip(sys.argv, sys.argv[1:])).get
@@ -60,9 +63,10 @@ def card(stand_in, length, tmp_path, monkeypatch):
     )
 
 
-def count(length, name):
-    """As the profiler does, it leaves out the idle loop that follows the exit."""
-    counts = [f"{0x7FF100 + 16 * at:#x}: {4 * (at < length)}" for at in (*range(length), length + 1)]
+def count(length, name, listed=None):
+    """By default it lists the instructions up to the exit, and one on either side that never ran."""
+    listed = listed or (-1, *range(length), length + 1)
+    counts = [f"{0x7FF100 + 16 * at:#x}: {4 * (0 <= at < length)}" for at in listed]
     with Path("counts.csv").open("w") as file:
         csv.writer(file).writerow([name, f"{4 * length} ({'; '.join(counts)})"])
 
@@ -106,6 +110,25 @@ def test_a_trace_is_kept_without_the_counters_that_it_cannot_have(length, said, 
         assert reason in found.notes[0] and found.kernels[0].recording.counters is None
 
 
+def test_a_list_of_counts_that_falls_short_of_its_total_is_not_used(length):
+    count(length, "first", range(1, length))
+    assert "no counters for 1 of 1 launches" in " ".join(trace("--instructions").err.split())
+
+
+def test_an_operator_that_cannot_run_is_skipped_so_that_the_others_are_counted():
+    shutil.copy(OPERATOR_SCRIPTS / "launch.py", ".")
+    Path("torch.py").write_text(
+        "import sys, unittest.mock\nsys.modules['torch'] = unittest.mock.MagicMock()"
+    )
+    Path("triton_operators.py").write_text("def swiglu(): return lambda: 1 / 0")
+    Path("library_operators.py").write_text(
+        "import os\ndef rope(): return lambda: print(os.environ.get('GEMATLAS_OPERATOR'))"
+    )
+    done = subprocess.run([sys.executable, "launch.py", "swiglu", "rope"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()) == (0, ["None", "rope"])
+    assert "swiglu is left out" in done.stderr and "ZeroDivisionError" in done.stderr
+
+
 def test_no_counters_leaves_out_the_second_run():
     assert "Nsight Compute" not in trace("--instructions", "--no-counters").err
     assert "only with --instructions" in trace("--no-counters").err
@@ -124,9 +147,7 @@ def test_trace_operators_labels_launches_and_fails_for_an_operator_that_it_could
 
 
 def test_every_operator_has_a_script_and_the_held_out_half_stays_as_it_was_drawn():
-    scripts = "".join(
-        path.read_text() for path in (Path(__file__).parents[3] / "resources/operators").glob("*.py")
-    )
+    scripts = "".join(path.read_text() for path in OPERATOR_SCRIPTS.glob("*.py"))
     assert all(f"def {name}() -> Run:" in scripts for name in OPERATORS)
     assert " ".join(SELECTIONS["held-out"]) == (
         "rms_norm swiglu embedding vocabulary_softmax vocabulary_argmax moe_permute moe_unpermute ffn_gate "
