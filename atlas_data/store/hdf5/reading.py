@@ -103,6 +103,8 @@ class _Attributes:
 
 def _check_format(root: Node, name: str) -> None:
     attributes = _Attributes(root)
+    if attributes.stored.get("format") == "gematlas-trace":
+        raise AtlasError(f"{name} is a trace, not an atlas.")
     if attributes.stored.get("format") != FORMAT:
         raise AtlasError(f"{name} is an HDF5 file, but not a GemAtlas atlas.")
     version = attributes.one("format_version", int)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from gematlas.atlas_data.accel_sim.export import steps
 from gematlas.atlas_data.accel_sim.traces.report import RefusedKernelError
-from gematlas.atlas_data.model.atlas import Atlas
+from gematlas.atlas_data.model.atlas import PIPELINES, Atlas
 from gematlas.atlas_data.study.model import MAX_WORKLOADS, TRACED, Group, Measurement, Mode
 from gematlas.atlas_data.study.traffic import Traffic
 from gematlas.atlas_data.traces.kernel import Kernel
@@ -86,6 +86,11 @@ class Recorded:
             found.append(
                 "The atlas does not say what Nsight Compute adds to a launch, so each simulated kernel lacks "
                 "several hundred cycles of it. `gematlas bench --counters` measures it."
+            )
+        if PIPELINES not in self.atlas.records:
+            found.append(
+                "The atlas has no instruction timings, so most are assumed, those of the tensor cores "
+                "included. `gematlas bench ATLAS pipelines` measures them."
             )
         return found
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from gematlas.atlas_data.model.atlas import PIPELINES
 from gematlas.atlas_data.model.finding import measured
+from gematlas.atlas_data.model.record import Record
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import TRACED, Outcome
 from gematlas.atlas_data.study.stored import read_study
@@ -85,6 +87,16 @@ def test_several_commands_fill_a_study_and_export_each_kernel_once(lab, monkeypa
     assert (len(exports), study_in(lab).note) == (3, "Built with -O3.")
     assert lab.simulate("empty").status == 0
     assert (list(lab.runs), len(study_in(lab).runs)) == (["empty/stock"], 6)
+
+
+def test_assumed_instruction_timings_are_warned_of(lab):
+    assert "no instruction timings" in lab.simulate("operators.h5", ONE).out
+    atlas_files.save(atlas_files.load(lab.atlas).with_record(Record(PIPELINES, {})), lab.atlas)
+    assert "no instruction timings" not in lab.simulate("operators.h5", ONE).out
+
+
+def test_a_trace_in_the_place_of_the_atlas_is_named_as_one(lab):
+    assert "is a trace, not an atlas" in gematlas("simulate", "operators.h5", *lab.command[2:]).err
 
 
 def test_a_whole_trace_gives_the_scores(lab):

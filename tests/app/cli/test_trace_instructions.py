@@ -117,9 +117,7 @@ def test_a_list_of_counts_that_falls_short_of_its_total_is_not_used(length):
 
 def test_an_operator_that_cannot_run_is_skipped_so_that_the_others_are_counted():
     shutil.copy(OPERATOR_SCRIPTS / "launch.py", ".")
-    Path("torch.py").write_text(
-        "import sys, unittest.mock\nsys.modules['torch'] = unittest.mock.MagicMock()"
-    )
+    Path("torch.py").write_text("import sys, unittest.mock\nsys.modules['torch'] = unittest.mock.MagicMock()")
     Path("triton_operators.py").write_text("def swiglu(): return lambda: 1 / 0")
     Path("library_operators.py").write_text(
         "import os\ndef rope(): return lambda: print(os.environ.get('GEMATLAS_OPERATOR'))"
