@@ -31,7 +31,7 @@ _SUBSETS = {
     "tensor_cores": "Tensor cores",
     "large": "Test L2",
 }
-_NO_STUDY = "No bundled atlas holds a traced study, so there are no figures for it."
+_NO_STUDY = "No bundled atlas holds a traced study, so the export's error on traces is not known."
 
 
 def current_page() -> str:
