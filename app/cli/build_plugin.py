@@ -24,6 +24,8 @@ def build_plugin(
     say(f"Compiling against {installation.library}")
     built, parts = plugin.build_plugin(installation, export.expanduser())
     say(f"Wrote {built}. A test kernel ran through it, with these parts on: {', '.join(parts)}.")
-    say(f"To use it, run the simulator with LD_PRELOAD={built.resolve()}")
+    # LD_PRELOAD splits a path at spaces and colons.
     if {" ", ":"} & set(str(built.resolve())):
-        say("LD_PRELOAD splits a path at spaces and colons, so move the folder to a path without them first.")
+        say(f"To use it, run the simulator from that folder with LD_PRELOAD=./{built.name}")
+    else:
+        say(f"To use it, run the simulator with LD_PRELOAD={built.resolve()}")
