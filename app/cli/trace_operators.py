@@ -75,6 +75,10 @@ def trace_operators(
         raise typer.Exit(status)
     with open_trace(output) as trace:
         recordings = [kernel.recording for kernel in trace.kernels if kernel.recording]
+        if unrecorded := len(trace.kernels) - len(recordings):
+            raise GemAtlasError(
+                f"{unrecorded:,} of the launches lack instructions, so their operators have no score."
+            )
     labels = {one.label for one in recordings} - {one.label for one in recordings if not one.counters}
     if lacking := [one.name for one in operators if one.name not in labels]:
         raise GemAtlasError(

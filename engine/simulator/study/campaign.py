@@ -208,8 +208,10 @@ class Campaign:
         """Lists every scored workload, simulated or not, so that a partial study shows as incomplete."""
         found = {one.name: one for one in self.source.scored(simulated)}
         found |= {one.name: one for one in (earlier.workloads if earlier else ()) if one.name in simulated}
+        counted = {one.name for one in (earlier.workloads if earlier else ()) if one.cycles} & simulated
         for name in (*simulated, *self._subjects):
-            if subject := self._subject(name):
+            # A trace without counters must not take the card's cycles from the study.
+            if (subject := self._subject(name)) and (subject.measurement.cycles or name not in counted):
                 found[name] = subject.measurement
         return list(found.values())
 

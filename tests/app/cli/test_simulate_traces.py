@@ -89,6 +89,13 @@ def test_several_commands_fill_a_study_and_export_each_kernel_once(lab, monkeypa
     assert (list(lab.runs), len(study_in(lab).runs)) == (["empty/stock"], 6)
 
 
+def test_a_trace_without_counters_leaves_the_cards_cycles_in_the_study(lab):
+    lab.simulate("operators.h5", ONE)
+    write_trace(lab.folder / "uncounted.h5", counted_copy(ONE, 2, cycles=None))
+    lab.simulate("uncounted.h5", ONE, step="baseline")
+    assert next(one.cycles for one in study_in(lab).workloads if one.name == ONE) == 2000
+
+
 def test_assumed_instruction_timings_are_warned_of(lab):
     assert "no instruction timings" in lab.simulate("operators.h5", ONE).out
     atlas_files.save(atlas_files.load(lab.atlas).with_record(Record(PIPELINES, {})), lab.atlas)
