@@ -26,8 +26,10 @@ def export_trace(source: str, folder: Path, wanted: str, compress: bool, force: 
     _print_report(report)
     for sentence in (*trace.notes, *report.refused):
         say(f"Warning: {one_line(sentence)}", "yellow", stderr=True)
-    say(f"\nWrote {folder}. Its {NOTES} lists every lowering. To run the traces in Accel-Sim 1.x:\n")
+    say(f"\nWrote {folder}. Its {NOTES} lists every lowering. The kernels ran on {one_line(trace.card)}.")
+    say("To run the traces in Accel-Sim 1.x, with the config alone:\n")
     say(textwrap.indent(f"cd {shlex.quote(str(folder.absolute()))}\n{COMMANDS}", "  "))
+    say(f"\nThe plug-in adds what a config cannot express: see sim/{NOTES}, or use `gematlas simulate`.")
 
 
 def _print_report(report: Report) -> None:

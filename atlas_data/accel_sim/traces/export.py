@@ -73,7 +73,9 @@ def _write_all(
         try:
             written.append(_write_kernel(kernel, done + 1, folder / name, advance))
         except RefusedKernelError as reason:
-            refused.append(f"The kernel {short_name(one_line(kernel.name))} cannot be exported: {reason}.")
+            refused.append(
+                f"Kernel {done + 1}, {short_name(one_line(kernel.name))}, cannot be exported: {reason}."
+            )
     if not written:
         raise RefusedKernelError(" ".join(refused[:3]) or "There is no kernel to export.")
     report = Report(tuple(written), tuple(refused))

@@ -79,12 +79,19 @@ class Tma:
         self.used = bool(np.isin(self._access, (Access.TMA_LOAD, Access.TMA_STORE)).any())
 
     def without_polling(self, stream: Stream, addresses: Numbers) -> Stream:
-        """Keeps one of a run of waits on one mbarrier. How many failed depends on the tracer's timing."""
-        waits = stream.where(self.is_wait)
-        waits = waits[stream.slot[waits] >= 0]
-        events = stream.slot[waits]
-        again = np.flatnonzero((np.diff(events) == 1) & (np.diff(addresses[events]) == 0))
-        dropped = joined_ranges(waits[again] + 1, waits[again + 1] - waits[again])
+        """Keeps one round of each loop that polls an mbarrier. The others are the card's own waiting time."""
+        polls = np.flatnonzero(self.is_wait[stream.instruction] & (stream.instruction >= 0))
+        polls = polls[np.argsort(stream.instruction[polls], kind="stable")]
+        first, second, events = polls[:-1], polls[1:], np.cumsum(stream.slot >= 0)
+        rounds = (stream.instruction[first] == stream.instruction[second]) & (
+            events[second - 1] == events[first]
+        )
+        first, second = first[rounds], second[rounds]
+        # Only a poll that succeeds raises an event, and that one stays. Two that do may be different stages.
+        succeeded, both = stream.slot[first] >= 0, (stream.slot[first] >= 0) & (stream.slot[second] >= 0)
+        lengths = second - first
+        lengths[both] *= addresses[stream.slot[first[both]]] == addresses[stream.slot[second[both]]]
+        dropped = joined_ranges(first + succeeded, lengths)
         return Stream(*(np.delete(array, dropped) for array in stream)) if len(dropped) else stream
 
     def signals(self, stream: Stream, addresses: Numbers) -> Signals:

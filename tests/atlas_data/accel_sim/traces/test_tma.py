@@ -1,8 +1,12 @@
 """TMA copies, which move to the warps that wait for them."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from gematlas.atlas_data.accel_sim.traces.kernel_trace import KernelTrace
+from gematlas.atlas_data.traces.instructions.paths import recover
 from tests.support.made_up_sass import (
     BASE,
     RESULT_BYTES,
@@ -56,14 +60,44 @@ def test_a_product_waits_for_its_stage_and_loads_run_ahead_by_the_depth_of_the_p
         assert lead == stages
 
 
-def test_polling_is_dropped_and_counted():
-    text = "UBLKCP.S.G [UR8], [UR4], UR6\nSYNCS.PHASECHK.TRANS64 P0, [UR9], RZ\n@!P0 BRA `(.L) -> 1\nEXIT"
-    steps = [Event(0, 0x400, mask=1), *[Event(1, 0x400), 2] * 5, Event(3)]
-    (warp,), report = lowered(*launch(text, [steps], tma_lines=(8, 0)))
+POLL = "SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR9], R0"
+WAITS = {
+    "one poll": (f"{POLL}\n@!P0 BRA `(.L) -> 1\nEXIT", lambda n: [n, n, 1]),
+    "a retry": (
+        f"{POLL}\n@!P0 BRA `(.L) -> 4\nEXIT\n{POLL}\n@!P0 BRA `(.L) -> 4\nBRA `(.L) -> 3",
+        lambda n: [1, 1, 1, n, n, 1],
+    ),
+    "a retry that sleeps": (
+        f"{POLL}\n@!P0 BRA `(.L) -> 4\nEXIT\n{POLL}\n@!P0 NANOSLEEP.SYNCS 0x10\n"
+        "@!P0 SYNCS.PHASECHK.TRANS64 P0, [UR9], R0\n@!P0 BRA `(.L) -> 4\nBRA `(.L) -> 3",
+        lambda n: [1, 1, 1, n, n, n, n, 1],
+    ),
+}
+"""The code of each kind of wait, and its instructions' counts when its loop runs n times."""
 
-    assert [line.opcode[:3] for line in warp] == ["LDG", "NOP", "NOP", "NOP", "BRA", "EXI"]
-    assert warp[2].sources == [warp[0].destination]
-    assert ("polling of mbarriers", "nothing", 8, 0) in report.lowerings
+
+@pytest.mark.parametrize("kind", WAITS)
+def test_how_long_the_card_polled_does_not_reach_the_trace(kind):
+    def exported(rounds):
+        text, counts = WAITS[kind]
+        events = [Event(0, 0x400, mask=1), Event(1, 0x400), Event(3)]
+        kernel, _ = launch(f"UBLKCP.S.G [UR8], [UR4], UR6\n{text}", [events], tma_lines=(8, 0))
+        kernel = replace(
+            kernel, recording=replace(kernel.recording, executions=np.array([1, *counts(rounds)]))
+        )
+        return lowered(kernel, recover(kernel))
+
+    ((short,), _), ((long,), report) = exported(5), exported(200)
+
+    assert long == short and len(long) < 12 and report.recovered > 400
+    assert long[0].opcode.startswith("LDG") and [long[0].destination] in [line.sources for line in long]
+    assert ("polling of mbarriers", "nothing", report.recovered - (len(long) - 2), 0) in report.lowerings
+
+
+def test_waits_on_successive_stages_are_no_polling():
+    steps = [Event(0, 0x400), 1, Event(0, 0x408), 1, Event(0, 0x408), 1, Event(2)]
+    _, report = lowered(*launch(f"{POLL}\n@P1 BRA `(.L) -> 0\nEXIT", [steps]))
+    assert (report.recovered, report.written) == (7, 5)
 
 
 def test_loads_that_nothing_waits_for_still_cause_their_traffic():
