@@ -28,9 +28,10 @@ class CorePart {
     auto sass = std::make_unique<SassCore>(session().params);
     const double turnover = session().params.real("core.sass.turnover_cycles");
     const double carve_out = session().params.real("core.sass.carve_out_cycles");
+    const double ramp = session().params.real("core.sass.launch_ramp");
     if (!SassCore::runs_traces(*session().gpu)) return;
     sass_core = sass.release(), bulk_copies = new BulkCopies;
-    turnover_cycles_ = turnover, carve_out_cycles_ = carve_out;
+    turnover_cycles_ = turnover, carve_out_cycles_ = carve_out, launch_ramp_ = ramp;
   }
 
   // Each further SM makes a launch longer: half of that as they start in turn, and half as they end. The

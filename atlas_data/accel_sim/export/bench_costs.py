@@ -37,6 +37,7 @@ RAMP = Cost(_ONE_WARP_PER_SM, _ONE_WARP, 1)
 WARP = Cost("grid_128x1024", _ONE_WARP_PER_SM, 31)
 
 ARITHMETIC = Cost("code_2048x32", _ONE_WARP, 2048)
+ARITHMETIC_INTERVAL = Cost("fma_2048x1024", _ONE_WARP, 2048 * 8)
 TAKEN_BRANCH = Cost("fma_2048x32", "code_2048x32", 31)
 LOOP = Cost("branch_256x32", _ONE_WARP, 256)
 BARRIER = Cost("barrier_256x32", _ONE_WARP, 256)
@@ -55,17 +56,15 @@ LONE_WRITE = Cost("store_128x4x128", "store_128x1x128", 3 << 15)
 COPIED_SECTOR = Cost("copy_4m", "copy_1m", 3 << 15)
 REDUCED_SECTOR = Cost("reduce_64x512k", "reduce_16x512k", 48 << 14)
 
+LAUNCHES = (_ONE_WARP, _ONE_WARP_PER_SM)
 STRAIGHT_CODE = ("straight_code_0", "straight_code_1")
 JUMPING_CODE = ("jumping_code_0", "jumping_code_1", "jumping_code_2")
 WAVES = ("waves_4096", "waves_8192")
 CARVE_OUTS = ("carve_out_0k", "carve_out_48k")
 TRACE_KEYS = {
-    WORKLOAD_COUNTED(_ONE_WARP_PER_SM),
-    *(
-        family(name)
-        for family in (WORKLOAD_CYCLES, WORKLOAD_COUNTED)
-        for name in (*STRAIGHT_CODE, *JUMPING_CODE, *WAVES, *CARVE_OUTS)
-    ),
+    family(name)
+    for family in (WORKLOAD_CYCLES, WORKLOAD_COUNTED)
+    for name in (*LAUNCHES, *STRAIGHT_CODE, *JUMPING_CODE, *WAVES, *CARVE_OUTS)
 }
 """The findings that the export reads for traces, besides those of the costs above."""
 

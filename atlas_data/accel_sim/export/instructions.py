@@ -78,6 +78,9 @@ def latency(facts: Facts, step: str) -> Cycles:
 
 
 def interval(facts: Facts, step: str) -> Cycles:
+    # The step `fp32` reads two operands from one register bank, which keeps it below its pipe's rate.
+    if step == "fp32" and facts.knows(*bench_costs.ARITHMETIC_INTERVAL.keys):
+        return _whole_cycles(facts, bench_costs.ARITHMETIC_INTERVAL)
     return _cycles(facts, PIPELINE_INTERVAL(step), _assumed(facts, step)[1])
 
 
@@ -107,5 +110,10 @@ def _cycles(facts: Facts, key: Key[float], default: int) -> Cycles:
     if facts.knows(key):
         return Cycles(facts.number(key), (facts.cite(key),))
     if (cost := _WHOLE_KERNELS.get(key)) and facts.knows(*cost.keys):
-        return Cycles(round(cost.cycles(facts)), (facts.cite(*cost.keys),))
+        return _whole_cycles(facts, cost)
     return Cycles(default, (facts.fallback(str(default), key),))
+
+
+def _whole_cycles(facts: Facts, cost: bench_costs.Cost) -> Cycles:
+    """Rounds away the share of the kernel's loop."""
+    return Cycles(round(cost.cycles(facts)), (facts.cite(*cost.keys),))

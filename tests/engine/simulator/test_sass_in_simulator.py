@@ -249,13 +249,16 @@ def test_cold_code_costs_what_its_microbenchmark_shows(export, atlas):
 
 def test_a_launch_takes_what_nsight_compute_counts(export, atlas):
     store = traces.chained(traces.STORE, [GLOBAL_BASE])
-    simulation = export(counted(atlas, grid_128x32=3300, carve_out_0k=3300, carve_out_48k=3800))
+    simulation = export(
+        counted(atlas, grid_1x32=2500, grid_128x32=3300, carve_out_0k=3300, carve_out_48k=3800)
+    )
 
     plain, shared = simulation.run(
         [Kernel([[store]] * atlas.card.sms, size) for size in (0, 32 << 10)]
     ).cycles
 
     assert plain == pytest.approx(3300, rel=0.05)
+    assert simulation.run([Kernel([[store]])]).cycles == pytest.approx([2500], rel=0.05)
     assert shared - plain == pytest.approx(500, abs=50)
 
 

@@ -67,6 +67,7 @@ def add_sass_timings(section: Section, facts: Facts) -> None:
     put("wgmma", wait("wgmma_128").less(wide), wgmma_line(facts))
     each_line = middle.less(narrow).times(8 / (64 - 16))
     put("narrow_wgmma", narrow.less(each_line, 16 / 8), each_line)
+    put("launch_ramp", _weighted(facts, costs.LAUNCHES, (-1, 1), "all SMs start at once"))
     put("turnover_cycles", _turnover(facts))
     put("carve_out_cycles", _weighted(facts, costs.CARVE_OUTS, (-1, 1), "any carve-out is free"))
     # The first round of jumps misses, and the second does not.

@@ -171,6 +171,8 @@ def test_traces_get_the_measured_timings_and_ptx_mode_keeps_its_config():
     assert "# assumed: 18 (pipeline.mufu.latency is not probed)" in before["trace.config"]
     assert parameters(h100())["core.sass.shuffle"] == "30 4"
     assert parameters(h100())["core.sass.mma"] == "32 6"
+    conflicting = with_pipelines(benched(h100(), fma_2048x1024=2000 + 17_500), fp32=(4, 1.6))
+    assert parameters(conflicting)["core.sass.fp32"] == "4 1"
     assert before["NOTES.md"].count("bench ATLAS pipelines") == 1
     assert parameters(with_pipelines(h100()))["core.sass.branch_cycles"] == "7 19"
 
