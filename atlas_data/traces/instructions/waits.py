@@ -4,6 +4,8 @@ A wait is a first poll and a loop of further polls, and only the poll that succe
 does so depends on timing. So the event is moved to the first poll, and the counters say how many follow.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gematlas.atlas_data.traces.instructions.flow import POLL, Flow
@@ -11,29 +13,39 @@ from gematlas.atlas_data.traces.instructions.model import Events, SassInstructio
 
 
 def at_first_polls(code: tuple[SassInstruction, ...], events: Events) -> Events:
-    polls = [at for at, one in enumerate(code) if one.opcode.startswith(POLL)]
-    if not polls:
+    polled = np.flatnonzero(np.array([one.opcode.startswith(POLL) for one in code])[events.instruction])
+    if not len(polled):
         return events
-    raised = np.bincount(events.instruction, minlength=len(code))
-    flow, first = Flow(code, raised, None), np.arange(len(code), dtype=np.int32)
+    flow = Flow(code, np.bincount(events.instruction, minlength=len(code)), None)
+    starts = np.where(np.isin(polled, events.warp_starts), 0, events.instruction[polled - 1] + 1)
+    pairs, inverse = np.unique(starts * np.int64(len(code)) + events.instruction[polled], return_inverse=True)
+    instruction = events.instruction.copy()
+    firsts = [_first_poll(flow, *divmod(pair, len(code))) for pair in pairs.tolist()]
+    instruction[polled] = np.array(firsts)[inverse]
+    return events._replace(instruction=instruction)
 
-    def poll_before(at: int) -> int | None:
-        """The poll of the same mbarrier whose failure leads here, with no event between them."""
-        start, guards = flow.first[at], {code[at].predicate}
-        way = [*range(at - 1, start - 1, -1)]
-        if len(entries := [last for last in flow.predecessors[start] if last != flow.last[at]]) == 1:
-            way += range(entries[0], flow.first[entries[0]] - 1, -1)
-            guards.add(code[entries[0]].predicate)
-        for earlier in way:
-            result, _, barrier = code[earlier].operands.partition(",")
-            if code[earlier].opcode.startswith(POLL) and barrier == code[at].operands.partition(",")[2]:
-                return earlier if guards & {f"@{result}", f"@!{result}"} else None
-            if raised[earlier]:
-                break
-        return None
 
-    # The polls of a retry follow one another, so each finds the first through the one before it.
-    for at in polls:
-        if (earlier := poll_before(at)) is not None:
-            first[at] = first[earlier]
-    return events._replace(instruction=first[events.instruction])
+def _first_poll(flow: Flow, start: int, poll: int) -> int:
+    """The earliest poll since `start` whose failure leads to this one. They all write the same predicate."""
+    result, first = _first_operand(flow.code[poll]), None
+    for at in _shortest_way(flow, start, poll):
+        one = flow.code[at]
+        tested = {one.predicate.lstrip("@!"), _first_operand(one) if one.targets else ""}
+        if first is not None and result in tested and (one.targets or at == poll):
+            return first
+        if first is None and one.opcode.startswith(POLL) and _first_operand(one) == result:
+            first = at
+    return poll
+
+
+def _shortest_way(flow: Flow, at: int, goal: int) -> Iterator[int]:
+    if at >= len(flow.code) or not flow.for_lane.leads(at, goal):
+        return
+    while not at <= goal <= flow.last[at]:
+        yield from range(at, flow.last[at] + 1)
+        at = flow.for_lane.ways(flow.last[at], goal)[0][0]
+    yield from range(at, goal + 1)
+
+
+def _first_operand(one: SassInstruction) -> str:
+    return one.operands.partition(",")[0].lstrip("!")

@@ -1,10 +1,12 @@
 """Paths recovered from made-up events, against the instructions that made them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from gematlas.atlas_data.traces import open_trace
 from gematlas.atlas_data.traces.format import TraceError
 from gematlas.atlas_data.traces.instructions.model import ALL_LANES
 from gematlas.atlas_data.traces.instructions.paths import recover_paths
@@ -162,3 +164,35 @@ def test_a_launch_with_too_many_instructions_is_refused():
     recording, _ = made_up_recording(assembled(LOOP.format(body=ARITHMETIC)), 1, lambda warp, at, visit: 0)
     with pytest.raises(TraceError, match="the limit is"):
         recover_paths(replace(recording, executions=recording.executions << 40))
+
+
+def test_a_wait_whose_first_poll_is_in_the_round_before_keeps_its_event_there():
+    code = assembled("""
+        again: BRA !P2, retry
+        work: STS [R1], R0
+        SYNCS.PHASECHK.TRANS64.TRYWAIT P2, [UR6], R4
+        @P0 BRA again
+        EXIT
+        retry: SYNCS.PHASECHK.TRANS64.TRYWAIT P2, [UR7], R4
+        @P2 BRA work
+        BRA retry
+    """)
+    recording, truth = made_up_recording(code, 1, lambda warp, at, visit: -(at == 3 and visit == 0))
+    traced = recording.events()._replace(
+        warp_starts=np.array([0, 4]),
+        instruction=np.array([1, 5, 1, 4]),
+        mask=np.full(4, ALL_LANES, np.uint32),
+    )
+    paths = recover_paths(replace(recording, events=lambda: traced))
+    assert (instructions(paths), paths.events.instruction.tolist()) == (truth, [1, 2, 1, 4])
+
+
+def test_totals_from_a_card_are_within_two_percent_of_nsight_computes():
+    """The fixture is an H200's trace of trace_instructions.py, and pins the stored format of recordings."""
+    with open_trace(Path(__file__).parents[2] / "fixtures" / "trace_instructions.h5") as trace:
+        assert len(trace.kernels) == 8
+        for kernel in trace.kernels:
+            counted = kernel.recording.counters.warp_instructions
+            assert recover_paths(kernel.recording).instructions == pytest.approx(counted, rel=0.02)
+            guessed = recover_paths(replace(kernel.recording, executions=None))
+            assert guessed.notes or guessed.instructions == pytest.approx(counted, rel=0.02)
