@@ -48,7 +48,7 @@ def _timings(facts: Facts) -> Section:
 
 
 def _launch(facts: Facts) -> list[Section]:
-    """Traces are compared with Nsight Compute, which counts more of a launch than clock stamps show."""
+    """Traces are compared with Nsight Compute, whose cost of a launch differs from that of `bench`."""
     if not (keys := bench_costs.counted_launch_keys(facts)):
         return []
     section, (counted, timed) = Section("The launch, as Nsight Compute counts it"), map(facts.number, keys)
