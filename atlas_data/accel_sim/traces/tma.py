@@ -16,6 +16,7 @@ from gematlas.atlas_data.accel_sim.traces.addresses import address_format
 from gematlas.atlas_data.accel_sim.traces.dependencies import MAX_SOURCES
 from gematlas.atlas_data.accel_sim.traces.lines import Address, Line, Lines, Stream
 from gematlas.atlas_data.accel_sim.traces.opcodes import NOP
+from gematlas.atlas_data.accel_sim.traces.operands import registers_of
 from gematlas.atlas_data.accel_sim.traces.wgmma import GROUP_NAMES
 from gematlas.atlas_data.traces.instructions.model import ALL_LANES, WARP_LANES, SassInstruction
 from gematlas.atlas_data.traces.kernel import Access, Kernel, Numbers, joined_ranges
@@ -73,6 +74,15 @@ class Tma:
 
         self._kernel, self._lines = kernel, lines
         self.is_wait = marked("SYNCS.PHASECHK")
+        registers = [registers_of(instruction) for instruction in code] if self.is_wait.any() else []
+        readers = {
+            result: np.array([not set(result).isdisjoint(each.reads) for each in registers])
+            for result in {registers[poll].writes for poll in np.flatnonzero(self.is_wait)}
+        }
+        self._readers = {
+            poll: readers[registers[poll].writes] for poll in np.flatnonzero(self.is_wait).tolist()
+        }
+        """For each poll, the instructions that read the predicate that it writes."""
         self._is_load = marked("UTMALDG", "UBLKCP.S.G")
         self._is_store = marked("UTMASTG", "UTMAREDG", "UBLKCP.G", "UBLKRED.G")
         self._access = np.array([instruction.access for instruction in kernel.instructions])
@@ -99,7 +109,18 @@ class Tma:
         waits, loads = stream.where(self.is_wait), stream.where(self._is_load)
         waits, events = waits[stream.slot[waits] >= 0], stream.slot[loads]
         awaited, signalled = addresses[stream.slot[waits]], addresses[events[events >= 0]]
-        return Signals(waits, awaited, loads, signalled, stream.where(self._is_store), len(stream.line) - 1)
+        waits, stores = self._where_acted_on(stream, waits), stream.where(self._is_store)
+        return Signals(waits, awaited, loads, signalled, stores, len(stream.line) - 1)
+
+    def _where_acted_on(self, stream: Stream, polls: Numbers) -> Numbers:
+        """A poll may come a round early. The warp stops only at the first reader of its result."""
+        places = polls.copy()
+        for poll in np.unique(stream.instruction[polls]).tolist():
+            readers = np.flatnonzero(self._readers[poll][stream.instruction] & (stream.instruction >= 0))
+            own = np.flatnonzero(stream.instruction[polls] == poll)
+            following = np.searchsorted(readers, polls[own], "right")
+            places[own[following < len(readers)]] = readers[following[following < len(readers)]]
+        return np.minimum.accumulate(places[::-1])[::-1]
 
     def deal(self, block: int, warps: list[Signals]) -> Iterator[tuple[Share, list[str]]]:
         """Yields each warp's share of the block's copies, and the addresses of its lines."""

@@ -94,6 +94,15 @@ def test_how_long_the_card_polled_does_not_reach_the_trace(kind):
     assert ("polling of mbarriers", "nothing", report.recovered - (len(long) - 2), 0) in report.lowerings
 
 
+def test_a_warp_that_polls_early_works_on_until_it_needs_the_result():
+    text = f"UBLKCP.S.G [UR8], [UR4], UR6\n{POLL}\nFADD R1, R1, R1\n@!P0 BRA `(.L) -> 1\nEXIT"
+    steps = [Event(0, 0x400, mask=1), Event(1, 0x400), 2, 3, Event(4)]
+    (warp,), _ = lowered(*launch(text, [steps], tma_lines=(8, 0)))
+
+    assert [line.opcode for line in warp[-4:]] == ["FADD", "NOP", "BRA", "EXIT"]
+    assert warp[-3].sources == [warp[0].destination]
+
+
 def test_waits_on_successive_stages_are_no_polling():
     steps = [Event(0, 0x400), 1, Event(0, 0x408), 1, Event(0, 0x408), 1, Event(2)]
     _, report = lowered(*launch(f"{POLL}\n@P1 BRA `(.L) -> 0\nEXIT", [steps]))
