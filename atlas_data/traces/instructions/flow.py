@@ -20,8 +20,9 @@ POLL = "SYNCS.PHASECHK"
 _JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL")
 _ENDS = ("EXIT", "BPT", "KILL")
 _CONTROL = (*_JUMPS, *MEETINGS, *_ENDS, "RET", "BSSY")
-_ALWAYS_PATCHED = ("LDG", "STG", "LDS", "STS", "LD", "ST", "LDSM", "LDGSTS", "ATOMG", "ATOMS", "REDG", "EXIT")
-_PATCHED_BY_FORM = ("CALL", "RET", "SHFL", "BAR", "HGMMA")
+_ACCESSES = ("LDG", "STG", "LDS", "STS", "LD", "ST", "LDSM", "STSM", "LDGSTS", "ATOMG", "ATOMS", "REDG")
+_ALWAYS_PATCHED = (*_ACCESSES, "EXIT", "CALL", "RET", "SHFL")
+_PATCHED_BY_FORM = ("BAR", "HGMMA")
 """If one of these raised an event, so would all that have its modifiers."""
 _CONDITION = re.compile(r"!?U?P\d")
 

@@ -18,7 +18,7 @@ TOLERANCE = 0.02
 """A total that is further than this from the counters' is called approximate."""
 _VARIANTS = 32
 """Warps with equal events get at most this many different paths."""
-_PASSES, _CLOSE_ENOUGH = 5, 0.005
+_PASSES, _CLOSE_ENOUGH = 5, 0.01
 
 
 class TooManyInstructionsError(TraceError):
@@ -115,10 +115,10 @@ def _fitted(warps: _Warps, flow: Flow, counted: Numbers) -> tuple[_Attempt, list
 def _guessed(warps: _Warps) -> tuple[_Attempt, list[str]]:
     attempt, notes = warps.walk(chooser := Alternating()), []
     if branches := len(chooser.open_visits):
-        low, high = warps.walk(Chooser()).total, warps.walk(Longest()).total
+        totals = attempt.total, warps.walk(Chooser()).total, warps.walk(Longest()).total
         notes.append(
-            f"Without counters, the ways of {branches:,} of its branches are guessed. It has {low:,} "
-            f"instructions by their shortest ways, {high:,} by their longest, and more where lanes take both."
+            f"Without counters, the ways of {branches:,} of its branches are guessed. Taking the shorter or "
+            f"the longer way at each gives it from {min(totals):,} to {max(totals):,} instructions."
         )
     if loops := len(chooser.loop_exits):
         notes.append(

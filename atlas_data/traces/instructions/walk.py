@@ -66,8 +66,10 @@ class Walk:
             if not group.lanes:
                 self._groups.remove(group)
         group.at = min(instruction + 1, len(flow.code) - 1)
-        if mnemonic in ("CALL", "RET"):
-            self._jump(group, instruction, next(iter(flow.code[instruction].targets), group.at))
+        if mnemonic == "CALL" and (targets := flow.code[instruction].targets):
+            group.at, group.returns = targets[0], (*group.returns[-_MAX_NESTING:], group.at)
+        elif mnemonic == "RET" and group.returns:
+            group.at, group.returns = group.returns[-1], group.returns[:-1]
 
     def _gather(self, lanes: int, goal: int, nesting: int = 0) -> _Group:
         """Brings lanes to an instruction, and returns their group."""
@@ -102,10 +104,6 @@ class Walk:
         ways, loops = flow.for_warp.ways(last, goal)
         if not ways:
             ways, loops = flow.for_lane.ways(last, goal)
-        if flow.mnemonics[last] == "RET" and group.returns and self._circles(group.returns[-1] - 1):
-            group.returns = ()
-        if flow.mnemonics[last] == "RET" and group.returns:
-            ways, loops = [way for way in ways + loops if way in (group.returns[-1], last + 1)], []
         if not ways:
             self.gaps += 1
             group.at = goal
@@ -114,7 +112,7 @@ class Walk:
         if len(flow.successors[last]) > 1:
             self._branch(group, last, ways, loops, lanes)
             return
-        self._jump(group, last, ways[0])
+        group.at = ways[0]
         if flow.mnemonics[last] == "BSSY":
             self._barriers[flow.code[last].operands.partition(",")[0]] = group.lanes
         elif flow.mnemonics[last] in MEETINGS and len(self._groups) > 1 and nesting < _MAX_NESTING:
@@ -141,8 +139,8 @@ class Walk:
                 leaving[way] = staying & -staying
                 staying &= staying - 1
         for way, some in leaving.items():
-            self._jump(self._split(group, some, way), at, way)
-        self._jump(group, at, chosen[0])
+            self._split(group, some, way)
+        group.at = chosen[0]
 
     def _circles(self, at: int) -> bool:
         """Whether lanes have come back here although no loop was chosen. Only shortest ways surely end."""
@@ -187,17 +185,6 @@ class Walk:
                 stale ^= some
             event += 1
         return [(some & lanes, self._instructions[at]) for at, some in upcoming.items() if some & lanes]
-
-    def _jump(self, group: _Group, at: int, way: int) -> None:
-        if self._flow.mnemonics[at] == "CALL" and way != at + 1:
-            group.returns = (*group.returns[-_MAX_NESTING:], at + 1)
-        elif self._flow.mnemonics[at] == "RET" and group.returns and not self._stays(at, way):
-            way, group.returns = group.returns[-1], group.returns[:-1]
-        group.at = min(way, len(self._flow.code) - 1)
-
-    def _stays(self, at: int, way: int) -> bool:
-        """Whether lanes pass a predicated return."""
-        return way == at + 1 and self._flow.conditional[at] and not self._flow.patched[at]
 
     def _run(self, group: _Group, stop: int) -> None:
         if stop > group.at:

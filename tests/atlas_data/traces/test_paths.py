@@ -110,13 +110,10 @@ def test_without_counters_the_note_has_the_totals_of_the_shortest_and_longest_wa
     text = IF_ELSE.format(one=ARITHMETIC, other=ARITHMETIC)
     paths, _ = recovered(text, lambda warp, at, visit: 0, 10, counted=False)
     assert paths.instructions == 80
-    assert "70 instructions by their shortest ways, 90 by their longest" in paths.notes[0]
+    assert "from 70 to 90 instructions" in paths.notes[0]
 
 
-@pytest.mark.parametrize("calls_raise_events", [True, False])
-def test_a_function_returns_to_its_own_caller(calls_raise_events, monkeypatch):
-    if not calls_raise_events:
-        monkeypatch.setattr("tests.support.made_up_warps.RAISING", {"STG", "EXIT"})
+def test_a_function_returns_to_its_own_caller():
     text = "CALL.REL f\nFADD R0, R0, R0\nCALL.REL f\nSTG.E [R2.64], R0\nEXIT\nf: FMUL R0, R0, R0\nRET.REL R4"
     paths, truth = recovered(text, lambda warp, at, visit: 0)
     assert instructions(paths) == truth
