@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from gematlas.atlas_data.accel_sim.traces import opcodes
@@ -12,6 +13,8 @@ from gematlas.atlas_data.accel_sim.traces.export import write_traces
 from gematlas.atlas_data.accel_sim.traces.header import header
 from gematlas.atlas_data.accel_sim.traces.report import RefusedKernelError
 from gematlas.atlas_data.formats import ExportError
+from gematlas.atlas_data.traces import open_trace
+from gematlas.atlas_data.traces.kernel import Access
 from tests.support.made_up_sass import BASE, assemble, copy_kernel, read_warps
 
 MANUAL = Path(__file__).parents[4] / "docs/reference/accel-sim-traces.md"
@@ -97,3 +100,18 @@ def test_the_manual_has_every_lowering_as_the_code_makes_it():
             assert choice.opcode == written and choice.stands_for, instruction
             listed.add(instruction.mnemonic)
     assert listed >= {*opcodes.RENAMED, *opcodes.RENAMED_ACCESSES, *opcodes.WARPGROUP_MMAS}
+
+
+def test_our_own_kernels_as_a_card_recorded_them_keep_their_instructions_and_stores(tmp_path):
+    with open_trace(Path(__file__).parents[3] / "fixtures/trace_instructions.h5") as trace:
+        report = write_traces(trace.kernels, tmp_path, compress=False)
+
+        assert not report.refused
+        for kernel, written in zip(trace.kernels, report.kernels, strict=True):
+            lines = [line for warp in read_warps((tmp_path / written.file).read_text()) for line in warp]
+            assert len(lines) == pytest.approx(kernel.recording.executions.sum(), rel=0.02)
+            stored = {at // 128 for line in lines if line.opcode.startswith("STG") for at in line.addresses}
+            blocks = np.arange(len(kernel.block_requests))
+            requests = kernel.source.read(blocks, 0 * blocks, kernel.block_requests)
+            is_store = np.array([each.access is Access.STORE for each in kernel.instructions])
+            assert stored == set(requests.line[is_store[requests.instruction]].tolist())
