@@ -1,4 +1,7 @@
-"""The model against Nsight Compute's counters of the bundled traces, both taken on an H200."""
+"""The model against Nsight Compute's counters of the bundled traces.
+
+The traces and the counters are from another H200 than the bundled atlas.
+"""
 
 import json
 from pathlib import Path
