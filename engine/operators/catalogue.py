@@ -15,7 +15,7 @@ class Operator:
     summary: str
     tensor_cores: bool = False
     large: bool = False
-    """Whether it uses data again and touches more than half of an H100's L2, so that copies overflow it."""
+    """Whether it uses data again and touches over 25 MiB, so that L2's capacity and its copies matter."""
     held_out: bool = False
 
 
@@ -45,6 +45,13 @@ _LISTED = (
     Operator("silu_mul_fp8", "Triton", "SiLU, product and fp8 scaling for 2,048 routed tokens"),
     Operator("kv_append", "Triton", "Keys and values of 2,048 tokens, scattered into pages"),
 )
+_BEYOND_L2 = (
+    Operator("vocabulary_log_softmax", "PyTorch", "Log-softmax of 64 rows of fp32 logits", large=True),
+    Operator("embedding_prefill", "PyTorch", "The embeddings of 12,288 tokens, which repeat", large=True),
+    Operator("prefix_gather", "PyTorch", "12,288 cached tokens, copied for 2 sequences", large=True),
+    Operator("log_sum_exp", "Triton", "Two passes over 160 rows of logits", large=True),
+)
+"""Between two reads of a line, these touch about as much as L2 holds. Their halves are drawn apart."""
 
 
 def _with_halves(operators: Sequence[Operator]) -> dict[str, Operator]:
@@ -57,7 +64,7 @@ def _with_halves(operators: Sequence[Operator]) -> dict[str, Operator]:
     return {one.name: replace(one, held_out=one in held_out) for one in operators}
 
 
-OPERATORS = _with_halves(_LISTED)
+OPERATORS = _with_halves(_LISTED) | _with_halves(_BEYOND_L2)
 SELECTIONS = {
     "tuning": [name for name, one in OPERATORS.items() if not one.held_out],
     "held-out": [name for name, one in OPERATORS.items() if one.held_out],

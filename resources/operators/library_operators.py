@@ -48,6 +48,18 @@ def embedding() -> Run:
     return lambda: functional.embedding(ids, table)
 
 
+def embedding_prefill() -> Run:
+    table = torch.empty(VOCABULARY, HIDDEN, device="cuda", dtype=torch.bfloat16).normal_()
+    ids = shuffled(VOCABULARY)[torch.randint(8192, (12_288,), device="cuda")]
+    return lambda: functional.embedding(ids, table)
+
+
+def prefix_gather() -> Run:
+    cache = normal(4 * 12_288, 2 * KV_HEADS * HEAD)
+    slots = shuffled(len(cache))[:12_288].repeat(2)
+    return lambda: cache.index_select(0, slots)
+
+
 def rope() -> Run:
     queries, cosines, sines = normal(128, QUERY_HEADS, HEAD), normal(128, 1, HEAD), normal(128, 1, HEAD)
     low, high = queries.chunk(2, dim=2)
@@ -57,6 +69,11 @@ def rope() -> Run:
 def vocabulary_softmax() -> Run:
     logits = normal(32, VOCABULARY, dtype=torch.float32)
     return lambda: logits.softmax(dim=1)
+
+
+def vocabulary_log_softmax() -> Run:
+    logits = normal(64, VOCABULARY, dtype=torch.float32)
+    return lambda: logits.log_softmax(dim=1)
 
 
 def vocabulary_top_k() -> Run:

@@ -6,7 +6,7 @@ Each function without `triton.jit` makes the inputs, and returns the call that i
 import torch
 import triton
 import triton.language as tl
-from qwen import EXPERT_WIDTH, HEAD, HIDDEN, KV_HEADS, QUERY_HEADS, Run, normal, shuffled
+from qwen import EXPERT_WIDTH, HEAD, HIDDEN, KV_HEADS, QUERY_HEADS, VOCABULARY, Run, normal, shuffled
 
 _PAGE_TOKENS = 16
 _FP8_MAX = 448.0
@@ -150,3 +150,25 @@ def kv_append() -> Run:
     tensors = [normal(rows, width) for rows in (tokens, tokens, 16 * tokens, 16 * tokens)]
     slots = shuffled(16 * tokens)
     return lambda: kv_append_kernel[(tokens,)](*tensors, slots, width)
+
+
+@triton.jit
+def log_sum_exp_kernel(
+    logits: tl.tensor, results: tl.tensor, WIDTH: tl.constexpr, TILE: tl.constexpr
+) -> None:
+    """A block finds its row's largest logit, and then reads the row again."""
+    row, columns = logits + tl.program_id(0) * WIDTH, tl.arange(0, TILE)
+    tops, sums = tl.full((TILE,), -1e30, tl.float32), tl.zeros((TILE,), tl.float32)
+    for start in range(0, WIDTH, TILE):
+        tile = tl.load(row + start + columns, start + columns < WIDTH, -1e30)
+        tops = tl.maximum(tops, tile.to(tl.float32))
+    top = tl.max(tops)
+    for start in range(0, WIDTH, TILE):
+        tile = tl.load(row + start + columns, start + columns < WIDTH, -1e30)
+        sums += tl.exp(tile.to(tl.float32) - top)
+    tl.store(results + tl.program_id(0), top + tl.log(tl.sum(sums)))
+
+
+def log_sum_exp() -> Run:
+    logits, results = normal(160, VOCABULARY), normal(160, dtype=torch.float32)
+    return lambda: log_sum_exp_kernel[(len(logits),)](logits, results, VOCABULARY, 8192, num_warps=8)

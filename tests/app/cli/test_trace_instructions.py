@@ -149,5 +149,5 @@ def test_every_operator_has_a_script_and_the_held_out_half_stays_as_it_was_drawn
     assert all(f"def {name}() -> Run:" in scripts for name in OPERATORS)
     assert " ".join(SELECTIONS["held-out"]) == (
         "rms_norm swiglu embedding vocabulary_softmax vocabulary_argmax moe_permute moe_unpermute ffn_gate "
-        "flash_prefill output_projection silu_mul_fp8 kv_append"
+        "flash_prefill output_projection silu_mul_fp8 kv_append embedding_prefill log_sum_exp"
     )
