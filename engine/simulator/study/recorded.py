@@ -52,9 +52,9 @@ class Recorded:
     @property
     def method(self) -> str:
         text = "Cycles are Nsight Compute's, with caches flushed before each kernel."
-        if (extra := steps.counted_extra(self.atlas)) is None:
-            return f"{text} No model is given what Nsight Compute adds to a launch."
-        return f"{text} Every model is given the {extra:,.0f} cycles that it adds to a launch."
+        if steps.counted_extra(self.atlas) is None:
+            return f"{text} Every model's launch costs what bench timed, which it may count differently."
+        return f"{text} Every model's launch costs what it counted for a microbenchmark's."
 
     def chosen(self, names: Sequence[str], held_out: bool) -> list[str]:
         """Resolves the names of operators and halves, or the numbers of kernels and parts of their names."""
@@ -84,8 +84,8 @@ class Recorded:
         counted = any(kernel.recording and kernel.recording.counters for kernel in self.trace.kernels)
         if counted and steps.counted_extra(self.atlas) is None:
             found.append(
-                "The atlas does not say what Nsight Compute adds to a launch, so each simulated kernel lacks "
-                "several hundred cycles of it. `gematlas bench --counters` measures it."
+                "The atlas does not say what Nsight Compute counts for a launch, so each kernel may be off "
+                "by several hundred cycles. `gematlas bench --counters` measures it."
             )
         if PIPELINES not in self.atlas.records:
             found.append(
