@@ -75,9 +75,8 @@ def _headline(study: Study) -> str:
         if (gained := gain(study, FULL_MODEL, step, HELD_OUT)) and gained[1]:
             sign, side = (1, "below") if gained[0] >= 0 else (-1, "above")
             low, high = sorted(sign * end for end in gained[1])
-            text += (
-                f"\nThat is {sign * gained[0]:.0f}% {side} {title} (95% interval {low:.0f} to {high:.0f}%)."
-            )
+            interval = f"{low:.0f} to {high:.0f}%".replace("-", "−")
+            text += f"\nThat is {sign * gained[0]:.0f}% {side} {title} (95% interval {interval})."
     return text
 
 

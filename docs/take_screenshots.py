@@ -32,7 +32,6 @@ VIEW_CHOICES = {
     "topology": ("unit=slice12",),
     "evictions": ("l1", "beside-fifo"),
     "layout": (),
-    "accuracy": (),
 }
 
 Scene = Callable[[MainWindow], QWidget]
@@ -66,6 +65,13 @@ def page(name: str) -> Scene:
         return window
 
     return scene
+
+
+def accuracy(window: MainWindow) -> QWidget:
+    window.open_file("h200")
+    settle(window)
+    show(window, "accuracy")
+    return window
 
 
 def kernels(tab: str) -> Scene:
@@ -112,6 +118,7 @@ SCENES: dict[str, Scene] = {
     "window": page("overview"),
     "kernels": kernels("summary"),
     **{name: page(name) for name in (*VIEW_CHOICES, "compare")},
+    "accuracy": accuracy,
     "save-figure": save_figure,
     "remote": remote,
     "check-config": check_config,

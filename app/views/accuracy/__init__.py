@@ -1,5 +1,8 @@
 """How closely the simulator, configured from an atlas, matches the card."""
 
+from itertools import groupby
+from operator import itemgetter
+
 from PySide6.QtGui import QColor
 
 from gematlas.app.views.accuracy.plots import (
@@ -91,8 +94,8 @@ def draw(atlas: Atlas, figure: Figure, choices: Choices) -> None:
     if plots in ("every", "summary", "steps"):
         adds = "A step with a + adds to the one above it. " * ("l1" in study.steps or "l2" in study.steps)
         figure.note(f"{adds}Whiskers are 95% bootstrap intervals.")
-    for sentence, names in approximations_of(shown).items():
-        figure.note(one_line(f"Approximate ({APPROXIMATE}): {', '.join(names)}. {sentence}"))
+    for names, some in groupby(approximations_of(shown).items(), key=itemgetter(1)):
+        figure.note(one_line(f"Approximate ({APPROXIMATE}): {', '.join(names)}. {' '.join(dict(some))}"))
     sentences = origin(atlas, study.mode), study.libraries, f"Simulator: {study.build}", study.method
     figure.note(" ".join(filter(None, sentences)))
     for caution in cautions_of(study.basis):
