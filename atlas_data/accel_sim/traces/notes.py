@@ -5,7 +5,7 @@ from gematlas.atlas_data.accel_sim.traces.report import KernelReport, Report
 from gematlas.atlas_data.util.text import one_line, short_name
 
 COMMANDS = f"""\
-gematlas export h100 --format accel-sim-1 -o sim && cd sim    # name the atlas of the card to simulate
+gematlas export h200 --format accel-sim-1 -o sim && cd sim    # name the atlas of the card to simulate
 {RUN_COMMANDS.replace("TRACES", "..")}"""
 """They run in the export's folder, so its name never reaches the simulator, which would not quote it."""
 
