@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from inspect import CO_OPTIMIZED
 from itertools import islice
 from pathlib import Path
 from types import FrameType
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 
 _MAX_ITEMS = 64
 """Of a list, tuple or dictionary that is searched for arrays. A longer one is data, not a set of operands."""
+_OUR_REFERENCES = 3
+"""To a frame's copy of its variables: the frame's, our variable's and that of the call that counts them."""
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "gematlas_agent"}
 
 
@@ -33,13 +36,27 @@ def extents() -> list[Extent]:
     frames.sort(key=lambda frame: bool(_LIBRARY_FOLDERS.intersection(Path(frame.f_code.co_filename).parts)))
     found = []
     for frame in frames:
-        for variable, value in list(frame.f_locals.items()):
+        for variable, value in _variables(frame):
             # These are the program's own objects. Whatever they raise must not reach the program.
             with suppress(Exception):
                 found += [extent for name, item in _items(variable, value) for extent in _extent(name, item)]
     with suppress(Exception):
         found += _torch_blocks()
     return found
+
+
+def _variables(frame: FrameType) -> list[tuple[str, Any]]:
+    """Before Python 3.13, a function's frame keeps a copy of its variables once they are read.
+
+    The next launch would free the copy's old values inside the driver's callback, where destroying a CUDA
+    event deadlocks. So the copy is emptied, unless the program holds it through `locals()`.
+    """
+    copy, code = frame.f_locals, frame.f_code
+    variables = list(copy.items())
+    if type(copy) is dict and code.co_flags & CO_OPTIMIZED and sys.getrefcount(copy) <= _OUR_REFERENCES:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            copy.pop(name, None)
+    return variables
 
 
 def _items(variable: str, value: Any) -> Iterator[tuple[str, Any]]:
