@@ -16,7 +16,7 @@ from gematlas.app.cli.terminal import say
 from gematlas.atlas_data import Atlas, GemAtlasError
 from gematlas.atlas_data.store import atlas_files
 from gematlas.atlas_data.study.model import BANDWIDTH, FULL_MODEL, PTX, STEPS, TRACED, Mode, Outcome, Study
-from gematlas.atlas_data.study.stored import read_study
+from gematlas.atlas_data.study.stored import modes_of, read_study
 from gematlas.atlas_data.util.folders import cache_folder
 from gematlas.atlas_data.util.paths import expanded
 from gematlas.atlas_data.util.text import one_line
@@ -152,7 +152,14 @@ def _chosen_steps(words: Sequence[str]) -> list[str]:
 def _stored_study(atlas: Atlas, source: str, mode: Mode) -> Study:
     if study := read_study(atlas, mode):
         return study
-    raise GemAtlasError(f"{source} has no {mode.title} to repeat. Leave out --repeat to make one.")
+    lack, modes = f"{source} has no {mode.title} to repeat.", modes_of(atlas)
+    if TRACED in modes:
+        raise GemAtlasError(
+            f"{lack} To repeat its traced study, also name the file that `gematlas trace-operators` writes."
+        )
+    if PTX in modes:
+        raise GemAtlasError(f"{lack} To repeat its PTX study, leave out the trace file.")
+    raise GemAtlasError(f"{lack} Leave out --repeat to make one.")
 
 
 def _require_cycles(study: Study, planned: Sequence["Job"]) -> None:

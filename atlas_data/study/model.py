@@ -44,7 +44,9 @@ class Mode:
     subsets: tuple[str, ...]
 
 
-PTX = Mode(STUDY, "study", "workload", tuple(STEPS), ("held_out", "tuning", "all", "llm", "traces", "micro"))
+PTX = Mode(
+    STUDY, "PTX study", "workload", tuple(STEPS), ("held_out", "tuning", "all", "llm", "traces", "micro")
+)
 TRACED = Mode(
     TRACED_STUDY,
     "traced study",

@@ -15,8 +15,7 @@ def origin(atlas: Atlas, mode: Mode = PTX) -> str:
         return str(error)
     if study is None:
         return ""
-    title = "PTX study" if mode is PTX and len(modes_of(atlas)) > 1 else mode.title
-    text = f"The {title} was made on {study.made[:10]} on {study.card}"
+    text = f"The {mode.title} was made on {study.made[:10]} on {study.card}"
     runs = {name: record.run for name, record in atlas.records.items()}
     if atlas.is_foreign(mode.record):
         text += ", which is another card than this atlas's. It keeps that card's findings and cycles."

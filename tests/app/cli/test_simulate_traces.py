@@ -189,6 +189,18 @@ def test_a_repeat_uses_the_card_of_the_stored_study_and_changes_nothing(lab, arg
     assert lab.atlas.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("stored", "asked", "advice"),
+    [
+        (["operators.h5", ONE], ["empty"], "To repeat its traced study, also name the file"),
+        (["empty"], ["operators.h5", ONE], "To repeat its PTX study, leave out the trace file."),
+    ],
+)
+def test_a_repeat_of_a_missing_study_points_to_the_one_that_is_there(lab, stored, asked, advice):
+    lab.simulate(*stored)
+    assert advice in " ".join(lab.simulate(*asked, "--repeat").err.split())
+
+
 def test_a_repeat_names_the_input_that_differs(lab):
     lab.simulate("operators.h5", ONE)
     write_trace(lab.folder / "operators.h5", counted_copy(ONE, 4))

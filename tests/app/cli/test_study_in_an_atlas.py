@@ -26,7 +26,7 @@ def files(tmp_path, monkeypatch):
 def test_show_gives_the_scores_the_cycles_and_their_card(files):
     lines = [" ".join(line.split()) for line in gematlas("show", "old.h5").out.splitlines()]
     assert lines[1:3] == [
-        "The study was made on 2026-01-02 on Test card (0123456789abcdef), this atlas's card.",
+        "The PTX study was made on 2026-01-02 on Test card (0123456789abcdef), this atlas's card.",
         "Probes: example",
     ]
     assert "simulation.mape.held_out 20 % measured" in lines
