@@ -148,9 +148,8 @@ def _conclusion(study: Study, step: str, subset: str) -> str:
     if not scored.complete:
         rest = f" The other {scored.count} give {scored.mape:.1f}% so far." if scored.count else ""
         return f"The score over {title} is INCOMPLETE, since {shortfall(scored)}.{rest}"
-    text = (
-        f"Over {title} ({scored.count}), the mean absolute error {_model(study, step)} is {scored.mape:.1f}%"
-    )
+    over = f"Over {title} ({scored.count})" + " in PTX mode" * (study.mode is PTX and subset != "traces")
+    text = f"{over}, the mean absolute error {_model(study, step)} is {scored.mape:.1f}%"
     if scored.interval and study.mode is TRACED:
         text += " (95% interval {:.1f} to {:.1f})".format(*scored.interval)
     if step != BASELINE and baseline.complete:
@@ -171,13 +170,14 @@ def _explain_workloads(figure: Figure, study: Study, step: str, shown: list[Meas
     entries = [(kind, [QColor(colour)]) for kind, colour in colours.items()]
     if not all(one.held_out for one in shown):
         entries.append(("Hollow: not held out", [QColor(figure.theme.paper)]))
+        figure.note("Solid marks are held out, and hollow ones are not.")
     if step != BASELINE and plots in ("every", "errors"):
         entries.append(("Tick: the baseline's error", [QColor(figure.theme.ink)]))
     if any(one.approximations for one in shown) and plots in ("every", "errors"):
         entries.append((f"{APPROXIMATE} Approximate trace", []))
     figure.legend(Swatches(entries))
-    guides = f" Dashed lines mark errors of {GUIDE}%." * (plots != "traffic")
-    figure.note(f"Solid marks are held out, and hollow ones are not.{guides}")
+    if plots != "traffic":
+        figure.note(f"Dashed lines mark errors of {GUIDE}%.")
 
 
 def _kind(study: Study, workload: Measurement) -> str:

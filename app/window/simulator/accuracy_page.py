@@ -13,7 +13,9 @@ from gematlas.app.window.views.view_page import ViewPage
 from gematlas.app.window.widgets.layouts import row
 from gematlas.app.window.widgets.plain import narrow_list
 from gematlas.app.window.widgets.progress import ProgressRow
+from gematlas.atlas_data.model.atlas import TRACED_STUDY
 
+_BUNDLED_WITH_TRACED_STUDY = "h200"
 RELOAD_MS = 10_000
 """A study runs for many minutes, and its results so far are shown this often."""
 
@@ -29,6 +31,8 @@ class AccuracyPage(QWidget):
         self.device.setPlaceholderText("No card here")
         self.simulate = QPushButton("Simulate workloads…")
         self.simulate_operators = QPushButton("Simulate operators…")
+        self.open_traced = QPushButton(f"Open the traced study of {_BUNDLED_WITH_TRACED_STUDY}")
+        self.open_traced.setToolTip("This atlas has no study on SASS traces of library operators.")
         self.progress = ProgressRow(self.command)
         self._writing: Path | None = None
         """The atlas that the running command adds to."""
@@ -36,7 +40,7 @@ class AccuracyPage(QWidget):
         self._simulator = ""
         self._reload_timer = QTimer(self, interval=RELOAD_MS)
 
-        buttons = self.bench, self.device, self.simulate, self.simulate_operators
+        buttons = self.bench, self.device, self.simulate, self.simulate_operators, self.open_traced
         controls = row(*buttons, self.progress, stretched=self.progress)
         controls.setContentsMargins(12, 10, 12, 0)
         column = QVBoxLayout(self)
@@ -48,6 +52,7 @@ class AccuracyPage(QWidget):
         self.bench.clicked.connect(self._time_workloads)
         self.simulate.clicked.connect(lambda: self._ask_for_simulator())
         self.simulate_operators.clicked.connect(self._ask_for_operators)
+        self.open_traced.clicked.connect(lambda: self._opener.open(_BUNDLED_WITH_TRACED_STUDY))
         self.command.logged.connect(context.logged)
         self.command.changed.connect(self._on_change)
         self._reload_timer.timeout.connect(self._reload)
@@ -67,6 +72,8 @@ class AccuracyPage(QWidget):
         current = self._library.current
         writable = current is not None and not current.bundled
         ready = writable and not self.command.running
+        has_traced = current is not None and TRACED_STUDY in current.atlas.records
+        self.open_traced.setVisible(not (has_traced or self.command.running))
         self.simulate.setEnabled(ready)
         self.simulate_operators.setEnabled(ready)
         for widget in (self.bench, self.device):

@@ -29,7 +29,7 @@ def test_without_a_study_it_says_how_to_make_one(show):
 def test_it_leads_with_the_held_out_half_and_shows_every_workload(show):
     shown = show(with_study(ATLAS), "accuracy")
     assert shown.text.splitlines()[1] == (
-        "Over held-out workloads (3), the mean absolute error with the full model is 20.0%, "
+        "Over held-out workloads (3) in PTX mode, the mean absolute error with the full model is 20.0%, "
         "against 50.0% for the baseline."
     )
     assert ("rope", "2,000", "-20.0%") in shown.panel("Workloads").rows

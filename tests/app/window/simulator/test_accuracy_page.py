@@ -38,9 +38,16 @@ def test_a_study_appears_once_it_is_simulated(qtbot, page, child_script, tmp_pat
     assert run(qtbot, page, page.simulate) == "Done."
     choose(page.view.lists["Step"], "Baseline")
     choose(page.view.lists["Workloads"], "LLM")
-    assert (
-        "LLM operators (3), the mean absolute error at the step “Baseline” is 50.0%" in page.view.figure.text
-    )
+    lead = "LLM operators (3) in PTX mode, the mean absolute error at the step “Baseline” is 50.0%"
+    assert lead in page.view.figure.text
+
+
+def test_an_atlas_without_a_traced_study_leads_to_the_bundled_one(window, page):
+    open_file(window, "h100")
+    assert "in PTX mode" in page.view.lead.text() and page.open_traced.isVisible()
+    click(page.open_traced)
+    wait_for_work(window)
+    assert "held-out operators" in page.view.lead.text() and not page.open_traced.isVisible()
 
 
 def test_operators_are_simulated_from_a_trace_and_the_other_study_stays_in_reach(
