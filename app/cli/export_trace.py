@@ -27,9 +27,9 @@ def export_trace(source: str, folder: Path, wanted: str, compress: bool, force: 
     for sentence in (*trace.notes, *report.refused):
         say(f"Warning: {one_line(sentence)}", "yellow", stderr=True)
     say(f"\nWrote {folder}. Its {NOTES} lists every lowering. The kernels ran on {one_line(trace.card)}.")
-    say("To run the traces in Accel-Sim 1.x, with the config alone:\n")
+    say("To run the traces in Accel-Sim 1.x, with the plug-in:\n")
     say(textwrap.indent(f"cd {shlex.quote(str(folder.absolute()))}\n{COMMANDS}", "  "))
-    say(f"\nThe plug-in adds what a config cannot express: see sim/{NOTES}, or use `gematlas simulate`.")
+    say("\n`gematlas simulate` does all of this in one command, and runs each kernel alone with cold caches.")
 
 
 def _print_report(report: Report) -> None:

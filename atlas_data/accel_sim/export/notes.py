@@ -10,10 +10,16 @@ REQUIREMENTS = """\
 The simulator is Accel-Sim 1.x with GPGPU-Sim 4.2. It was tested on the `h100-test` branches of
 accel-sim-framework (c4d00b5) and gpgpu-sim_distribution (fa235ebc), which build with CUDA 11's headers.
 Its instructions are at https://github.com/accel-sim/accel-sim-framework."""
-RUN_COMMANDS = """\
+SETUP_COMMANDS = """\
 SIM=~/accel-sim-framework/gpu-simulator    # where your build is
-export LD_LIBRARY_PATH=$(ls -dt "$SIM"/gpgpu-sim/lib/*/cuda-*/release | head -n 1)
+export LD_LIBRARY_PATH=$(ls -dt "$SIM"/gpgpu-sim/lib/*/cuda-*/release | head -n 1)"""
+RUN_COMMANDS = f"""\
+{SETUP_COMMANDS}
 "$SIM"/bin/release/accel-sim.out -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g"""
+PLUGIN_COMMANDS = """\
+gematlas build-plugin . --accel-sim "$SIM"
+LD_PRELOAD=./gematlas-plugin.so "$SIM"/bin/release/accel-sim.out \\
+  -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g"""
 _RUNNING = f"""\
 ## Running it
 
@@ -31,9 +37,7 @@ a shell unquoted, so TRACES must hold no space.
 The plug-in adds what the options cannot express, from `gematlas.params`. To run with it:
 
 ```sh
-gematlas build-plugin . --accel-sim "$SIM"
-LD_PRELOAD=./gematlas-plugin.so "$SIM"/bin/release/accel-sim.out \\
-  -config gpgpusim.config -config trace.config -trace TRACES/kernelslist.g
+{PLUGIN_COMMANDS}
 ```
 
 A run that went through it prints `GemAtlas plug-in: parts on:`. For a colleague who has no GemAtlas,

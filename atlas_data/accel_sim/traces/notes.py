@@ -1,12 +1,19 @@
 """Writes NOTES.md, which says how to run the traces, what was lowered in them, and what is approximate."""
 
-from gematlas.atlas_data.accel_sim.export.notes import REQUIREMENTS, RUN_COMMANDS, inert, listed
+from gematlas.atlas_data.accel_sim.export.notes import (
+    PLUGIN_COMMANDS,
+    REQUIREMENTS,
+    SETUP_COMMANDS,
+    inert,
+    listed,
+)
 from gematlas.atlas_data.accel_sim.traces.report import KernelReport, Report
 from gematlas.atlas_data.util.text import one_line, short_name
 
 COMMANDS = f"""\
 gematlas export h200 --format accel-sim-1 -o sim && cd sim    # name the atlas of the card to simulate
-{RUN_COMMANDS.replace("TRACES", "..")}"""
+{SETUP_COMMANDS}
+{PLUGIN_COMMANDS.replace("TRACES", "..")}"""
 """They run in the export's folder, so its name never reaches the simulator, which would not quote it."""
 
 _INTRODUCTION = f"""\
@@ -25,8 +32,9 @@ From this folder:
 {COMMANDS}
 ```
 
-The simulator can give up with exit status 0, so look for a `gpu_sim_cycle` line. `sim/NOTES.md` says how to
-add the plug-in. The caches start empty, and keep their contents from one kernel to the next.
+The simulator can give up with exit status 0, so look for a `gpu_sim_cycle` line. Look for
+`GemAtlas plug-in: parts on:` too: the configs also run without the plug-in, but far less accurately.
+The caches start empty, and keep their contents from one kernel to the next.
 
 ## In every trace
 

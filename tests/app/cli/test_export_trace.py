@@ -23,6 +23,7 @@ def test_it_says_what_is_approximate_what_was_refused_and_how_to_run_the_rest(tr
     assert (tmp_path / "my traces/kernelslist.g").read_text() == "kernel-1.traceg.xz\nkernel-2.traceg.xz\n"
     assert "kernel-2: Its sleeps take no time." in out
     assert f"cd '{tmp_path / 'my traces'}'" in out and "-trace ../kernelslist.g" in out
+    assert "gematlas build-plugin ." in out and "LD_PRELOAD=./gematlas-plugin.so" in out
     assert "UTCHMMA" in err
 
 
