@@ -105,7 +105,7 @@ def test_the_traced_study_comes_first_and_marks_what_is_approximate(show):
         "(95% interval 10.0 to 30.0), against 50.0% for the baseline."
     )
     assert [row[0] for row in shown.panel("Operators").rows] == ["norm", "rope", "spmv ~", "gemv"]
-    assert "Approximate (~): spmv. No multicast." in shown.text
+    assert "Approximate (~): spmv. No clusters. No multicast." in shown.text
     assert [row[0] for row in shown.panel("Steps").rows][:3] == [
         "Baseline",
         "Whole export",
