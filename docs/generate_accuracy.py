@@ -29,7 +29,7 @@ _SUBSETS = {
     "tuning": "Tuning",
     "all": "All",
     "tensor_cores": "Tensor cores",
-    "large": "Test L2",
+    "large": "Testing L2",
 }
 _NO_STUDY = "No bundled atlas holds a traced study, so the export's error on traces is not known."
 
@@ -54,7 +54,7 @@ def results(study: Study) -> str:
         _table(["Step", *quantities], (_traffic(study, step) for step in simulated)),
         "Each operator's error. A negative one means that the simulator is too fast, or reads too little:",
         _table(
-            ["Operator", "Half", "Card's cycles", "Baseline", "Whole export", "Its DRAM reads"],
+            ["Operator", "Half", "Card's cycles", "Baseline", "Whole export", "Whole export's DRAM reads"],
             (_operator(study, one) for one in sorted(study.workloads, key=lambda one: not one.held_out)),
         ),
     ]
@@ -85,7 +85,7 @@ def _conditions(study: Study) -> str:
     hours = sum(run.seconds for run in study.runs) / 3600
     return (
         f"The card is an {study.basis.card.title}, where the median operator takes {cycles:,.0f} cycles.\n"
-        f"{study.libraries} {study.method}\n"
+        f"{study.libraries}\n"
         f"The {len(study.runs)} runs took {hours:.1f} hours in all. {study.note}"
     ).strip()
 
@@ -119,7 +119,7 @@ def _operator(study: Study, one: Measurement) -> list[str]:
 
 
 def _signed(error: float) -> str:
-    return f"{error:+.1f}%".replace("-", "−")
+    return f"{error:+.1f}%".replace("-", "−") if round(error, 1) else "0.0%"
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

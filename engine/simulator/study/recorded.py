@@ -53,8 +53,8 @@ class Recorded:
     def method(self) -> str:
         text = "Cycles are Nsight Compute's, with caches flushed before each kernel."
         if steps.counted_extra(self.atlas) is None:
-            return f"{text} Every model's launch costs what bench timed, which it may count differently."
-        return f"{text} Every model's launch costs what it counted for a microbenchmark's."
+            return f"{text} In every model, a launch costs what bench timed, and not what was counted."
+        return f"{text} In every model, a launch costs what Nsight Compute counted for a microbenchmark."
 
     def chosen(self, names: Sequence[str], held_out: bool) -> list[str]:
         """Resolves the names of operators and halves, or the numbers of kernels and parts of their names."""
