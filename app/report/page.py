@@ -53,10 +53,11 @@ _AT_A_GLANCE: dict[str, dict[str, str]] = {
     },
     "Simulator's error on traced operators": {
         schema.TRACED_MAPE("held_out"): "Held out",
+        schema.TRACED_MAPE_INTERVAL("held_out"): "Its 95% interval",
         schema.TRACED_STEP_MAPE("baseline", "held_out"): "Held out, baseline",
         schema.TRACED_STEP_MAPE("bandwidth", "held_out"): "Held out, bytes over bandwidth",
         schema.TRACED_MAPE("all"): "All operators",
-        schema.TRACED_TRAFFIC_ERRORS["dram_read"]("all"): "DRAM reads",
+        schema.TRACED_TRAFFIC_ERRORS["dram_read"]("all"): "All operators, DRAM reads",
     },
     "Simulator's error in PTX mode": {
         schema.SIMULATION_MAPE("held_out"): "Held out",

@@ -33,6 +33,7 @@ class AccuracyPage(QWidget):
         self.simulate_operators = QPushButton("Simulate operators…")
         self.open_traced = QPushButton(f"Open the traced study of {_BUNDLED_WITH_TRACED_STUDY}")
         self.open_traced.setToolTip("This atlas has no study on SASS traces of library operators.")
+        self.open_traced.setMinimumWidth(1)  # It shrinks, so that it never widens a small window.
         self.progress = ProgressRow(self.command)
         self._writing: Path | None = None
         """The atlas that the running command adds to."""
