@@ -26,7 +26,7 @@ def trace_operators(
     python: Annotated[
         str | None,
         typer.Option(
-            "--python", metavar="PYTHON", help="One that has PyTorch and Triton. Default: this one."
+            "--python", metavar="PYTHON", help="A Python with PyTorch and Triton. Default: this one."
         ),
     ] = None,
     list_operators: Annotated[bool, typer.Option("--list", help="List the operators, and run none.")] = False,
