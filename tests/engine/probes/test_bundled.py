@@ -10,6 +10,7 @@ from gematlas.atlas_data.store.atlas_files import resolve
 from gematlas.atlas_data.study.timings import timings
 from gematlas.engine.probes.catalogue import PROBES
 from gematlas.engine.run.runner import infer
+from gematlas.engine.workloads import micro_code
 from gematlas.engine.workloads.catalogue import WORKLOADS, workloads_named
 
 KIB = 1024
@@ -122,8 +123,19 @@ def test_its_sets_are_known_for_all_memory(atlas):
     assert (atlas.l2.locate([0, 100 << 20]).set >= 0).all()
 
 
-def test_every_workload_was_timed_as_it_is_today(atlas):
-    timed = timings(atlas)
+UNTIMED = pytest.mark.xfail(strict=True, reason="bench must run on an H100 again, for micro_code's workloads")
+
+
+def test_the_h100_lacks_only_the_microbenchmarks_for_traces():
+    timed = timings(load("h100"))
+    assert timed.keys() ^ WORKLOADS.keys() == {workload.name for workload in micro_code.WORKLOADS}
+    for workload in workloads_named(["llm", "classic"]):
+        assert timed[workload.name].digest == workload.digest(workload.case()), workload.name
+
+
+@pytest.mark.parametrize("name", [pytest.param("h100", marks=UNTIMED), "h200"])
+def test_every_workload_was_timed_as_it_is_today(name):
+    timed = timings(load(name))
     assert timed.keys() == WORKLOADS.keys()
     for workload in workloads_named(["llm", "classic"]):
         assert timed[workload.name].digest == workload.digest(workload.case()), workload.name
