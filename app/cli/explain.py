@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from gematlas.app.cli.options import AtlasArgument, JsonOption, whole_number
+from gematlas.app.cli.options import AtlasArgument, JsonOption, KernelOption, whole_number
 from gematlas.app.cli.terminal import console, print_json, say
 from gematlas.atlas_data import Atlas, load
 from gematlas.atlas_data.util.text import one_line
@@ -34,12 +34,7 @@ def explain(
             help="A trace, a pattern such as `gemm:m=4096:n=4096:k=4096`, or a file of addresses.",
         ),
     ],
-    kernel: Annotated[
-        str,
-        typer.Option(
-            "--kernel", metavar="TEXT", help="Only the kernels of a trace whose names contain this."
-        ),
-    ] = "",
+    kernel: KernelOption = "",
     size: Annotated[
         int | None,
         typer.Option(

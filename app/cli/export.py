@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gematlas.app.cli.export_trace import export_trace
+from gematlas.app.cli.options import KernelOption
 from gematlas.app.cli.overwriting import ForceOption, confirm_overwrite
 from gematlas.app.cli.terminal import say
 from gematlas.app.report.exports import FORMATS
@@ -44,12 +45,7 @@ def export(
     ],
     base: BaseOption = None,
     force: ForceOption = False,
-    kernel: Annotated[
-        str,
-        typer.Option(
-            "--kernel", metavar="TEXT", help="Only the kernels of a trace whose names contain this."
-        ),
-    ] = "",
+    kernel: KernelOption = "",
     uncompressed: Annotated[
         bool, typer.Option("--uncompressed", help="Write a trace's kernels as plain text, and not with xz.")
     ] = False,

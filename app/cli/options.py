@@ -59,3 +59,9 @@ read_seed = whole_number(0, 2**32 - 1)
 SeedOption = Annotated[
     int, typer.Option("--seed", parser=read_seed, metavar="N", help="Seed of every random choice.")
 ]
+
+
+KernelOption = Annotated[
+    str,
+    typer.Option("--kernel", metavar="TEXT", help="Only the kernels of a trace whose names contain this."),
+]

@@ -13,6 +13,7 @@ from gematlas.atlas_data import load
 from gematlas.atlas_data.traces import open_trace
 from gematlas.atlas_data.traces.instructions.paths import TooManyInstructionsError, recover_paths
 from gematlas.atlas_data.traces.kernel import Launch
+from gematlas.atlas_data.util.text import short_name
 
 if TYPE_CHECKING:
     from gematlas.engine.tracing.collector import Selection
@@ -75,8 +76,6 @@ def exit_status(outcome: "Outcome") -> int:
 
 
 def _report(launch: Launch, requests: int) -> None:
-    from gematlas.engine.tracing.collector import short_name
-
     grid = " × ".join(map(str, launch.grid))
     say(f"Traced {short_name(launch.name)}: grid {grid}, {requests:,} requests.", stderr=True)
     for note in launch.notes:
@@ -86,8 +85,6 @@ def _report(launch: Launch, requests: int) -> None:
 
 
 def _summarise_instructions(path: Path) -> None:
-    from gematlas.engine.tracing.collector import short_name
-
     with open_trace(path) as trace:
         recorded = [(kernel.name, kernel.recording) for kernel in trace.kernels if kernel.recording]
         for name, recording in recorded[:_MOST_SUMMARIES]:

@@ -16,6 +16,7 @@ from gematlas.atlas_data.traces.instructions.model import Recording
 from gematlas.atlas_data.traces.kernel import Launch
 from gematlas.atlas_data.traces.writing import TraceWriter
 from gematlas.atlas_data.util.errors import GemAtlasError
+from gematlas.atlas_data.util.text import short_name
 from gematlas.atlas_data.util.units import MIB, format_bytes
 from gematlas.engine.devices.cuda import compiler
 from gematlas.engine.tracing.agent.gematlas_agent.buffers import MAX_LAUNCHES, RECORD_BYTES
@@ -27,8 +28,6 @@ from gematlas.engine.tracing.launches import RecordedLaunch, write_records
 from gematlas.engine.tracing.machine_code import MachineCode, demangled, machine_code
 from gematlas.engine.tracing.pages import PageFinder, card_identity
 
-_NAME_CHARACTERS = 60
-
 
 def patch_for(architecture: int) -> bytes:
     return compiler.cubin(
@@ -36,11 +35,6 @@ def patch_for(architecture: int) -> bytes:
         architecture,
         "--ptxas-options=--compile-as-tools-patch",
     )
-
-
-def short_name(name: str) -> str:
-    """A kernel's name, cut to fit in a sentence."""
-    return name if len(name) <= _NAME_CHARACTERS else name[: _NAME_CHARACTERS - 3] + "..."
 
 
 def is_nccl(name: str) -> bool:

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import PurePath
 
 from gematlas.atlas_data.cache.operations import Operator
+from gematlas.atlas_data.traces.instructions.flow import JUMPS
 from gematlas.atlas_data.traces.instructions.model import SassInstruction
 from gematlas.atlas_data.traces.kernel import Access, EvictionPriority, Instruction
 from gematlas.engine.devices.cuda import sass
@@ -20,7 +21,7 @@ _SOURCE_OR_ADDRESS = re.compile(
 )
 _LABEL_OR_ADDRESS = re.compile(r"^\s*(?P<label>[.$\w]+):|^\s*/\*[0-9a-f]{4,}\*/", re.M)
 _TARGETS = re.compile(r'`\(([.$\w]+)\)|BRANCH_TARGETS ([^"]*)"')
-_JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL", "BSSY", "WARPSYNC")
+_WITH_TARGETS = (*JUMPS, "BSSY", "WARPSYNC")
 """The instructions whose labels matter to a path. Those of the last two say where lanes meet again."""
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -114,7 +115,7 @@ def _with_targets(code: list[sass.Instruction], listing: str) -> tuple[SassInstr
             number += 1
 
     def targets(item: sass.Instruction) -> tuple[int, ...]:
-        named = _TARGETS.findall(item.operands) if item.mnemonic in _JUMPS else []
+        named = _TARGETS.findall(item.operands) if item.mnemonic in _WITH_TARGETS else []
         names = [name.strip() for one, several in named for name in (one or several).split(",")]
         return tuple(dict.fromkeys(labels[name] for name in names if labels.get(name, number) < number))
 

@@ -8,10 +8,11 @@ from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QCheckBox, QDialog, QLabel, QLineEdit, QPlainTextEdit, QPushButton, QWidget
 
 from gematlas.app.views.theme import font
+from gematlas.app.window.kernels.job_dialog import lay_out_job
 from gematlas.app.window.kernels.recording import Recording, TraceRequest, split_command
 from gematlas.app.window.state.context import WindowContext
 from gematlas.app.window.widgets.files import PathField, ask_for_folder, ask_for_new_file
-from gematlas.app.window.widgets.layouts import form, page_column, row, styled
+from gematlas.app.window.widgets.layouts import form, row
 from gematlas.app.window.widgets.number_box import NumberBox
 from gematlas.app.window.widgets.plain import Label, confirm, primary_button
 from gematlas.app.window.widgets.progress import ProgressRow
@@ -44,7 +45,9 @@ class TraceDialog(QDialog):
         self.skip, self.count = NumberBox(), NumberBox()
         self.output = PathField("Trace to write", partial(ask_for_new_file, kinds=TRACE_FILES, suffix=".h5"))
         self.pages = QCheckBox("Record where the pages lie. The current atlas must come from this very card")
-        self.instructions = QCheckBox("Record the instructions too, for Accel-Sim. It takes longer")
+        self.instructions = QCheckBox(
+            "Record the instructions too, for Accel-Sim. The program then runs twice"
+        )
         self.run, self.dismiss = primary_button("Trace"), QPushButton("Close")
         self.progress, self.problem = ProgressRow(recording), Label()
         self.log = QPlainTextEdit(readOnly=True, placeholderText="The program's output appears here.")
@@ -85,15 +88,7 @@ class TraceDialog(QDialog):
         fields.addRow("Trace to write", self.output)
         fields.addRow("", self.instructions)
         fields.addRow("", self.pages)
-        column = page_column(self)
-        column.addWidget(styled(ABOUT, "note"))
-        column.addLayout(fields)
-        column.addWidget(self.problem)
-        column.addWidget(self.log, 1)
-        column.addLayout(row(self.run, self.progress, self.dismiss, stretched=self.progress))
-        for button in self.findChildren(QPushButton):
-            button.setAutoDefault(False)
-        self.run.setDefault(True)
+        lay_out_job(self, ABOUT, fields, self.problem, self.log, (self.run, self.progress, self.dismiss))
         self.resize(*SIZE)
 
     def _update_controls(self) -> None:

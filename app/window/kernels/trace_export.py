@@ -13,10 +13,11 @@ from PySide6.QtWidgets import (
 )
 
 from gematlas.app.views.theme import font
+from gematlas.app.window.kernels.job_dialog import lay_out_job
 from gematlas.app.window.simulator.export_page import name_files
 from gematlas.app.window.state.work import Progress, Task
 from gematlas.app.window.widgets.files import PathField, ask_for_folder
-from gematlas.app.window.widgets.layouts import form, page_column, row, styled
+from gematlas.app.window.widgets.layouts import form
 from gematlas.app.window.widgets.plain import Label, confirm, narrow_list, primary_button
 from gematlas.app.window.widgets.progress import ProgressRow
 from gematlas.atlas_data.accel_sim.traces.export import file_names, write_traces
@@ -62,15 +63,7 @@ class ExportDialog(QDialog):
         fields, progress = form(), ProgressRow(self.task)
         fields.addRow("Kernels", self.kernels)
         fields.addRow("Folder", self.folder)
-        column = page_column(self)
-        column.addWidget(styled(ABOUT, "note"))
-        column.addLayout(fields)
-        column.addWidget(self.outcome)
-        column.addWidget(self.notes, 1)
-        column.addLayout(row(self.write, progress, self.dismiss, stretched=progress))
-        for button in self.findChildren(QPushButton):
-            button.setAutoDefault(False)
-        self.write.setDefault(True)
+        lay_out_job(self, ABOUT, fields, self.outcome, self.notes, (self.write, progress, self.dismiss))
         self.outcome.hide()
         self.resize(*SIZE)
 

@@ -15,7 +15,7 @@ from gematlas.atlas_data.accel_sim.traces.report import (
     RefusedKernelError,
     Report,
 )
-from gematlas.atlas_data.traces.instructions.paths import TooManyInstructionsError, recover
+from gematlas.atlas_data.traces.instructions.paths import TooManyInstructionsError, recover_paths
 from gematlas.atlas_data.traces.kernel import Kernel
 from gematlas.atlas_data.util.export_files import ExportError
 from gematlas.atlas_data.util.paths import expanded
@@ -90,7 +90,7 @@ def _write_kernel(
     if kernel.recording is None:
         raise RefusedKernelError(NO_INSTRUCTIONS)
     try:
-        trace = KernelTrace(kernel, kernel.recording, recover(kernel))
+        trace = KernelTrace(kernel, kernel.recording, recover_paths(kernel.recording))
     except TooManyInstructionsError as error:
         raise RefusedKernelError(str(error)) from error
     with lzma.open(path, "wb", preset=_XZ_PRESET) if path.suffix == ".xz" else path.open("wb") as stream:

@@ -17,9 +17,9 @@ MEETINGS = ("BSYNC", "WARPSYNC")
 """Lanes that went different ways wait for one another at these."""
 POLL = "SYNCS.PHASECHK"
 """It tests an mbarrier, and raises an event only if it succeeds."""
-_JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL")
+JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL")
 _ENDS = ("EXIT", "BPT", "KILL")
-_CONTROL = (*_JUMPS, *MEETINGS, *_ENDS, "RET", "BSSY")
+_CONTROL = (*JUMPS, *MEETINGS, *_ENDS, "RET", "BSSY")
 _ACCESSES = ("LDG", "STG", "LDS", "STS", "LD", "ST", "LDSM", "STSM", "LDGSTS", "ATOMG", "ATOMS", "REDG")
 _ALWAYS_PATCHED = (*_ACCESSES, "EXIT", "CALL", "RET", "SHFL")
 _PATCHED_BY_FORM = ("BAR", "HGMMA")
@@ -41,7 +41,7 @@ class Flow:
             if mnemonic == "CALL" and code[at].targets
         )
         controls = [at for at, mnemonic in enumerate(self.mnemonics) if mnemonic in _CONTROL]
-        targets = {target for at in controls if self.mnemonics[at] in _JUMPS for target in code[at].targets}
+        targets = {target for at in controls if self.mnemonics[at] in JUMPS for target in code[at].targets}
         self.blocks = sorted({0, *targets, *(at + 1 for at in controls)} - {len(code)})
         lengths = np.diff([*self.blocks, len(code)])
         self.first: list[int] = np.repeat(self.blocks, lengths).tolist()
@@ -78,7 +78,7 @@ class Flow:
             away = self._returns
         elif mnemonic in _ENDS:
             away = ()
-        elif mnemonic in _JUMPS and one.targets:
+        elif mnemonic in JUMPS and one.targets:
             away = one.targets
         else:
             return (at + 1,)

@@ -12,7 +12,7 @@ from gematlas.atlas_data.traces.instructions.flow import Flow
 from gematlas.atlas_data.traces.instructions.model import WARP_LANES, Events, Paths, Recording, WarpPath
 from gematlas.atlas_data.traces.instructions.waits import at_first_polls
 from gematlas.atlas_data.traces.instructions.walk import Walk
-from gematlas.atlas_data.traces.kernel import Kernel, Numbers
+from gematlas.atlas_data.traces.kernel import Numbers
 
 TOLERANCE = 0.02
 """A total that is further than this from the counters' is called approximate."""
@@ -33,13 +33,6 @@ class _Attempt(NamedTuple):
     @property
     def total(self) -> int:
         return int(self.executions.sum())
-
-
-def recover(kernel: Kernel) -> Paths:
-    """Raises TraceError if the kernel was traced without its instructions, or has too many."""
-    if not kernel.recording:
-        raise TraceError("The kernel was traced without --instructions.")
-    return recover_paths(kernel.recording)
 
 
 def recover_paths(recording: Recording) -> Paths:

@@ -54,12 +54,12 @@ def test_the_command_writes_a_zip_and_counts_the_measured_values(qapp):
 def test_a_folder_is_written_through_links_and_keeps_other_files():
     Path("out").mkdir()
     Path("out/mine.txt").write_text("mine")
-    Path("out/gpgpusim.config").symlink_to("../shared.config")
+    Path("out/gpgpusim.config").symlink_to("../common.config")
 
     hand_over(Path("twin.h5"), Path("out"), "report", overwrite=True)
 
     assert Path("out/gpgpusim.config").is_symlink()
-    assert "-gpgpu_n_clusters" in Path("shared.config").read_text()
+    assert "-gpgpu_n_clusters" in Path("common.config").read_text()
     assert Path("out/mine.txt").read_text() == "mine"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gematlas.atlas_data.accel_sim.traces.kernel_trace import KernelTrace
-from gematlas.atlas_data.traces.instructions.paths import recover
+from gematlas.atlas_data.traces.instructions.paths import recover_paths
 from tests.support.made_up_sass import (
     BASE,
     RESULT_BYTES,
@@ -85,7 +85,7 @@ def test_how_long_the_card_polled_does_not_reach_the_trace(kind):
         kernel = replace(
             kernel, recording=replace(kernel.recording, executions=np.array([1, *counts(rounds)]))
         )
-        return lowered(kernel, recover(kernel))
+        return lowered(kernel, recover_paths(kernel.recording))
 
     ((short,), _), ((long,), report) = exported(5), exported(200)
 
