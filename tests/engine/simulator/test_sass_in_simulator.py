@@ -278,7 +278,10 @@ def test_a_block_waits_for_its_place(export, atlas):
 
 def test_an_exported_pipeline_moves_its_bytes_and_overlaps_them(simulation, tmp_path, monkeypatch):
     launches = dict(pipelined_gemm(12, stages) for stages in (1, 4))
-    monkeypatch.setattr("gematlas.atlas_data.accel_sim.traces.export.recover", launches.get)
+    monkeypatch.setattr(
+        "gematlas.atlas_data.accel_sim.traces.export.recover_paths",
+        {kernel.recording: paths for kernel, paths in launches.items()}.get,
+    )
     logs = []
     for number, kernel in enumerate(launches):
         write_traces([kernel], folder := tmp_path / f"traces{number}")

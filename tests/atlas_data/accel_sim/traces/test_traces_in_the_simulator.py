@@ -25,7 +25,10 @@ def simulate(tmp_path, monkeypatch):
     simulation = Simulation(Installation.at(Path(os.environ["GEMATLAS_ACCEL_SIM"])), tmp_path / "sim")
 
     def simulate(*launches):
-        monkeypatch.setattr("gematlas.atlas_data.accel_sim.traces.export.recover", dict(launches).get)
+        monkeypatch.setattr(
+            "gematlas.atlas_data.accel_sim.traces.export.recover_paths",
+            {kernel.recording: paths for kernel, paths in launches}.get,
+        )
         write_traces([kernel for kernel, _ in launches], tmp_path / "export")
         return simulation.run_traces(tmp_path / "export/kernelslist.g", tmp_path, len(launches))
 
